@@ -1,0 +1,1 @@
+//! A drop-in HSA runtime for AMD GPUs.
