@@ -1,0 +1,114 @@
+//! The ioctls of an amdgpu render node.
+
+const DRM: u8 = b'd';
+
+/// The character-device major number of DRM nodes.
+pub const MAJOR: u32 = 226;
+
+/// Values of [`AmdgpuInfo::query`].
+pub mod info {
+    pub const ACCEL_WORKING: u32 = 0x00;
+    pub const TIMESTAMP: u32 = 0x05;
+    pub const VRAM_USAGE: u32 = 0x10;
+    pub const READ_MMR_REG: u32 = 0x15;
+    pub const DEV_INFO: u32 = 0x16;
+}
+
+/// The bit of [`DeviceInfo::ids_flags`] that marks an APU.
+pub const IDS_FLAGS_FUSION: u64 = 1;
+
+wire! {
+    Version[64] = (IN_OUT, DRM, 0x00, "DRM_VERSION") {
+        major: i32,
+        minor: i32,
+        patch_level: i32,
+        pad: u32,
+        name_len: u64,
+        name: u64,
+        date_len: u64,
+        date: u64,
+        desc_len: u64,
+        desc: u64,
+    }
+
+    GetClient[40] = (IN_OUT, DRM, 0x05, "DRM_GET_CLIENT") {
+        idx: i32,
+        auth: i32,
+        pid: u64,
+        uid: u64,
+        magic: u64,
+        iocs: u64,
+    }
+
+    AmdgpuInfo[32] = (IN, DRM, 0x45, "AMDGPU_INFO") {
+        return_pointer: u64,
+        return_size: u32,
+        query: u32,
+        /// For `READ_MMR_REG`: dword offset, count, instance and flags.
+        arguments: [u32; 4],
+    }
+
+    /// The answer to [`info::DEV_INFO`]. The kernel copies as much as the caller has room for.
+    DeviceInfo[440] {
+        device_id: u32,
+        chip_rev: u32,
+        external_rev: u32,
+        pci_rev: u32,
+        family: u32,
+        num_shader_engines: u32,
+        num_shader_arrays_per_engine: u32,
+        /// In kHz, as are the clocks.
+        gpu_counter_freq: u32,
+        max_engine_clock: u64,
+        max_memory_clock: u64,
+        cu_active_number: u32,
+        cu_ao_mask: u32,
+        cu_bitmap: [[u32; 4]; 4],
+        enabled_rb_pipes_mask: u32,
+        num_rb_pipes: u32,
+        num_hw_gfx_contexts: u32,
+        pcie_gen: u32,
+        ids_flags: u64,
+        virtual_address_offset: u64,
+        virtual_address_max: u64,
+        virtual_address_alignment: u32,
+        pte_fragment_size: u32,
+        gart_page_size: u32,
+        ce_ram_size: u32,
+        vram_type: u32,
+        vram_bit_width: u32,
+        vce_harvest_config: u32,
+        gc_double_offchip_lds_buf: u32,
+        graphics_buffer_addresses: [u64; 4],
+        graphics_buffer_sizes: [u32; 4],
+        wave_front_size: u32,
+        num_shader_visible_vgprs: u32,
+        num_cu_per_sh: u32,
+        num_tcc_blocks: u32,
+        gs_vgt_table_depth: u32,
+        gs_prim_buffer_depth: u32,
+        max_gs_waves_per_vgt: u32,
+        pcie_num_lanes: u32,
+        cu_ao_bitmap: [[u32; 4]; 4],
+        high_va_offset: u64,
+        high_va_max: u64,
+        pa_sc_tile_steering_override: u32,
+        pad: u32,
+        tcc_disabled_mask: u64,
+        min_engine_clock: u64,
+        min_memory_clock: u64,
+        tcp_cache_size: u32,
+        num_sqc_per_wgp: u32,
+        sqc_data_cache_size: u32,
+        sqc_inst_cache_size: u32,
+        gl1c_cache_size: u32,
+        gl2c_cache_size: u32,
+        mall_size: u64,
+        enabled_rb_pipes_mask_hi: u32,
+        shadow_size: u32,
+        shadow_alignment: u32,
+        csa_size: u32,
+        csa_alignment: u32,
+        userq_ip_mask: u32,
+    }
+}
