@@ -1,1 +1,4 @@
 //! A drop-in HSA runtime for AMD GPUs.
+
+pub mod abi;
+mod api;

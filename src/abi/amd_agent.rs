@@ -1,0 +1,107 @@
+//! Vendor additions to agents, signals, queues and profiling.
+
+use super::*;
+
+pub const HSA_AMD_INTERFACE_VERSION_MAJOR: u32 = 1;
+pub const HSA_AMD_INTERFACE_VERSION_MINOR: u32 = 15;
+
+c_enum! {
+    hsa_amd_iommu_version_t(u32) {
+        HSA_IOMMU_SUPPORT_NONE = 0,
+        HSA_IOMMU_SUPPORT_V2 = 1,
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_amd_clock_counters_t {
+    pub gpu_clock_counter: u64,
+    pub cpu_clock_counter: u64,
+    pub system_clock_counter: u64,
+    pub system_clock_frequency: u64,
+}
+
+c_enum! {
+    #[doc(alias = "hsa_amd_agent_memory_properties_s")]
+    hsa_amd_agent_memory_properties_t(u32) {
+        HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU = 1 << 0,
+    }
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_amd_hdp_flush_t {
+    pub HDP_MEM_FLUSH_CNTL: *mut u32,
+    pub HDP_REG_FLUSH_CNTL: *mut u32,
+}
+
+c_enum! {
+    #[doc(alias = "hsa_amd_coherency_type_s")]
+    hsa_amd_coherency_type_t(u32) {
+        HSA_AMD_COHERENCY_TYPE_COHERENT = 0,
+        HSA_AMD_COHERENCY_TYPE_NONCOHERENT = 1,
+    }
+}
+
+/// In ticks of the system timestamp.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_amd_profiling_dispatch_time_t {
+    pub start: u64,
+    pub end: u64,
+}
+
+/// In ticks of the system timestamp.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_amd_profiling_async_copy_time_t {
+    pub start: u64,
+    pub end: u64,
+}
+
+c_enum! {
+    hsa_amd_signal_attribute_t(u32) {
+        HSA_AMD_SIGNAL_AMD_GPU_ONLY = 1,
+        HSA_AMD_SIGNAL_IPC = 2,
+    }
+}
+
+/// Returns true to stay registered.
+pub type hsa_amd_signal_handler =
+    Option<unsafe extern "C" fn(value: hsa_signal_value_t, arg: *mut c_void) -> bool>;
+
+c_enum! {
+    #[doc(alias = "hsa_amd_queue_priority_s")]
+    hsa_amd_queue_priority_t(u32) {
+        HSA_AMD_QUEUE_PRIORITY_LOW = 0,
+        HSA_AMD_QUEUE_PRIORITY_NORMAL = 1,
+        HSA_AMD_QUEUE_PRIORITY_HIGH = 2,
+    }
+}
+
+c_enum! {
+    hsa_amd_queue_create_flag_t(u32) {
+        HSA_AMD_QUEUE_CREATE_SYSTEM_MEM = 0,
+        HSA_AMD_QUEUE_CREATE_DEVICE_MEM_RING_BUF = 1 << 0,
+        HSA_AMD_QUEUE_CREATE_DEVICE_MEM_QUEUE_DESCRIPTOR = 1 << 1,
+    }
+}
+
+c_enum! {
+    hsa_queue_info_attribute_t(u32) {
+        /// `hsa_agent_t`
+        HSA_AMD_QUEUE_INFO_AGENT = 0,
+        /// `uint64_t`
+        HSA_AMD_QUEUE_INFO_DOORBELL_ID = 1,
+    }
+}
+
+c_enum! {
+    #[doc(alias = "hsa_amd_log_flag_s")]
+    hsa_amd_log_flag_t(u32) {
+        HSA_AMD_LOG_FLAG_BLIT_KERNEL_PKTS = 0,
+        HSA_AMD_LOG_FLAG_AQL = 0,
+        HSA_AMD_LOG_FLAG_SDMA = 1,
+        HSA_AMD_LOG_FLAG_INFO = 2,
+    }
+}

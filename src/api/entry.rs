@@ -1,0 +1,55 @@
+//! The macros that declare entry points. `include/hsa/` is generated from their invocations, so the
+//! doc comments and parameter names are what C programmers read.
+//!
+//! Invoke them with parentheses, which lets rustfmt format the bodies.
+
+/// Declares exported C functions: each gets a panic boundary, and `packaging/exports.map` gives
+/// it its symbol version.
+macro_rules! entry_points {
+    ($(
+        $(#[$meta:meta])*
+        fn $name:ident($($parameter:ident: $type:ty),* $(,)?) $(-> $outcome:ty)? $body:block
+    )*) => {$(
+        extension_entry_points!(
+            $(#[$meta])*
+            #[unsafe(no_mangle)]
+            fn $name($($parameter: $type),*) $(-> $outcome)? $body
+        );
+    )*};
+}
+
+/// Declares C functions that clients reach only through an extension table.
+macro_rules! extension_entry_points {
+    ($(
+        $(#[$meta:meta])*
+        fn $name:ident($($parameter:ident: $type:ty),* $(,)?) $(-> $outcome:ty)? $body:block
+    )*) => {$(
+        $(#[$meta])*
+        // The safety rules are those of the C interface, and so is the number of arguments.
+        #[allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
+        pub unsafe extern "C" fn $name(
+            $($parameter: $type),*
+        ) $(-> <$outcome as $crate::api::boundary::Outcome>::C)? {
+            $crate::api::boundary::guard$(::<$outcome>)?(stringify!($name), move || $body)
+        }
+    )*};
+}
+
+/// Declares families of entry points that share a signature and a body, and differ only in the
+/// memory order that their names promise.
+#[allow(unused_macros)]
+macro_rules! atomic_entry_points {
+    (@family [] $($rest:tt)*) => {};
+    (@family [$name:ident $($others:ident)*] [$($meta:tt)*] $($rest:tt)*) => {
+        entry_points!($($meta)* fn $name $($rest)*);
+        atomic_entry_points!(@family [$($others)*] [$($meta)*] $($rest)*);
+    };
+    ($(
+        $(#[$meta:meta])*
+        fn [$($name:ident),+ $(,)?] ($($parameters:tt)*) $(-> $outcome:ty)? $body:block
+    )*) => {$(
+        atomic_entry_points!(
+            @family [$($name)+] [$(#[$meta])*] ($($parameters)*) $(-> $outcome)? $body
+        );
+    )*};
+}

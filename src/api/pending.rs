@@ -1,0 +1,11 @@
+//! Entry points that are exported but not implemented: each fails and logs its name.
+
+// The parameters are named for the generated headers.
+#![allow(unused_variables)]
+
+mod code_object;
+mod finalizer;
+mod image;
+mod sampling;
+mod sharing;
+mod virtual_memory;
