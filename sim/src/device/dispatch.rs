@@ -1,0 +1,165 @@
+//! Firmware's part of a kernel launch: checking the packet and securing scratch.
+
+use super::bus::Bus;
+use super::descriptor::{Descriptor, SOFTWARE_RECLAIMS};
+use super::{Queue, Trouble};
+use crate::driver::Setup;
+use crate::machine::{Gpu, target_name};
+use crate::uapi::kfd::exception;
+use kfdsim_wave::{Dispatch, Scratch, Target};
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::Relaxed;
+use zerocopy::FromBytes;
+
+const MAX_WORKGROUP: u64 = 1024;
+/// What firmware stores in the queue's inactive signal to ask for scratch.
+const NEEDS_SCRATCH_WAVE64: u64 = 1;
+const NEEDS_SCRATCH_WAVE32: u64 = 0x400;
+
+type KernelDescriptor = [u8; 64];
+
+#[repr(C)]
+#[derive(FromBytes)]
+pub struct DispatchPacket {
+    header: u16,
+    setup: u16,
+    workgroup: [u16; 3],
+    reserved0: u16,
+    grid: [u32; 3],
+    private_bytes: u32,
+    group_bytes: u32,
+    pub kernel_object: u64,
+    kernarg: u64,
+    reserved1: u64,
+    completion: u64,
+}
+
+/// Whether firmware lets the runtime take a queue's scratch back between dispatches.
+pub fn firmware_reclaims(gpu: &Gpu) -> bool {
+    match gpu.version {
+        90400..90500 => gpu.firmware >= 177,
+        90500..90600 => gpu.firmware >= 24,
+        _ => false,
+    }
+}
+
+impl DispatchPacket {
+    /// The exception that firmware raises for this packet, if any.
+    pub fn defect(&self, gpu: &Gpu) -> Option<(u32, &'static str)> {
+        let items: u64 = self.workgroup.iter().map(|&size| u64::from(size)).product();
+        if self.setup & 3 == 0 {
+            Some((
+                exception::PACKET_DIM_INVALID,
+                "a dispatch does not have 1 to 3 dimensions",
+            ))
+        } else if self.group_bytes > gpu.lds_bytes {
+            Some((
+                exception::PACKET_GROUP_SEGMENT_SIZE_INVALID,
+                "a dispatch asks for more LDS than there is",
+            ))
+        } else if self.kernel_object == 0 {
+            Some((exception::PACKET_CODE_INVALID, "a dispatch has no kernel"))
+        } else if !(1..=MAX_WORKGROUP).contains(&items) {
+            Some((
+                exception::PACKET_WORK_GROUP_SIZE_INVALID,
+                "a dispatch's workgroups do not have 1 to 1024 items",
+            ))
+        } else {
+            None
+        }
+    }
+
+    /// Marks the queue's scratch as used by packet `index`, or gives the code with which to ask for more.
+    pub fn claim_scratch(
+        &self,
+        queue: &Queue,
+        bus: &mut Bus,
+        kernel: &KernelDescriptor,
+        descriptor: &Descriptor,
+        index: u64,
+    ) -> Result<Option<u64>, Trouble> {
+        if self.private_bytes == 0 {
+            return Ok(None);
+        }
+        let gpu = &queue.device.gpu;
+        // Bit 10 of the kernel's code properties.
+        let wave32 = gpu.major() >= 10 && kernel[57] & 4 != 0;
+        let reclaimable = firmware_reclaims(gpu) && descriptor.caps & SOFTWARE_RECLAIMS != 0;
+        let too_small =
+            self.private_bytes.div_ceil(if wave32 { 2 } else { 1 }) > descriptor.scratch_lane_bytes;
+        if too_small || (reclaimable && index > descriptor.scratch_max_use_index) {
+            return Ok(Some(if wave32 {
+                NEEDS_SCRATCH_WAVE32
+            } else {
+                NEEDS_SCRATCH_WAVE64
+            }));
+        }
+        if reclaimable {
+            (0..gpu.xccs)
+                .try_for_each(|xcc| bus.store64(Descriptor::last_scratch_use(queue, xcc), index))?;
+        }
+        queue.trace("scratch.use", || descriptor.describe_scratch(queue));
+        Ok(None)
+    }
+
+    pub fn prepare(
+        &self,
+        queue: &Queue,
+        kernel: KernelDescriptor,
+        descriptor: &Descriptor,
+        packet_address: u64,
+        dispatch_id: u64,
+        packet_index: u32,
+    ) -> Result<Dispatch, Trouble> {
+        static THREADS: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let gpu = &queue.device.gpu;
+        let target = Target::from_version(gpu.major(), gpu.version / 100 % 100, gpu.version % 100)
+            .ok_or_else(|| {
+                Trouble::Hang(format!(
+                    "running kernels on {} is not simulated",
+                    target_name(gpu.version)
+                ))
+            })?;
+        let scratch = Scratch {
+            base: descriptor.scratch_base,
+            descriptor: descriptor.scratch_resource,
+            tmpring_size: descriptor.tmpring_size,
+            xccs: gpu.xccs,
+            shader_engines: gpu.shader_engines,
+        };
+        Ok(Dispatch {
+            target,
+            kernel_object: self.kernel_object,
+            descriptor: kernel,
+            grid: self.grid,
+            workgroup: self.workgroup,
+            group_segment_size: self.group_bytes,
+            private_segment_size: self.private_bytes,
+            packet_address,
+            queue_address: Descriptor::address(queue),
+            kernarg_address: self.kernarg,
+            dispatch_id,
+            packet_index,
+            doorbell_id: queue.doorbell_id,
+            shared_aperture: Setup::LDS_APERTURE,
+            private_aperture: Setup::SCRATCH_APERTURE,
+            scratch,
+            trap_handler: queue.device.setup.lock().unwrap().trap_handler,
+            cooperative: queue.cooperative.load(Relaxed),
+            threads: *THREADS,
+        })
+    }
+
+    pub fn describe(&self, queue: &Queue) -> String {
+        let ([x, y, z], [group_x, group_y, group_z]) = (self.grid, self.workgroup);
+        format!(
+            "dimensions={} grid={x},{y},{z} workgroup={group_x},{group_y},{group_z} private={} group={} kernel={} kernarg={}",
+            self.setup,
+            self.private_bytes,
+            self.group_bytes,
+            queue.at(self.kernel_object),
+            queue.at(self.kernarg),
+        )
+    }
+}

@@ -1,0 +1,79 @@
+//! The GPU's side: the firmware and engines that consume queues.
+//!
+//! One thread polls every doorbell and steps each queue in turn. A step never blocks, so a waiting
+//! packet holds up only its own queue. Kernels run on a thread that belongs to their queue.
+
+mod aql;
+mod bus;
+mod code_cache;
+mod descriptor;
+mod dispatch;
+mod pm4;
+mod queue;
+mod scheduler;
+mod sdma;
+mod shader;
+mod signal;
+mod stream;
+
+pub use code_cache::CodeCache;
+pub use queue::{Format, Queue};
+pub use scheduler::Scheduler;
+
+use crate::driver::Fault;
+
+/// Why a queue can go no further.
+enum Trouble {
+    Fault(Fault),
+    /// Something that would hang a real GPU, or that is not simulated.
+    Hang(String),
+    /// The cause has already been delivered to the process.
+    Halted,
+}
+
+impl From<Fault> for Trouble {
+    fn from(fault: Fault) -> Trouble {
+        Trouble::Fault(fault)
+    }
+}
+
+fn hang_unless(condition: bool, why: impl FnOnce() -> String) -> Result<(), Trouble> {
+    if condition {
+        Ok(())
+    } else {
+        Err(Trouble::Hang(why()))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    Made,
+    Waiting,
+}
+
+type Step = Result<Progress, Trouble>;
+
+/// Joins the two halves of an address or value in a packet.
+fn wide(low: u32, high: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+fn bits(word: u32, first: u32, count: u32) -> u32 {
+    word >> first & (u32::MAX >> (32 - count))
+}
+
+/// The comparison that PM4's and SDMA's polling packets name with `function`.
+fn poll_passes(function: u32, value: u32, reference: u32) -> bool {
+    let outcomes = [
+        true,
+        value < reference,
+        value <= reference,
+        value == reference,
+        value != reference,
+        value >= reference,
+        value > reference,
+    ];
+    outcomes
+        .get(function as usize)
+        .is_some_and(|&passes| passes)
+}

@@ -1,0 +1,229 @@
+//! PM4 commands, in the indirect buffer of an AQL vendor packet or in a queue of their own.
+
+use super::bus::Bus;
+use super::queue::Processor;
+use super::stream::{Cursor, Ring, hex};
+use super::{Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
+use crate::host;
+use std::sync::Arc;
+
+const NOP: u32 = 0x10;
+const WRITE_DATA: u32 = 0x37;
+const WAIT_REG_MEM: u32 = 0x3c;
+const INDIRECT_BUFFER: u32 = 0x3f;
+const RELEASE_MEM: u32 = 0x49;
+const ACQUIRE_MEM: u32 = 0x58;
+
+const UNSIMULATED: [(u32, &str); 8] = [
+    (0x15, "DISPATCH_DIRECT"),
+    (0x1e, "ATOMIC_MEM"),
+    (0x23, "PRED_EXEC"),
+    (0x40, "COPY_DATA"),
+    (0x46, "EVENT_WRITE"),
+    (0x50, "DMA_DATA"),
+    (0x76, "SET_SH_REG"),
+    (0x79, "SET_UCONFIG_REG"),
+];
+
+/// Hardware has two levels of indirect buffer.
+const MAX_DEPTH: usize = 2;
+/// A NOP with this count is only a header.
+const HEADER_ONLY: u32 = 0x3fff;
+
+pub fn is_jump(header: u32) -> bool {
+    header >> 8 == 0xc0_0200 | INDIRECT_BUFFER
+}
+
+/// The indirect buffers being run, innermost last.
+#[derive(Default)]
+pub struct Pm4 {
+    buffers: Vec<(Ring, Cursor)>,
+}
+
+impl Pm4 {
+    pub fn jumping_to(command: &[u32]) -> Pm4 {
+        let mut pm4 = Pm4::default();
+        pm4.jump(command);
+        pm4
+    }
+
+    fn jump(&mut self, command: &[u32]) {
+        let size = 4 * u64::from(bits(command[3], 0, 20));
+        let base = wide(command[1] & !3, command[2] & 0xffff);
+        self.buffers.push((
+            Ring { base, size },
+            Cursor {
+                position: 0,
+                end: size,
+            },
+        ));
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.buffers.is_empty()
+    }
+
+    pub fn step(&mut self, queue: &Queue, bus: &mut Bus) -> Step {
+        let level = self.buffers.len() - 1;
+        let (ring, mut cursor) = self.buffers[level];
+        if cursor.is_drained() {
+            self.buffers.pop();
+            return Ok(Progress::Made);
+        }
+        let progress = self.run_next(queue, bus, ring, &mut cursor)?;
+        self.buffers[level].1 = cursor;
+        Ok(progress)
+    }
+
+    fn run_next(&mut self, queue: &Queue, bus: &mut Bus, ring: Ring, cursor: &mut Cursor) -> Step {
+        let header = cursor.peek(bus, ring, 1)?[0];
+        hang_unless(header >> 30 == 3, || {
+            format!("{header:#010x} is not a type-3 PM4 header")
+        })?;
+        let count = bits(header, 16, 14);
+        let command = cursor.peek(
+            bus,
+            ring,
+            if count == HEADER_ONLY {
+                1
+            } else {
+                count as usize + 2
+            },
+        )?;
+        let progress = self.execute(queue, bus, &command)?;
+        if progress == Progress::Made {
+            cursor.position += 4 * command.len() as u64;
+        }
+        Ok(progress)
+    }
+
+    fn execute(&mut self, queue: &Queue, bus: &mut Bus, command: &[u32]) -> Step {
+        let gfx9 = queue.device.gpu.major() == 9;
+        match (bits(command[0], 8, 8), &command[1..]) {
+            (NOP, _) => {}
+            (INDIRECT_BUFFER, [_, _, _]) => {
+                hang_unless(self.buffers.len() < MAX_DEPTH, || {
+                    "PM4 indirect buffers are nested too deep".into()
+                })?;
+                self.jump(command);
+            }
+            (ACQUIRE_MEM, body) if body.len() == if gfx9 { 6 } else { 7 } => {
+                queue.trace("pm4.acquire_mem", || {
+                    let (size, base) = (
+                        wide(body[1], body[2]) << 8,
+                        queue.at(wide(body[3], body[4]) << 8),
+                    );
+                    format!(
+                        "control={:#x} size={size:#x} base={base} rest={}",
+                        body[0],
+                        hex(&body[5..])
+                    )
+                });
+                // The range applies to the data caches. The instruction cache is invalidated whole.
+                if if gfx9 {
+                    bits(body[0], 29, 1)
+                } else {
+                    bits(body[6], 0, 2)
+                } != 0
+                {
+                    queue.device.code.invalidate();
+                }
+            }
+            (WRITE_DATA, &[control, low, high, ref data @ ..])
+                if matches!(bits(control, 8, 4), 2 | 5) =>
+            {
+                let address = wide(low, high);
+                queue.trace("pm4.write_data", || {
+                    format!(
+                        "control={control:#x} to={} data={}",
+                        queue.at(address),
+                        hex(data)
+                    )
+                });
+                let stride = if bits(control, 16, 1) == 0 { 4 } else { 0 };
+                (0..)
+                    .zip(data)
+                    .try_for_each(|(index, &word)| bus.store32(address + index * stride, word))?;
+            }
+            (WAIT_REG_MEM, &[control, low, high, reference, mask, _])
+                if bits(control, 4, 4) == 1 =>
+            {
+                if !poll_passes(
+                    bits(control, 0, 3),
+                    bus.load32(wide(low, high))? & mask,
+                    reference,
+                ) {
+                    return Ok(Progress::Waiting);
+                }
+                queue.trace("pm4.wait_reg_mem", || {
+                    format!(
+                        "control={control:#x} address={} reference={reference:#x}",
+                        queue.at(wide(low, high))
+                    )
+                });
+            }
+            (RELEASE_MEM, &[event, control, low, high, data_low, data_high, context]) => {
+                let address = wide(low, high);
+                queue.trace("pm4.release_mem", || {
+                    format!(
+                        "event={event:#x} control={control:#x} to={}",
+                        queue.at(address)
+                    )
+                });
+                match bits(control, 29, 3) {
+                    0 => {}
+                    1 => bus.store32(address, data_low)?,
+                    2 => bus.store64(address, wide(data_low, data_high))?,
+                    3 => bus.store64(address, host::gpu_clock(queue.device.index))?,
+                    other => {
+                        return Err(Trouble::Hang(format!(
+                            "RELEASE_MEM with data selector {other} is not simulated"
+                        )));
+                    }
+                }
+                if matches!(bits(control, 24, 3), 1 | 2 | 4) {
+                    queue.process.interrupt(context);
+                }
+            }
+            (opcode, _) => {
+                let name = UNSIMULATED
+                    .iter()
+                    .find(|entry| entry.0 == opcode)
+                    .map_or("command", |entry| entry.1);
+                return Err(Trouble::Hang(format!(
+                    "PM4 {name} {opcode:#04x} is malformed or not simulated: {}",
+                    hex(command)
+                )));
+            }
+        }
+        Ok(Progress::Made)
+    }
+}
+
+/// A queue whose ring holds PM4. Its pointers count dwords.
+#[derive(Default)]
+pub struct Pm4Queue {
+    cursor: Cursor,
+    commands: Pm4,
+}
+
+impl Processor for Pm4Queue {
+    fn ring(&mut self, queue: &Queue, bus: &mut Bus, doorbell: Option<u64>) -> Result<(), Trouble> {
+        self.cursor.ring(queue, bus, doorbell, 4)
+    }
+
+    fn step(&mut self, queue: &Arc<Queue>, bus: &mut Bus, ring: Ring) -> Step {
+        if !self.commands.is_done() {
+            return self.commands.step(queue, bus);
+        }
+        if self.cursor.is_drained() {
+            return Ok(Progress::Waiting);
+        }
+        let progress = self.commands.run_next(queue, bus, ring, &mut self.cursor)?;
+        bus.store32(
+            queue.arguments.read_pointer_address,
+            (self.cursor.position % ring.size / 4) as u32,
+        )?;
+        Ok(progress)
+    }
+}

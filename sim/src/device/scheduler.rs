@@ -1,0 +1,92 @@
+//! The thread that polls doorbells.
+
+use super::{Progress, Queue};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+/// How long after the last work the thread keeps polling without sleeping.
+const EAGER: Duration = Duration::from_micros(200);
+/// After that it sleeps for this share of the time it has been idle, which bounds the added latency.
+const BACK_OFF: u32 = 8;
+const LONGEST_SLEEP: Duration = Duration::from_millis(2);
+
+#[derive(Default)]
+pub struct Scheduler {
+    queues: Mutex<Vec<Arc<Queue>>>,
+    changed: AtomicBool,
+    thread: OnceLock<JoinHandle<()>>,
+}
+
+/// Starts a thread that the program cannot notice: it takes none of its signals.
+pub(super) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+    let run = || {
+        // A queue left half-way would hang the program, so a bug in the simulator ends it.
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            crate::interpose::inside(body)
+        }))
+        .is_err()
+        {
+            std::process::abort();
+        }
+    };
+    // SAFETY: the sets are plain data. The new thread inherits the full mask, and ours is put back.
+    unsafe {
+        let (mut all, mut before) = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+        let thread = thread::Builder::new().name(name.to_owned()).spawn(run);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        thread.expect("kfdsim cannot start a thread")
+    }
+}
+
+impl Scheduler {
+    pub(super) fn add(&'static self, queue: Arc<Queue>) {
+        self.queues.lock().unwrap().push(queue);
+        self.changed.store(true, Release);
+        self.thread
+            .get_or_init(|| spawn("kfdsim-poll", || self.run()));
+        self.wake();
+    }
+
+    pub(super) fn remove(&self, queue: &Queue) {
+        self.queues
+            .lock()
+            .unwrap()
+            .retain(|other| !std::ptr::eq(&**other, queue));
+        self.changed.store(true, Release);
+    }
+
+    /// Cuts the current sleep short.
+    pub fn wake(&self) {
+        if let Some(handle) = self.thread.get() {
+            handle.thread().unpark();
+        }
+    }
+
+    fn run(&self) {
+        // SAFETY: the call takes no pointer. The default slack would triple the shortest sleeps.
+        unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000) };
+        let mut queues = Vec::new();
+        let mut last_work = Instant::now();
+        loop {
+            if self.changed.swap(false, Acquire) {
+                queues.clone_from(&self.queues.lock().unwrap());
+            }
+            let busy = queues
+                .iter()
+                .filter(|queue| queue.step() == Progress::Made)
+                .count()
+                != 0;
+            match last_work.elapsed() {
+                _ if busy => last_work = Instant::now(),
+                _ if queues.is_empty() => thread::park(),
+                idle if idle < EAGER => thread::yield_now(),
+                idle => thread::park_timeout((idle / BACK_OFF).min(LONGEST_SLEEP)),
+            }
+        }
+    }
+}

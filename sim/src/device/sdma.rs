@@ -1,0 +1,305 @@
+//! The SDMA copy engines. Their pointers count bytes.
+
+use super::bus::Bus;
+use super::queue::Processor;
+use super::stream::{Cursor, Ring, hex};
+use super::{Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
+use crate::host;
+use crate::machine::Gpu;
+use kfdsim_wave::Access;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::AcqRel;
+
+/// The most bytes that one step moves, so that a large copy does not hold up other queues.
+const SLICE: u64 = 1 << 20;
+const ATOMIC_ADD_64: u32 = 47;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Nop,
+    Copy,
+    CopyRect,
+    Write,
+    Fence,
+    Trap,
+    Poll,
+    Atomic,
+    Fill,
+    Timestamp,
+    CacheControl,
+}
+
+impl Kind {
+    /// A packet's kind and its length in dwords, without any data that it carries.
+    fn decode(header: u32, gpu: &Gpu) -> Result<(Kind, usize), Trouble> {
+        Ok(match (bits(header, 0, 8), bits(header, 8, 8)) {
+            (0, _) => (Kind::Nop, 1 + bits(header, 16, 14) as usize),
+            (1, 0) => (Kind::Copy, 7),
+            (1, 4) => (Kind::CopyRect, 13),
+            (2, 0) => (Kind::Write, 4),
+            (5, 0) => (Kind::Fence, 4),
+            (6, 0) => (Kind::Trap, 2),
+            (8, 0) => (Kind::Poll, 6),
+            (10, 0) => (Kind::Atomic, 8),
+            (11, 0) => (Kind::Fill, 5),
+            (13, 2) => (Kind::Timestamp, 3),
+            (17, 1) if gpu.major() >= 10 => (Kind::CacheControl, 5),
+            (operation, variant) => {
+                return Err(Trouble::Hang(format!(
+                    "unknown SDMA packet: operation {operation}, sub-operation {variant}"
+                )));
+            }
+        })
+    }
+
+    /// The trace's name for the packet, and the dwords at which it has addresses.
+    fn layout(self) -> (&'static str, &'static [(&'static str, usize)]) {
+        match self {
+            Kind::Nop => ("sdma.nop", &[]),
+            Kind::Copy => ("sdma.copy", &[("from", 3), ("to", 5)]),
+            Kind::CopyRect => ("sdma.copy_rect", &[("from", 1), ("to", 6)]),
+            Kind::Write => ("sdma.write", &[("to", 1)]),
+            Kind::Fence => ("sdma.fence", &[("to", 1)]),
+            Kind::Trap => ("sdma.trap", &[]),
+            Kind::Poll => ("sdma.poll", &[("address", 1)]),
+            Kind::Atomic => ("sdma.atomic", &[("to", 1)]),
+            Kind::Fill => ("sdma.fill", &[("to", 1)]),
+            Kind::Timestamp => ("sdma.timestamp", &[("to", 1)]),
+            Kind::CacheControl => ("sdma.gcr", &[]),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Sdma {
+    cursor: Cursor,
+    /// The packet at the cursor, once fetched.
+    packet: Option<(Kind, Vec<u32>)>,
+    /// How much of a copy or fill is done: bytes, or the rows of a rectangle.
+    done: u64,
+}
+
+impl Processor for Sdma {
+    fn ring(&mut self, queue: &Queue, bus: &mut Bus, doorbell: Option<u64>) -> Result<(), Trouble> {
+        self.cursor.ring(queue, bus, doorbell, 1)
+    }
+
+    fn step(&mut self, queue: &Arc<Queue>, bus: &mut Bus, ring: Ring) -> Step {
+        if self.cursor.is_drained() {
+            return Ok(Progress::Waiting);
+        }
+        let (kind, words) = match self.packet.take() {
+            Some(packet) => packet,
+            None => self.fetch(queue, bus, ring)?,
+        };
+        let done_before = self.done;
+        if !self.execute(queue, bus, kind, &words)? {
+            self.packet = Some((kind, words));
+            return Ok(if self.done == done_before {
+                Progress::Waiting
+            } else {
+                Progress::Made
+            });
+        }
+        self.done = 0;
+        self.cursor.position += 4 * words.len() as u64;
+        bus.store64(queue.arguments.read_pointer_address, self.cursor.position)?;
+        Ok(Progress::Made)
+    }
+}
+
+impl Sdma {
+    fn fetch(&self, queue: &Queue, bus: &mut Bus, ring: Ring) -> Result<(Kind, Vec<u32>), Trouble> {
+        let (kind, length) = Kind::decode(self.cursor.peek(bus, ring, 1)?[0], &queue.device.gpu)?;
+        let mut words = self.cursor.peek(bus, ring, length)?;
+        if let Kind::Write = kind {
+            words = self
+                .cursor
+                .peek(bus, ring, length + 1 + bits(words[3], 0, 20) as usize)?;
+        }
+        if words[0] != 0 {
+            queue.trace(kind.layout().0, || describe(queue, kind, &words));
+        }
+        Ok((kind, words))
+    }
+
+    /// Gives `true` once the packet is finished.
+    fn execute(
+        &mut self,
+        queue: &Queue,
+        bus: &mut Bus,
+        kind: Kind,
+        words: &[u32],
+    ) -> Result<bool, Trouble> {
+        let gpu = &queue.device.gpu;
+        let header = words[0];
+        let address = |index: usize| wide(words[index], words[index + 1]);
+        let wide_counts = (90010..100000).contains(&gpu.version) || gpu.version >= 100300;
+        let length = |count: u32| u64::from(bits(count, 0, if wide_counts { 30 } else { 22 })) + 1;
+        match kind {
+            // The CPU's caches stand in for the GPU's, so only the trace shows a flush.
+            Kind::Nop | Kind::CacheControl => {}
+            Kind::Copy => {
+                let (from, to) = (
+                    address(3).wrapping_add(self.done),
+                    address(5).wrapping_add(self.done),
+                );
+                return self.advance(length(words[1]), |slice| Ok(bus.copy(to, from, slice)?));
+            }
+            Kind::Fill => {
+                let (pattern, unit) = if header >> 30 == 2 {
+                    (words[3], 4)
+                } else {
+                    ((words[3] & 0xff) * 0x0101_0101, 1)
+                };
+                let to = address(1).wrapping_add(self.done);
+                hang_unless(to.is_multiple_of(unit), || {
+                    format!("an SDMA fill of dwords starts at {to:#x}")
+                })?;
+                return self.advance(length(words[4]).next_multiple_of(unit), |slice| {
+                    Ok(bus.fill(to, pattern, slice)?)
+                });
+            }
+            Kind::CopyRect => return self.copy_rows(bus, &Rectangle::decode(words, gpu)?),
+            Kind::Write => (0..)
+                .zip(&words[4..])
+                .try_for_each(|(index, &word)| bus.store32(address(1) + 4 * index, word))?,
+            Kind::Fence => bus.store32(address(1), words[3])?,
+            Kind::Trap => queue.process.interrupt(bits(words[1], 0, 28)),
+            Kind::Timestamp => bus.store64(address(1), host::gpu_clock(queue.device.index))?,
+            Kind::Poll if header >> 31 == 1 => {
+                return Ok(poll_passes(
+                    bits(header, 28, 3),
+                    bus.load32(address(1))? & words[4],
+                    words[3],
+                ));
+            }
+            // The register form, with this one operand, asks for an HDP flush.
+            Kind::Poll => hang_unless(address(1) == 1 << 63, || {
+                format!("polling a register is not simulated: {}", hex(words))
+            })?,
+            Kind::Atomic => {
+                hang_unless(header >> 25 == ATOMIC_ADD_64, || {
+                    format!("SDMA atomic operation {} is not simulated", header >> 25)
+                })?;
+                let possible =
+                    gpu.host_atomics != 0 || bus.region(address(1), Access::Write)?.is_vram;
+                hang_unless(possible, || {
+                    "an SDMA atomic targets system memory, and the link has no PCIe atomics".into()
+                })?;
+                bus.atomic64(address(1), Access::Write)?
+                    .fetch_add(address(3), AcqRel);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Does the next slice of `total` bytes.
+    fn advance(
+        &mut self,
+        total: u64,
+        work: impl FnOnce(u64) -> Result<(), Trouble>,
+    ) -> Result<bool, Trouble> {
+        let slice = SLICE.min(total - self.done);
+        work(slice)?;
+        self.done += slice;
+        Ok(self.done == total)
+    }
+
+    fn copy_rows(&mut self, bus: &mut Bus, rectangle: &Rectangle) -> Result<bool, Trouble> {
+        let Rectangle {
+            from,
+            to,
+            row_bytes,
+            rows,
+            slices,
+        } = rectangle;
+        let end = (rows * slices).min(self.done + SLICE.div_ceil(*row_bytes).min(4096));
+        for row in self.done..end {
+            let locate = |side: &Side| {
+                side.first
+                    .wrapping_add(row / rows * side.slice_pitch + row % rows * side.row_pitch)
+            };
+            bus.copy(locate(to), locate(from), *row_bytes)?;
+        }
+        self.done = end;
+        Ok(end == rows * slices)
+    }
+}
+
+/// One end of a rectangular copy, in bytes.
+struct Side {
+    first: u64,
+    row_pitch: u64,
+    slice_pitch: u64,
+}
+
+struct Rectangle {
+    from: Side,
+    to: Side,
+    row_bytes: u64,
+    rows: u64,
+    slices: u64,
+}
+
+impl Rectangle {
+    fn decode(words: &[u32], gpu: &Gpu) -> Result<Rectangle, Trouble> {
+        let (xy_bits, z_bits, slice_bits) = if gpu.major() >= 12 {
+            (16, 14, 32)
+        } else {
+            (14, 11, 28)
+        };
+        let element = words[0] >> 29;
+        let field = |word, first, count| u64::from(bits(word, first, count));
+        let side = |words: &[u32]| {
+            let row_pitch = (u64::from(words[3] >> (z_bits + 2)) + 1) << element;
+            let slice_pitch = (field(words[4], 0, slice_bits) + 1) << element;
+            let base = wide(words[0], words[1]);
+            hang_unless(element <= 4 && (base | row_pitch).is_multiple_of(4), || {
+                "a rectangular copy has elements over 16 bytes, or a base or pitch that is not whole dwords".into()
+            })?;
+            let offset = (field(words[2], 0, xy_bits) << element)
+                + field(words[2], 16, xy_bits) * row_pitch
+                + field(words[3], 0, z_bits) * slice_pitch;
+            Ok::<_, Trouble>(Side {
+                first: base.wrapping_add(offset),
+                row_pitch,
+                slice_pitch,
+            })
+        };
+        Ok(Rectangle {
+            from: side(&words[1..6])?,
+            to: side(&words[6..11])?,
+            row_bytes: (field(words[11], 0, xy_bits) + 1) << element,
+            rows: field(words[11], 16, xy_bits) + 1,
+            slices: field(words[12], 0, z_bits) + 1,
+        })
+    }
+}
+
+/// The packet's addresses with their memory, and every other dword raw.
+fn describe(queue: &Queue, kind: Kind, words: &[u32]) -> String {
+    let addresses = if matches!(kind, Kind::Poll) && words[0] >> 31 == 0 {
+        &[]
+    } else {
+        kind.layout().1
+    };
+    let named = addresses.iter().map(|&(name, index)| {
+        format!(" {name}={}", queue.at(wide(words[index], words[index + 1])))
+    });
+    let is_address = |index: &usize| {
+        addresses
+            .iter()
+            .any(|address| (address.1..address.1 + 2).contains(index))
+    };
+    let operands: Vec<u32> = (1..words.len())
+        .filter(|index| !is_address(index))
+        .map(|index| words[index])
+        .collect();
+    format!(
+        "header={:#x}{} operands={}",
+        words[0],
+        named.collect::<String>(),
+        hex(&operands)
+    )
+}

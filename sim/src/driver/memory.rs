@@ -1,0 +1,433 @@
+//! Memory objects, their accounting, and their mappings in each GPU's address space.
+
+use super::ids::Ids;
+use super::mmap::{DOORBELL_BYTES, MMIO_OFFSET, gpu_offset};
+use super::settings::GPUVM;
+use super::svm::SvmRanges;
+use super::{Backing, Device, Outcome, Process, refuse, require, user_array};
+use crate::host;
+use crate::machine::PAGE;
+use crate::uapi::kfd::{
+    AllocFlags, AllocMemory, AvailableMemory, FreeMemory, MapMemory, UnmapMemory,
+};
+use libc::{EADDRINUSE, EBUSY, EFAULT, EINVAL, ENODEV, ENOMEM, EPERM};
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+
+/// The granule in which the kernel counts VRAM as available.
+const VRAM_GRANULE: u64 = 2 << 20;
+
+pub enum Pages {
+    Owned(Arc<Backing>),
+    /// The process's own pages, from this CPU address.
+    User(u64),
+}
+
+pub struct Object {
+    pub owner: usize,
+    pub address: u64,
+    pub size: u64,
+    pub flags: AllocFlags,
+    pub pages: Pages,
+    /// One bit per GPU.
+    pub mapped_to: u64,
+}
+
+impl Object {
+    /// Where the object is mapped. An AQL ring for gfx8 and before is mapped twice in a row.
+    fn placements(&self) -> impl Iterator<Item = u64> + use<> {
+        let copies = 1 + usize::from(self.flags.contains(AllocFlags::AQL_QUEUE_MEM));
+        [self.address, self.address.saturating_add(self.size)]
+            .into_iter()
+            .take(copies)
+    }
+}
+
+pub struct Mapping {
+    pub end: u64,
+    pub handle: u64,
+    /// The number of queues that use this mapping as one of their buffers.
+    pub queues: u32,
+}
+
+/// One GPU's view of the process.
+#[derive(Default)]
+pub struct Space {
+    pub mappings: BTreeMap<u64, Mapping>,
+    handles: Ids,
+    pub vram_used: u64,
+    vram_granules: u64,
+}
+
+impl Space {
+    /// A mapping that overlaps `range`, with its start.
+    pub fn find(&self, range: Range<u64>) -> Option<(u64, &Mapping)> {
+        let (&start, mapping) = self.mappings.range(..range.end).next_back()?;
+        (mapping.end > range.start).then_some((start, mapping))
+    }
+}
+
+#[derive(Default)]
+pub struct Memory {
+    pub objects: HashMap<u64, Object>,
+    pub spaces: Vec<Space>,
+    /// Handles by mmap offset.
+    pub offsets: BTreeMap<u64, u64>,
+    pub user_pages: UserPages,
+    pub svm: SvmRanges,
+    pub system_used: u64,
+    gtt_used: u64,
+    pub event_page: Option<u64>,
+}
+
+/// The CPU ranges of userptr objects, which may overlap.
+#[derive(Default)]
+pub struct UserPages {
+    /// Ends by size class, then by start and handle. The classes bound how far back a search looks.
+    classes: BTreeMap<u32, BTreeMap<(u64, u64), u64>>,
+}
+
+impl UserPages {
+    fn class(&mut self, size: u64) -> &mut BTreeMap<(u64, u64), u64> {
+        self.classes.entry(size.ilog2() / 4 * 4 + 4).or_default()
+    }
+
+    /// The handles of the objects that overlap `range`.
+    pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = u64> {
+        self.classes.iter().flat_map(move |(&bits, ranges)| {
+            let candidates =
+                ranges.range((range.start.saturating_sub(1 << bits), 0)..(range.end, 0));
+            candidates
+                .filter(move |entry| *entry.1 > range.start)
+                .map(|entry| entry.0.1)
+        })
+    }
+}
+
+impl Memory {
+    pub fn new(gpus: usize) -> Memory {
+        Memory {
+            spaces: (0..gpus).map(|_| Space::default()).collect(),
+            ..Memory::default()
+        }
+    }
+
+    /// Adds an object's size to the totals, or takes it off.
+    fn account(&mut self, object: &Object, change: fn(u64, u64) -> u64) {
+        let space = &mut self.spaces[object.owner];
+        if object.flags.contains(AllocFlags::VRAM) {
+            space.vram_used = change(space.vram_used, object.size);
+            space.vram_granules = change(space.vram_granules, object.size.div_ceil(VRAM_GRANULE));
+        } else if object.flags.contains(AllocFlags::GTT) {
+            self.gtt_used = change(self.gtt_used, object.size);
+            self.system_used = change(self.system_used, object.size);
+        } else if object.flags.contains(AllocFlags::USERPTR) {
+            self.system_used = change(self.system_used, object.size);
+        }
+    }
+}
+
+/// The GPUs that a map or unmap call has yet to do.
+fn remaining_gpus<'a>(array: u64, count: u32, done: u32) -> Outcome<&'a [u32]> {
+    require(
+        count != 0 && done <= count,
+        EINVAL,
+        "the list of GPUs is empty or shorter than n_success",
+    )?;
+    // SAFETY: the caller of the ioctl gave `count` ids at `array`.
+    Ok(&unsafe { user_array(array, count as usize) }?[done as usize..])
+}
+
+impl Process {
+    /// The VRAM that is left once the kernel has set aside its estimate for page tables.
+    fn usable_vram(&self, device: &Device) -> u64 {
+        let all_memory = self.settings.system_memory
+            + self
+                .devices
+                .iter()
+                .map(|device| device.gpu.vram)
+                .sum::<u64>();
+        device
+            .gpu
+            .vram
+            .saturating_sub((all_memory >> 14).max(8 << 20))
+    }
+
+    pub(super) fn available_memory(&self, arguments: &mut AvailableMemory) -> Outcome {
+        let device = self.device(arguments.gpu_id)?;
+        let used = self.memory.read().unwrap().spaces[device.index].vram_granules;
+        arguments.available =
+            (self.usable_vram(device) / VRAM_GRANULE).saturating_sub(used) * VRAM_GRANULE;
+        Ok(())
+    }
+
+    pub(super) fn allocate(&'static self, arguments: &mut AllocMemory) -> Outcome {
+        let flags = AllocFlags::from_bits_retain(arguments.flags);
+        let size = arguments.size >> u32::from(flags.contains(AllocFlags::AQL_QUEUE_MEM));
+        require(size != 0, EINVAL, "the size is zero")?;
+        require(
+            size < GPUVM.end,
+            ENOMEM,
+            "the size exceeds the address space",
+        )?;
+        let size = size.next_multiple_of(PAGE);
+        let mut memory = self.memory.write().unwrap();
+        let mut in_svm = |start: u64| memory.svm.claims(start..start.saturating_add(size));
+        require(
+            !in_svm(arguments.va_addr),
+            EADDRINUSE,
+            "the address is in an SVM range",
+        )?;
+        let user_pages_in_svm =
+            flags.contains(AllocFlags::USERPTR) && in_svm(arguments.mmap_offset);
+        require(
+            !user_pages_in_svm,
+            EADDRINUSE,
+            "the user pages are in an SVM range",
+        )?;
+        let device = self.bound_device(arguments.gpu_id, ENODEV)?;
+        let pages = self.obtain_pages(&memory, device, arguments, size)?;
+
+        let id = memory.spaces[device.index]
+            .handles
+            .take(i32::MAX as u32)
+            .ok_or(refuse(EFAULT, "no handle is free"))?;
+        arguments.handle = u64::from(arguments.gpu_id) << 32 | u64::from(id);
+        arguments.mmap_offset = match &pages {
+            Pages::User(start) => {
+                memory
+                    .user_pages
+                    .class(size)
+                    .insert((*start, arguments.handle), start + size);
+                PAGE
+            }
+            Pages::Owned(_) if flags.contains(AllocFlags::MMIO_REMAP) => {
+                MMIO_OFFSET | gpu_offset(arguments.gpu_id)
+            }
+            Pages::Owned(backing) => {
+                memory.offsets.insert(backing.offset, arguments.handle);
+                backing.offset
+            }
+        };
+        let object = Object {
+            owner: device.index,
+            address: arguments.va_addr,
+            size,
+            flags,
+            pages,
+            mapped_to: 0,
+        };
+        memory.account(&object, u64::wrapping_add);
+        memory.objects.insert(arguments.handle, object);
+        Ok(())
+    }
+
+    fn obtain_pages(
+        &'static self,
+        memory: &Memory,
+        device: &Device,
+        arguments: &AllocMemory,
+        size: u64,
+    ) -> Outcome<Pages> {
+        let has = |flag: AllocFlags| arguments.flags & flag.bits() != 0;
+        let installed = self.settings.system_memory;
+        let system_limit = (installed - installed / 64)
+            .saturating_sub(3 << 29)
+            .max(installed / 2);
+        let system_has_room = || {
+            require(
+                memory.system_used + size <= system_limit,
+                ENOMEM,
+                "system memory is exhausted",
+            )
+        };
+        if has(AllocFlags::VRAM) {
+            let visible = device.gpu.large_bar != 0 || !has(AllocFlags::PUBLIC);
+            require(visible, EINVAL, "the BAR is too small for CPU-visible VRAM")?;
+            let fits = memory.spaces[device.index].vram_used + size <= self.usable_vram(device);
+            require(fits, ENOMEM, "VRAM is exhausted")?;
+        } else if has(AllocFlags::GTT) {
+            system_has_room()?;
+            require(
+                memory.gtt_used + size <= installed / 2,
+                ENOMEM,
+                "GTT is exhausted",
+            )?;
+        } else if has(AllocFlags::USERPTR) {
+            let start = arguments.mmap_offset;
+            require(
+                start != 0 && start.is_multiple_of(PAGE),
+                EINVAL,
+                "the user address is null or not on a page",
+            )?;
+            system_has_room()?;
+            let writable = host::is_mapped(&(start..start.saturating_add(size)))
+                && host::can_access(start, true);
+            require(writable, EFAULT, "the user pages are not mapped writable")?;
+            return Ok(Pages::User(start));
+        } else if has(AllocFlags::DOORBELL) {
+            require(
+                arguments.size == DOORBELL_BYTES,
+                EINVAL,
+                "the size is not that of a process's doorbells",
+            )?;
+            return Ok(Pages::Owned(self.doorbells(device).clone()));
+        } else {
+            require(
+                has(AllocFlags::MMIO_REMAP),
+                EINVAL,
+                "the flags name no kind of memory",
+            )?;
+            require(
+                arguments.size == PAGE,
+                EINVAL,
+                "the register page is one page",
+            )?;
+            return Ok(Pages::Owned(self.registers(device).clone()));
+        }
+        Ok(Pages::Owned(self.store.allocate(size)))
+    }
+
+    pub(super) fn free(&self, arguments: &mut FreeMemory) -> Outcome {
+        let handle = arguments.handle;
+        let mut memory = self.memory.write().unwrap();
+        require(
+            memory.event_page != Some(handle),
+            EPERM,
+            "the event page cannot be freed",
+        )?;
+        let object = memory
+            .objects
+            .get(&handle)
+            .ok_or(refuse(EINVAL, "no object has this handle"))?;
+        require(
+            object.mapped_to == 0,
+            EBUSY,
+            "the object is still mapped to a GPU",
+        )?;
+        let object = memory
+            .objects
+            .remove(&handle)
+            .expect("the object was just found");
+        memory.account(&object, u64::wrapping_sub);
+        memory.spaces[object.owner].handles.give_back(handle as u32);
+        match &object.pages {
+            Pages::User(start) => memory
+                .user_pages
+                .class(object.size)
+                .remove(&(*start, handle)),
+            Pages::Owned(backing) => memory.offsets.remove(&backing.offset),
+        };
+        // Giving pages back can take long, and needs no lock.
+        drop(memory);
+        Ok(())
+    }
+
+    /// The object of a map or unmap call. A bad id in a good GPU's handle gives ENOMEM.
+    fn object<'a>(
+        &self,
+        objects: &'a mut HashMap<u64, Object>,
+        handle: u64,
+    ) -> Outcome<&'a mut Object> {
+        self.device((handle >> 32) as u32)?;
+        objects
+            .get_mut(&handle)
+            .ok_or(refuse(ENOMEM, "no object has this handle"))
+    }
+
+    fn can_reach(&self, device: &Device, object: &Object) -> bool {
+        let (near, far) = (&device.gpu, &self.devices[object.owner].gpu);
+        let on_card = object
+            .flags
+            .intersects(AllocFlags::VRAM | AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP);
+        !on_card
+            || device.index == object.owner
+            || far.large_bar != 0
+            || (far.hive_id != 0 && far.hive_id == near.hive_id)
+    }
+
+    pub(super) fn map(&self, arguments: &mut MapMemory) -> Outcome {
+        let gpus = remaining_gpus(
+            arguments.device_ids_array_ptr,
+            arguments.n_devices,
+            arguments.n_success,
+        )?;
+        let Memory {
+            objects, spaces, ..
+        } = &mut *self.memory.write().unwrap();
+        let object = self.object(objects, arguments.handle)?;
+        for &gpu_id in gpus {
+            let device = self.bound_device(gpu_id, ENODEV)?;
+            if object.mapped_to & 1 << device.index == 0 {
+                let space = &mut spaces[device.index];
+                require(
+                    self.can_reach(device, object),
+                    EINVAL,
+                    "this GPU cannot reach its peer's memory",
+                )?;
+                for start in object.placements() {
+                    let end = start.saturating_add(object.size);
+                    let valid = start != 0 && start.is_multiple_of(PAGE) && end <= GPUVM.end;
+                    require(
+                        valid,
+                        EINVAL,
+                        "the object's address is null, not on a page or too high",
+                    )?;
+                    require(
+                        space.find(start..end).is_none(),
+                        EINVAL,
+                        "the address range is already mapped",
+                    )?;
+                }
+                for start in object.placements() {
+                    space.mappings.insert(
+                        start,
+                        Mapping {
+                            end: start + object.size,
+                            handle: arguments.handle,
+                            queues: 0,
+                        },
+                    );
+                }
+                object.mapped_to |= 1 << device.index;
+            }
+            arguments.n_success += 1;
+        }
+        Ok(())
+    }
+
+    pub(super) fn unmap(&self, arguments: &mut UnmapMemory) -> Outcome {
+        let gpus = remaining_gpus(
+            arguments.device_ids_array_ptr,
+            arguments.n_devices,
+            arguments.n_success,
+        )?;
+        let Memory {
+            objects, spaces, ..
+        } = &mut *self.memory.write().unwrap();
+        let object = self.object(objects, arguments.handle)?;
+        for &gpu_id in gpus {
+            let index = self.device(gpu_id)?.index;
+            require(
+                object.mapped_to & 1 << index != 0,
+                EINVAL,
+                "the object is not mapped to this GPU",
+            )?;
+            let mappings = &mut spaces[index].mappings;
+            require(
+                mappings[&object.address].queues == 0,
+                EBUSY,
+                "a queue uses the object",
+            )?;
+            for start in object.placements() {
+                mappings.remove(&start);
+            }
+            object.mapped_to &= !(1 << index);
+            self.mapping_epoch.fetch_add(1, Release);
+            arguments.n_success += 1;
+        }
+        Ok(())
+    }
+}

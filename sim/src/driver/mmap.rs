@@ -1,0 +1,163 @@
+//! `mmap` of `/dev/kfd` and of render nodes.
+
+use super::memory::Pages;
+use super::{Backing, Device, Outcome, Process, refuse, require};
+use crate::host::MapRequest;
+use crate::interpose::node::{Node, OpenNode};
+use crate::log;
+use crate::machine::PAGE;
+use crate::uapi::kfd::AllocFlags;
+use libc::{EACCES, EBADF, EINVAL, ENODEV, c_int};
+use std::sync::Arc;
+
+/// The top two bits of an offset on `/dev/kfd` say what is mapped.
+pub const DOORBELL_OFFSET: u64 = 3 << 62;
+pub const EVENTS_OFFSET: u64 = 2 << 62;
+pub const MMIO_OFFSET: u64 = 0;
+const GPU_ID_SHIFT: u32 = 46;
+
+pub const DOORBELL_BYTES: u64 = 2 * PAGE;
+
+pub fn gpu_offset(gpu_id: u32) -> u64 {
+    u64::from(gpu_id & 0xffff) << GPU_ID_SHIFT
+}
+
+impl Process {
+    pub(super) fn doorbells<'a>(&'static self, device: &'a Device) -> &'a Arc<Backing> {
+        device
+            .doorbells
+            .get_or_init(|| self.store.allocate(DOORBELL_BYTES))
+    }
+
+    pub(super) fn registers<'a>(&'static self, device: &'a Device) -> &'a Arc<Backing> {
+        device.registers.get_or_init(|| self.store.allocate(PAGE))
+    }
+
+    /// # Safety
+    /// As for [`MapRequest::map`].
+    pub unsafe fn mmap(
+        &'static self,
+        open: OpenNode,
+        mut request: MapRequest,
+        offset: u64,
+    ) -> Result<u64, c_int> {
+        request.length = request
+            .length
+            .checked_next_multiple_of(PAGE)
+            .ok_or(libc::ENOMEM)?;
+        let found = match open.node {
+            Node::Kfd => self
+                .kfd_pages(open, request.length, offset)
+                .map(|backing| (backing, 0)),
+            Node::Render { .. } => self.object_pages(open, &mut request, offset),
+        };
+        let (backing, skip) = found.map_err(|refusal| {
+            let record = format!(
+                "mmap offset={offset:#x} errno={} ({})",
+                refusal.errno, refusal.why
+            );
+            if self.settings.verbose != 0 {
+                log::say(&record);
+            }
+            self.log.trace(|| record);
+            refusal.errno
+        })?;
+        // SAFETY: the caller's promise.
+        let address = unsafe { backing.map(request, skip) }?;
+        if open.node == Node::Kfd {
+            // SAFETY: the range is the mapping just made, which the kernel would keep from a child too.
+            unsafe {
+                libc::madvise(
+                    address as *mut _,
+                    request.length as usize,
+                    libc::MADV_DONTFORK,
+                )
+            };
+        }
+        self.log.trace(|| {
+            format!(
+                "mmap offset={offset:#x} address={address:#x} length={:#x}",
+                request.length
+            )
+        });
+        Ok(address)
+    }
+
+    fn kfd_pages(&'static self, open: OpenNode, length: u64, offset: u64) -> Outcome<Arc<Backing>> {
+        require(
+            open.opener == self.pid,
+            EBADF,
+            "/dev/kfd was opened by another process",
+        )?;
+        require(
+            offset.is_multiple_of(PAGE),
+            EINVAL,
+            "the offset is not on a page",
+        )?;
+        let device = || {
+            self.device((offset >> GPU_ID_SHIFT) as u32 & 0xffff)
+                .or(Err(refuse(ENODEV, "no GPU has this id")))
+        };
+        let backing = match offset & 3 << 62 {
+            DOORBELL_OFFSET => self.doorbells(device()?),
+            MMIO_OFFSET => self.registers(device()?),
+            EVENTS_OFFSET => return self.events.lock().unwrap().map_page(length),
+            _ => return Err(refuse(EINVAL, "the offset is of a retired type")),
+        };
+        require(
+            length == backing.size,
+            EINVAL,
+            "doorbells and registers must be mapped whole",
+        )?;
+        Ok(backing.clone())
+    }
+
+    fn object_pages(
+        &self,
+        open: OpenNode,
+        request: &mut MapRequest,
+        offset: u64,
+    ) -> Outcome<(Arc<Backing>, u64)> {
+        let memory = self.memory.read().unwrap();
+        let object = memory
+            .offsets
+            .range(..=offset)
+            .next_back()
+            .map(|entry| &memory.objects[entry.1]);
+        let Some((object, Pages::Owned(backing))) = object.map(|object| (object, &object.pages))
+        else {
+            return Err(refuse(
+                EINVAL,
+                "no object that can be mapped has this offset",
+            ));
+        };
+        let skip = offset - backing.offset;
+        require(
+            request.length <= backing.size.saturating_sub(skip),
+            EINVAL,
+            "the range is not inside one object",
+        )?;
+        let device = &self.devices[object.owner];
+        let own_node = device.vm.get() == Some(&open.identity);
+        require(
+            own_node,
+            EACCES,
+            "the object belongs to another render descriptor",
+        )?;
+        let writable = request.protection & libc::PROT_WRITE != 0;
+        require(
+            !writable || request.flags & libc::MAP_SHARED != 0,
+            EINVAL,
+            "device memory cannot be copied on write",
+        )?;
+        let hidden = object.flags.contains(AllocFlags::VRAM) && device.gpu.large_bar == 0;
+        if hidden && request.protection != libc::PROT_NONE {
+            self.log.report(&format!(
+                "VRAM at {:#x} is behind a small BAR, so the CPU gets no access to it",
+                object.address
+            ));
+            request.protection = libc::PROT_NONE;
+        }
+        Ok((backing.clone(), skip))
+    }
+}

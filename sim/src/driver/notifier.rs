@@ -1,0 +1,102 @@
+//! What happens to GPU mappings when the process changes the CPU pages under them.
+//!
+//! The kernel stops all of a process's queues while it re-pins invalidated user pages. That costs
+//! milliseconds and changes no result, so the simulator counts and traces such evictions.
+
+use super::Process;
+use super::memory::{Memory, Pages};
+use crate::machine::PAGE;
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PageChange {
+    Unmapped,
+    /// The contents go and the mapping stays, as with `MADV_DONTNEED`.
+    Discarded,
+    /// The kernel placed a new mapping there, so what was there had been unmapped unseen.
+    FoundUnmapped,
+}
+
+impl Memory {
+    fn has_user_pages(&self, range: &Range<u64>) -> bool {
+        self.user_pages.overlapping(range.clone()).next().is_some()
+            || self.svm.overlapping(range.clone()).next().is_some()
+    }
+}
+
+impl Process {
+    pub fn pages_changed(&self, range: Range<u64>, change: PageChange) {
+        let Some(end) = range.end.checked_next_multiple_of(PAGE) else {
+            return;
+        };
+        let range = range.start..end;
+        if range.is_empty()
+            || !range.start.is_multiple_of(PAGE)
+            || !self.memory.read().unwrap().has_user_pages(&range)
+        {
+            return;
+        }
+        let mut memory = self.memory.write().unwrap();
+        let pinned = memory
+            .user_pages
+            .overlapping(range.clone())
+            .next()
+            .is_some();
+        if pinned || (change == PageChange::Discarded && !self.xnack.load(Relaxed)) {
+            self.evict(&format!(
+                "{change:?} start={:#x} end={:#x}",
+                range.start, range.end
+            ));
+        }
+        if change != PageChange::Discarded {
+            if memory
+                .svm
+                .overlapping(range.clone())
+                .any(|entry| entry.1.queues != 0)
+            {
+                self.log.report("a live queue's context-save area was unmapped, which stops every queue for good");
+                self.devices
+                    .iter()
+                    .for_each(|device| device.halted.store(true, Release));
+            }
+            memory.svm.remove(range);
+        }
+        self.mapping_epoch.fetch_add(1, Release);
+    }
+
+    /// `fork` write-protects every private page that the child inherits.
+    pub(super) fn forked(&self) {
+        let memory = self.memory.read().unwrap();
+        if memory.svm.len() == 0
+            && !memory
+                .objects
+                .values()
+                .any(|object| matches!(object.pages, Pages::User(_)))
+        {
+            return;
+        }
+        let areas = std::fs::read_to_string("/proc/self/smaps").unwrap_or_default();
+        let mut registered = false;
+        for line in areas.lines() {
+            if let Some(flags) = line.strip_prefix("VmFlags:") {
+                if registered && !flags.contains(" dc") && !flags.contains(" sh") {
+                    return self.evict("Forked");
+                }
+            } else if let Some(area) = address_range(line) {
+                registered = memory.has_user_pages(&area);
+            }
+        }
+    }
+
+    fn evict(&self, cause: &str) {
+        self.evictions.fetch_add(1, Relaxed);
+        self.log.trace(|| format!("evict {cause}"));
+    }
+}
+
+/// The range at the start of a line of `/proc/self/maps`.
+fn address_range(line: &str) -> Option<Range<u64>> {
+    let (start, end) = line.split(' ').next()?.split_once('-')?;
+    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+}

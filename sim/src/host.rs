@@ -1,0 +1,101 @@
+//! The host's memory and clocks, reached without passing through this library's own hooks.
+
+use libc::{c_int, c_long};
+use std::ops::Range;
+
+fn errno() -> c_int {
+    std::io::Error::last_os_error()
+        .raw_os_error()
+        .unwrap_or(libc::EIO)
+}
+
+/// The arguments of `mmap` that say where and how to map.
+#[derive(Clone, Copy)]
+pub struct MapRequest {
+    pub address: u64,
+    pub length: u64,
+    pub protection: c_int,
+    pub flags: c_int,
+}
+
+impl MapRequest {
+    /// # Safety
+    /// A fixed mapping replaces nothing that is in use.
+    pub unsafe fn map(self, fd: c_int, offset: u64) -> Result<u64, c_int> {
+        let [protection, flags, fd] = [self.protection, self.flags, fd].map(c_long::from);
+        // SAFETY: the caller's promise.
+        match unsafe {
+            libc::syscall(
+                libc::SYS_mmap,
+                self.address,
+                self.length,
+                protection,
+                flags,
+                fd,
+                offset,
+            )
+        } {
+            -1 => Err(errno()),
+            address => Ok(address as u64),
+        }
+    }
+}
+
+/// Whether every page of a range, which starts on a page, belongs to some mapping.
+pub fn is_mapped(range: &Range<u64>) -> bool {
+    // SAFETY: an asynchronous `msync` does nothing but check the range.
+    unsafe {
+        libc::msync(
+            range.start as *mut _,
+            (range.end - range.start) as usize,
+            libc::MS_ASYNC,
+        ) == 0
+    }
+}
+
+/// Whether the CPU could read, or write, the word at `address`.
+///
+/// Futex operations make the kernel try the access and report a fault as an error. The write is an
+/// atomic addition of zero, so it cannot disturb another thread.
+pub fn can_access(address: u64, write: bool) -> bool {
+    let (operation, value) = match write {
+        true => (
+            libc::FUTEX_WAKE_OP,
+            libc::FUTEX_OP(libc::FUTEX_OP_ADD, 0, libc::FUTEX_OP_CMP_LT, 0),
+        ),
+        false => (libc::FUTEX_CMP_REQUEUE, 0),
+    };
+    let word = address & !3;
+    // SAFETY: neither operation changes memory, and at worst a waiter on the word wakes spuriously.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_futex,
+            word,
+            operation | libc::FUTEX_PRIVATE_FLAG,
+            0,
+            0usize,
+            word,
+            value,
+        )
+    };
+    result >= 0 || errno() != libc::EFAULT
+}
+
+pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the call writes only to `time`.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The frequency of every simulated GPU's timestamp counter.
+pub const GPU_CLOCK_KHZ: u32 = 100_000;
+
+/// A GPU's timestamp counter. Each has its own origin, so a timestamp used without conversion shows.
+pub fn gpu_clock(gpu: usize) -> u64 {
+    nanoseconds(libc::CLOCK_BOOTTIME) / u64::from(1_000_000 / GPU_CLOCK_KHZ)
+        + ((gpu as u64 + 1) << 36)
+}

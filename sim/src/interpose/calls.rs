@@ -1,0 +1,152 @@
+//! `ioctl`, the calls that change the address space, and the `kfdsim_*` functions.
+
+use super::node::OpenNode;
+use super::{INSIDE, inside, next, set_errno};
+use crate::driver::{PageChange, Process};
+use crate::host;
+use crate::uapi::kfd::KFD;
+use libc::{MAP_FAILED, c_char, c_int, c_ulong, c_void, off_t, size_t};
+use std::ffi::CStr;
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
+    if matches!((request >> 8) as u8, KFD | b'd')
+        && let Some(node) = OpenNode::of(fd)
+        && let Some(process) = inside(Process::current)
+    {
+        // SAFETY: the caller passes an argument of the size that the request number states.
+        let result = inside(|| unsafe { process.ioctl(node, request as u32, argument.cast()) });
+        return result.map_or_else(fail, |()| 0);
+    }
+    // SAFETY: the caller keeps the real function's contract.
+    unsafe {
+        next!(ioctl: unsafe extern "C" fn(c_int, c_ulong, ...) -> c_int)(fd, request, argument)
+    }
+}
+
+fn fail(errno: c_int) -> c_int {
+    set_errno(errno);
+    -1
+}
+
+/// Tells the driver, as an MMU notifier would, that the pages of a range are going away.
+fn notify(address: *mut c_void, length: size_t, change: PageChange) {
+    if let Some(process) = Process::existing().filter(|_| !INSIDE.get()) {
+        let start = address as u64;
+        inside(|| process.pages_changed(start..start.saturating_add(length as u64), change));
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mmap(
+    address: *mut c_void,
+    length: size_t,
+    protection: c_int,
+    flags: c_int,
+    fd: c_int,
+    offset: off_t,
+) -> *mut c_void {
+    if flags & libc::MAP_FIXED != 0 {
+        notify(address, length, PageChange::Unmapped);
+    }
+    let request = host::MapRequest {
+        address: address as u64,
+        length: length as u64,
+        protection,
+        flags,
+    };
+    let node = (flags & libc::MAP_ANONYMOUS == 0)
+        .then(|| OpenNode::of(fd))
+        .flatten();
+    let result = match node.and_then(|node| Some((node, inside(Process::current)?))) {
+        // SAFETY: the caller answers for what a fixed mapping replaces.
+        Some((node, process)) => inside(|| unsafe { process.mmap(node, request, offset as u64) }),
+        // SAFETY: as above.
+        None => unsafe { request.map(fd, offset as u64) },
+    };
+    match result {
+        Ok(mapped) => {
+            if flags & libc::MAP_FIXED == 0 {
+                notify(mapped as *mut c_void, length, PageChange::FoundUnmapped);
+            }
+            mapped as *mut c_void
+        }
+        Err(errno) => {
+            set_errno(errno);
+            MAP_FAILED
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mmap64(
+    address: *mut c_void,
+    length: size_t,
+    protection: c_int,
+    flags: c_int,
+    fd: c_int,
+    offset: off_t,
+) -> *mut c_void {
+    // SAFETY: the two have one contract on a 64-bit system.
+    unsafe { mmap(address, length, protection, flags, fd, offset) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn munmap(address: *mut c_void, length: size_t) -> c_int {
+    notify(address, length, PageChange::Unmapped);
+    // SAFETY: the caller answers for the range. Allocators call this, so `dlsym` cannot be used.
+    unsafe { libc::syscall(libc::SYS_munmap, address, length) as c_int }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn madvise(address: *mut c_void, length: size_t, advice: c_int) -> c_int {
+    if matches!(
+        advice,
+        libc::MADV_DONTNEED | libc::MADV_FREE | libc::MADV_REMOVE
+    ) {
+        notify(address, length, PageChange::Discarded);
+    }
+    // SAFETY: as for `munmap`.
+    unsafe { libc::syscall(libc::SYS_madvise, address, length, advice) as c_int }
+}
+
+/// The number of KFD and DRM ioctls that this process has made.
+#[unsafe(no_mangle)]
+extern "C" fn kfdsim_ioctl_count() -> u64 {
+    Process::existing()
+        .and_then(|process| process.counter("ioctls"))
+        .unwrap_or(0)
+}
+
+/// One of this process's counters by name, or -1 if there is no such counter.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kfdsim_counter(name: *const c_char) -> i64 {
+    // SAFETY: the caller passes a C string or null.
+    let name = unsafe { text(name) };
+    inside(|| Process::current()?.counter(&name)).map_or(-1, |count| count as i64)
+}
+
+/// Writes a `mark` record to the trace.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn kfdsim_trace_mark(label: *const c_char) {
+    // SAFETY: the caller passes a C string or null.
+    let label = unsafe { text(label) };
+    if let Some(process) = inside(Process::current) {
+        process
+            .log
+            .trace(|| format!("mark {}", label.escape_debug()));
+    }
+}
+
+/// # Safety
+/// `pointer` is null or a C string.
+unsafe fn text(pointer: *const c_char) -> String {
+    // SAFETY: the caller's promise.
+    if pointer.is_null() {
+        String::new()
+    } else {
+        unsafe { CStr::from_ptr(pointer) }
+            .to_string_lossy()
+            .into_owned()
+    }
+}

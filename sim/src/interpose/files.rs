@@ -1,0 +1,152 @@
+//! Functions that take a path or report a file's status.
+//!
+//! `open` and `openat` are variadic in C. Their mode is declared here as a fixed argument, which the
+//! calling conventions of x86-64 and AArch64 Linux pass in the same register.
+
+use super::next;
+use super::node::{self, Node};
+use libc::{DIR, FILE, c_char, c_int, c_uint, c_void, size_t, ssize_t};
+use std::ffi::{CStr, CString};
+use std::os::unix::ffi::OsStrExt;
+
+/// The files and folders that the simulated machine replaces. One that ends in `:` is a name's prefix.
+const REPLACED: [&str; 7] = [
+    "/dev/kfd",
+    "/dev/dri",
+    "/sys/devices/virtual/kfd",
+    "/sys/class/kfd",
+    "/sys/class/drm",
+    "/sys/dev/char/226:",
+    "/sys/module/amdgpu",
+];
+
+/// The stand-in for `path`, if it has one.
+///
+/// # Safety
+/// `path` is null or a C string.
+unsafe fn stand_in(path: *const c_char) -> Option<CString> {
+    // SAFETY: the caller's promise.
+    let path = (!path.is_null())
+        .then(|| unsafe { CStr::from_ptr(path) })?
+        .to_bytes();
+    let replaces = |prefix: &&str| {
+        path.strip_prefix(prefix.as_bytes())
+            .is_some_and(|rest| prefix.ends_with(':') || matches!(rest, [] | [b'/', ..]))
+    };
+    REPLACED.iter().any(replaces).then_some(())?;
+    CString::new([crate::root()?.as_os_str().as_bytes(), path].concat()).ok()
+}
+
+/// Defines functions that swap `path` for its stand-in and call the real one.
+/// A `then` clause sees the result, and whether the path was swapped.
+macro_rules! redirect {
+    ($([$($name:ident),+] $arguments:tt -> $result:ty, $path:ident $(, then $after:expr)?;)*) => {
+        $(redirect!(@each [$($name)+] $arguments $result, $path, ($($after)?));)*
+    };
+    (@each [$($name:ident)+] $arguments:tt $result:ty, $path:ident, $after:tt) => {
+        $(redirect!(@one $name $arguments $result, $path, $after);)+
+    };
+    (@one $name:ident ($($argument:ident: $type:ty),*) $result:ty, $path:ident, ($($after:expr)?)) => {
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+            // SAFETY: the caller keeps the real function's contract, and the stand-in outlives the call.
+            unsafe {
+                let swapped = stand_in($path);
+                let $path = swapped.as_deref().map_or($path, CStr::as_ptr);
+                let result = next!($name: unsafe extern "C" fn($($type),*) -> $result)($($argument),*);
+                $(($after)(result, swapped.is_some());)?
+                result
+            }
+        }
+    };
+}
+
+type Path = *const c_char;
+type Status = *mut libc::stat;
+
+redirect! {
+    [open, open64] (path: Path, flags: c_int, mode: c_uint) -> c_int, path, then opened;
+    [__open_2, __open64_2] (path: Path, flags: c_int) -> c_int, path, then opened;
+    [openat, openat64] (folder: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int, path,
+        then |fd, swapped| opened(fd, swapped || folder != libc::AT_FDCWD);
+    [__openat_2, __openat64_2] (folder: c_int, path: Path, flags: c_int) -> c_int, path,
+        then |fd, swapped| opened(fd, swapped || folder != libc::AT_FDCWD);
+    [fopen, fopen64] (path: Path, mode: Path) -> *mut FILE, path,
+        then |file: *mut FILE, swapped| if !file.is_null() { opened(libc::fileno(file), swapped) };
+    [opendir] (path: Path) -> *mut DIR, path;
+    [scandir, scandir64] (path: Path, list: *mut c_void, keep: *mut c_void, order: *mut c_void) -> c_int, path;
+    [chdir] (path: Path) -> c_int, path;
+    [access, eaccess, euidaccess] (path: Path, mode: c_int) -> c_int, path;
+    [faccessat] (folder: c_int, path: Path, mode: c_int, flags: c_int) -> c_int, path;
+    [readlink] (path: Path, buffer: *mut c_char, size: size_t) -> ssize_t, path;
+    [readlinkat] (folder: c_int, path: Path, buffer: *mut c_char, size: size_t) -> ssize_t, path;
+    [realpath] (path: Path, buffer: *mut c_char) -> *mut c_char, path;
+    [__realpath_chk] (path: Path, buffer: *mut c_char, size: size_t) -> *mut c_char, path;
+    [getxattr, lgetxattr] (path: Path, name: Path, value: *mut c_void, size: size_t) -> ssize_t, path;
+    [listxattr, llistxattr] (path: Path, list: *mut c_char, size: size_t) -> ssize_t, path;
+    [stat, stat64, lstat, lstat64] (path: Path, status: Status) -> c_int, path,
+        then |result, _| disguise(result, status);
+    [__xstat, __xstat64, __lxstat, __lxstat64] (version: c_int, path: Path, status: Status) -> c_int, path,
+        then |result, _| disguise(result, status);
+    [fstatat, fstatat64] (folder: c_int, path: Path, status: Status, flags: c_int) -> c_int, path,
+        then |result, _| disguise(result, status);
+    [statx] (folder: c_int, path: Path, flags: c_int, mask: c_uint, status: *mut libc::statx) -> c_int, path,
+        then |result, _| disguise_extended(result, status);
+}
+
+macro_rules! descriptor_status {
+    ($($name:ident($($argument:ident),*);)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: c_int,)* status: Status) -> c_int {
+            type Real = unsafe extern "C" fn($($argument: c_int,)* Status) -> c_int;
+            // SAFETY: the caller keeps the real function's contract.
+            unsafe {
+                let result = next!($name: Real)($($argument,)* status);
+                disguise(result, status);
+                result
+            }
+        }
+    )*};
+}
+
+descriptor_status! {
+    fstat(fd);
+    fstat64(fd);
+    __fxstat(version, fd);
+    __fxstat64(version, fd);
+}
+
+fn opened(fd: c_int, may_be_node: bool) {
+    if fd >= 0 && may_be_node {
+        node::adopt(fd);
+    }
+}
+
+const NODE_MODE: u32 = libc::S_IFCHR | 0o666;
+
+/// Makes a stand-in for a device node look like a character device.
+///
+/// # Safety
+/// If `result` is 0, `status` has just been filled in.
+unsafe fn disguise(result: c_int, status: Status) {
+    // SAFETY: the caller's promise.
+    let Some(status) = (result == 0).then(|| unsafe { &mut *status }) else {
+        return;
+    };
+    if let Some((major, minor)) = Node::marked(status.st_size, status.st_mtime).map(Node::numbers) {
+        (status.st_mode, status.st_rdev) = (NODE_MODE, libc::makedev(major, minor));
+    }
+}
+
+/// # Safety
+/// As for [`disguise`].
+unsafe fn disguise_extended(result: c_int, status: *mut libc::statx) {
+    // SAFETY: the caller's promise.
+    let Some(status) = (result == 0).then(|| unsafe { &mut *status }) else {
+        return;
+    };
+    if let Some(node) = Node::marked(status.stx_size as i64, status.stx_mtime.tv_sec) {
+        status.stx_mode = NODE_MODE as u16;
+        (status.stx_rdev_major, status.stx_rdev_minor) = node.numbers();
+    }
+}

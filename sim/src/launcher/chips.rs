@@ -1,0 +1,169 @@
+//! The GPUs that `--gpu` knows. Each row describes one product that has the chip.
+
+use crate::machine::target_name;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Chip {
+    pub version: u32,
+    pub product: &'static str,
+    pub device_id: u32,
+    /// amdgpu's family number.
+    pub family: u32,
+    /// Over all XCCs, as is `shader_engines`.
+    pub compute_units: u32,
+    pub shader_engines: u32,
+    pub arrays_per_engine: u32,
+    pub xccs: u32,
+    pub waves_per_simd: u32,
+    pub lds_kib: u32,
+    pub clock_mhz: u32,
+    pub vram_mib: u64,
+    pub memory_width: u32,
+    pub memory_mhz: u32,
+    /// The vector L1, the L2 and the last-level cache, which is 0 if there is none.
+    pub cache_kib: [u32; 3],
+    pub sdma_engines: u32,
+    pub xgmi_engines: u32,
+    pub queues_per_engine: u32,
+    pub firmware: u32,
+    pub sdma_firmware: u32,
+    pub capability: u32,
+    pub debug_properties: u32,
+    pub gws: u32,
+    pub apu: bool,
+}
+
+const MI300X: Chip = Chip {
+    version: 90402,
+    product: "Instinct MI300X",
+    device_id: 0x74a1,
+    family: 141,
+    compute_units: 304,
+    shader_engines: 32,
+    arrays_per_engine: 1,
+    xccs: 8,
+    waves_per_simd: 8,
+    lds_kib: 64,
+    clock_mhz: 2100,
+    vram_mib: 196_592,
+    memory_width: 8192,
+    memory_mhz: 1300,
+    cache_kib: [32, 4096, 262_144],
+    sdma_engines: 2,
+    xgmi_engines: 14,
+    queues_per_engine: 8,
+    firmware: 177,
+    sdma_firmware: 24,
+    capability: 0xac77_a280,
+    debug_properties: 1511,
+    gws: 64,
+    apu: false,
+};
+
+#[rustfmt::skip]
+const MI210: Chip = Chip {
+    version: 90010, product: "Instinct MI210", device_id: 0x740f,
+    compute_units: 104, shader_engines: 8, xccs: 1, clock_mhz: 1700,
+    vram_mib: 65_520, memory_width: 4096, memory_mhz: 1600, cache_kib: [16, 8192, 0],
+    xgmi_engines: 3, firmware: 92, sdma_firmware: 9, capability: 0x2c77_a280, debug_properties: 470,
+    ..MI300X
+};
+
+#[rustfmt::skip]
+const RX6900: Chip = Chip {
+    version: 100300, product: "Radeon RX 6900 XT", device_id: 0x73bf, family: 143,
+    compute_units: 80, shader_engines: 4, arrays_per_engine: 2, waves_per_simd: 16, clock_mhz: 2660,
+    vram_mib: 16_368, memory_width: 256, memory_mhz: 1000, cache_kib: [16, 4096, 131_072],
+    xgmi_engines: 0, firmware: 120, sdma_firmware: 83, capability: 0x2803_a280, debug_properties: 1495,
+    ..MI210
+};
+
+#[rustfmt::skip]
+const RX7900: Chip = Chip {
+    version: 110000, product: "Radeon RX 7900 XTX", device_id: 0x744c, family: 145,
+    compute_units: 96, shader_engines: 6, clock_mhz: 2371,
+    vram_mib: 24_560, memory_width: 384, memory_mhz: 1249, cache_kib: [32, 6144, 98_304],
+    queues_per_engine: 6, firmware: 2450, sdma_firmware: 24,
+    ..RX6900
+};
+
+#[rustfmt::skip]
+const RX9070: Chip = Chip {
+    version: 120001, product: "Radeon RX 9070 XT", device_id: 0x7550, family: 152,
+    compute_units: 64, shader_engines: 4, clock_mhz: 2400,
+    vram_mib: 16_304, memory_width: 256, cache_kib: [32, 8192, 65_536], firmware: 3000, capability: 0x6803_a280,
+    ..RX7900
+};
+
+#[rustfmt::skip]
+pub const CHIPS: &[Chip] = &[
+    Chip { version: 90000, product: "Radeon RX Vega 64", device_id: 0x687f, compute_units: 64, shader_engines: 4,
+           waves_per_simd: 10, vram_mib: 8176, memory_width: 2048, cache_kib: [16, 4096, 0], xgmi_engines: 0,
+           queues_per_engine: 2, firmware: 33_240, sdma_firmware: 434, capability: 0x2803_a280, ..MI210 },
+    Chip { version: 90006, product: "Instinct MI50", device_id: 0x66a1, compute_units: 60, shader_engines: 4,
+           waves_per_simd: 10, vram_mib: 32_752, xgmi_engines: 0, firmware: 472, sdma_firmware: 145,
+           capability: 0x2c73_a280, ..MI210 },
+    Chip { version: 90008, product: "Instinct MI100", device_id: 0x738c, compute_units: 120, waves_per_simd: 10,
+           vram_mib: 32_752, xgmi_engines: 6, firmware: 67, sdma_firmware: 18, capability: 0x2c73_a280, ..MI210 },
+    MI210,
+    MI300X,
+    Chip { version: 90500, product: "Instinct MI355X", device_id: 0x75a3, compute_units: 256, lds_kib: 160,
+           clock_mhz: 2400, vram_mib: 294_896, memory_mhz: 2000, firmware: 32, sdma_firmware: 12, ..MI300X },
+    Chip { version: 100100, product: "Radeon RX 5700 XT", device_id: 0x731f, compute_units: 40, shader_engines: 2,
+           waves_per_simd: 20, vram_mib: 8176, cache_kib: [16, 4096, 0], firmware: 151, gws: 0, ..RX6900 },
+    RX6900,
+    Chip { version: 100301, product: "Radeon RX 6700 XT", device_id: 0x73df, compute_units: 40, shader_engines: 2,
+           vram_mib: 12_272, memory_width: 192, cache_kib: [16, 3072, 98_304], ..RX6900 },
+    RX7900,
+    Chip { version: 110001, product: "Radeon RX 7800 XT", device_id: 0x747e, compute_units: 60, shader_engines: 3,
+           vram_mib: 16_368, memory_width: 256, cache_kib: [32, 4096, 65_536], ..RX7900 },
+    Chip { version: 110002, product: "Radeon RX 7600", device_id: 0x7480, compute_units: 32, shader_engines: 2,
+           vram_mib: 8176, memory_width: 128, cache_kib: [32, 2048, 32_768], ..RX7900 },
+    Chip { version: 110501, product: "Radeon 8060S", device_id: 0x1586, family: 150, compute_units: 40,
+           shader_engines: 2, clock_mhz: 2900, vram_mib: 32_768, memory_width: 256, cache_kib: [32, 2048, 32_768],
+           sdma_engines: 1, firmware: 31, sdma_firmware: 14, apu: true, ..RX7900 },
+    Chip { version: 120000, product: "Radeon RX 9060 XT", device_id: 0x7590, compute_units: 32, shader_engines: 2,
+           memory_width: 128, cache_kib: [32, 4096, 32_768], ..RX9070 },
+    RX9070,
+];
+
+impl Chip {
+    pub fn name(&self) -> String {
+        target_name(self.version)
+    }
+
+    /// Finds a chip by the name a user typed.
+    pub fn parse(name: &str) -> Result<Chip, String> {
+        let found = CHIPS
+            .iter()
+            .find(|chip| chip.name().eq_ignore_ascii_case(name.trim()));
+        found.copied().ok_or_else(|| {
+            let known: Vec<_> = CHIPS.iter().map(Chip::name).collect();
+            format!("the known GPUs are {}", known.join(", "))
+        })
+    }
+
+    /// The row of the same generation whose version is closest, for a GPU in a captured tree.
+    pub fn nearest(version: u32) -> Option<&'static Chip> {
+        let generation = CHIPS
+            .iter()
+            .filter(|chip| chip.version / 10000 == version / 10000);
+        generation.min_by_key(|chip| chip.version.abs_diff(version))
+    }
+
+    pub fn is_rdna(&self) -> bool {
+        self.version >= 100000
+    }
+
+    /// One XCC of the chip, as it appears in CPX mode.
+    pub fn partition(&self) -> Chip {
+        Chip {
+            compute_units: self.compute_units / self.xccs,
+            shader_engines: self.shader_engines / self.xccs,
+            vram_mib: self.vram_mib / u64::from(self.xccs),
+            xccs: 1,
+            xgmi_engines: 0,
+            ..*self
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The temporary folder that stands in for the machine's sysfs and device nodes.
+
+use crate::machine::{DESCRIPTION, DEVICE_MARK, Gpu, MAX_GPUS, Settings, TRACE};
+use crate::topology::Node;
+use crate::uapi::drm;
+use anyhow::{Context, Result, ensure};
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+use tempfile::TempDir;
+use zerocopy::IntoBytes;
+
+/// Removes the folder when dropped.
+pub struct Root(TempDir);
+
+impl Root {
+    pub fn new() -> Result<Root> {
+        let parent = std::path::absolute(std::env::temp_dir())?;
+        let folder = TempDir::with_prefix_in("kfdsim-", &parent);
+        let root =
+            Root(folder.with_context(|| format!("cannot make a folder in {}", parent.display()))?);
+        root.write("sys/module/amdgpu/initstate", "live\n")?;
+        root.write("sys/devices/virtual/kfd/kfd/uevent", "DEVNAME=kfd\n")?;
+        symlink(
+            "../../devices/virtual/kfd/kfd",
+            root.prepare("sys/class/kfd/kfd")?,
+        )?;
+        root.device_node("dev/kfd", 0)?;
+        Ok(root)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn topology(&self) -> PathBuf {
+        self.path().join("sys/devices/virtual/kfd/kfd/topology")
+    }
+
+    /// Adds the GPUs' device nodes, and the description that the preloaded library reads.
+    pub fn describe(&self, settings: &Settings, nodes: &[Node]) -> Result<()> {
+        let mut gpus: Vec<Gpu> = Vec::new();
+        for node in nodes {
+            let Some(gpu) = node.gpu()? else { continue };
+            let distinct =
+                |other: &Gpu| other.gpu_id != gpu.gpu_id && other.render_minor != gpu.render_minor;
+            ensure!(
+                gpus.iter().all(distinct),
+                "two nodes share the id or the render node of GPU {}",
+                gpu.gpu_id
+            );
+            self.render_node(&gpu, node)?;
+            gpus.push(gpu);
+        }
+        ensure!(
+            gpus.len() <= MAX_GPUS,
+            "the driver supports at most {MAX_GPUS} GPUs"
+        );
+        self.write(DESCRIPTION, [settings.as_bytes(), gpus.as_bytes()].concat())
+    }
+
+    pub fn trace_to(&self, file: &Path) -> Result<()> {
+        File::create(file)
+            .with_context(|| format!("cannot write the trace to {}", file.display()))?;
+        Ok(symlink(
+            std::path::absolute(file)?,
+            self.path().join(TRACE),
+        )?)
+    }
+
+    /// The render node, and the sysfs entries by which libdrm recognises it.
+    fn render_node(&self, gpu: &Gpu, node: &Node) -> Result<()> {
+        let name = format!("renderD{}", gpu.render_minor);
+        self.device_node(&format!("dev/dri/{name}"), gpu.render_minor)?;
+        let (domain, location) = (
+            node.properties.get("domain"),
+            node.properties.get("location_id"),
+        );
+        let slot = format!(
+            "{domain:04x}:{:02x}:{:02x}.{}",
+            location >> 8,
+            location >> 3 & 31,
+            location & 7
+        );
+        let class = format!("sys/class/drm/{name}");
+        self.write(&format!("{class}/uevent"), format!("DEVNAME=dri/{name}\n"))?;
+        self.write(
+            &format!("{class}/device/uevent"),
+            format!("DRIVER=amdgpu\nPCI_SLOT_NAME={slot}\n"),
+        )?;
+        let ids = [
+            ("vendor", 0x1002),
+            ("device", gpu.device_id),
+            ("subsystem_vendor", 0x1002),
+            ("subsystem_device", gpu.device_id),
+            ("revision", 0),
+        ];
+        for (file, id) in ids {
+            self.write(&format!("{class}/device/{file}"), format!("{id:#06x}\n"))?;
+        }
+        // libdrm tells one GPU from another by the name of its primary node.
+        for node in [&name, &format!("card{}", gpu.render_minor - 128)] {
+            fs::create_dir_all(self.path().join(format!("{class}/device/drm/{node}")))?;
+        }
+        symlink(
+            "/sys/bus/pci",
+            self.path().join(format!("{class}/device/subsystem")),
+        )?;
+        let by_number =
+            self.prepare(&format!("sys/dev/char/{}:{}", drm::MAJOR, gpu.render_minor))?;
+        Ok(symlink(format!("../../class/drm/{name}"), by_number)?)
+    }
+
+    fn device_node(&self, path: &str, number: u32) -> Result<()> {
+        let mark = UNIX_EPOCH + Duration::from_secs(DEVICE_MARK as u64 + u64::from(number));
+        Ok(File::create(self.prepare(path)?)?.set_modified(mark)?)
+    }
+
+    fn write(&self, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
+        Ok(fs::write(self.prepare(path)?, content)?)
+    }
+
+    /// Makes the folders above `path`.
+    fn prepare(&self, path: &str) -> Result<PathBuf> {
+        let path = self.path().join(path);
+        fs::create_dir_all(path.parent().unwrap_or(self.path()))?;
+        Ok(path)
+    }
+}

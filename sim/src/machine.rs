@@ -1,0 +1,107 @@
+//! What the launcher tells the preloaded library about the simulated machine.
+//!
+//! The launcher makes a folder that mirrors the redirected paths, and puts a [`Settings`] followed
+//! by one [`Gpu`] per GPU in its [`DESCRIPTION`] file.
+
+// The launcher and the library each use their own subset.
+#![allow(dead_code)]
+
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+/// The variable that names the folder.
+pub const ROOT_VARIABLE: &str = "KFDSIM_ROOT";
+pub const DESCRIPTION: &str = "machine";
+/// A link to the trace file, present when tracing.
+pub const TRACE: &str = "trace";
+
+/// The kernel's limit, which lets a set of GPUs fit one word.
+pub const MAX_GPUS: usize = 64;
+pub const PAGE: u64 = 4096;
+
+/// A file stands for a device node if its modification time is this many seconds plus the node's
+/// number: 0 for `/dev/kfd`, else a DRM minor. The mark follows a descriptor through `dup` and `fork`.
+pub const DEVICE_MARK: i64 = 0x0b1d_0000;
+pub const DEVICE_NUMBERS: i64 = 1024;
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Settings {
+    pub system_memory: u64,
+    pub kfd_minor: u32,
+    pub retire_only: u16,
+    pub verbose: u16,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, FromBytes, IntoBytes, Immutable, KnownLayout)]
+pub struct Gpu {
+    pub vram: u64,
+    pub hive_id: u64,
+    pub gpu_id: u32,
+    /// As sysfs has it: 90402 is gfx942.
+    pub version: u32,
+    pub device_id: u32,
+    pub family: u32,
+    pub render_minor: u32,
+    /// Over all XCCs, as is `shader_engines`.
+    pub compute_units: u32,
+    pub shader_engines: u32,
+    pub arrays_per_engine: u32,
+    pub xccs: u32,
+    pub lds_bytes: u32,
+    pub sdma_engines: u32,
+    pub xgmi_engines: u32,
+    pub queues_per_engine: u32,
+    pub firmware: u32,
+    pub gws: u32,
+    pub clock_mhz: u32,
+    pub large_bar: u16,
+    pub host_atomics: u16,
+    pub svm: u16,
+    pub apu: u16,
+}
+
+/// The sizes that the kernel demands of one XCC's part of a context-save area.
+pub struct ContextSave {
+    pub control_stack: u32,
+    pub size: u32,
+    pub debug: u32,
+}
+
+pub fn target_name(version: u32) -> String {
+    format!(
+        "gfx{}{}{:x}",
+        version / 10000,
+        version / 100 % 100,
+        version % 100
+    )
+}
+
+impl Gpu {
+    pub fn major(&self) -> u32 {
+        self.version / 10000
+    }
+
+    pub fn context_save(&self) -> ContextSave {
+        let units = self.compute_units / self.xccs;
+        let (waves, stack_per_wave) = match self.major() {
+            9 => ((units * 40).min(self.shader_engines / self.xccs * 512), 8),
+            _ => (units * 32, 12),
+        };
+        let vector_registers = match self.version {
+            90008 | 90010 | 90402 | 90500 => 0x80000,
+            110000 | 110001 | 110501 | 120000 | 120001 => 0x60000,
+            _ => 0x40000,
+        };
+        let mut control_stack = (48 + waves * stack_per_wave).next_multiple_of(PAGE as u32);
+        if self.major() == 10 {
+            control_stack = control_stack.min(0x7000);
+        }
+        let wave_state = units * (vector_registers + 0x5000 + self.lds_bytes);
+        ContextSave {
+            control_stack,
+            size: control_stack + wave_state.next_multiple_of(PAGE as u32),
+            debug: (waves * 32).next_multiple_of(64),
+        }
+    }
+}
