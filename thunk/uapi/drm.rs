@@ -8,6 +8,7 @@ pub const MAJOR: u32 = 226;
 /// Values of [`AmdgpuInfo::query`].
 pub mod info {
     pub const ACCEL_WORKING: u32 = 0x00;
+    pub const HW_IP_INFO: u32 = 0x02;
     pub const HW_IP_COUNT: u32 = 0x03;
     pub const TIMESTAMP: u32 = 0x05;
     pub const VRAM_USAGE: u32 = 0x10;

@@ -60,6 +60,14 @@ impl Scheduler {
         self.changed.store(true, Release);
     }
 
+    /// Steps each queue until it has to wait.
+    pub fn settle(&self) {
+        let queues = self.queues.lock().unwrap().clone();
+        queues
+            .iter()
+            .for_each(|queue| while queue.step() == Progress::Made {});
+    }
+
     /// Cuts the current sleep short.
     pub fn wake(&self) {
         if let Some(handle) = self.thread.get() {

@@ -152,6 +152,11 @@ impl Process {
                 ];
                 answer(counts.get(block as usize).unwrap_or(&0).as_bytes())
             }
+            (info::HW_IP_INFO, [0..=2, 0, ..]) => {
+                let (major, minor) = (device.gpu.major(), device.gpu.version / 100 % 100);
+                // The version, no capabilities, the alignments of commands, one ring, and the version again.
+                answer([major, minor, 0, 0, 256, 256, 1, major << 16 | minor << 8].as_bytes())
+            }
             (info::TIMESTAMP, _) => answer(host::gpu_clock(device.index).as_bytes()),
             (info::VRAM_USAGE, _) => answer(
                 self.memory.read().unwrap().spaces[device.index]

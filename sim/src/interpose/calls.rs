@@ -126,12 +126,13 @@ unsafe extern "C" fn kfdsim_counter(name: *const c_char) -> i64 {
     inside(|| Process::current()?.counter(&name)).map_or(-1, |count| count as i64)
 }
 
-/// Writes a `mark` record to the trace.
+/// Writes a `mark` record to the trace, after those of the packets that are ready to run.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn kfdsim_trace_mark(label: *const c_char) {
     // SAFETY: the caller passes a C string or null.
     let label = unsafe { text(label) };
     if let Some(process) = inside(Process::current) {
+        inside(|| process.scheduler.settle());
         process
             .log
             .trace(|| format!("mark {}", label.escape_debug()));
