@@ -2,26 +2,28 @@
 //!
 //! [`run`] executes one [`Dispatch`] against a [`Machine`], which supplies memory, code and
 //! interrupts. The crate knows nothing of drivers or packets.
+//!
+//! `opcodes` names each opcode per generation, `ops` gives each name one meaning, `decode` finds
+//! the operands and `exec` applies the result to a `wave`. `launch` and `schedule` make and run waves.
 
+mod code;
+mod decode;
 mod dispatch;
+mod exec;
+mod float;
+mod inst;
+mod launch;
 mod machine;
+mod opcodes;
+mod ops;
+mod schedule;
+mod simd;
 mod stop;
 mod target;
+mod wave;
 
 pub use dispatch::{Dispatch, Scratch, TrapHandler};
 pub use machine::{Access, FetchError, Interrupt, Machine, Mapping};
+pub use schedule::run;
 pub use stop::{Cause, Stop};
 pub use target::Target;
-
-/// Runs every workgroup of `dispatch` to its end, or until one wave stops them all.
-pub fn run(_machine: &dyn Machine, dispatch: &Dispatch) -> Result<(), Stop> {
-    Err(Stop {
-        pc: dispatch.kernel_object,
-        group: [0; 3],
-        cause: Cause::UnknownInstruction {
-            encoding: "any",
-            opcode: 0,
-            words: Vec::new(),
-        },
-    })
-}

@@ -18,8 +18,12 @@ pub enum Cause {
     #[error("code at {address:#x} changed since the last instruction-cache invalidation")]
     StaleCode { address: u64 },
     /// An instruction that hardware may have, and the interpreter does not.
-    #[error("unknown {encoding} instruction, opcode {opcode} ({words:08x?})")]
+    #[error(
+        "unknown instruction {}({encoding} opcode {opcode}, words {words:08x?})",
+        mnemonic.as_ref().map_or(String::new(), |name| format!("{name} "))
+    )]
     UnknownInstruction {
+        mnemonic: Option<String>,
         encoding: &'static str,
         opcode: u32,
         words: Vec<u32>,

@@ -1,0 +1,171 @@
+//! Branches, barriers, messages and modes.
+
+use std::sync::PoisonError;
+use std::sync::atomic::{Ordering, fence};
+
+use super::{Barrier, Core, Flow};
+use crate::inst::{Inst, sgpr};
+use crate::ops::{Condition, Control};
+use crate::wave::{State, Wave, hwreg};
+use crate::{Cause, Interrupt};
+
+/// The bit of gfx9's MODE that makes M0 index vector registers.
+pub const INDEXING: u32 = 1 << 27;
+
+const MSG_INTERRUPT: i32 = 1;
+const GFX11_MSG_DEALLOC_VGPRS: i32 = 3;
+const GFX9_MSG_GET_DOORBELL: i32 = 10;
+const MSG_RTN_GET_DOORBELL: i32 = 128;
+const MSG_RTN_GET_REALTIME: i32 = 131;
+
+impl Core<'_> {
+    #[inline(always)]
+    pub(super) fn control(
+        &mut self,
+        wave: &mut Wave,
+        inst: &Inst,
+        control: Control,
+        barrier: &mut Barrier,
+    ) -> Result<Flow, Cause> {
+        match control {
+            Control::Nothing | Control::Wait(_) | Control::WaitIdle => {}
+            Control::Branch(condition) if holds(wave, condition) => {
+                wave.pc = branch_target(wave, inst)
+            }
+            Control::Branch(_) => {}
+            _ => return self.rare_control(wave, inst, control, barrier),
+        }
+        Ok(Flow::Continue)
+    }
+
+    fn rare_control(
+        &mut self,
+        wave: &mut Wave,
+        inst: &Inst,
+        control: Control,
+        barrier: &mut Barrier,
+    ) -> Result<Flow, Cause> {
+        let source = wave.read(&inst.src[0]);
+        let (next, immediate) = (wave.pc, inst.immediate as u32);
+        let retry_unless = |wave: &mut Wave, passed, flow| {
+            wave.pc -= if passed { 0 } else { inst.bytes.into() };
+            Ok(if passed { Flow::Continue } else { flow })
+        };
+        let set_m0 = |wave: &mut Wave, mask: u32, bits: u32| {
+            wave.set_sgpr(sgpr::M0, wave.m0() & !mask | bits & mask)
+        };
+        match control {
+            Control::Fence => fence(Ordering::SeqCst),
+            Control::Jump | Control::Call => {
+                if control == Control::Call {
+                    wave.pc = branch_target(wave, inst);
+                } else if inst.src[0].exists() {
+                    wave.pc = source & !3;
+                }
+                wave.write(&inst.dst, next);
+            }
+            Control::End => {
+                wave.state = State::Ended;
+                barrier.leave(wave.barrier_ticket);
+                return Ok(Flow::Yield);
+            }
+            Control::Trap if wave.privileged => {}
+            Control::Trap => {
+                return Err(Cause::Trap {
+                    id: immediate as u8,
+                });
+            }
+            Control::SetHalt | Control::ReturnFromTrap => {
+                if control == Control::SetHalt {
+                    wave.halt_requested = immediate & 1 != 0;
+                } else {
+                    wave.pc = source & 0xffff_ffff_fffc;
+                    wave.privileged = false;
+                }
+                if wave.halt_requested && !wave.privileged {
+                    wave.state = State::Halted;
+                    return Ok(Flow::Yield);
+                }
+            }
+            Control::Sleep => return Ok(Flow::Sleep),
+            Control::Barrier => {
+                let passed = barrier.signal_once_and_pass(&mut wave.barrier_ticket);
+                return retry_unless(wave, passed, Flow::Yield);
+            }
+            Control::BarrierSignal { reports_first } => {
+                let first = barrier.signal(&mut wave.barrier_ticket);
+                wave.scc = if reports_first { first } else { wave.scc };
+            }
+            Control::BarrierWait => {
+                let passed = barrier.pass(&mut wave.barrier_ticket);
+                return retry_unless(wave, passed, Flow::Yield);
+            }
+            Control::GridBarrier => {
+                let mut barrier = self
+                    .grid_barrier
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner);
+                barrier.members =
+                    1 + wave.row(inst.src[0].vgpr())[super::cross::first_lane(wave)] as usize;
+                let passed = barrier.signal_once_and_pass(&mut wave.barrier_ticket);
+                return retry_unless(wave, passed, Flow::Sleep);
+            }
+            Control::Message | Control::MessageWithReply => self.message(wave, inst)?,
+            Control::Clock => wave.write(&inst.dst, self.machine.clock()),
+            Control::GetRegister => self.get_register(wave, inst),
+            Control::SetRegister => self.set_register(wave, immediate, source as u32),
+            Control::SetMode(shift) => {
+                wave.hwregs[hwreg::MODE] = wave.mode() & !(15 << shift) | (immediate & 15) << shift
+            }
+            Control::IndexingOn => {
+                wave.hwregs[hwreg::MODE] |= INDEXING;
+                set_m0(wave, 0xf0ff, (immediate >> 8) << 12 | source as u32 & 0xff);
+            }
+            Control::IndexingOff => wave.hwregs[hwreg::MODE] &= !INDEXING,
+            Control::IndexingMode => set_m0(wave, 0xf000, immediate << 12),
+            Control::IndexingIndex => set_m0(wave, 0xff, source as u32),
+            Control::Nothing
+            | Control::Wait(_)
+            | Control::WaitIdle
+            | Control::Branch(_)
+            | Control::Illegal => {}
+        }
+        Ok(Flow::Continue)
+    }
+
+    fn message(&self, wave: &mut Wave, inst: &Inst) -> Result<(), Cause> {
+        let major = self.dispatch.target.major();
+        let doorbell = self.dispatch.doorbell_id;
+        match (inst.immediate & if major < 11 { 0xf } else { 0xff }, major) {
+            (MSG_INTERRUPT, _) => self.machine.interrupt(Interrupt {
+                data: wave.m0(),
+                privileged: wave.privileged,
+            }),
+            (GFX9_MSG_GET_DOORBELL, ..=10) => wave.set_sgpr(sgpr::EXEC, doorbell),
+            (GFX11_MSG_DEALLOC_VGPRS, 11..) => {}
+            (MSG_RTN_GET_DOORBELL, _) => wave.write(&inst.dst, doorbell.into()),
+            (MSG_RTN_GET_REALTIME, _) => wave.write(&inst.dst, self.machine.clock()),
+            (id, _) => {
+                return Err(Cause::Undefined(format!(
+                    "{} of unknown message {id}",
+                    inst.opcode.mnemonic()
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn holds(wave: &Wave, condition: Condition) -> bool {
+    match condition {
+        Condition::Always => true,
+        Condition::Never => false,
+        Condition::Scc(wanted) => wave.scc == wanted,
+        Condition::VccIsZero(wanted) => (wave.vcc() == 0) == wanted,
+        Condition::ExecIsZero(wanted) => (wave.exec() == 0) == wanted,
+    }
+}
+
+fn branch_target(wave: &Wave, inst: &Inst) -> u64 {
+    wave.pc.wrapping_add_signed(4 * i64::from(inst.immediate))
+}

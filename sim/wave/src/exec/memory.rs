@@ -1,0 +1,296 @@
+//! Memory instructions: their addresses, and their data's way to and from registers.
+
+use super::result::merge;
+use super::space::{Addresses, Buffer, Memories, Piece, Space};
+use super::transfer::{Data, Lanes};
+use super::{Core, host};
+use crate::inst::{Inst, Operand, Part, Place, Type};
+use crate::opcodes::Encoding;
+use crate::ops::{Addressing, Atomic, MemoryOp, Transfer};
+use crate::simd::vectorised;
+use crate::wave::{Wave, halves, joined};
+use crate::{Access, Cause};
+
+impl Core<'_> {
+    fn buffer(&self, wave: &Wave, inst: &Inst, offset: u64) -> Buffer {
+        let words = [0, 1, 2, 3].map(|index| wave.sgpr_of(&inst.src[2], index));
+        Buffer::new(
+            words,
+            offset,
+            inst.modifiers.indexed,
+            self.dispatch.target.major(),
+        )
+    }
+
+    pub(super) fn scalar_memory(
+        &mut self,
+        wave: &mut Wave,
+        inst: &Inst,
+        op: &MemoryOp,
+    ) -> Result<(), Cause> {
+        let offset = wave
+            .read(&inst.src[3])
+            .wrapping_add_signed(inst.immediate.into());
+        let (base, available) = if inst.src[2].ty == Type::U64 {
+            (wave.read(&inst.src[2]), u64::MAX)
+        } else {
+            let buffer = self.buffer(wave, inst, 0);
+            (buffer.base, buffer.bytes().saturating_sub(offset))
+        };
+        let address = base.wrapping_add(offset) & !(op.bytes.min(4) as u64 - 1);
+        let data = |index: usize| {
+            joined([
+                wave.sgpr_of(&inst.src[1], index),
+                wave.sgpr_of(&inst.src[1], index + 1),
+            ])
+        };
+        let mut result = [0; 17];
+        let mut done = 0;
+        while done < op.bytes && (done as u64) < available {
+            let (at, left) = (address.wrapping_add(done as u64), op.bytes - done);
+            let pair = left >= 8 && at.is_multiple_of(8) && available - done as u64 >= 8;
+            let bytes = if pair || matches!(op.transfer, Transfer::Atomic(_)) {
+                left.min(8)
+            } else {
+                left.min(4)
+            };
+            let access = if matches!(op.transfer, Transfer::Load { .. }) {
+                Access::Read
+            } else {
+                Access::Write
+            };
+            let host = self.tlb.whole(at, bytes, access)?;
+            // SAFETY: `whole` has found the bytes aligned, in memory that permits the access.
+            let value = unsafe {
+                match op.transfer {
+                    Transfer::Load { signed } => extend(host::load(host, bytes), bytes, signed),
+                    Transfer::Atomic(atomic) => {
+                        host::update(host, bytes, atomic, [data(0), data(bytes / 4)])
+                    }
+                    _ => {
+                        host::store(host, bytes, data(done / 4));
+                        0
+                    }
+                }
+            };
+            result[done / 4..][..2].copy_from_slice(&halves(value));
+            done += bytes;
+        }
+        if let Place::Sgpr(first) = inst.dst.place {
+            (first..)
+                .zip(&result[..op.bytes.div_ceil(4)])
+                .for_each(|(index, &word)| wave.set_sgpr(index, word));
+        }
+        Ok(())
+    }
+
+    pub(super) fn vector_memory(
+        &mut self,
+        wave: &mut Wave,
+        inst: &Inst,
+        op: &MemoryOp,
+        lds: &mut [u64],
+    ) -> Result<(), Cause> {
+        let (mask, major) = (wave.exec(), self.dispatch.target.major());
+        if mask == 0 {
+            return Ok(());
+        }
+        let space = &match inst.opcode.encoding {
+            Encoding::Ds => Space::Lds,
+            Encoding::Global => Space::Global,
+            Encoding::Scratch => Space::Private,
+            Encoding::Mubuf => Space::Buffer(self.buffer(wave, inst, wave.read(&inst.src[3]))),
+            _ => Space::Flat,
+        };
+        let mut memories = Memories {
+            tlb: &mut self.tlb,
+            lds,
+            lanes: wave.lanes,
+            flat_scratch: joined(*wave.flat_scratch(major)),
+            shared_aperture: wave.shared_aperture,
+            private_aperture: wave.private_aperture,
+        };
+        let dwords = op.bytes.div_ceil(4);
+        let mut addresses = [0; _];
+        // Results wait here, since a second address may be in a register that the first overwrites.
+        let mut results: Data = [[0; _]; _];
+        let Addressing::Two { stride } = op.addressing else {
+            set_addresses(wave, inst, op, space, inst.immediate, &mut addresses);
+            let operands = &inst.src[1..if matches!(space, Space::Lds) { 3 } else { 2 }];
+            read_data(wave, op, operands, &mut results);
+            access(
+                &mut memories,
+                &Lanes {
+                    mask,
+                    space,
+                    addresses: &addresses,
+                },
+                op,
+                &mut results,
+            )?;
+            if inst.modifiers.to_lds {
+                return store_to_lds(&mut memories, wave, inst, dwords, &mut results);
+            }
+            write_results(wave, inst, op, &results);
+            return Ok(());
+        };
+        for index in 0..2 {
+            let offset = (inst.immediate >> (8 * index) & 0xff) * stride as i32 * op.bytes as i32;
+            set_addresses(wave, inst, op, space, offset, &mut addresses);
+            let mut data = [[0; _]; _];
+            read_data(wave, op, &inst.src[1 + index..2 + index], &mut data);
+            access(
+                &mut memories,
+                &Lanes {
+                    mask,
+                    space,
+                    addresses: &addresses,
+                },
+                op,
+                &mut data,
+            )?;
+            results[index * dwords..][..dwords].copy_from_slice(&data[..dwords]);
+        }
+        write_results(wave, inst, op, &results);
+        Ok(())
+    }
+}
+
+fn extend(value: u64, bytes: usize, signed: bool) -> u64 {
+    let above = 64 - 8 * bytes;
+    if signed {
+        ((value as i64) << above >> above) as u64
+    } else {
+        value
+    }
+}
+
+fn set_addresses(
+    wave: &Wave,
+    inst: &Inst,
+    op: &MemoryOp,
+    space: &Space,
+    offset: i32,
+    addresses: &mut Addresses,
+) {
+    let vector = &inst.src[0];
+    let row = |index: usize, used: bool| {
+        if used {
+            wave.row(vector.vgpr() + index)
+        } else {
+            &[0; _]
+        }
+    };
+    if let Space::Buffer(_) = space {
+        let indexed = inst.modifiers.indexed;
+        let (indices, offsets) = (
+            row(0, indexed),
+            row(indexed.into(), inst.modifiers.offset_in_vgpr),
+        );
+        return vectorised(wave.lanes, addresses, move |addresses, lane| {
+            addresses[lane] = joined([offsets[lane].wrapping_add_signed(offset), indices[lane]]);
+        });
+    }
+    let scalar = match space {
+        Space::Lds if vector.exists() => 0,
+        Space::Lds => u64::from(wave.m0() & 0xffff),
+        _ => wave.read(&inst.src[2]),
+    };
+    let base = scalar.wrapping_add_signed(offset.into());
+    let step = if op.addressing == Addressing::ByLane {
+        4
+    } else {
+        0
+    };
+    let (low, high) = (row(0, vector.exists()), row(1, vector.ty.is_64_bit()));
+    vectorised(wave.lanes, addresses, move |addresses, lane| {
+        addresses[lane] = base.wrapping_add(joined([low[lane] + (step * lane as u32), high[lane]]));
+    });
+}
+
+/// Puts the registers of `operands` one after the other.
+fn read_data(wave: &Wave, op: &MemoryOp, operands: &[Operand], data: &mut Data) {
+    let registers = operands
+        .iter()
+        .flat_map(|operand| operand.vgpr()..operand.vgpr() + operand.ty.dwords(wave.lanes));
+    for (row, register) in data.iter_mut().zip(registers) {
+        *row = *wave.row(register);
+        if let Part::Bits { shift, .. } = op.part {
+            *row = row.map(|value| value >> shift);
+        }
+    }
+}
+
+fn access(
+    memories: &mut Memories,
+    lanes: &Lanes,
+    op: &MemoryOp,
+    data: &mut Data,
+) -> Result<(), Cause> {
+    let piece = |access| Piece {
+        offset: 0,
+        bytes: op.bytes,
+        access,
+    };
+    match op.transfer {
+        Transfer::Store => memories.transfer(lanes, piece(Access::Write), data)?,
+        Transfer::Atomic(atomic) => memories.update(lanes, op.bytes, atomic, data)?,
+        Transfer::Load { signed } => {
+            memories.transfer(lanes, piece(Access::Read), data)?;
+            if signed {
+                data[0] = data[0].map(|value| extend(value.into(), op.bytes, true) as u32);
+            }
+        }
+        Transfer::Count(step) => {
+            let add = Atomic {
+                update: |old, amount, _| old.wrapping_add(amount),
+                signed: false,
+            };
+            data[0][0] = (step * lanes.mask.count_ones() as i32) as u32;
+            memories.update(&Lanes { mask: 1, ..*lanes }, op.bytes, add, data)?;
+            data[0] = [data[0][0]; _];
+        }
+    }
+    Ok(())
+}
+
+fn write_results(wave: &mut Wave, inst: &Inst, op: &MemoryOp, data: &Data) {
+    let (mask, lanes) = (wave.exec(), wave.lanes);
+    for (index, value) in data.iter().enumerate().take(inst.dst.ty.dwords(lanes)) {
+        merge(
+            wave.row_mut(inst.dst.vgpr() + index),
+            value,
+            op.part,
+            mask,
+            lanes,
+        );
+    }
+}
+
+/// Each lane's data goes to its own slot of a block that M0 and the instruction's offset place.
+fn store_to_lds(
+    memories: &mut Memories,
+    wave: &Wave,
+    inst: &Inst,
+    dwords: usize,
+    data: &mut Data,
+) -> Result<(), Cause> {
+    let base = u64::from(wave.m0() & 0x3_ffff).wrapping_add_signed(inst.immediate.into());
+    let addresses = &std::array::from_fn(|lane| {
+        base.wrapping_add((lane * 4 * dwords.next_power_of_two()) as u64)
+    });
+    let piece = Piece {
+        offset: 0,
+        bytes: 4 * dwords,
+        access: Access::Write,
+    };
+    memories.transfer(
+        &Lanes {
+            mask: wave.exec(),
+            space: &Space::Lds,
+            addresses,
+        },
+        piece,
+        data,
+    )
+}

@@ -1,0 +1,168 @@
+//! Runs decoded instructions on a wave.
+
+mod barrier;
+mod control;
+mod cross;
+mod host;
+mod hwreg;
+mod matrix;
+mod memory;
+mod result;
+mod scalar;
+mod source;
+mod space;
+mod tlb;
+mod transfer;
+mod trap;
+mod vector;
+mod waits;
+
+use std::sync::Mutex;
+
+pub use barrier::Barrier;
+pub use tlb::Tlb;
+
+use crate::code::Code;
+use crate::inst::Inst;
+use crate::opcodes::Encoding;
+use crate::ops::Action;
+use crate::wave::{State, Wave};
+use crate::{Cause, Dispatch, Machine, Stop};
+
+pub struct Group {
+    pub id: [u32; 3],
+    /// Its place among the groups that are resident together.
+    pub resident: usize,
+    pub waves: Vec<Wave>,
+    /// In words of the widest atomic, for their alignment.
+    pub lds: Vec<u64>,
+    pub barrier: Barrier,
+}
+
+/// What one host thread needs to run waves.
+pub struct Core<'a> {
+    machine: &'a dyn Machine,
+    dispatch: &'a Dispatch,
+    grid_barrier: &'a Mutex<Barrier>,
+    pub tlb: Tlb<'a>,
+    alu: Box<vector::Alu>,
+    matrices: matrix::Matrices,
+    pub executed: u64,
+}
+
+/// What a wave does after an instruction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Flow {
+    Continue,
+    /// Lets other waves run.
+    Yield,
+    /// As `Yield`, while waiting for something outside the group.
+    Sleep,
+}
+
+impl<'a> Core<'a> {
+    pub fn new(
+        machine: &'a dyn Machine,
+        dispatch: &'a Dispatch,
+        grid_barrier: &'a Mutex<Barrier>,
+    ) -> Self {
+        Self {
+            machine,
+            dispatch,
+            grid_barrier,
+            tlb: Tlb::new(machine),
+            alu: vector::Alu::new(),
+            matrices: matrix::Matrices::default(),
+            executed: 0,
+        }
+    }
+
+    /// Gives each wave a turn of up to `slice` instructions, and says whether the group is asleep.
+    pub fn run_group(
+        &mut self,
+        code: &mut Code,
+        group: &mut Group,
+        slice: u32,
+    ) -> Result<bool, Stop> {
+        let (mut asleep, mut busy) = (false, false);
+        for wave in group
+            .waves
+            .iter_mut()
+            .filter(|wave| wave.state == State::Running)
+        {
+            let flow = self.run_wave(code, wave, &mut group.lds, &mut group.barrier, slice);
+            match flow.map_err(|cause| Stop {
+                pc: wave.pc,
+                group: group.id,
+                cause,
+            })? {
+                Flow::Continue => busy = true,
+                Flow::Yield => {}
+                Flow::Sleep => asleep = true,
+            }
+            if wave.state == State::Halted {
+                return Err(Stop {
+                    pc: wave.pc,
+                    group: group.id,
+                    cause: Cause::Halted {
+                        ttmps: *wave.ttmps(),
+                    },
+                });
+            }
+        }
+        Ok(asleep && !busy)
+    }
+
+    fn run_wave(
+        &mut self,
+        code: &mut Code,
+        wave: &mut Wave,
+        lds: &mut [u64],
+        barrier: &mut Barrier,
+        slice: u32,
+    ) -> Result<Flow, Cause> {
+        for _ in 0..slice {
+            let pc = wave.pc;
+            self.executed += 1;
+            match code
+                .at(pc)
+                .and_then(|inst| self.step(wave, inst, lds, barrier))
+            {
+                Ok(Flow::Continue) => {}
+                Ok(flow) => return Ok(flow),
+                Err(cause) => {
+                    wave.pc = pc;
+                    self.enter_trap_handler(wave, cause)?;
+                }
+            }
+        }
+        Ok(Flow::Continue)
+    }
+
+    #[inline(always)]
+    fn step(
+        &mut self,
+        wave: &mut Wave,
+        inst: &Inst,
+        lds: &mut [u64],
+        barrier: &mut Barrier,
+    ) -> Result<Flow, Cause> {
+        if wave.privileged {
+            waits::check(wave, inst)?;
+        }
+        wave.pc += u64::from(inst.bytes);
+        let major = self.dispatch.target.major();
+        match &inst.op.action {
+            Action::Scalar(op) => scalar::run(wave, inst, op),
+            Action::Vector(_) => self.alu.run(wave, inst, major),
+            Action::Control(control) => return self.control(wave, inst, *control, barrier),
+            Action::Cross(cross) => cross::run(wave, inst, *cross, major),
+            Action::Memory(op) if inst.opcode.encoding == Encoding::Smem => {
+                self.scalar_memory(wave, inst, op)?
+            }
+            Action::Memory(op) => self.vector_memory(wave, inst, op, lds)?,
+            Action::Matrix(op) => self.matrices.multiply(wave, inst, op, self.dispatch.target),
+        }
+        Ok(Flow::Continue)
+    }
+}

@@ -1,0 +1,228 @@
+//! Address spaces: where in host memory each lane's address leads.
+
+use super::Tlb;
+use crate::simd::lanes_of;
+use crate::{Access, Cause};
+
+pub type Addresses = [u64; 64];
+
+pub enum Space {
+    Global,
+    Lds,
+    Private,
+    /// Global, but for the two apertures.
+    Flat,
+    /// An address is an index in its high half and an offset in its low half.
+    Buffer(Buffer),
+}
+
+/// A buffer descriptor, with the scalar offset added to its base.
+pub struct Buffer {
+    pub base: u64,
+    stride: u64,
+    records: u64,
+    /// The bytes per element, and the records whose elements are interleaved.
+    swizzle: Option<(u64, u64)>,
+    adds_lane: bool,
+    check: RangeCheck,
+}
+
+enum RangeCheck {
+    None,
+    Offset,
+    Index,
+    IndexAndStride,
+    NotEmpty,
+}
+
+impl Buffer {
+    pub fn new(words: [u32; 4], offset: u64, indexed: bool, major: u32) -> Self {
+        let stride = u64::from(words[1] >> 16 & 0x3fff);
+        let element = match major {
+            ..=10 => (words[1] >> 31 != 0).then_some(4),
+            _ => (words[1] >> 30 != 0).then_some(2 << (words[1] >> 30)),
+        };
+        let adds_lane = words[3] & 1 << 23 != 0;
+        let check = match (major, words[3] >> 28 & 3) {
+            (9, _) if adds_lane && !indexed => RangeCheck::None,
+            (9, _) if indexed && stride != 0 => RangeCheck::Index,
+            (9, _) => RangeCheck::Offset,
+            (_, 1) => RangeCheck::Index,
+            (_, 2) => RangeCheck::NotEmpty,
+            (_, 3) if element.is_none() || stride == 0 => RangeCheck::Offset,
+            _ => RangeCheck::IndexAndStride,
+        };
+        Self {
+            base: (u64::from(words[0]) | u64::from(words[1] & 0xffff) << 32) + offset,
+            stride,
+            records: words[2].into(),
+            swizzle: element.map(|element| (element, 8 << (words[3] >> 21 & 3))),
+            adds_lane,
+            check,
+        }
+    }
+
+    /// As scalar loads see it.
+    pub fn bytes(&self) -> u64 {
+        self.records * self.stride.max(1)
+    }
+
+    fn in_range(&self, index: u64, offset: u64) -> bool {
+        match self.check {
+            RangeCheck::None => true,
+            RangeCheck::Offset => offset < self.records,
+            RangeCheck::Index => index < self.records,
+            RangeCheck::IndexAndStride => index < self.records && offset < self.stride,
+            RangeCheck::NotEmpty => self.records != 0,
+        }
+    }
+}
+
+/// What the address spaces of one wave are made of.
+pub struct Memories<'a, 'm> {
+    pub tlb: &'a mut Tlb<'m>,
+    pub lds: &'a mut [u64],
+    pub lanes: usize,
+    pub flat_scratch: u64,
+    pub shared_aperture: u64,
+    pub private_aperture: u64,
+}
+
+enum Found {
+    Host(*mut u8),
+    /// Reads give zero, and writes are dropped.
+    OutOfRange,
+    /// The bytes are not together, and must be accessed in smaller pieces.
+    Scattered,
+}
+
+/// The lanes that are in range, and their host addresses.
+pub struct Located {
+    pub mask: u64,
+    pub hosts: [*mut u8; 64],
+}
+
+/// One contiguous piece of what each lane accesses.
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub offset: usize,
+    pub bytes: usize,
+    pub access: Access,
+}
+
+impl Memories<'_, '_> {
+    /// Narrows `located` to the lanes in range. `false` asks for smaller pieces; a byte is never split.
+    pub fn locate(
+        &mut self,
+        space: &Space,
+        addresses: &Addresses,
+        piece: Piece,
+        located: &mut Located,
+    ) -> Result<bool, Cause> {
+        let offset = piece.offset as u64;
+        match space {
+            Space::Global => {
+                located.fill(|lane| self.global(addresses[lane].wrapping_add(offset), piece))
+            }
+            Space::Lds => located.fill(|lane| Ok(self.shared(addresses[lane], piece))),
+            Space::Private => located.fill(|lane| self.private(lane, addresses[lane], piece)),
+            Space::Buffer(buffer) => {
+                located.fill(|lane| self.buffer(buffer, lane, addresses[lane], piece))
+            }
+            Space::Flat => located.fill(|lane| match addresses[lane] {
+                address if address >> 32 == self.shared_aperture >> 32 => {
+                    Ok(self.shared(address, piece))
+                }
+                address if address >> 32 == self.private_aperture >> 32 => {
+                    self.private(lane, address, piece)
+                }
+                address => self.global(address.wrapping_add(offset), piece),
+            }),
+        }
+    }
+
+    #[inline(always)]
+    fn global(&mut self, address: u64, piece: Piece) -> Result<Found, Cause> {
+        Ok(self
+            .tlb
+            .host(address, piece.bytes, piece.access)?
+            .map_or(Found::Scattered, Found::Host))
+    }
+
+    #[inline(always)]
+    fn shared(&mut self, address: u64, piece: Piece) -> Found {
+        let (offset, size) = (
+            address as u32 as usize + piece.offset,
+            size_of_val(self.lds),
+        );
+        if offset + piece.bytes <= size {
+            Found::Host(self.lds.as_mut_ptr().cast::<u8>().wrapping_add(offset))
+        } else if offset < size {
+            Found::Scattered
+        } else {
+            Found::OutOfRange
+        }
+    }
+
+    /// The lanes of a wave are interleaved dword by dword.
+    #[inline(always)]
+    fn private(&mut self, lane: usize, address: u64, piece: Piece) -> Result<Found, Cause> {
+        let offset = u64::from((address as u32).wrapping_add(piece.offset as u32));
+        if offset % 4 + piece.bytes as u64 > 4 {
+            return Ok(Found::Scattered);
+        }
+        let interleaved = (offset & !3) * self.lanes as u64 + 4 * lane as u64 + offset % 4;
+        self.global(self.flat_scratch.wrapping_add(interleaved), piece)
+    }
+
+    #[inline(always)]
+    fn buffer(
+        &mut self,
+        buffer: &Buffer,
+        lane: usize,
+        address: u64,
+        piece: Piece,
+    ) -> Result<Found, Cause> {
+        let index = (address >> 32) + if buffer.adds_lane { lane as u64 } else { 0 };
+        let (offset, bytes) = (
+            u64::from(address as u32) + piece.offset as u64,
+            piece.bytes as u64,
+        );
+        if !buffer.in_range(index, offset + bytes - 1) {
+            // Each dword has its own check.
+            return Ok(if bytes > 4 && buffer.in_range(index, offset) {
+                Found::Scattered
+            } else {
+                Found::OutOfRange
+            });
+        }
+        let position = match buffer.swizzle {
+            None => index * buffer.stride + offset,
+            Some((element, _)) if (offset & (element - 1)) + bytes > element => {
+                return Ok(Found::Scattered);
+            }
+            Some((element, records)) => {
+                let (record, byte) = (index & (records - 1), offset & (element - 1));
+                (index - record) * buffer.stride
+                    + (offset - byte) * records
+                    + record * element
+                    + byte
+            }
+        };
+        self.global(buffer.base.wrapping_add(position), piece)
+    }
+}
+
+impl Located {
+    #[inline(always)]
+    fn fill(&mut self, mut find: impl FnMut(usize) -> Result<Found, Cause>) -> Result<bool, Cause> {
+        for lane in lanes_of(self.mask) {
+            match find(lane)? {
+                Found::Host(host) => self.hosts[lane] = host,
+                Found::OutOfRange => self.mask &= !(1 << lane),
+                Found::Scattered => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+}

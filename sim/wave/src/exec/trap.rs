@@ -1,0 +1,47 @@
+//! Entry to the second-level trap handler, in the state that the kernel's own handler leaves.
+
+use super::Core;
+use crate::wave::{Wave, halves, hwreg};
+use crate::{Cause, Target};
+
+impl Core<'_> {
+    /// Gives `cause` back if it is not one that traps, or if there is nowhere to go.
+    #[cold]
+    pub(super) fn enter_trap_handler(&self, wave: &mut Wave, cause: Cause) -> Result<(), Cause> {
+        let target = self.dispatch.target;
+        let (flags, violation, illegal, id_shift) = match target.major() {
+            12 => (hwreg::GFX12_EXCP_FLAG_PRIV, 1 << 4, 1 << 6, 28),
+            _ => (hwreg::TRAPSTS, 1 << 8, 1 << 11, 16),
+        };
+        let (id, flag) = match cause {
+            Cause::Trap { id } => (id.into(), 0),
+            Cause::MemoryViolation { .. } => (0u32, violation),
+            Cause::IllegalInstruction { .. } => (0, illegal),
+            _ => return Err(cause),
+        };
+        let Some(handler) = self.dispatch.trap_handler.filter(|_| !wave.privileged) else {
+            return Err(cause);
+        };
+        wave.privileged = true;
+        wave.hwregs[flags] |= flag;
+        wave.outstanding = Default::default();
+        let state = self.register(wave, self.state_register().0);
+        let [pc_low, pc_high] = halves(wave.pc);
+        let ttmps = wave.ttmps();
+        ttmps[..2].copy_from_slice(&[pc_low, pc_high & 0xffff | id << id_shift]);
+        ttmps[2..4].copy_from_slice(&halves(handler.tba));
+        ttmps[12] = state;
+        ttmps[14..].copy_from_slice(&halves(handler.tma));
+        // No debugger is attached, and on gfx9 the saved IB_STS shows nothing to replay.
+        let (debugger, replay) = (1 << 23, 0xfc00_0000);
+        match target {
+            Target::Gfx942 | Target::Gfx950 => ttmps[13] &= !(debugger | replay),
+            Target::Gfx90a => ttmps[11] &= !(debugger | replay),
+            _ => ttmps[11] &= !debugger,
+        }
+        // The kernel's handler has just tested the address that it jumps to.
+        wave.scc = true;
+        wave.pc = handler.tba;
+        Ok(())
+    }
+}

@@ -1,0 +1,208 @@
+//! The registers of one wave.
+
+use crate::inst::{Operand, Place, Type, sgpr};
+use crate::ops::Row;
+
+/// What registers and LDS hold before they are written. Hardware promises nothing, zero least of all.
+pub const UNINITIALISED: u32 = 0xcdcd_cdcd;
+
+/// Numbers of the registers that `s_getreg_b32` reads.
+pub mod hwreg {
+    pub const MODE: usize = 1;
+    pub const STATUS: usize = 2;
+    pub const TRAPSTS: usize = 3;
+    pub const GFX12_STATE_PRIV: usize = 4;
+    pub const MEMORY_BASES: usize = 15;
+    pub const GFX12_EXCP_FLAG_PRIV: usize = 17;
+    /// Two registers, from gfx10.
+    pub const FLAT_SCRATCH: usize = 20;
+    pub const SHADER_CYCLES: usize = 29;
+    pub const GFX12_SHADER_CYCLES_HI: usize = 30;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum State {
+    Running,
+    Halted,
+    Ended,
+}
+
+pub struct Wave {
+    pub pc: u64,
+    pub lanes: usize,
+    pub sgprs: [u32; 128],
+    pub scc: bool,
+    /// One more than the kernel asked for, which stands in for every number beyond.
+    vgprs: Vec<Row>,
+    pub hwregs: [u32; 64],
+    pub shared_aperture: u64,
+    pub private_aperture: u64,
+    pub state: State,
+    /// In the trap handler.
+    pub privileged: bool,
+    /// Set by the trap handler, and effective when it returns.
+    pub halt_requested: bool,
+    /// The generation of the barrier that the wave has signalled and not yet passed.
+    pub barrier_ticket: Option<u64>,
+    /// Results that the trap handler has yet to wait for, oldest first, by counter.
+    pub outstanding: [Vec<Operand>; 3],
+}
+
+impl Wave {
+    pub fn new(lanes: usize, vgprs: usize, shared_aperture: u64, private_aperture: u64) -> Self {
+        Self {
+            pc: 0,
+            lanes,
+            sgprs: [0; _],
+            scc: false,
+            vgprs: vec![[UNINITIALISED; _]; vgprs + 1],
+            hwregs: [0; _],
+            shared_aperture,
+            private_aperture,
+            state: State::Ended,
+            privileged: false,
+            halt_requested: false,
+            barrier_ticket: None,
+            outstanding: Default::default(),
+        }
+    }
+
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> &Row {
+        &self.vgprs[index.min(self.vgprs.len() - 1)]
+    }
+
+    #[inline(always)]
+    pub fn row_mut(&mut self, index: usize) -> &mut Row {
+        let last = self.vgprs.len() - 1;
+        &mut self.vgprs[index.min(last)]
+    }
+
+    pub fn all_lanes(&self) -> u64 {
+        u64::MAX >> (64 - self.lanes)
+    }
+
+    #[inline(always)]
+    pub fn pair(&self, index: u8) -> u64 {
+        let word = |index: u8| u64::from(self.sgprs[usize::from(index & 127)]);
+        if index == sgpr::NULL {
+            0
+        } else {
+            word(index) | word(index + 1) << 32
+        }
+    }
+
+    #[inline(always)]
+    pub fn exec(&self) -> u64 {
+        self.pair(sgpr::EXEC) & self.all_lanes()
+    }
+
+    pub fn vcc(&self) -> u64 {
+        self.pair(sgpr::VCC) & self.all_lanes()
+    }
+
+    pub fn m0(&self) -> u32 {
+        self.sgprs[usize::from(sgpr::M0)]
+    }
+
+    pub fn mode(&self) -> u32 {
+        self.hwregs[hwreg::MODE]
+    }
+
+    /// The 64 bits at a place that is the same for every lane.
+    #[inline(always)]
+    pub fn raw(&self, place: Place) -> u64 {
+        match place {
+            Place::Sgpr(index) => self.pair(index),
+            Place::Constant(value) => value,
+            _ => self.special(place),
+        }
+    }
+
+    fn special(&self, place: Place) -> u64 {
+        match place {
+            Place::SharedBase => self.shared_aperture,
+            Place::SharedLimit => self.shared_aperture | 0xffff_ffff,
+            Place::PrivateBase => self.private_aperture,
+            Place::PrivateLimit => self.private_aperture | 0xffff_ffff,
+            Place::VccIsZero => (self.vcc() == 0).into(),
+            Place::ExecIsZero => (self.exec() == 0).into(),
+            Place::Scc => self.scc.into(),
+            _ => 0,
+        }
+    }
+
+    /// A scalar operand, extended to 64 bits as its type says. A missing one is zero.
+    #[inline(always)]
+    pub fn read(&self, operand: &Operand) -> u64 {
+        let raw = self.raw(operand.place);
+        match operand.ty {
+            Type::I32 => raw as i32 as u64,
+            ty if ty.dwords(self.lanes) == 2 => raw,
+            _ => raw & 0xffff_ffff,
+        }
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, operand: &Operand, value: u64) {
+        match operand.place {
+            Place::Sgpr(sgpr::NULL) => {}
+            Place::Sgpr(index) => {
+                self.set_sgpr(index, value as u32);
+                if operand.ty.dwords(self.lanes) == 2 {
+                    self.set_sgpr(index + 1, (value >> 32) as u32);
+                }
+            }
+            Place::Scc => self.scc = value & 1 != 0,
+            _ => {}
+        }
+    }
+
+    /// Only the trap handler can write its temporaries.
+    #[inline(always)]
+    pub fn set_sgpr(&mut self, index: u8, value: u32) {
+        let protected = (sgpr::TTMP..sgpr::M0).contains(&index) && !self.privileged;
+        if !protected && index != sgpr::NULL {
+            self.sgprs[usize::from(index & 127)] = value;
+        }
+    }
+
+    pub fn set_exec(&mut self, mask: u64) {
+        self.write(&Operand::new(Place::Sgpr(sgpr::EXEC), Type::Mask), mask);
+    }
+
+    /// The `index`th register of a scalar tuple.
+    pub fn sgpr_of(&self, operand: &Operand, index: usize) -> u32 {
+        match operand.place {
+            Place::Sgpr(first) if first != sgpr::NULL => {
+                self.sgprs[(usize::from(first) + index) & 127]
+            }
+            _ => 0,
+        }
+    }
+
+    pub fn ttmps(&mut self) -> &mut [u32; 16] {
+        self.sgprs[sgpr::TTMP.into()..]
+            .first_chunk_mut()
+            .expect("the file holds the temporaries")
+    }
+
+    /// The two registers that hold the address of this wave's scratch.
+    pub fn flat_scratch(&mut self, major: u32) -> &mut [u32; 2] {
+        let registers = match major {
+            9 => &mut self.sgprs[sgpr::FLAT_SCRATCH.into()..],
+            _ => &mut self.hwregs[hwreg::FLAT_SCRATCH..],
+        };
+        registers
+            .first_chunk_mut()
+            .expect("the file holds FLAT_SCRATCH")
+    }
+}
+
+pub fn halves(value: u64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
+}
+
+pub fn joined([low, high]: [u32; 2]) -> u64 {
+    u64::from(low) | u64::from(high) << 32
+}
