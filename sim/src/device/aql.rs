@@ -344,7 +344,7 @@ impl Aql {
                     ),
                 )
             }
-            _ => ("aql.unknown", format!("words={}", hex(&packet.words))),
+            _ => ("aql.unknown", format!("header={:#x}", packet.words[0])),
         };
         let scope = |first| {
             ["none", "agent", "system", "reserved"][bits(packet.words[0], first, 2) as usize]

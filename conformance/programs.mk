@@ -1,0 +1,32 @@
+# Builds the conformance programs into the current folder. It runs in the ROCm root.
+
+HERE := $(dir $(lastword $(MAKEFILE_LIST)))
+VPATH := $(HERE)hip $(HERE)probe
+RULES := $(lastword $(MAKEFILE_LIST))
+
+GPUS := gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151 gfx1201
+RDNA := $(filter gfx1%,$(GPUS))
+# Fusing is off so that the device rounds as the host does.
+HIPCC := hipcc -std=c++17 -ffp-contract=off -Wall -Werror
+
+all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime module.hsaco probe $(GPUS:%=%.hsaco)
+
+%: %.hip check.h $(RULES)
+	$(HIPCC) -O2 $(GPUS:%=--offload-arch=%) $< -o $@
+
+%-O0: %.hip check.h $(RULES)
+	$(HIPCC) -O0 $(GPUS:%=--offload-arch=%) $< -o $@
+
+%-wave64: %.hip check.h $(RULES)
+	$(HIPCC) -O2 -mwavefrontsize64 $(RDNA:%=--offload-arch=%) $< -o $@
+
+module.hsaco: module.hip $(RULES)
+	$(HIPCC) -O2 --genco $(GPUS:%=--offload-arch=%) $< -o $@
+
+gfx%.hsaco: kernels.cl $(RULES)
+	clang-22 -O2 --target=amdgcn-amd-amdhsa -mcpu=gfx$* -nogpulib $< -o $@
+
+probe: probe.c harness.h $(RULES)
+	gcc -O1 -Wall -Werror $< -o $@ -lhsa-runtime64
+
+.DELETE_ON_ERROR:

@@ -1,0 +1,204 @@
+//! Runs real clients under AMD's runtime ("stock") and under ours, on the simulator.
+
+mod allowed;
+mod bench;
+mod trace;
+
+use bench::{Machine, Run, Runtime};
+use std::collections::BTreeMap;
+
+/// Scenarios of the probe that end well, and those in which the GPU meets an error on purpose.
+const SCENARIOS: [&str; 10] = [
+    "queue",
+    "load",
+    "dispatch",
+    "copies",
+    "rectangle",
+    "shader",
+    "peer",
+    "scratch",
+    "reclaim",
+    "restart",
+];
+const ERRORS: [&str; 3] = ["bad_packets", "traps", "fault"];
+
+fn clean(run: Run) -> Run {
+    assert!(
+        run.reports().is_empty(),
+        "the simulator reported {:#?}",
+        run.reports()
+    );
+    run
+}
+
+/// The programs check their own results, and print a line for each case that passes.
+fn hip(machine: Machine, runtime: Runtime, command: &[&str], cases: usize) -> String {
+    let output = clean(machine.run(runtime, command)).output;
+    assert_eq!(
+        output
+            .lines()
+            .filter(|line| line.starts_with("ok "))
+            .count(),
+        cases,
+        "{output}"
+    );
+    output
+}
+
+fn hip_programs(machine: Machine, runtime: Runtime) {
+    hip(machine, runtime, &["./arithmetic"], 16);
+    hip(machine, runtime, &["./arithmetic-O0"], 16);
+    if machine.name.starts_with("gfx1") {
+        hip(machine, runtime, &["./arithmetic-wave64"], 16);
+    }
+    let output = hip(machine, runtime, &["./cooperation"], 6);
+    let printed = |prefix| {
+        output
+            .lines()
+            .filter_map(|line| line.strip_prefix(prefix))
+            .collect::<Vec<_>>()
+    };
+    assert!(
+        printed("device: ").len() == 1 && printed("device: ") == printed("host: "),
+        "{output}"
+    );
+    let output = hip(machine, runtime, &["./runtime", "module.hsaco"], 15);
+    assert!(
+        output.contains("GPU 1 "),
+        "the second GPU was not used:\n{output}"
+    );
+}
+
+fn same_rocminfo(machine: Machine) {
+    let [stock, ours] = [Runtime::Stock, Runtime::Ours]
+        .map(|runtime| clean(machine.run(runtime, &["rocminfo"])).output);
+    assert!(
+        stock.contains("amdgcn-amd-amdhsa--gfx"),
+        "stock found no GPU:\n{stock}"
+    );
+    let differing: Vec<_> = stock
+        .lines()
+        .zip(ours.lines())
+        .filter(|(stock, ours)| stock != ours)
+        .take(20)
+        .collect();
+    assert!(
+        stock == ours,
+        "rocminfo differs (stock, ours): {differing:#?}"
+    );
+}
+
+fn probe(machine: Machine, runtime: Runtime, scenario: &str) -> Run {
+    let run = machine.run(runtime, &["./probe", ".", scenario]);
+    if ERRORS.contains(&scenario) {
+        run
+    } else {
+        clean(run)
+    }
+}
+
+/// Compares two runtimes in every scenario, and gives each difference with the places that have it.
+fn compare(machine: Machine, other: Runtime) -> BTreeMap<String, Vec<String>> {
+    let mut found: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for scenario in SCENARIOS.into_iter().chain(ERRORS) {
+        // A desktop's GPUs cannot reach each other.
+        if scenario == "peer" && machine.name == "desktop" {
+            continue;
+        }
+        let [stock, ours] =
+            [Runtime::Stock, other].map(|runtime| probe(machine, runtime, scenario));
+        assert_eq!(
+            stock.output, ours.output,
+            "{scenario} prints differently under stock (left) and {other:?}"
+        );
+        let [stock, ours] = [stock, ours].map(|run| trace::sections(&run.trace));
+        assert!(
+            scenario == "fault" || stock.values().any(|queues| !queues.is_empty()),
+            "{scenario} gave the GPU no work"
+        );
+        for (difference, section) in trace::differences(&stock, &ours) {
+            found
+                .entry(difference)
+                .or_default()
+                .push(format!("{scenario}/{section}"));
+        }
+    }
+    found
+}
+
+fn same_traces(machine: Machine) {
+    let (found, allowed) = (compare(machine, Runtime::Ours), allowed::on(machine.name));
+    let unlisted = found
+        .iter()
+        .filter(|entry| !allowed.contains(entry.0.as_str()));
+    let mut problems: Vec<_> = unlisted
+        .map(|(text, places)| format!("not listed: {text}\n    in {}", places.join(", ")))
+        .collect();
+    problems.extend(
+        allowed
+            .iter()
+            .filter(|&&text| !found.contains_key(text))
+            .map(|text| format!("listed, but gone: {text}")),
+    );
+    assert!(
+        problems.is_empty(),
+        "differences.txt is wrong for {}:\n{}",
+        machine.name,
+        problems.join("\n")
+    );
+}
+
+/// Declares a module of tests per machine. Each names the groups of tests that it gets.
+macro_rules! machines {
+    ($($name:ident: $options:literal $(with $variable:literal)* => $($group:ident),+;)*) => {
+        const NAMES: &[&str] = &[$(stringify!($name)),*];
+        $(mod $name {
+            use super::*;
+            pub const MACHINE: Machine = Machine { name: stringify!($name), options: $options, variables: &[$($variable),*] };
+            $(machines!(@$group);)+
+        })*
+    };
+    (@rocminfo) => {
+        #[test]
+        fn rocminfo() { same_rocminfo(MACHINE) }
+    };
+    (@traces) => {
+        #[test]
+        fn traces() { same_traces(MACHINE) }
+    };
+    (@hip) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_programs(MACHINE, runtime)); };
+    (@every_gpu) => { machines!(@both every_gpu_under_stock, every_gpu_under_ours, |runtime| probe(MACHINE, runtime, "every_gpu")); };
+    (@queues) => { machines!(@both queues_under_stock, queues_under_ours, |runtime| for scenario in ["queue", "rectangle"] { probe(MACHINE, runtime, scenario); }); };
+    (@both $stock:ident, $ours:ident, |$runtime:ident| $body:expr) => {
+        #[test]
+        fn $stock() { let $runtime = Runtime::Stock; $body; }
+        #[test]
+        fn $ours() { let $runtime = Runtime::Ours; $body; }
+    };
+}
+
+machines! {
+    one_gfx942: "--gpu gfx942" => rocminfo;
+    gfx942: "--gpu gfx942,gfx942" => rocminfo, hip, traces;
+    gfx90a: "--gpu gfx90a,gfx90a" => rocminfo, hip, traces;
+    gfx950: "--gpu gfx950,gfx950" => rocminfo, hip, traces;
+    gfx1030: "--gpu gfx1030,gfx1030" => rocminfo, hip, traces;
+    gfx1100: "--gpu gfx1100,gfx1100" => rocminfo, hip, traces;
+    gfx1151: "--gpu gfx1151,gfx1100" => rocminfo, hip, traces;
+    gfx1201: "--gpu gfx1201,gfx1201" => rocminfo, hip, traces;
+    desktop: "--machine desktop --gpu gfx1030,gfx1100" => rocminfo, hip, traces;
+    mixed: "--gpu gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201" => rocminfo, every_gpu;
+    server: "--machine server" => rocminfo, every_gpu, traces;
+    cpx: "--machine cpx" => rocminfo, every_gpu;
+    old_kernel: "--gpu gfx90a,gfx90a --kfd-version 1.11" => rocminfo, every_gpu, queues;
+    no_sdma: "--gpu gfx942" with "HSA_ENABLE_SDMA=0" => every_gpu;
+    gfx900: "--gpu gfx900,gfx906,gfx908" => rocminfo, queues;
+    gfx1010: "--gpu gfx1010,gfx1031" => rocminfo, queues;
+    gfx1102: "--gpu gfx1102,gfx1101,gfx1200" => rocminfo, queues;
+}
+
+/// A comparison that found differences between equal runtimes would fail at random.
+#[test]
+fn stock_matches_itself() {
+    assert_eq!(compare(gfx942::MACHINE, Runtime::Stock), BTreeMap::new());
+}

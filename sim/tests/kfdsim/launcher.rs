@@ -1,0 +1,145 @@
+//! The `kfdsim` command.
+
+use crate::KFDSIM;
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology";
+
+fn shell(options: &[&str], script: &str) -> Command {
+    let mut command = Command::new(KFDSIM);
+    command.args(options).args(["--", "sh", "-c", script]);
+    command
+}
+
+fn output(command: &mut Command) -> String {
+    let finished = command.output().unwrap();
+    assert!(
+        finished.status.success(),
+        "{}",
+        String::from_utf8_lossy(&finished.stderr)
+    );
+    String::from_utf8(finished.stdout).unwrap()
+}
+
+fn versions(options: &[&str]) -> Vec<u32> {
+    let text = output(&mut shell(
+        options,
+        &format!("cat {TOPOLOGY}/nodes/*/properties"),
+    ));
+    text.lines()
+        .filter_map(|line| line.strip_prefix("gfx_target_version ")?.parse().ok())
+        .filter(|&version| version != 0)
+        .collect()
+}
+
+#[test]
+fn names_are_taken_as_people_type_them() {
+    assert_eq!(
+        versions(&["--gpu", "GFX90A, gfx1100", "--gpu=gfx1201"]),
+        [90010, 110000, 120001]
+    );
+    assert_eq!(versions(&["--machine", "CPX"]).len(), 64);
+}
+
+#[test]
+fn mistakes_are_explained() {
+    let cases: [(&[&str], i32, &str); 7] = [
+        (&["--gpu", "gfx9000", "true"], 2, "gfx942"),
+        (&["--kfd-version", "2.0", "true"], 2, "1.23"),
+        (&["--gpu", "gfx942"], 2, "COMMAND"),
+        (
+            &["--machine", "cpx", "--gpu", "gfx1100", "true"],
+            125,
+            "CPX",
+        ),
+        (&["--topology", "/nonexistent", "true"], 125, "nodes/0"),
+        (
+            &["--trace", "/nonexistent/trace", "true"],
+            125,
+            "/nonexistent/trace",
+        ),
+        (&["no-such-program"], 127, "no-such-program"),
+    ];
+    for (arguments, status, text) in cases {
+        let finished = Command::new(KFDSIM).args(arguments).output().unwrap();
+        let message = String::from_utf8_lossy(&finished.stderr);
+        assert!(
+            finished.status.code() == Some(status) && message.contains(text),
+            "{arguments:?}: {}: {message}",
+            finished.status
+        );
+    }
+}
+
+#[test]
+fn the_status_comes_up() {
+    assert_eq!(shell(&[], "exit 42").status().unwrap().code(), Some(42));
+    assert_eq!(
+        shell(&[], "kill -USR2 $$").status().unwrap().signal(),
+        Some(libc::SIGUSR2)
+    );
+}
+
+#[test]
+fn a_signal_goes_down_and_the_folder_is_removed() {
+    let mut launcher = shell(
+        &[],
+        "trap 'exit 7' TERM; echo $KFDSIM_ROOT; while sleep 0.01; do :; done",
+    )
+    .stdout(Stdio::piped())
+    .spawn()
+    .unwrap();
+    let folder = BufReader::new(launcher.stdout.take().unwrap())
+        .lines()
+        .next()
+        .unwrap()
+        .unwrap();
+    assert!(Path::new(&folder).is_dir());
+    // SAFETY: the call takes no pointer, and the id is that of our own child.
+    unsafe { libc::kill(launcher.id() as i32, libc::SIGTERM) };
+    assert_eq!(launcher.wait().unwrap().code(), Some(7));
+    assert!(!Path::new(&folder).exists());
+}
+
+#[test]
+fn an_installed_copy_works_from_any_path_and_keeps_a_preload() {
+    let preloads = output(shell(&[], "echo $LD_PRELOAD").env("LD_PRELOAD", "libm.so.6"));
+    let library = preloads.trim().strip_prefix("libm.so.6:").unwrap();
+    let prefix =
+        tempfile::TempDir::with_prefix_in("with space", env!("CARGO_TARGET_TMPDIR")).unwrap();
+    for (from, to) in [(KFDSIM, "bin/kfdsim"), (library, "lib/kfdsim/libkfdsim.so")] {
+        let to = prefix.path().join(to);
+        fs::create_dir_all(to.parent().unwrap())
+            .and_then(|()| fs::hard_link(from, to))
+            .unwrap();
+    }
+    assert_eq!(
+        output(
+            Command::new(prefix.path().join("bin/kfdsim"))
+                .args(["cat", "/sys/module/amdgpu/initstate"])
+        ),
+        "live\n"
+    );
+}
+
+#[test]
+fn a_captured_tree_is_presented() {
+    let folder = tempfile::tempdir().unwrap();
+    let tree = folder.path().join("topology");
+    output(
+        shell(
+            &["--gpu", "gfx90a,gfx1151"],
+            &format!("cp -r {TOPOLOGY} \"$0\""),
+        )
+        .arg(&tree),
+    );
+    assert_eq!(
+        versions(&["--topology", tree.to_str().unwrap()]),
+        [90010, 110501]
+    );
+    assert!(tree.join("nodes/2/gpu_id").exists());
+}
