@@ -62,6 +62,11 @@ fn hip_programs(machine: Machine, runtime: Runtime) {
         printed("device: ").len() == 1 && printed("device: ") == printed("host: "),
         "{output}"
     );
+    hip_services(machine, runtime);
+}
+
+/// The one program that needs no calls to the host, which HIP refuses without PCIe atomics.
+fn hip_services(machine: Machine, runtime: Runtime) {
     let output = hip(machine, runtime, &["./runtime", "module.hsaco"], 15);
     assert!(
         output.contains("GPU 1 "),
@@ -167,6 +172,7 @@ macro_rules! machines {
         fn traces() { same_traces(MACHINE) }
     };
     (@hip) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_programs(MACHINE, runtime)); };
+    (@services) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_services(MACHINE, runtime)); };
     (@every_gpu) => { machines!(@both every_gpu_under_stock, every_gpu_under_ours, |runtime| probe(MACHINE, runtime, "every_gpu")); };
     (@queues) => { machines!(@both queues_under_stock, queues_under_ours, |runtime| for scenario in ["queue", "rectangle"] { probe(MACHINE, runtime, scenario); }); };
     (@both $stock:ident, $ours:ident, |$runtime:ident| $body:expr) => {
@@ -186,12 +192,12 @@ machines! {
     gfx1100: "--gpu gfx1100,gfx1100" => rocminfo, hip, traces;
     gfx1151: "--gpu gfx1151,gfx1100" => rocminfo, hip, traces;
     gfx1201: "--gpu gfx1201,gfx1201" => rocminfo, hip, traces;
-    desktop: "--machine desktop --gpu gfx1030,gfx1100" => rocminfo, hip, traces;
+    desktop: "--machine desktop --gpu gfx1030,gfx1100" => rocminfo, services, traces;
     mixed: "--gpu gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201" => rocminfo, every_gpu;
     server: "--machine server" => rocminfo, every_gpu, traces;
     cpx: "--machine cpx" => rocminfo, every_gpu;
     old_kernel: "--gpu gfx90a,gfx90a --kfd-version 1.11" => rocminfo, every_gpu, queues;
-    no_sdma: "--gpu gfx942" with "HSA_ENABLE_SDMA=0" => every_gpu;
+    no_sdma: "--gpu gfx942,gfx942" with "HSA_ENABLE_SDMA=0" => services;
     gfx900: "--gpu gfx900,gfx906,gfx908" => rocminfo, queues;
     gfx1010: "--gpu gfx1010,gfx1031" => rocminfo, queues;
     gfx1102: "--gpu gfx1102,gfx1101,gfx1200" => rocminfo, queues;

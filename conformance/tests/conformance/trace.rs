@@ -19,8 +19,8 @@ struct Queue {
     preamble: Vec<Record>,
     /// Changes of priority or mask since its last packet.
     pending: Vec<Record>,
-    /// Its place in the current section.
-    place: Option<usize>,
+    /// The section of its last packet, and its place there.
+    place: Option<(String, usize)>,
 }
 
 /// Drops the addresses from a value, and keeps the kind of memory at each: `0x7f00<GTT>` gives `<GTT>`.
@@ -128,7 +128,7 @@ pub fn sections(trace: &str) -> Sections {
         if kind == "mark" {
             section = rest;
             sections.entry(section.to_owned()).or_default();
-            queues.values_mut().for_each(|queue| queue.place = None);
+
             continue;
         }
         let mut record = Record::parse(kind, rest);
@@ -149,15 +149,20 @@ pub fn sections(trace: &str) -> Sections {
             "doorbell" => {}
             "descriptor" => queue.preamble.push(record),
             "update" | "cu_mask" => queue.pending.push(record),
-            _ if section.is_empty() => queue.pending.clear(),
             _ => {
-                let lists = sections.get_mut(section).unwrap();
-                let place = *queue.place.get_or_insert_with(|| {
+                // A wave may still be reporting after the program has moved on to the next section.
+                let is_packet = !kind.starts_with("wave.");
+                if is_packet && queue.place.as_ref().is_none_or(|place| place.0 != section) {
+                    let lists = sections.entry(section.to_owned()).or_default();
+                    queue.place = Some((section.to_owned(), lists.len()));
                     lists.push(queue.preamble.clone());
-                    lists.len() - 1
-                });
-                lists[place].append(&mut queue.pending);
-                record.append_to(&mut lists[place]);
+                }
+                let (section, place) = queue.place.as_ref().unwrap();
+                let records = &mut sections.get_mut(section).unwrap()[*place];
+                if kind.starts_with("aql.") || kind.starts_with("sdma.") {
+                    records.append(&mut queue.pending);
+                }
+                record.append_to(records);
             }
         }
     }
