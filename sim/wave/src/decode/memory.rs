@@ -62,11 +62,13 @@ impl Decoder<'_> {
         let registers = self.second_word()?;
         let global_bit = if self.major == 9 { 16 } else { 17 };
         let mut inst = self.begin(Encoding::Ds, word.field(global_bit + 8, global_bit + 1))?;
-        self.refuse_if(word.bit(global_bit) && !inst.opcode.name.starts_with("gws"))?;
+        // A global wave sync has its data in the address field.
+        let wave_sync = inst.opcode.name.starts_with("gws");
+        self.refuse_if(word.bit(global_bit) && !wave_sync)?;
         let (op, accumulator) = (inst.op, self.major == 9 && word.bit(25));
         inst.immediate = word.field(15, 0) as i32;
         inst.dst = self.vgpr_or_agpr(registers.field(31, 24), accumulator, op.dst);
-        inst.src[0] = vgpr(registers.field(7, 0), op.src[0]);
+        inst.src[0] = self.vgpr_or_agpr(registers.field(7, 0), accumulator && wave_sync, op.src[0]);
         inst.src[1] = self.vgpr_or_agpr(registers.field(15, 8), accumulator, op.src[1]);
         inst.src[2] = self.vgpr_or_agpr(registers.field(23, 16), accumulator, op.src[2]);
         Ok(inst)

@@ -37,6 +37,12 @@ impl Decoder<'_> {
             }
         }
         if inst.op.packing == Packing::Packed {
+            self.refuse_if(
+                inst.src
+                    .iter()
+                    .any(|operand| operand.neg | operand.abs != 0)
+                    || first == SDWA,
+            )?;
             return Ok(super::packed::split(inst, [0, 7], [0, 0]));
         }
         Ok(inst)
@@ -93,7 +99,7 @@ impl Decoder<'_> {
             } => self.vgpr_or_agpr(dst, accumulator, op.dst),
             _ => vgpr(dst, op.dst),
         };
-        if let Form::Agprs { src: true, .. } = op.form {
+        if matches!(op.form, Form::Agprs { src: true, .. }) && inst.src[0].is_vgpr() {
             inst.src[0] = self.vgpr_or_agpr(codes[0] & 255, true, op.src[0]);
         }
         if op.dst.is_16_bit() {

@@ -8,3 +8,6 @@ mod two_over_pi;
 pub use exact::Exact;
 pub use format::{Format, Rounding};
 pub use two_over_pi::two_over_pi_segment;
+
+#[cfg(test)]
+mod tests;

@@ -176,8 +176,11 @@ fn bits(name: &str) -> Option<Op> {
         }),
         "bfi_b32" => op(|mask: u32, a: u32, b: u32| mask & a | !mask & b),
         "bfm_b32" => op(move |width: u32, offset: u32| low_bits(width).wrapping_shl(offset)),
-        "alignbit_b32" => op(move |high, low, bits: u32| funnel(high, low, bits & 31)),
-        "alignbyte_b32" => op(move |high, low, bytes: u32| funnel(high, low, 8 * (bytes & 3))),
+        "alignbit_b32" => {
+            op(move |high, low, bits: u32| funnel(high, low, bits & 31)).reading(&[U32, U32, U16])
+        }
+        "alignbyte_b32" => op(move |high, low, bytes: u32| funnel(high, low, 8 * (bytes & 3)))
+            .reading(&[U32, U32, U16]),
         "bfrev_b32" => op(u32::reverse_bits),
         "bcnt_u32_b32" => op(|a: u32, base: u32| base.wrapping_add(a.count_ones())),
         "clz_i32_u32" => op(move |a: u32| position(a.leading_zeros())),

@@ -121,7 +121,7 @@ fn compare(file: &str, target: Target, flags: &str) {
 macro_rules! builds {
     ($($name:ident: $target:ident, $flags:literal;)*) => {$(
         mod $name {
-            builds!(@files $target, $flags, integer real memory);
+            builds!(@files $target, $flags, integer real memory lanes matrix);
         }
     )*};
     (@files $target:ident, $flags:literal, $($file:ident)*) => {$(

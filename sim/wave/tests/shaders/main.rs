@@ -1,5 +1,9 @@
 //! Runs code built by LLVM 22 on the interpreter.
 
+mod assembly;
 mod compiled;
 mod gpu;
+mod instructions;
+mod launch;
 mod toolchain;
+mod traps;

@@ -1,0 +1,131 @@
+// Matrix instructions on small integers, which every element type holds exactly.
+#include "cases.h"
+
+#define B(name) __builtin_amdgcn_##name
+#define LANE (i % LANES)
+// Element `n` of the first (0) or second (1) factor, or of the sum (2), that a lane holds.
+#define HELD(which, lane, n) ((i32)((in[3 * (i - LANE + (lane)) + which] * 0x9e3779b97f4a7c15 + (n) * 0x5851f42d4c957f2d) >> 61) - 3)
+
+INLINE u16 to_bf16(i32 x) { return AS(u32, (f32)x) >> 16; }
+// The biases of gfx942's formats are one above the others'.
+INLINE u8 to_byte(i32 x, int mantissa_bits) {
+    u32 bits = AS(u32, (f32)__builtin_abs(x)), bias = (mantissa_bits == 3 ? 7 : 15) + (GFX == 0x942);
+    return x == 0 ? 0 : (x < 0) << 7 | (bits - ((127 - bias) << 23)) >> (23 - mantissa_bits);
+}
+#define to_fp8(x) to_byte(x, 3)
+#define to_bf8(x) to_byte(x, 2)
+
+// On gfx11, every run of 16 lanes holds the same factors.
+#define FACTOR_LANE (GFX >> 8 == 0x11 ? LANE % 16 : LANE)
+
+#if GPU
+#define FILL(which, element, count, convert, as) ({ \
+    union { element items[count]; as whole; } filled; \
+    for (u32 n = 0; n < count; n++) filled.items[n] = convert(HELD(which, which < 2 ? FACTOR_LANE : LANE, n)); \
+    filled.whole; })
+// `call` multiplies x and y and adds z.
+#define PRODUCT(name, element, count, to_x, to_y, as, sum, results, call, host) \
+    ITEM(name, u64, \
+        typedef VECTOR(sum, results) Sums; \
+        auto x = FILL(0, element, count, to_x, as); \
+        auto y = FILL(1, element, count, to_y, as); \
+        auto z = FILL(2, sum, results, , Sums); \
+        z = call; \
+        u64 hash = 0; \
+        for (u32 n = 0; n < results; n++) hash = mix(hash, (i32)z[n]); \
+        return hash)
+#else
+#define PRODUCT(name, element, count, to_x, to_y, as, sum, results, call, host) \
+    ITEM(name, u64, \
+        i32 sums[32]; \
+        for (u32 n = 0; n < results; n++) sums[n] = HELD(2, LANE, n); \
+        host; \
+        u64 hash = 0; \
+        for (u32 n = 0; n < results; n++) hash = mix(hash, sums[n]); \
+        return hash)
+#endif
+
+// Adds row `row` of A times column `column` of B to this lane's result `item`, if `lane` is this one.
+#define DOT(lane, item, depth, count, a_lane, b_lane) \
+    if ((lane) == LANE) \
+        for (u32 k = 0; k < depth; k++) sums[item] += HELD(0, a_lane, k % count) * HELD(1, b_lane, k % count)
+#define EACH_RESULT(blocks, size) \
+    for (u32 block = 0; block < blocks; block++) \
+        for (u32 row = 0; row < size; row++) \
+            for (u32 column = 0; column < size; column++)
+
+#if GFX < 0x1000
+// The layout in the terms of the CDNA manuals: rows in groups of H, and blocks and groups across lanes.
+#define MFMA_HOST(size, depth, blocks, count, H, a_block, b_from) \
+    u32 across_blocks = (64 * H + size * size - 1) / (size * size), across_groups = 64 / across_blocks / size; \
+    u32 groups = size / (H * across_groups); \
+    EACH_RESULT(blocks, size) \
+        DOT(column + size * (row / H % across_groups + across_groups * (block % across_blocks)), \
+            row % H + H * (row / (H * across_groups) + groups * (block / across_blocks)), depth, count, \
+            row + size * (a_block + blocks * (k / count)), b_from(column + size * (block + blocks * (k / count))))
+#define MIXED_MFMA(name, size, depth, blocks, element, to_x, to_y, as, sum) \
+    PRODUCT(name, element, (size * depth * blocks / 64), to_x, to_y, as, sum, size * size * blocks / 64, B(mfma_##name)(x, y, z, 0, 0, 0), \
+        MFMA_HOST(size, depth, blocks, (size * depth * blocks / 64), (sizeof(sum) == 8 ? 1 : 4), block, ))
+#define MFMA(name, size, depth, blocks, element, convert, as, sum) MIXED_MFMA(name, size, depth, blocks, element, convert, convert, as, sum)
+MFMA(f32_32x32x1f32, 32, 1, 2, f32, , f32, f32)
+MFMA(f32_16x16x1f32, 16, 1, 4, f32, , f32, f32)
+MFMA(f32_4x4x1f32, 4, 1, 16, f32, , f32, f32)
+MFMA(f32_32x32x2f32, 32, 2, 1, f32, , f32, f32)
+MFMA(f32_16x16x4f32, 16, 4, 1, f32, , f32, f32)
+MFMA(f32_32x32x8f16, 32, 8, 1, f16, , VECTOR(f16, 4), f32)
+MFMA(f32_16x16x4f16, 16, 4, 4, f16, , VECTOR(f16, 4), f32)
+MFMA(f32_16x16x16bf16_1k, 16, 16, 1, u16, to_bf16, VECTOR(i16, 4), f32)
+MFMA(i32_4x4x4i8, 4, 4, 16, i8, , i32, i32)
+MFMA(f64_16x16x4f64, 16, 4, 1, f64, , f64, f64)
+#define ROTATED(lane) (((lane) + 16) % 64)
+PRODUCT(broadcast_and_rotate, f32, 1, , , f32, f32, 16, B(mfma_f32_16x16x1f32)(x, y, z, 1, 1, 3), MFMA_HOST(16, 1, 4, 1, 4, (block | 1), ROTATED))
+#endif
+#if GFX == 0x90a
+MFMA(f32_32x32x2bf16, 32, 2, 2, u16, to_bf16, VECTOR(i16, 2), f32)
+MFMA(i32_16x16x16i8, 16, 16, 1, i8, , i32, i32)
+#elif GFX < 0x1000
+MFMA(i32_32x32x16_i8, 32, 16, 1, i8, , long, i32)
+MIXED_MFMA(f32_16x16x32_fp8_bf8, 16, 32, 1, u8, to_fp8, to_bf8, long, f32)
+#endif
+#if GFX == 0x942
+MFMA(f32_16x16x8_xf32, 16, 8, 1, f32, , f32x2, f32)
+#elif GFX == 0x950
+MFMA(f32_16x16x32_f16, 16, 32, 1, f16, , VECTOR(f16, 8), f32)
+MFMA(i32_32x32x32_i8, 32, 32, 1, i8, , VECTOR(i32, 4), i32)
+#endif
+
+#define JOIN(a, b) JOIN_(a, b)
+#define JOIN_(a, b) a##b
+#define RUNS (LANES / 16)
+#if GFX >> 8 == 0x11
+#define WMMA(name) JOIN(B(wmma_##name##_w), LANES)
+#define WMMA_HOST(step) EACH_RESULT(1, 16) DOT(row % RUNS * 16 + column, row / RUNS * step + step - 1, 16, 16, row, column)
+PRODUCT(halves, f16, 16, , , VECTOR(f16, 16), f32, 16 / RUNS, WMMA(f32_16x16x16_f16)(x, y, z), WMMA_HOST(1))
+PRODUCT(brains, u16, 16, to_bf16, to_bf16, VECTOR(i16, 16), f32, 16 / RUNS, WMMA(f32_16x16x16_bf16)(x, y, z), WMMA_HOST(1))
+PRODUCT(high_halves, f16, 16, , , VECTOR(f16, 16), f16, 32 / RUNS, WMMA(f16_16x16x16_f16_tied)(x, y, z, true), WMMA_HOST(2))
+PRODUCT(bytes, i8, 16, , , VECTOR(i32, 4), i32, 16 / RUNS, WMMA(i32_16x16x16_iu8)(true, x, true, y, z, false), WMMA_HOST(1))
+#elif GFX == 0x1201
+#define COUNT (16 / RUNS)
+#define WMMA(name) JOIN(JOIN(B(wmma_##name##_w), LANES), _gfx12)
+#define WMMA_HOST \
+    EACH_RESULT(1, 16) DOT(row / 8 * 16 + row % 8 / COUNT * 32 + column, row % COUNT, 16, COUNT, row + k / COUNT * 16, column + k / COUNT * 16)
+#if LANES == 32
+typedef VECTOR(i32, 2) Bytes;
+#else
+typedef i32 Bytes;
+#endif
+PRODUCT(halves, f16, COUNT, , , VECTOR(f16, COUNT), f32, COUNT, WMMA(f32_16x16x16_f16)(x, y, z), WMMA_HOST)
+PRODUCT(half_sums, f16, COUNT, , , VECTOR(f16, COUNT), f16, COUNT, WMMA(f16_16x16x16_f16)(x, y, z), WMMA_HOST)
+PRODUCT(bytes, i8, COUNT, , , Bytes, i32, COUNT, WMMA(i32_16x16x16_iu8)(true, x, true, y, z, false), WMMA_HOST)
+PRODUCT(byte_floats, u8, COUNT, to_bf8, to_fp8, Bytes, f32, COUNT, WMMA(f32_16x16x16_bf8_fp8)(x, y, z), WMMA_HOST)
+#endif
+
+#if GFX == 0x942 || GFX == 0x950 || GFX == 0x1201
+ITEM(byte_float_conversions, u64,
+    i32 x = HELD(0, LANE, 0), y = HELD(1, LANE, 0);
+    u32 packed = EITHER(B(cvt_pk_bf8_f32)(y, x, B(cvt_pk_fp8_f32)(x, y, 0, false), true), to_fp8(x) | to_fp8(y) << 8 | to_bf8(y) << 16 | (u32)to_bf8(x) << 24);
+    return mix(mix(packed, f32_bits(EITHER(B(cvt_f32_fp8)(packed, 1), y))), f32x2_bits(EITHER(B(cvt_pk_f32_bf8)(packed, true), ((f32x2){y, x})))))
+#endif
+
+// Without matrix instructions, a row of a product is a loop.
+ITEM(plain_product, u64, i32 sum = 0; for (u32 k = 0; k < 16; k++) sum += HELD(0, LANE, k) * HELD(1, k, LANE); return sum)
