@@ -17,7 +17,7 @@
     if (status_ != HSA_STATUS_SUCCESS) fail(__FILE__, __LINE__, #call, status_); \
   } while (0)
 
-enum { GROUP = 64, ITEMS = 256, MAX_GPUS = 64 };
+enum { GROUP = 256, ITEMS = 512, MAX_GPUS = 64 };
 
 struct agent {
   hsa_agent_t handle;
@@ -29,7 +29,7 @@ struct arguments {
   uint32_t factor;
 };
 
-static struct agent cpu, gpus[MAX_GPUS], *gpu = gpus;
+static struct agent cpu, last_cpu, gpus[MAX_GPUS], *gpu = gpus;
 static hsa_queue_t *queues[MAX_GPUS];
 static int gpu_count, queue_count;
 static const char *code_folder;
@@ -63,8 +63,7 @@ static hsa_status_t note_pool(hsa_amd_memory_pool_t pool, void *data) {
 static hsa_status_t note_agent(hsa_agent_t handle, void *unused) {
   hsa_device_type_t type;
   CHECK(hsa_agent_get_info(handle, HSA_AGENT_INFO_DEVICE, &type));
-  if (type == HSA_DEVICE_TYPE_CPU && cpu.handle.handle) return HSA_STATUS_SUCCESS;
-  struct agent *agent = type == HSA_DEVICE_TYPE_CPU ? &cpu : &gpus[gpu_count++];
+  struct agent *agent = type != HSA_DEVICE_TYPE_CPU ? &gpus[gpu_count++] : cpu.handle.handle ? &last_cpu : &cpu;
   *agent = (struct agent){.handle = handle};
   return hsa_amd_agent_iterate_memory_pools(handle, note_pool, agent);
 }

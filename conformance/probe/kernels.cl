@@ -1,6 +1,6 @@
 // The kernels that the probe loads. They use no library, so that one command builds them for any GPU.
 
-#define GROUP 64
+#define GROUP 256
 
 static uint item(void) { return __builtin_amdgcn_workgroup_id_x() * GROUP + __builtin_amdgcn_workitem_id_x(); }
 

@@ -173,6 +173,25 @@ static void every_gpu(void) {
   printf("%d GPUs ran the kernel\n", gpu_count);
 }
 
+// Prints where each socket's pool put a block, for the test to look up in the trace.
+static void sockets(void) {
+  printf("%p\n", allocate(cpu.fine, 8 << 20));
+  printf("%p\n", allocate(last_cpu.fine, 8 << 20));
+}
+
+// The test gives the GPU too little memory for this grid's scratch at full occupancy.
+static void tight_scratch(void) {
+  enum { MANY = 1 << 17 };
+  uint32_t *data = count_up(allocate(cpu.fine, MANY * 4), MANY);
+  hsa_kernel_dispatch_packet_t packet = prepare(load_kernels(), "large_array", data, 7);
+  packet.grid_size_x = MANY;
+  mark("tight");
+  submit(make_queue(), &packet);
+  await(packet.completion_signal);
+  mark("");
+  expect_multiples(data, MANY, 7);
+}
+
 static void expect_error(const char *name, hsa_kernel_dispatch_packet_t packet) {
   hsa_queue_t *queue = make_queue();
   queue_error = HSA_STATUS_SUCCESS;
@@ -229,7 +248,8 @@ int main(int count, char **arguments) {
     void (*run)(void);
   } scenarios[] = {SCENARIO(queue),   SCENARIO(load),      SCENARIO(dispatch),    SCENARIO(copies),  SCENARIO(rectangle),
                    SCENARIO(shader),  SCENARIO(peer),      SCENARIO(scratch),     SCENARIO(reclaim), SCENARIO(restart),
-                   SCENARIO(every_gpu), SCENARIO(bad_packets), SCENARIO(traps),   SCENARIO(fault)};
+                   SCENARIO(every_gpu), SCENARIO(bad_packets), SCENARIO(traps),   SCENARIO(fault),
+                   SCENARIO(sockets), SCENARIO(tight_scratch)};
   for (size_t i = 0; count == 3 && i < sizeof scenarios / sizeof scenarios[0]; i++) {
     if (strcmp(arguments[2], scenarios[i].name) != 0) continue;
     code_folder = arguments[1];

@@ -14,6 +14,9 @@ pub const DESCRIPTION: &str = "machine";
 /// A link to the trace file, present when tracing.
 pub const TRACE: &str = "trace";
 
+/// The NUMA nodes, which the folder has only for a machine with several sockets.
+pub const NUMA_NODES: &str = "sys/devices/system/node";
+
 /// The kernel's limit, which lets a set of GPUs fit one word.
 pub const MAX_GPUS: usize = 64;
 pub const PAGE: u64 = 4096;
@@ -27,7 +30,8 @@ pub const DEVICE_NUMBERS: i64 = 1024;
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct Settings {
     pub system_memory: u64,
-    pub kfd_minor: u32,
+    pub kfd_minor: u16,
+    pub sockets: u16,
     pub retire_only: u16,
     pub verbose: u16,
 }

@@ -8,7 +8,7 @@ use bench::{Machine, Run, Runtime};
 use std::collections::BTreeMap;
 
 /// Scenarios of the probe that end well, and those in which the GPU meets an error on purpose.
-const SCENARIOS: [&str; 10] = [
+const SCENARIOS: [&str; 11] = [
     "queue",
     "load",
     "dispatch",
@@ -17,6 +17,7 @@ const SCENARIOS: [&str; 10] = [
     "shader",
     "peer",
     "scratch",
+    "tight_scratch",
     "reclaim",
     "restart",
 ];
@@ -94,12 +95,33 @@ fn same_rocminfo(machine: Machine) {
 }
 
 fn probe(machine: Machine, runtime: Runtime, scenario: &str) -> Run {
+    let mut machine = machine;
+    if scenario == "tight_scratch" {
+        // Room for one workgroup per compute unit, and not for the whole grid.
+        let mib = if matches!(machine.name, "gfx942" | "gfx950" | "server") {
+            3072
+        } else {
+            1024
+        };
+        machine.options = format!("{} --vram {mib}", machine.options).leak();
+    }
     let run = machine.run(runtime, &["./probe", ".", scenario]);
     if ERRORS.contains(&scenario) {
         run
     } else {
         clean(run)
     }
+}
+
+/// Each socket's pool must bind its memory to that socket.
+fn numa_placement(machine: Machine, runtime: Runtime) {
+    let run = probe(machine, runtime, "sockets");
+    let nodes: Vec<_> = run
+        .output
+        .lines()
+        .map(|address| trace::bound_nodes(&run.trace, address))
+        .collect();
+    assert_eq!(nodes, [Some(0b01), Some(0b10)]);
 }
 
 /// Compares two runtimes in every scenario, and gives each difference with the places that have it.
@@ -173,6 +195,7 @@ macro_rules! machines {
     };
     (@hip) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_programs(MACHINE, runtime)); };
     (@services) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_services(MACHINE, runtime)); };
+    (@numa) => { machines!(@both numa_under_stock, numa_under_ours, |runtime| numa_placement(MACHINE, runtime)); };
     (@every_gpu) => { machines!(@both every_gpu_under_stock, every_gpu_under_ours, |runtime| probe(MACHINE, runtime, "every_gpu")); };
     (@queues) => { machines!(@both queues_under_stock, queues_under_ours, |runtime| for scenario in ["queue", "rectangle"] { probe(MACHINE, runtime, scenario); }); };
     (@both $stock:ident, $ours:ident, |$runtime:ident| $body:expr) => {
@@ -194,7 +217,7 @@ machines! {
     gfx1201: "--gpu gfx1201,gfx1201" => rocminfo, hip, traces;
     desktop: "--machine desktop --gpu gfx1030,gfx1100" => rocminfo, services, traces;
     mixed: "--gpu gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201" => rocminfo, every_gpu;
-    server: "--machine server" => rocminfo, every_gpu, traces;
+    server: "--machine server" => rocminfo, every_gpu, numa, traces;
     cpx: "--machine cpx" => rocminfo, every_gpu;
     old_kernel: "--gpu gfx90a,gfx90a --kfd-version 1.11" => rocminfo, every_gpu, queues;
     no_sdma: "--gpu gfx942,gfx942" with "HSA_ENABLE_SDMA=0" => services;

@@ -32,8 +32,8 @@ fn without_addresses(value: &str) -> String {
         .join(",")
 }
 
-fn number(text: &str) -> u32 {
-    u32::from_str_radix(text.trim_start_matches("0x"), 16).unwrap()
+fn number(text: &str) -> u64 {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).unwrap()
 }
 
 impl Record {
@@ -83,7 +83,7 @@ impl Record {
             ),
             "wave.halt" => {
                 // The registers that debuggers read, less the bits that hold a parked program counter.
-                let ttmps: Vec<u32> = self
+                let ttmps: Vec<u64> = self
                     .fields
                     .remove("ttmps")
                     .unwrap()
@@ -169,6 +169,19 @@ pub fn sections(trace: &str) -> Sections {
     sections.remove("");
     sections.values_mut().for_each(|lists| lists.sort());
     sections
+}
+
+/// The mask of NUMA nodes that `address` was last bound to.
+pub fn bound_nodes(trace: &str, address: &str) -> Option<u64> {
+    let mut calls = trace
+        .lines()
+        .filter_map(|line| line.split_once(" mbind "))
+        .map(|call| Record::parse("mbind", call.1));
+    let call = calls.rfind(|call| {
+        number(address).wrapping_sub(number(&call.fields["address"]))
+            < number(&call.fields["length"])
+    })?;
+    Some(number(&call.fields["nodes"]))
 }
 
 /// Each difference as `differences.txt` would list it, with the section that has it.

@@ -235,7 +235,7 @@ impl Process {
         let list: &mut [EventData] =
             unsafe { user_array(arguments.events_ptr, arguments.num_events as usize) }?;
         let uses_age = |event: &Event, entry: &EventData| {
-            self.settings.kfd_minor >= AGES
+            u32::from(self.settings.kfd_minor) >= AGES
                 && event.kind == event_type::SIGNAL
                 && entry.payload[0] != 0
         };

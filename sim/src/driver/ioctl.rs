@@ -87,7 +87,7 @@ impl Process {
             "/dev/kfd was opened by another process",
         )?;
         require(
-            first_version(command) <= self.settings.kfd_minor,
+            first_version(command) <= u32::from(self.settings.kfd_minor),
             EINVAL,
             "the kernel is too old",
         )?;

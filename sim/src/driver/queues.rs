@@ -243,7 +243,7 @@ impl Process {
             arguments.queue_priority,
             arguments.ring_size,
         )?;
-        let last_type = if self.settings.kfd_minor >= ENGINE_IDS {
+        let last_type = if u32::from(self.settings.kfd_minor) >= ENGINE_IDS {
             queue_type::SDMA_BY_ENGINE_ID
         } else {
             queue_type::SDMA_XGMI

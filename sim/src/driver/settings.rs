@@ -28,7 +28,7 @@ impl Process {
     pub(super) fn version(&self, arguments: &mut GetVersion) -> Outcome {
         *arguments = GetVersion {
             major_version: 1,
-            minor_version: self.settings.kfd_minor,
+            minor_version: u32::from(self.settings.kfd_minor),
         };
         Ok(())
     }

@@ -5,6 +5,7 @@
 
 use super::next;
 use super::node::{self, Node};
+use crate::machine::NUMA_NODES;
 use libc::{DIR, FILE, c_char, c_int, c_uint, c_void, size_t, ssize_t};
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
@@ -33,7 +34,13 @@ unsafe fn stand_in(path: *const c_char) -> Option<CString> {
         path.strip_prefix(prefix.as_bytes())
             .is_some_and(|rest| prefix.ends_with(':') || matches!(rest, [] | [b'/', ..]))
     };
-    REPLACED.iter().any(replaces).then_some(())?;
+    let is_numa = || {
+        path.strip_prefix(b"/")
+            .is_some_and(|path| path.starts_with(NUMA_NODES.as_bytes()))
+    };
+    let replaced =
+        REPLACED.iter().any(replaces) || (is_numa() && crate::root()?.join(NUMA_NODES).exists());
+    replaced.then_some(())?;
     CString::new([crate::root()?.as_os_str().as_bytes(), path].concat()).ok()
 }
 

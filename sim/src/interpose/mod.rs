@@ -5,6 +5,7 @@
 mod calls;
 mod files;
 pub mod node;
+mod numa;
 
 use std::cell::Cell;
 use std::ffi::c_int;

@@ -130,18 +130,14 @@ impl Layout {
     }
 
     fn cpu(&self, socket: usize, system_memory: u64) -> Node {
-        // SAFETY: `sysconf` only reads its argument.
-        let processors = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize;
+        let processors = processors_of(socket, self.sockets);
         let mut properties = self.blank();
         properties.update(properties! {
-            cpu_cores_count: (processors / self.sockets).max(1),
-            cpu_core_id_base: socket * processors / self.sockets,
+            cpu_cores_count: processors.len(),
+            cpu_core_id_base: processors.start,
             max_engine_clk_ccompute: 2750,
         });
-        let bank = properties! {
-            heap_type: heap_type::SYSTEM, size_in_bytes: (system_memory / self.sockets as u64) & !0xfff,
-            flags: 0, width: 64, mem_clk_max: 4800,
-        };
+        let bank = system_bank(system_memory / self.sockets as u64);
         Node {
             properties,
             banks: vec![bank],
@@ -176,12 +172,9 @@ impl Layout {
             properties
                 .update(properties! { cwsr_size: save.size, ctl_stack_size: save.control_stack });
         }
-        let bank = properties! {
-            heap_type: if self.desktop && !chip.apu { heap_type::FB_PRIVATE } else { heap_type::FB_PUBLIC },
-            size_in_bytes: chip.vram_mib << 20, flags: 0, width: chip.memory_width, mem_clk_max: chip.memory_mhz,
-        };
+        let bank = vram_bank(chip, !self.desktop || chip.apu);
         Node {
-            gpu_id: 20_011 + 613 * index as u32,
+            gpu_id: gpu_id(index),
             name: "ip discovery".to_owned(),
             properties,
             banks: vec![bank],
@@ -282,8 +275,32 @@ impl Layout {
     }
 }
 
+/// The host's processors that a socket is given: at least one.
+pub fn processors_of(socket: usize, sockets: usize) -> std::ops::Range<usize> {
+    // SAFETY: `sysconf` only reads its argument.
+    let processors = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize;
+    let first = socket * processors / sockets;
+    first..((socket + 1) * processors / sockets).max(first + 1)
+}
+
+/// Like the kernel's ids, these have 16 bits and say nothing about the node.
+pub fn gpu_id(index: usize) -> u32 {
+    20_011 + 613 * index as u32
+}
+
+pub fn system_bank(bytes: u64) -> Properties {
+    properties! { heap_type: heap_type::SYSTEM, size_in_bytes: bytes & !0xfff, flags: 0, width: 64, mem_clk_max: 4800 }
+}
+
+pub fn vram_bank(chip: &Chip, visible: bool) -> Properties {
+    properties! {
+        heap_type: if visible { heap_type::FB_PUBLIC } else { heap_type::FB_PRIVATE },
+        size_in_bytes: chip.vram_mib << 20, flags: 0, width: chip.memory_width, mem_clk_max: chip.memory_mhz,
+    }
+}
+
 /// One entry per cache instance, as the kernel lists them: several hundred on a large chip.
-fn caches(chip: &Chip, first_simd: u32) -> Vec<(Properties, u32)> {
+pub fn caches(chip: &Chip, first_simd: u32) -> Vec<(Properties, u32)> {
     let [vector, second, last] = chip.cache_kib;
     let units = chip.compute_units;
     let kinds = [

@@ -1,5 +1,6 @@
 //! `kfdsim`: runs a command on a machine with simulated AMD GPUs.
 
+mod capture;
 mod child;
 mod chips;
 mod layout;
@@ -129,8 +130,7 @@ impl Options {
             unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) }
                 as u64;
         let nodes = if let Some(tree) = &self.topology {
-            symlink(std::path::absolute(tree)?, root.topology())?;
-            topology::read_tree(tree)?
+            capture::present(tree, &root.topology(), system_memory)?
         } else {
             let nodes = self.layout()?.nodes(system_memory)?;
             topology::write_tree(&root.topology(), &nodes).context("cannot write the topology")?;
@@ -138,7 +138,8 @@ impl Options {
         };
         let settings = machine::Settings {
             system_memory,
-            kfd_minor: self.kfd_version,
+            kfd_minor: self.kfd_version as u16,
+            sockets: nodes.iter().filter(|node| node.gpu_id == 0).count() as u16,
             retire_only: self.retire_only.into(),
             verbose: self.verbose.into(),
         };

@@ -1,6 +1,7 @@
 //! The temporary folder that stands in for the machine's sysfs and device nodes.
 
-use crate::machine::{DESCRIPTION, DEVICE_MARK, Gpu, MAX_GPUS, Settings, TRACE};
+use crate::layout::processors_of;
+use crate::machine::{DESCRIPTION, DEVICE_MARK, Gpu, MAX_GPUS, NUMA_NODES, Settings, TRACE};
 use crate::topology::Node;
 use crate::uapi::drm;
 use anyhow::{Context, Result, ensure};
@@ -57,6 +58,9 @@ impl Root {
             gpus.len() <= MAX_GPUS,
             "the driver supports at most {MAX_GPUS} GPUs"
         );
+        if settings.sockets > 1 {
+            self.numa_nodes(settings)?;
+        }
         self.write(DESCRIPTION, [settings.as_bytes(), gpus.as_bytes()].concat())
     }
 
@@ -67,6 +71,53 @@ impl Root {
             std::path::absolute(file)?,
             self.path().join(TRACE),
         )?)
+    }
+
+    /// Deals the host's processors and memory out to the sockets.
+    fn numa_nodes(&self, settings: &Settings) -> Result<()> {
+        let sockets = usize::from(settings.sockets);
+        for list in ["online", "possible", "has_cpu", "has_memory"] {
+            self.write(
+                &format!("{NUMA_NODES}/{list}"),
+                format!("0-{}\n", sockets - 1),
+            )?;
+        }
+        for socket in 0..sockets {
+            let node = format!("{NUMA_NODES}/node{socket}");
+            let processors = processors_of(socket, sockets);
+            let kib = settings.system_memory / 1024 / sockets as u64;
+            let bits = |word: usize| {
+                processors
+                    .clone()
+                    .filter(|cpu| cpu / 32 == word)
+                    .map(|cpu| 1 << (cpu % 32))
+                    .sum::<u32>()
+            };
+            let mask: Vec<_> = (0..processors.end.div_ceil(32))
+                .rev()
+                .map(|word| format!("{:08x}", bits(word)))
+                .collect();
+            let distances: Vec<_> = (0..sockets)
+                .map(|other| if other == socket { "10" } else { "32" })
+                .collect();
+            self.write(
+                &format!("{node}/cpulist"),
+                format!("{}-{}\n", processors.start, processors.end - 1),
+            )?;
+            self.write(&format!("{node}/cpumap"), mask.join(",") + "\n")?;
+            self.write(&format!("{node}/distance"), distances.join(" ") + "\n")?;
+            self.write(
+                &format!("{node}/meminfo"),
+                format!("Node {socket} MemTotal: {kib} kB\nNode {socket} MemFree: {kib} kB\n"),
+            )?;
+            for cpu in processors {
+                symlink(
+                    format!("/sys/devices/system/cpu/cpu{cpu}"),
+                    self.path().join(format!("{node}/cpu{cpu}")),
+                )?;
+            }
+        }
+        Ok(())
     }
 
     /// The render node, and the sysfs entries by which libdrm recognises it.

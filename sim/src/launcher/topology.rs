@@ -1,4 +1,4 @@
-//! KFD's sysfs topology tree: writing one, and reading one captured from a machine.
+//! KFD's sysfs topology tree.
 
 use crate::chips::Chip;
 use crate::machine::{DEVICE_NUMBERS, Gpu, target_name};
@@ -6,7 +6,7 @@ use crate::uapi::kfd::{Capability, LinkFlags, heap_type};
 use anyhow::{Context, Result, ensure};
 use std::fmt;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// The lines of a `properties` file, in order.
 #[derive(Default)]
@@ -29,19 +29,6 @@ impl Properties {
                 None => self.0.push((name, value)),
             }
         }
-    }
-
-    fn read(folder: &Path) -> Result<Properties> {
-        let pair = |line: &str| {
-            let (name, value) = line.split_once(' ')?;
-            Some((name.to_owned(), value.trim().parse().ok()?))
-        };
-        Ok(Properties(
-            read(&folder.join("properties"))?
-                .lines()
-                .filter_map(pair)
-                .collect(),
-        ))
     }
 }
 
@@ -125,48 +112,6 @@ impl Node {
             ..gpu
         }))
     }
-}
-
-fn read(path: &Path) -> Result<String> {
-    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// The folders `0`, `1` and so on under `parent`.
-fn numbered(parent: PathBuf) -> impl Iterator<Item = PathBuf> {
-    (0..)
-        .map(move |index: u32| parent.join(index.to_string()))
-        .take_while(|folder| folder.is_dir())
-}
-
-/// Reads as much of a captured tree as [`Node::gpu`] needs.
-pub fn read_tree(tree: &Path) -> Result<Vec<Node>> {
-    let read_node = |folder: PathBuf| {
-        let children = |name| {
-            numbered(folder.join(name))
-                .map(|child| Properties::read(&child))
-                .collect::<Result<_>>()
-        };
-        let id_file = folder.join("gpu_id");
-        Ok(Node {
-            gpu_id: read(&id_file)?
-                .trim()
-                .parse()
-                .with_context(|| format!("{} holds no number", id_file.display()))?,
-            properties: Properties::read(&folder)?,
-            banks: children("mem_banks")?,
-            io_links: children("io_links")?,
-            ..Node::default()
-        })
-    };
-    let nodes = numbered(tree.join("nodes"))
-        .map(read_node)
-        .collect::<Result<Vec<_>>>()?;
-    ensure!(
-        !nodes.is_empty(),
-        "{} has no nodes/0, so it is not a KFD topology tree",
-        tree.display()
-    );
-    Ok(nodes)
 }
 
 pub fn write_tree(tree: &Path, nodes: &[Node]) -> Result<()> {

@@ -142,4 +142,16 @@ fn a_captured_tree_is_presented() {
         [90010, 110501]
     );
     assert!(tree.join("nodes/2/gpu_id").exists());
+
+    output(
+        Command::new("sh")
+            .args(["-c", "rm -r nodes/*/gpu_id nodes/*/mem_banks"])
+            .current_dir(&tree),
+    );
+    let script =
+        format!("cd {TOPOLOGY}/nodes/2 && test $(cat gpu_id) -gt 0 && cat mem_banks/0/properties");
+    assert!(
+        output(&mut shell(&["--topology", tree.to_str().unwrap()], &script))
+            .contains("size_in_bytes 34359738368")
+    );
 }
