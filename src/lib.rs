@@ -1,4 +1,35 @@
-//! A drop-in HSA runtime for AMD GPUs.
+//! A drop-in HSA runtime for AMD GPUs. `docs/architecture.md` describes the parts.
+
+#[macro_use]
+mod error;
 
 pub mod abi;
+mod agent;
 mod api;
+mod config;
+mod copy;
+mod gpu;
+mod handles;
+mod janitor;
+mod loader;
+mod logging;
+mod memory;
+mod queue;
+mod runtime;
+mod scratch;
+mod signal;
+mod status;
+#[path = "../thunk/mod.rs"]
+mod thunk;
+mod trap;
+mod worker;
+
+/// The same cases on every run.
+#[cfg(test)]
+fn seeded_cases() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

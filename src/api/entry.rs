@@ -37,7 +37,6 @@ macro_rules! extension_entry_points {
 
 /// Declares families of entry points that share a signature and a body, and differ only in the
 /// memory order that their names promise.
-#[allow(unused_macros)]
 macro_rules! atomic_entry_points {
     (@family [] $($rest:tt)*) => {};
     (@family [$name:ident $($others:ident)*] [$($meta:tt)*] $($rest:tt)*) => {

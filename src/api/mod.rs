@@ -1,7 +1,39 @@
-//! The C entry points.
+//! The C entry points. They check and convert arguments, and leave the work to the runtime's parts.
 
 #[macro_use]
 mod entry;
 
+mod agent;
+mod agent_info;
+mod arguments;
 mod boundary;
+mod copy;
+mod executable;
+mod extension;
+mod isa;
+mod loader;
+mod memory;
 mod pending;
+mod pointer;
+mod pool;
+mod profiling;
+mod queue;
+mod queue_index;
+mod signal;
+mod signal_value;
+mod signal_wait;
+mod symbol;
+mod system;
+
+/// What every file of entry points uses.
+mod prelude {
+    pub use std::ffi::{c_char, c_int, c_void};
+
+    pub use super::arguments::{In, InfoOut, Opaque, Out, checked, required, visit};
+    pub use super::boundary::{Index, Value};
+    pub use crate::abi::*;
+    pub use crate::error::Result;
+    pub use crate::runtime::{Runtime, current};
+
+    pub const INVALID_ARGUMENT: hsa_status_t = HSA_STATUS_ERROR_INVALID_ARGUMENT;
+}

@@ -4,8 +4,8 @@
 #![allow(unused_variables)]
 
 mod code_object;
-mod finalizer;
-mod image;
-mod sampling;
+pub mod finalizer;
+pub mod image;
+pub mod sampling;
 mod sharing;
 mod virtual_memory;

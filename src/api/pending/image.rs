@@ -145,12 +145,4 @@ entry_points!(
     ) -> hsa_status_t {
         pending("hsa_amd_image_create")
     }
-
-    fn hsa_amd_image_get_info_max_dim(
-        agent: hsa_agent_t,
-        attribute: hsa_agent_info_t,
-        value: *mut c_void,
-    ) -> hsa_status_t {
-        pending("hsa_amd_image_get_info_max_dim")
-    }
 );

@@ -1,0 +1,122 @@
+//! The system timestamp, and the conversion of a GPU's timestamps to it.
+
+use std::sync::Mutex;
+
+use super::{GpuAgent, Machine};
+use crate::error::Result;
+use crate::thunk::lock;
+
+pub const TICKS_PER_SECOND: u64 = 1_000_000_000;
+
+/// The clock that the kernel samples beside a GPU's.
+pub fn system_ticks() -> u64 {
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the call writes only to `now`.
+    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
+    now.tv_sec as u64 * TICKS_PER_SECOND + now.tv_nsec as u64
+}
+
+/// Both clocks at one moment.
+#[derive(Clone, Copy)]
+struct Sample {
+    gpu: u64,
+    system: u64,
+}
+
+/// The line through the first sample and the latest.
+#[derive(Clone, Copy)]
+struct Line {
+    first: Sample,
+    latest: Sample,
+}
+
+impl Line {
+    fn convert(&self, tick: u64) -> u64 {
+        let span = |from: u64, to: u64| i128::from(to) - i128::from(from);
+        let scaled =
+            span(self.latest.gpu, tick).saturating_mul(span(self.first.system, self.latest.system));
+        let offset = scaled
+            .checked_div(span(self.first.gpu, self.latest.gpu))
+            .unwrap_or(0);
+        (i128::from(self.latest.system) + offset).clamp(0, u64::MAX.into()) as u64
+    }
+
+    /// The error grows past the latest sample: with the distance, and as the clocks drift.
+    fn reaches(&self, tick: u64) -> bool {
+        let sampled = self.latest.gpu.saturating_sub(self.first.gpu);
+        sampled > 0
+            && tick <= self.latest.gpu + sampled / 4
+            && self.convert(tick) < self.latest.system + TICKS_PER_SECOND / 16
+    }
+}
+
+#[derive(Default)]
+pub(super) struct GpuClock(Mutex<Option<Line>>);
+
+impl Machine {
+    fn sample(&self, gpu: GpuAgent) -> Result<Sample> {
+        let counters = self.driver.clock_counters(gpu.gpu.device)?;
+        Ok(Sample {
+            gpu: counters.gpu_clock_counter,
+            system: counters.system_clock_counter,
+        })
+    }
+
+    /// Takes the first sample, which must be older than the timestamps to be converted.
+    pub fn start_clock(&self, gpu: GpuAgent) -> Result<()> {
+        let mut line = lock(&gpu.gpu.clock.0);
+        if line.is_none() {
+            let first = self.sample(gpu)?;
+            *line = Some(Line {
+                first,
+                latest: first,
+            });
+        }
+        Ok(())
+    }
+
+    /// Converts timestamps by one and the same line, so that their order holds.
+    pub fn to_system_ticks<const N: usize>(
+        &self,
+        gpu: GpuAgent,
+        ticks: [u64; N],
+    ) -> Result<[u64; N]> {
+        self.start_clock(gpu)?;
+        let mut line = lock(&gpu.gpu.clock.0);
+        let line = line.as_mut().expect("the clock has been started");
+        if !ticks.iter().all(|tick| line.reaches(*tick)) {
+            line.latest = self.sample(gpu)?;
+        }
+        Ok(ticks.map(|tick| line.convert(tick)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ticks_are_interpolated_and_extrapolated_only_a_little() {
+        let line = Line {
+            first: Sample {
+                gpu: 100,
+                system: 5000,
+            },
+            latest: Sample {
+                gpu: 500,
+                system: 9000,
+            },
+        };
+        assert_eq!(
+            [0, 300, 600, u64::MAX].map(|tick| line.convert(tick)),
+            [4000, 7000, 10_000, u64::MAX]
+        );
+        assert_eq!(
+            [300, 600, 601].map(|tick| line.reaches(tick)),
+            [true, true, false]
+        );
+    }
+}

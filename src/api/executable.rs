@@ -1,0 +1,265 @@
+//! Reading code objects, and loading them into executables.
+
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+
+use super::agent::check_profile;
+use super::prelude::*;
+use crate::loader::{PROGRAM, Reader};
+
+fn publish(runtime: &Runtime, reader: Reader, handle: Out<hsa_code_object_reader_t>) -> Result<()> {
+    handle.put(hsa_code_object_reader_t {
+        handle: runtime.loader.readers.insert(Arc::new(reader))?,
+    })
+}
+
+pub fn read_file(
+    file: hsa_file_t,
+    part: Option<(u64, usize)>,
+    reader: Out<hsa_code_object_reader_t>,
+) -> Result<()> {
+    let runtime = current()?;
+    reader.check()?;
+    ensure!(file >= 0, HSA_STATUS_ERROR_INVALID_FILE);
+    // SAFETY: the client keeps its descriptor open during the call, and a closed one only fails.
+    publish(
+        runtime,
+        Reader::from_file(unsafe { BorrowedFd::borrow_raw(file) }, part)?,
+        reader,
+    )
+}
+
+fn create(
+    profile: hsa_profile_t,
+    rounding: hsa_default_float_rounding_mode_t,
+    frozen: bool,
+    executable: Out<hsa_executable_t>,
+) -> Result<()> {
+    let loader = &current()?.loader;
+    executable
+        .check()
+        .and(check_profile(profile))
+        .and(required(rounding.name()))?;
+    executable.put(hsa_executable_t {
+        handle: loader.create(profile, rounding, frozen)?,
+    })
+}
+
+fn load(
+    executable: hsa_executable_t,
+    agent: Option<hsa_agent_t>,
+    reader: hsa_code_object_reader_t,
+    loaded: Out<hsa_loaded_code_object_t>,
+) -> Result<()> {
+    let Runtime {
+        loader, machine, ..
+    } = current()?;
+    loader.inspect(executable.handle, |_| ())?;
+    let reader = loader
+        .readers
+        .read(reader.handle, Arc::clone)
+        .ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)?;
+    let agent = agent.map(|agent| machine.agent(agent)).transpose()?;
+    loaded.offer(hsa_loaded_code_object_t {
+        handle: loader.load(executable.handle, agent, reader)?,
+    });
+    Ok(())
+}
+
+fn define(
+    executable: hsa_executable_t,
+    agent: Option<hsa_agent_t>,
+    name: In<c_char>,
+    address: *mut c_void,
+    segment: hsa_variable_segment_t,
+) -> Result<()> {
+    let (runtime, name) = (current()?, name.text()?);
+    agent
+        .map(|agent| runtime.machine.agent(agent))
+        .transpose()?;
+    runtime.loader.define(
+        executable.handle,
+        agent.unwrap_or(PROGRAM),
+        name,
+        address as u64,
+        segment,
+    )
+}
+
+/// Loading has already refused whatever is invalid.
+fn validate(executable: hsa_executable_t, result: Out<u32>) -> Result<()> {
+    let loader = &current()?.loader;
+    result
+        .check()
+        .and(loader.inspect(executable.handle, |_| ()))?;
+    result.put(0)
+}
+
+entry_points!(
+    /// The descriptor may be closed once this returns.
+    fn hsa_code_object_reader_create_from_file(
+        file: hsa_file_t,
+        code_object_reader: Out<hsa_code_object_reader_t>,
+    ) -> Result<()> {
+        read_file(file, None, code_object_reader)
+    }
+
+    /// The bytes must last as long as the reader.
+    fn hsa_code_object_reader_create_from_memory(
+        code_object: *const c_void,
+        size: usize,
+        code_object_reader: Out<hsa_code_object_reader_t>,
+    ) -> Result<()> {
+        let runtime = current()?;
+        ensure!(
+            !code_object.is_null() && !code_object_reader.is_null() && size as isize > 0,
+            INVALID_ARGUMENT
+        );
+        // SAFETY: the client keeps the bytes for as long as the reader, the only thing that reads them.
+        let bytes = unsafe { std::slice::from_raw_parts(code_object.cast(), size) };
+        publish(runtime, Reader::from_memory(bytes), code_object_reader)
+    }
+
+    fn hsa_code_object_reader_destroy(code_object_reader: hsa_code_object_reader_t) -> Result<()> {
+        let reader = current()?.loader.readers.remove(code_object_reader.handle);
+        reader
+            .map(drop)
+            .ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)
+    }
+
+    fn hsa_executable_create(
+        profile: hsa_profile_t,
+        executable_state: hsa_executable_state_t,
+        _options: *const c_char,
+        executable: Out<hsa_executable_t>,
+    ) -> Result<()> {
+        current().and(required(executable_state.name()))?;
+        let frozen = executable_state == HSA_EXECUTABLE_STATE_FROZEN;
+        create(
+            profile,
+            HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT,
+            frozen,
+            executable,
+        )
+    }
+
+    fn hsa_executable_create_alt(
+        profile: hsa_profile_t,
+        default_float_rounding_mode: hsa_default_float_rounding_mode_t,
+        _options: *const c_char,
+        executable: Out<hsa_executable_t>,
+    ) -> Result<()> {
+        create(profile, default_float_rounding_mode, false, executable)
+    }
+
+    fn hsa_executable_destroy(executable: hsa_executable_t) -> Result<()> {
+        current()?.loader.destroy(executable.handle)
+    }
+
+    /// Code for AMD GPUs belongs to an agent, so this refuses it.
+    fn hsa_executable_load_program_code_object(
+        executable: hsa_executable_t,
+        code_object_reader: hsa_code_object_reader_t,
+        _options: *const c_char,
+        loaded_code_object: Out<hsa_loaded_code_object_t>,
+    ) -> Result<()> {
+        load(executable, None, code_object_reader, loaded_code_object)
+    }
+
+    /// Loads a code object of version 3 to 6. A failure leaves the executable as it was.
+    fn hsa_executable_load_agent_code_object(
+        executable: hsa_executable_t,
+        agent: hsa_agent_t,
+        code_object_reader: hsa_code_object_reader_t,
+        _options: *const c_char,
+        loaded_code_object: Out<hsa_loaded_code_object_t>,
+    ) -> Result<()> {
+        load(
+            executable,
+            Some(agent),
+            code_object_reader,
+            loaded_code_object,
+        )
+    }
+
+    /// Uploads the code. Kernels can run once this returns, and nothing more can be loaded.
+    fn hsa_executable_freeze(executable: hsa_executable_t, _options: *const c_char) -> Result<()> {
+        current()?.loader.freeze(executable.handle)
+    }
+
+    fn hsa_executable_get_info(
+        executable: hsa_executable_t,
+        attribute: hsa_executable_info_t,
+        value: InfoOut,
+    ) -> Result<()> {
+        current()?
+            .loader
+            .inspect(executable.handle, |executable| match attribute {
+                HSA_EXECUTABLE_INFO_PROFILE => value.put(executable.profile),
+                HSA_EXECUTABLE_INFO_STATE if executable.frozen => {
+                    value.put(HSA_EXECUTABLE_STATE_FROZEN)
+                }
+                HSA_EXECUTABLE_INFO_STATE => value.put(HSA_EXECUTABLE_STATE_UNFROZEN),
+                HSA_EXECUTABLE_INFO_DEFAULT_FLOAT_ROUNDING_MODE => value.put(executable.rounding),
+                _ => Err(INVALID_ARGUMENT),
+            })?
+    }
+
+    /// Provides a variable to the code objects that are loaded afterwards, on every agent.
+    fn hsa_executable_global_variable_define(
+        executable: hsa_executable_t,
+        variable_name: In<c_char>,
+        address: *mut c_void,
+    ) -> Result<()> {
+        define(
+            executable,
+            None,
+            variable_name,
+            address,
+            HSA_VARIABLE_SEGMENT_GLOBAL,
+        )
+    }
+
+    /// Provides a variable to the code objects that are loaded afterwards for the agent.
+    fn hsa_executable_agent_global_variable_define(
+        executable: hsa_executable_t,
+        agent: hsa_agent_t,
+        variable_name: In<c_char>,
+        address: *mut c_void,
+    ) -> Result<()> {
+        define(
+            executable,
+            Some(agent),
+            variable_name,
+            address,
+            HSA_VARIABLE_SEGMENT_GLOBAL,
+        )
+    }
+
+    fn hsa_executable_readonly_variable_define(
+        executable: hsa_executable_t,
+        agent: hsa_agent_t,
+        variable_name: In<c_char>,
+        address: *mut c_void,
+    ) -> Result<()> {
+        define(
+            executable,
+            Some(agent),
+            variable_name,
+            address,
+            HSA_VARIABLE_SEGMENT_READONLY,
+        )
+    }
+
+    fn hsa_executable_validate(executable: hsa_executable_t, result: Out<u32>) -> Result<()> {
+        validate(executable, result)
+    }
+
+    fn hsa_executable_validate_alt(
+        executable: hsa_executable_t,
+        _options: *const c_char,
+        result: Out<u32>,
+    ) -> Result<()> {
+        validate(executable, result)
+    }
+);

@@ -1,0 +1,179 @@
+//! The vendor extension through which HIP and tools see what is loaded where.
+
+use super::executable::read_file;
+use super::prelude::*;
+use crate::handles;
+use crate::loader::{LoadedObject, Loader};
+
+fn segment_of(
+    loader: &Loader,
+    executable: u64,
+    object: &LoadedObject,
+) -> hsa_ven_amd_loader_segment_descriptor_t {
+    hsa_ven_amd_loader_segment_descriptor_t {
+        agent: loader.agent_of(object),
+        executable: hsa_executable_t { handle: executable },
+        code_object_storage_type: HSA_VEN_AMD_LOADER_CODE_OBJECT_STORAGE_TYPE_MEMORY,
+        code_object_storage_base: object.reader.bytes().as_ptr().cast(),
+        code_object_storage_size: object.reader.bytes().len(),
+        code_object_storage_offset: object.file_offset,
+        segment_base: object.address() as *const _,
+        segment_size: object.image.len(),
+    }
+}
+
+fn put_info(
+    segment: hsa_ven_amd_loader_segment_descriptor_t,
+    uri: &[u8],
+    attribute: hsa_ven_amd_loader_loaded_code_object_info_t,
+    value: InfoOut,
+) -> Result<()> {
+    match attribute {
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_EXECUTABLE => value.put(segment.executable),
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_KIND => {
+            value.put(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_KIND_AGENT)
+        }
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT => value.put(segment.agent),
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_TYPE => {
+            value.put(segment.code_object_storage_type)
+        }
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE => {
+            value.put(segment.code_object_storage_base)
+        }
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_SIZE => {
+            value.put(segment.code_object_storage_size)
+        }
+        // The image starts at address 0 of the object, so its base is also how far it moved.
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_DELTA
+        | HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE => value.put(segment.segment_base),
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE => value.put(segment.segment_size),
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH => value.put(uri.len() as u32),
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI => value.put_all(uri),
+        _ => Err(INVALID_ARGUMENT),
+    }
+}
+
+extension_entry_points!(
+    /// Gives the host's copy of loaded code, as it was when it was uploaded.
+    fn hsa_ven_amd_loader_query_host_address(
+        device_address: *const c_void,
+        host_address: Out<*const c_void>,
+    ) -> Result<()> {
+        host_address.put(
+            required(current()?.loader.locate(device_address as usize))?
+                .1
+                .cast(),
+        )
+    }
+
+    /// With a null array and a count of 0, gives the count. Otherwise the count must be exact.
+    fn hsa_ven_amd_loader_query_segment_descriptors(
+        segment_descriptors: Out<hsa_ven_amd_loader_segment_descriptor_t>,
+        num_segment_descriptors: Out<usize>,
+    ) -> Result<()> {
+        let (loader, count) = (
+            &current()?.loader,
+            num_segment_descriptors.input::<usize>().get()?,
+        );
+        ensure!(
+            (count == 0) == segment_descriptors.is_null(),
+            INVALID_ARGUMENT
+        );
+        let mut segments = Vec::new();
+        for handle in loader.executables() {
+            // One that has just been destroyed has no segments.
+            let _ = loader.inspect(handle, |executable| {
+                segments.extend(
+                    executable
+                        .objects
+                        .iter()
+                        .map(|object| segment_of(loader, handle, object)),
+                );
+            });
+        }
+        if count == 0 {
+            return num_segment_descriptors.put(segments.len());
+        }
+        ensure!(
+            count == segments.len(),
+            HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS
+        );
+        segment_descriptors.put_all(&segments)
+    }
+
+    fn hsa_ven_amd_loader_query_executable(
+        device_address: *const c_void,
+        executable: Out<hsa_executable_t>,
+    ) -> Result<()> {
+        executable.put(hsa_executable_t {
+            handle: required(current()?.loader.locate(device_address as usize))?.0,
+        })
+    }
+
+    fn hsa_ven_amd_loader_executable_iterate_loaded_code_objects(
+        executable: hsa_executable_t,
+        callback: Option<
+            unsafe extern "C" fn(
+                executable: hsa_executable_t,
+                loaded_code_object: hsa_loaded_code_object_t,
+                data: *mut c_void,
+            ) -> hsa_status_t,
+        >,
+        data: *mut c_void,
+    ) -> Result<()> {
+        let (loader, callback) = (&current()?.loader, required(callback)?);
+        let count = loader.inspect(executable.handle, |executable| executable.objects.len())?;
+        (0..count as u64).try_for_each(|index| {
+            let object = hsa_loaded_code_object_t {
+                handle: handles::whole(executable.handle) | index,
+            };
+            // SAFETY: the client's callback takes its own data.
+            checked(unsafe { callback(executable, object, data) })
+        })
+    }
+
+    /// The URI is written without a NUL.
+    fn hsa_ven_amd_loader_loaded_code_object_get_info(
+        loaded_code_object: hsa_loaded_code_object_t,
+        attribute: hsa_ven_amd_loader_loaded_code_object_info_t,
+        value: InfoOut,
+    ) -> Result<()> {
+        let (loader, handle) = (&current()?.loader, loaded_code_object.handle);
+        value.check()?;
+        let outcome = loader.inspect_object(handle, |object| {
+            put_info(
+                segment_of(loader, handles::whole(handle), object),
+                object.reader.uri.to_bytes(),
+                attribute,
+                value,
+            )
+        });
+        outcome.unwrap_or(Err(HSA_STATUS_ERROR_INVALID_CODE_OBJECT))
+    }
+
+    fn hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size(
+        file: hsa_file_t,
+        offset: usize,
+        size: usize,
+        code_object_reader: Out<hsa_code_object_reader_t>,
+    ) -> Result<()> {
+        read_file(file, Some((offset as u64, size)), code_object_reader)
+    }
+
+    fn hsa_ven_amd_loader_iterate_executables(
+        callback: Option<
+            unsafe extern "C" fn(executable: hsa_executable_t, data: *mut c_void) -> hsa_status_t,
+        >,
+        data: *mut c_void,
+    ) -> Result<()> {
+        visit(
+            current()?
+                .loader
+                .executables()
+                .into_iter()
+                .map(|handle| hsa_executable_t { handle }),
+            callback,
+            data,
+        )
+    }
+);

@@ -1,0 +1,80 @@
+//! Asking what is at an address.
+
+use zerocopy::FromZeros;
+
+use super::prelude::*;
+use crate::memory::PointerInfo;
+use crate::thunk::uapi::kfd::AllocFlags;
+
+#[inline]
+fn describe(found: &PointerInfo) -> hsa_amd_pointer_info_t {
+    let has = |flag| found.cache_flags.contains(flag);
+    let grain = if has(AllocFlags::COHERENT) {
+        HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED
+    } else {
+        HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED
+    };
+    let kernarg = if has(AllocFlags::UNCACHED) {
+        HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT.0
+    } else {
+        0
+    };
+    hsa_amd_pointer_info_t {
+        size: 0,
+        r#type: found.kind,
+        agentBaseAddress: found.gpu_start as *mut _,
+        hostBaseAddress: found.host_start as *mut _,
+        sizeInBytes: found.size,
+        userData: found.user_data as *mut _,
+        agentOwner: found.owner.handle(),
+        global_flags: grain.0 | kernarg,
+        registered: true,
+    }
+}
+
+entry_points!(
+    /// Set `info->size` first. An address that the runtime does not know is no error, and has the
+    /// type `HSA_EXT_POINTER_TYPE_UNKNOWN`. Given the last three arguments, it also lists the GPUs
+    /// that can use the memory, in an array from `alloc`.
+    fn hsa_amd_pointer_info(
+        ptr: *const c_void,
+        info: Out<hsa_amd_pointer_info_t>,
+        alloc: Option<unsafe extern "C" fn(usize) -> *mut c_void>,
+        num_agents_accessible: Out<u32>,
+        accessible: Out<*mut hsa_agent_t>,
+    ) -> Result<()> {
+        let runtime = current()?;
+        let size = info
+            .input::<u32>()
+            .get()?
+            .min(size_of::<hsa_amd_pointer_info_t>() as u32);
+        ensure!(!ptr.is_null() && size > 0, INVALID_ARGUMENT);
+        let found = runtime.memory.pointer_info(ptr as usize);
+        let described = found.as_ref().map_or_else(FromZeros::new_zeroed, describe);
+        info.put_prefix(&hsa_amd_pointer_info_t { size, ..described }, size as usize)?;
+        let wanted = alloc.filter(|_| !num_agents_accessible.is_null() && !accessible.is_null());
+        let Some((alloc, found)) = wanted.zip(found) else {
+            return Ok(());
+        };
+        let agents: Vec<_> = runtime
+            .machine
+            .gpus_in(found.gpus)
+            .map(|gpu| gpu.agent.handle())
+            .collect();
+        // SAFETY: the client's allocator takes a size.
+        let array = unsafe { alloc(size_of_val(agents.as_slice())) }.cast::<hsa_agent_t>();
+        ensure!(!array.is_null(), HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+        // SAFETY: the array was allocated with this size.
+        unsafe { array.copy_from_nonoverlapping(agents.as_ptr(), agents.len()) };
+        accessible
+            .put(array)
+            .and(num_agents_accessible.put(agents.len() as u32))
+    }
+
+    /// `ptr` is the start of an allocation or of a locked range.
+    fn hsa_amd_pointer_info_set_userdata(ptr: *const c_void, userdata: *mut c_void) -> Result<()> {
+        current()?
+            .memory
+            .set_user_data(ptr as usize, userdata as usize)
+    }
+);

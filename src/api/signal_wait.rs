@@ -1,0 +1,198 @@
+//! Waiting for one signal, or for any or all of several.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::prelude::*;
+use super::signal_value::trusted;
+use crate::signal::{Condition, Patience, Signal, wait_until};
+
+const TIMED_OUT: u32 = u32::MAX;
+
+/// The arrays of one call. Null and destroyed signals are left out.
+struct Awaited<'call> {
+    handles: &'call [hsa_signal_t],
+    kinds: &'call [hsa_signal_condition_t],
+    operands: &'call [Value],
+    runtime: &'call Runtime,
+}
+
+impl<'call> Awaited<'call> {
+    fn new(
+        handles: &'call [hsa_signal_t],
+        kinds: In<hsa_signal_condition_t>,
+        operands: In<Value>,
+    ) -> Result<Self> {
+        let count = handles.len() as u32;
+        let awaited = Self {
+            handles,
+            runtime: current()?,
+            kinds: kinds.slice(count)?,
+            operands: operands.slice(count)?,
+        };
+        ensure!(
+            (0..handles.len()).all(|index| awaited.condition(index).is_known()),
+            INVALID_ARGUMENT
+        );
+        Ok(awaited)
+    }
+
+    fn condition(&self, index: usize) -> Condition {
+        Condition {
+            kind: self.kinds[index],
+            operand: self.operands[index],
+        }
+    }
+
+    fn live(&self) -> impl Iterator<Item = (usize, Signal)> {
+        let live = |(index, handle): (usize, &hsa_signal_t)| {
+            Some((index, self.runtime.signals.get(*handle).ok()?))
+        };
+        self.handles.iter().enumerate().filter_map(live)
+    }
+
+    fn wait<R>(&self, patience: Patience, mut check: impl FnMut() -> Option<R>) -> Option<R> {
+        check().or_else(|| {
+            let signals: SmallVec<[Signal; 8]> = self.live().map(|(_, signal)| signal).collect();
+            signals
+                .first()
+                .and_then(|_| wait_until(&signals, patience, check))
+        })
+    }
+
+    /// The index and value of the first signal that meets its condition.
+    fn any(&self, patience: Patience) -> Option<(usize, Value)> {
+        self.wait(patience, || {
+            self.live().find_map(|(index, signal)| {
+                Some((index, signal.satisfying(self.condition(index))?))
+            })
+        })
+    }
+
+    /// The value with which each signal met its condition, which they need not do at once.
+    fn all(&self, patience: Patience) -> Option<SmallVec<[Value; 8]>> {
+        let mut values = SmallVec::from_elem(0, self.handles.len());
+        let mut left: SmallVec<[_; 8]> = self.live().collect();
+        self.wait(patience, || {
+            left.retain(|(index, signal)| {
+                signal
+                    .satisfying(self.condition(*index))
+                    .map(|value| values[*index] = value)
+                    .is_none()
+            });
+            left.is_empty().then_some(())
+        })?;
+        Some(values)
+    }
+}
+
+atomic_entry_points!(
+    /// Returns the value that met the condition, or the latest one after `timeout_hint` nanoseconds.
+    /// Either kind of wait spins briefly and then sleeps.
+    fn [hsa_signal_wait_relaxed, hsa_signal_wait_scacquire, hsa_signal_wait_acquire](
+        signal: hsa_signal_t,
+        condition: hsa_signal_condition_t,
+        compare_value: hsa_signal_value_t,
+        timeout_hint: u64,
+        wait_state_hint: hsa_wait_state_t
+    ) -> Value {
+        let condition = Condition { kind: condition, operand: compare_value };
+        trusted(signal).wait(condition, || Patience::new(timeout_hint, wait_state_hint))
+    }
+
+    /// The two arrays have an entry for each signal of the group.
+    fn [hsa_signal_group_wait_any_relaxed, hsa_signal_group_wait_any_scacquire](
+        signal_group: hsa_signal_group_t,
+        conditions: In<hsa_signal_condition_t>,
+        compare_values: In<hsa_signal_value_t>,
+        wait_state_hint: hsa_wait_state_t,
+        signal: Out<hsa_signal_t>,
+        value: Out<hsa_signal_value_t>
+    ) -> Result<()> {
+        let group = current()?.signal_groups.read(signal_group.handle, Arc::clone);
+        let group = group.ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP)?;
+        signal.check().and(value.check())?;
+        let awaited = Awaited::new(&group, conditions, compare_values)?;
+        let (index, found) = required(awaited.any(Patience::new(u64::MAX, wait_state_hint)))?;
+        signal.put(group[index]).and(value.put(found))
+    }
+);
+
+entry_points!(
+    fn hsa_signal_group_create(
+        num_signals: u32,
+        signals: In<hsa_signal_t>,
+        num_consumers: u32,
+        consumers: In<hsa_agent_t>,
+        signal_group: Out<hsa_signal_group_t>,
+    ) -> Result<()> {
+        let runtime = current()?;
+        signal_group.check()?;
+        ensure!(num_signals > 0, INVALID_ARGUMENT);
+        let signals = signals.slice(num_signals)?;
+        signals
+            .iter()
+            .try_for_each(|signal| runtime.signals.get(*signal).map(drop))?;
+        runtime.machine.gpu_set(consumers.slice(num_consumers)?)?;
+        signal_group.put(hsa_signal_group_t {
+            handle: runtime.signal_groups.insert(signals.into())?,
+        })
+    }
+
+    fn hsa_signal_group_destroy(signal_group: hsa_signal_group_t) -> Result<()> {
+        current()?
+            .signal_groups
+            .remove(signal_group.handle)
+            .map(drop)
+            .ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP)
+    }
+
+    /// Returns the index of a signal that meets its condition, or `UINT32_MAX` if none does in time.
+    /// Null signals are skipped.
+    fn hsa_amd_signal_wait_any(
+        signal_count: u32,
+        signals: Out<hsa_signal_t>,
+        conds: Out<hsa_signal_condition_t>,
+        values: Out<hsa_signal_value_t>,
+        timeout_hint: u64,
+        wait_hint: hsa_wait_state_t,
+        satisfying_value: Out<hsa_signal_value_t>,
+    ) -> u32 {
+        let awaited = signals
+            .input()
+            .slice(signal_count)
+            .and_then(|signals| Awaited::new(signals, conds.input(), values.input()));
+        let found = awaited
+            .ok()
+            .and_then(|awaited| awaited.any(Patience::new(timeout_hint, wait_hint)));
+        found
+            .inspect(|(_, value)| satisfying_value.offer(*value))
+            .map_or(TIMED_OUT, |(index, _)| index as u32)
+    }
+
+    /// Returns 0 once every signal has met its condition, or `UINT32_MAX` if time runs out first.
+    /// Null signals are skipped.
+    fn hsa_amd_signal_wait_all(
+        signal_count: u32,
+        signals: Out<hsa_signal_t>,
+        conds: Out<hsa_signal_condition_t>,
+        values: Out<hsa_signal_value_t>,
+        timeout_hint: u64,
+        wait_hint: hsa_wait_state_t,
+        satisfying_values: Out<hsa_signal_value_t>,
+    ) -> u32 {
+        let awaited = signals
+            .input()
+            .slice(signal_count)
+            .and_then(|signals| Awaited::new(signals, conds.input(), values.input()));
+        let found = awaited
+            .ok()
+            .and_then(|awaited| awaited.all(Patience::new(timeout_hint, wait_hint)));
+        found.map_or(TIMED_OUT, |values| {
+            // The array is optional.
+            let _ = satisfying_values.put_all(&values);
+            0
+        })
+    }
+);

@@ -1,0 +1,264 @@
+//! Finding the symbols of an executable, and their attributes.
+
+use super::prelude::*;
+use crate::handles;
+use crate::loader::{Executable, KernelDescriptor, Origin, PROGRAM, Symbol, SymbolKind};
+
+const KERNARG_ALIGNMENT: u32 = 16;
+/// Attributes that clients use although no header gives them for this call.
+const WAVEFRONT_SIZE: hsa_executable_symbol_info_t =
+    hsa_executable_symbol_info_t(HSA_CODE_SYMBOL_INFO_KERNEL_WAVEFRONT_SIZE.0);
+const KERNEL_OBJECT_SIZE: hsa_executable_symbol_info_t = hsa_executable_symbol_info_t(100);
+const KERNEL_OBJECT_ALIGNMENT: hsa_executable_symbol_info_t = hsa_executable_symbol_info_t(101);
+
+fn handle(executable: hsa_executable_t, index: usize) -> hsa_executable_symbol_t {
+    hsa_executable_symbol_t {
+        handle: handles::whole(executable.handle) | index as u64,
+    }
+}
+
+#[inline]
+fn find(
+    executable: hsa_executable_t,
+    name: &[u8],
+    agent: hsa_agent_t,
+) -> Result<hsa_executable_symbol_t> {
+    let index = current()?.loader.inspect(executable.handle, |executable| {
+        executable.symbols.find(name, agent)
+    })?;
+    Ok(handle(
+        executable,
+        index.ok_or(HSA_STATUS_ERROR_INVALID_SYMBOL_NAME)?,
+    ))
+}
+
+/// Visits the symbols whose agents are `wanted`. No lock is held, so the callback may do anything.
+fn visit_symbols(
+    executable: hsa_executable_t,
+    wanted: impl Fn(hsa_agent_t) -> bool,
+    callback: impl Fn(hsa_executable_symbol_t) -> hsa_status_t,
+) -> Result<()> {
+    let indices: Vec<_> = current()?.loader.inspect(executable.handle, |executable| {
+        let symbols = executable.symbols.all().iter().enumerate();
+        symbols
+            .filter(|(_, symbol)| wanted(symbol.agent))
+            .map(|(index, _)| index)
+            .collect()
+    })?;
+    indices
+        .into_iter()
+        .try_for_each(|index| checked(callback(handle(executable, index))))
+}
+
+/// The module and the rest of a name of the form `module::name`.
+fn split(name: &[u8]) -> (&[u8], &[u8]) {
+    let colons = name.windows(2).rposition(|pair| pair == b"::");
+    colons.map_or((&[], name), |at| (&name[..at], &name[at + 2..]))
+}
+
+fn put_info(
+    executable: &Executable,
+    symbol: &Symbol,
+    attribute: hsa_executable_symbol_info_t,
+    value: InfoOut,
+) -> Result<()> {
+    let name = || split(executable.symbols.name(symbol));
+    let (is_kernel, weak) = match symbol.origin {
+        Origin::Loaded { kind, weak, .. } => (matches!(kind, SymbolKind::Kernel), weak),
+        Origin::External(_) => (false, false),
+    };
+    match attribute {
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT | HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS => {
+            value.put(symbol.address)
+        }
+        HSA_EXECUTABLE_SYMBOL_INFO_TYPE => value.put(if is_kernel {
+            HSA_SYMBOL_KIND_KERNEL
+        } else {
+            HSA_SYMBOL_KIND_VARIABLE
+        }),
+        HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH => value.put(name().1.len() as u32),
+        HSA_EXECUTABLE_SYMBOL_INFO_NAME => value.put_all(name().1),
+        HSA_EXECUTABLE_SYMBOL_INFO_MODULE_NAME_LENGTH => value.put(name().0.len() as u32),
+        HSA_EXECUTABLE_SYMBOL_INFO_MODULE_NAME => value.put_all(name().0),
+        HSA_EXECUTABLE_SYMBOL_INFO_AGENT => value.put(symbol.agent),
+        HSA_EXECUTABLE_SYMBOL_INFO_LINKAGE => value.put(if weak {
+            HSA_SYMBOL_LINKAGE_MODULE
+        } else {
+            HSA_SYMBOL_LINKAGE_PROGRAM
+        }),
+        HSA_EXECUTABLE_SYMBOL_INFO_IS_DEFINITION => value.put(true),
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_CALL_CONVENTION => value.put(0u32),
+        _ => match executable.kernel(symbol) {
+            Some(kernel) => put_kernel_info(&kernel, attribute, value),
+            None => put_variable_info(symbol, attribute, value),
+        },
+    }
+}
+
+fn put_kernel_info(
+    kernel: &KernelDescriptor,
+    attribute: hsa_executable_symbol_info_t,
+    value: InfoOut,
+) -> Result<()> {
+    match attribute {
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE => value.put(kernel.kernarg_bytes),
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT => value.put(KERNARG_ALIGNMENT),
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE => value.put(kernel.group_bytes),
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE => value.put(kernel.private_bytes),
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK => {
+            value.put(kernel.has_dynamic_stack())
+        }
+        WAVEFRONT_SIZE => value.put(kernel.wavefront_size()),
+        KERNEL_OBJECT_SIZE | KERNEL_OBJECT_ALIGNMENT => value.put(KernelDescriptor::BYTES as u32),
+        _ => Err(INVALID_ARGUMENT),
+    }
+}
+
+fn put_variable_info(
+    symbol: &Symbol,
+    attribute: hsa_executable_symbol_info_t,
+    value: InfoOut,
+) -> Result<()> {
+    // Stock reports a variable in a writable section as constant, and clients may rely on it.
+    let (of_program, segment, alignment, size, is_const) = match symbol.origin {
+        Origin::Loaded {
+            kind:
+                SymbolKind::Variable {
+                    alignment,
+                    writable,
+                },
+            size,
+            ..
+        } => (true, HSA_VARIABLE_SEGMENT_GLOBAL, alignment, size, writable),
+        Origin::Loaded { .. } => return Err(INVALID_ARGUMENT),
+        Origin::External(segment) => (symbol.agent == PROGRAM, segment, 0, 0, false),
+    };
+    match attribute {
+        HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ALLOCATION if of_program => {
+            value.put(HSA_VARIABLE_ALLOCATION_PROGRAM)
+        }
+        HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ALLOCATION => value.put(HSA_VARIABLE_ALLOCATION_AGENT),
+        HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SEGMENT => value.put(segment),
+        HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ALIGNMENT => value.put(alignment),
+        HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE => value.put(size),
+        HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_IS_CONST => value.put(is_const),
+        _ => Err(INVALID_ARGUMENT),
+    }
+}
+
+entry_points!(
+    fn hsa_executable_get_symbol(
+        executable: hsa_executable_t,
+        module_name: In<c_char>,
+        symbol_name: In<c_char>,
+        agent: hsa_agent_t,
+        _call_convention: i32,
+        symbol: Out<hsa_executable_symbol_t>,
+    ) -> Result<()> {
+        current().and(symbol.check())?;
+        let name = match module_name.text().unwrap_or_default() {
+            [] => symbol_name.text()?.to_vec(),
+            module => [module, b"::", symbol_name.text()?].concat(),
+        };
+        symbol.put(find(executable, &name, PROGRAM).or_else(|_| find(executable, &name, agent))?)
+    }
+
+    /// A kernel's name ends in `.kd`. `agent` is null for a variable of the whole program.
+    fn hsa_executable_get_symbol_by_name(
+        executable: hsa_executable_t,
+        symbol_name: In<c_char>,
+        agent: In<hsa_agent_t>,
+        symbol: Out<hsa_executable_symbol_t>,
+    ) -> Result<()> {
+        current().and(symbol.check())?;
+        symbol.put(find(
+            executable,
+            symbol_name.text()?,
+            agent.get().unwrap_or(PROGRAM),
+        )?)
+    }
+
+    /// Names are written without a NUL.
+    fn hsa_executable_symbol_get_info(
+        executable_symbol: hsa_executable_symbol_t,
+        attribute: hsa_executable_symbol_info_t,
+        value: InfoOut,
+    ) -> Result<()> {
+        let loader = &current()?.loader;
+        value.check()?;
+        let outcome = loader.inspect(executable_symbol.handle, |executable| {
+            let symbol = executable
+                .symbols
+                .all()
+                .get(handles::part(executable_symbol.handle))?;
+            Some(put_info(executable, symbol, attribute, value))
+        });
+        outcome
+            .ok()
+            .flatten()
+            .unwrap_or(Err(HSA_STATUS_ERROR_INVALID_EXECUTABLE_SYMBOL))
+    }
+
+    fn hsa_executable_iterate_symbols(
+        executable: hsa_executable_t,
+        callback: Option<
+            unsafe extern "C" fn(
+                exec: hsa_executable_t,
+                symbol: hsa_executable_symbol_t,
+                data: *mut c_void,
+            ) -> hsa_status_t,
+        >,
+        data: *mut c_void,
+    ) -> Result<()> {
+        let callback = current().and(required(callback))?;
+        // SAFETY: the client's callback takes its own data.
+        visit_symbols(
+            executable,
+            |_| true,
+            |symbol| unsafe { callback(executable, symbol, data) },
+        )
+    }
+
+    fn hsa_executable_iterate_agent_symbols(
+        executable: hsa_executable_t,
+        agent: hsa_agent_t,
+        callback: Option<
+            unsafe extern "C" fn(
+                exec: hsa_executable_t,
+                agent: hsa_agent_t,
+                symbol: hsa_executable_symbol_t,
+                data: *mut c_void,
+            ) -> hsa_status_t,
+        >,
+        data: *mut c_void,
+    ) -> Result<()> {
+        let (runtime, callback) = (current()?, required(callback)?);
+        runtime.machine.agent(agent)?;
+        // SAFETY: the client's callback takes its own data.
+        visit_symbols(
+            executable,
+            |owner| owner == agent,
+            |symbol| unsafe { callback(executable, agent, symbol, data) },
+        )
+    }
+
+    fn hsa_executable_iterate_program_symbols(
+        executable: hsa_executable_t,
+        callback: Option<
+            unsafe extern "C" fn(
+                exec: hsa_executable_t,
+                symbol: hsa_executable_symbol_t,
+                data: *mut c_void,
+            ) -> hsa_status_t,
+        >,
+        data: *mut c_void,
+    ) -> Result<()> {
+        let callback = current().and(required(callback))?;
+        // SAFETY: the client's callback takes its own data.
+        visit_symbols(
+            executable,
+            |owner| owner == PROGRAM,
+            |symbol| unsafe { callback(executable, symbol, data) },
+        )
+    }
+);

@@ -1,0 +1,273 @@
+//! Every environment variable, declared once. `docs/environment.md` is generated from this table.
+
+mod lists;
+mod values;
+
+pub use lists::{cu_masks, visible_gpus};
+pub use values::{GfxOverride, ThreadPriority};
+use values::{NotZero, Size, Text, Value};
+
+use crate::thunk::Settings;
+
+const OVERRIDE_FOR_NODE: &str = "HSA_OVERRIDE_GFX_VERSION_";
+
+macro_rules! variables {
+    ($($(#[doc = $help:literal])+ $name:literal $field:ident: $type:ty = $default:expr, $shown:literal;)*) => {
+        #[derive(Clone, Debug)]
+        pub struct Config {
+            $($(#[doc = $help])+ pub $field: $type,)*
+            pub node_overrides: Vec<(u32, GfxOverride)>,
+        }
+
+        impl Default for Config {
+            fn default() -> Self {
+                Self { $($field: $default,)* node_overrides: Vec::new() }
+            }
+        }
+
+        impl Config {
+            fn set(&mut self, name: &str, text: &str) {
+                match name {
+                    $($name => values::assign(&mut self.$field, name, text),)*
+                    _ => self.set_by_pattern(name, text),
+                }
+            }
+        }
+
+        /// The name, accepted values, default and meaning of each variable.
+        #[cfg(test)]
+        const REFERENCE: &[[&str; 4]] = &[$([$name, <$type as Value>::ACCEPTS, $shown, concat!($($help),+)],)*];
+    };
+}
+
+variables! {
+    /// Selects and orders GPUs, by index or by a prefix of their UUID. Set but empty hides them all.
+    "ROCR_VISIBLE_DEVICES" visible_devices: Option<Text> = None, "all GPUs";
+    /// Restricts the CUs of every queue on the listed GPUs.
+    "HSA_CU_MASK" cu_mask: Option<Text> = None, "all CUs";
+    /// Leaves `HSA_CU_MASK` unapplied until a client sets a queue's mask.
+    "HSA_CU_MASK_SKIP_INIT" cu_mask_skip_init: bool = false, "0";
+    /// Reports no cooperative CUs on a GPU with a CU mask, and 8 to 15 fewer on gfx90a.
+    "HSA_COOP_CU_COUNT" cooperative_cu_count: bool = false, "0";
+    /// The reported number of queues, at most 128, and a factor of the scratch pool's size.
+    "HSA_MAX_QUEUES" max_queues: u32 = 0, "128";
+    /// Puts the packets of new queues in VRAM. It needs a large BAR.
+    "HSA_ALLOCATE_QUEUE_DEV_MEM" ring_in_vram: bool = false, "0";
+    /// Asks for retryable page faults. A refusal is not an error.
+    "HSA_XNACK" xnack: Option<bool> = None, "the kernel's mode";
+    /// Overrides `sramecc` in the ISA name, and so which code objects load.
+    "HSA_ENABLE_SRAMECC" sramecc: Option<bool> = None, "as the GPU reports";
+    /// Keeps gfx906 visible on kernels too old to report its SRAM ECC.
+    "HSA_IGNORE_SRAMECC_MISREPORT" ignore_sramecc_misreport: bool = false, "0";
+    /// Presents every GPU as another of its generation. `HSA_OVERRIDE_GFX_VERSION_N` does so for
+    /// topology node N alone, counting CPUs.
+    "HSA_OVERRIDE_GFX_VERSION" gfx_override: GfxOverride = GfxOverride(None), "the real version";
+    /// Bytes per thread that size the scratch address pool.
+    "HSA_SCRATCH_MEM" scratch_per_thread: u32 = 0, "2048";
+    /// Bytes reserved for scratch at a GPU's first queue. Without async reclaim, larger scratch is
+    /// given back after each dispatch.
+    "HSA_SCRATCH_SINGLE_LIMIT" scratch_limit: Size = Size(140 << 20), "146800640";
+    /// With async reclaim, larger scratch is given back after each dispatch.
+    "HSA_SCRATCH_SINGLE_LIMIT_ASYNC" async_scratch_limit: Size = Size(0), "3 GiB per XCC";
+    /// Takes scratch back from idle queues, where the firmware can do so.
+    "HSA_ENABLE_SCRATCH_ASYNC_RECLAIM" async_scratch_reclaim: bool = true, "1";
+    /// Keeps all scratch with its queue, and never lowers occupancy.
+    "HSA_NO_SCRATCH_RECLAIM" no_scratch_reclaim: bool = false, "0";
+    /// Fails a dispatch whose scratch does not fit, instead of lowering occupancy.
+    "HSA_NO_SCRATCH_THREAD_LIMITER" no_scratch_limiter: bool = false, "0";
+    /// Copies with the SDMA engines, rather than with kernels.
+    "HSA_ENABLE_SDMA" sdma: Option<bool> = None, "1, except on gfx1013";
+    /// Copies between GPUs with the SDMA engines.
+    "HSA_ENABLE_PEER_SDMA" peer_sdma: bool = true, "1";
+    /// Splits a copy over xGMI across engines.
+    "HSA_ENABLE_SDMA_GANG" sdma_gang: bool = true, "1";
+    /// Copies over xGMI on the engine that the link recommends.
+    "HSA_ENABLE_SDMA_RECOMMENDED_ENG" recommended_engines: bool = true, "1";
+    /// Lets a copy packet carry as much as the engine can, up to 1 GiB.
+    "HSA_ENABLE_SDMA_COPY_SIZE_OVERRIDE" large_copy_packets: bool = true, "1";
+    /// Flushes the host data path before each SDMA copy.
+    "HSA_ENABLE_SDMA_HDP_FLUSH" sdma_hdp_flush: bool = true, "1";
+    /// Waits for an engine to drain before giving it more.
+    "HSA_SDMA_WAIT_IDLE" sdma_wait_idle: bool = false, "0";
+    /// Smaller copies within one GPU use SDMA, and others a kernel.
+    "HSA_FORCE_SDMA_SIZE" force_sdma_size: u64 = 1 << 20, "1048576";
+    /// Swaps the two agents of an async copy. The data still goes the same way.
+    "HSA_REV_COPY_DIR" reverse_copy_agents: bool = false, "0";
+    /// Larger code objects are uploaded by the GPU, and smaller ones by the CPU where it sees VRAM.
+    "HSA_CO_DMACOPY_SIZE" code_dma_size: u64 = 1 << 20, "1048576";
+    /// Gives each allocation a kernel object of its own, and turns off every cache of memory.
+    "HSA_DISABLE_FRAGMENT_ALLOCATOR" disable_caches: bool = false, "0";
+    /// Lists the fine-grained VRAM pool on GPUs outside an xGMI hive.
+    "HSA_FORCE_FINE_GRAIN_PCIE" fine_grain_pcie: bool = false, "0";
+    /// Lets GPUs interrupt waiting threads. Otherwise they poll, less often as they wait longer.
+    "HSA_ENABLE_INTERRUPT" interrupts: bool = true, "1";
+    /// Aborts the process when a signal wait lasts more than this many seconds.
+    "HSA_SIGNAL_WAIT_ABORT_TIMEOUT" wait_abort_seconds: u32 = 0, "0 (never)";
+    /// The SCHED_FIFO priority of the thread that runs signal handlers.
+    "HSA_ASYNCEVENTS_THREAD_PRIORITY" handler_priority: Option<ThreadPriority> = None, "unchanged";
+    /// Lets the runtime's threads use every CPU, whatever their creator may use.
+    "HSA_OVERRIDE_CPU_AFFINITY_DEBUG" override_cpu_affinity: bool = true, "1";
+    /// Has the hardware set up the trap registers that debuggers read.
+    "HSA_ENABLE_DEBUG" save_ttmps: bool = false, "0";
+    /// Describes a GPU memory fault that no handler takes, before aborting.
+    "HSA_ENABLE_VM_FAULT_MESSAGE" vm_fault_message: bool = true, "1";
+    /// Describes the error of a queue with no callback, and aborts. 0 suppresses both.
+    "HSA_ENABLE_QUEUE_FAULT_MESSAGE" queue_fault_message: bool = true, "1";
+    /// What is logged: 3 errors, 4 warnings, 6 information, 7 each failed call.
+    "HSAKMT_DEBUG_LEVEL" log_level: u32 = 4, "4";
+    /// Uses the kernel's shared virtual memory for locked memory and context-save areas.
+    "HSA_USE_SVM" use_svm: bool = true, "1";
+    /// Gives requests for VRAM system memory.
+    "HSA_ZFB" zero_framebuffer: u32 = 0, "0";
+    /// Makes all memory coherent and uncached.
+    "HSA_DISABLE_CACHE" disable_gpu_cache: NotZero = NotZero(false), "0";
+    /// Takes host memory from the process's own pages. Otherwise the driver allocates it.
+    "HSA_USERPTR_FOR_PAGED_MEM" userptr_for_paged_memory: bool = true, "1";
+    /// Touches memory as it is locked, so that a bad pointer faults at once.
+    "HSA_CHECK_USERPTR" check_userptr: NotZero = NotZero(false), "0";
+    /// Unmapped pages on each side of a kernel memory object.
+    "HSA_SVM_GUARD_PAGES" guard_pages: u32 = 1, "1";
+    /// Aligns addresses to their size, up to a page shifted left by this.
+    "HSA_MAX_VA_ALIGN" max_alignment_order: u32 = 9, "9";
+    /// Asks for high-precision matrix arithmetic on gfx950.
+    "HSA_HIGH_PRECISION_MODE" high_precision_mfma: NotZero = NotZero(false), "0";
+}
+
+impl Config {
+    pub fn from_environment() -> Self {
+        let mut config = Self::default();
+        for (name, text) in std::env::vars_os() {
+            if let Some(name) = name
+                .to_str()
+                .filter(|name| name.starts_with("HSA") || name.starts_with("ROCR_"))
+            {
+                config.set(name, &text.to_string_lossy());
+            }
+        }
+        config
+    }
+
+    fn set_by_pattern(&mut self, name: &str, text: &str) {
+        if let Some(node) = name
+            .strip_prefix(OVERRIDE_FOR_NODE)
+            .and_then(|node| node.parse().ok())
+        {
+            let mut version = GfxOverride(None);
+            values::assign(&mut version, name, text);
+            if version.0.is_some() {
+                self.node_overrides.push((node, version));
+            }
+        }
+        let other_back_end = match name {
+            "HSA_ENABLE_DTIF" | "HSA_ENABLE_DXG_DETECTION" => {
+                bool::parse(text.trim()) == Some(true)
+            }
+            "HSA_MODEL_TOPOLOGY" | "HSA_MODEL_LIB" | "HSA_MODEL_MEMFILE" => !text.is_empty(),
+            _ => false,
+        };
+        if other_back_end {
+            log::warn!("{name} is ignored: this runtime drives GPUs through /dev/kfd only");
+        }
+    }
+
+    pub fn queues_max(&self) -> u32 {
+        if self.max_queues == 0 {
+            128
+        } else {
+            self.max_queues.min(128)
+        }
+    }
+
+    pub fn thunk_settings(&self) -> Settings {
+        Settings {
+            disable_cache: self.disable_gpu_cache.0,
+            userptr_for_paged_memory: self.userptr_for_paged_memory,
+            check_userptr: self.check_userptr.0,
+            use_svm: self.use_svm,
+            zero_framebuffer: self.zero_framebuffer != 0,
+            high_precision_mfma: self.high_precision_mfma.0,
+            guard_pages: self.guard_pages as usize,
+            max_alignment_order: self.max_alignment_order,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gpu::Version;
+
+    fn config(name: &str, text: &str) -> Config {
+        let mut config = Config::default();
+        config.set(name, text);
+        config
+    }
+
+    #[test]
+    fn values_as_people_type_them_mean_the_same() {
+        for text in ["0", " 0 ", "\"0\"", "'0'\r\n", "OFF", "False", "no"] {
+            assert_eq!(
+                config("HSA_ENABLE_SDMA", text).sdma,
+                Some(false),
+                "{text:?}"
+            );
+        }
+        for text in ["10.3.0", " 10.3.0\r", "\"10.3.0\"", "gfx1030", "GFX1030"] {
+            assert_eq!(
+                config("HSA_OVERRIDE_GFX_VERSION", text).gfx_override.0,
+                Some(Version(10, 3, 0))
+            );
+        }
+        assert_eq!(
+            config("HSA_OVERRIDE_GFX_VERSION_2", "9.0.10").node_overrides[0].0,
+            2
+        );
+    }
+
+    #[test]
+    fn an_empty_or_bad_value_leaves_the_default() {
+        for text in ["", "2", "maybe"] {
+            assert!(config("HSA_ENABLE_INTERRUPT", text).interrupts);
+        }
+        for text in ["", "11.0", "9.0.a", "64.0.0", "junk", "0.0.0"] {
+            assert_eq!(
+                config("HSA_OVERRIDE_GFX_VERSION", text).gfx_override.0,
+                None,
+                "{text:?}"
+            );
+        }
+        assert_eq!(
+            config("HSA_SCRATCH_SINGLE_LIMIT", "4G").scratch_limit.0,
+            140 << 20
+        );
+    }
+
+    #[test]
+    fn an_empty_value_keeps_the_meaning_that_it_has_always_had() {
+        assert_eq!(config("HSA_SCRATCH_SINGLE_LIMIT", "").scratch_limit.0, 0);
+        assert!(config("HSA_DISABLE_CACHE", "").disable_gpu_cache.0);
+        assert!(config("ROCR_VISIBLE_DEVICES", "").visible_devices.is_some());
+    }
+
+    /// `UPDATE_DOCS=1 cargo test` rewrites the table.
+    #[test]
+    fn the_reference_page_lists_this_table() {
+        const HEAD: &str = "| Name | Values | Default | Effect |\n|---|---|---|---|\n";
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/environment.md");
+        let page = std::fs::read_to_string(path).unwrap();
+        let (before, rest) = page.split_once(HEAD).unwrap();
+        let after = &rest[rest.find("\n## ").unwrap()..];
+        let row = |[name, accepts, default, help]: &[&str; 4]| {
+            format!("| `{name}` | {accepts} | {default} |{help} |\n")
+        };
+        let expected = format!(
+            "{before}{HEAD}{}{after}",
+            REFERENCE.iter().map(row).collect::<String>()
+        );
+        if std::env::var_os("UPDATE_DOCS").is_some() {
+            std::fs::write(path, &expected).unwrap();
+        } else {
+            assert_eq!(page, expected);
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Copies, fills and cache flushes that have finished when they return.
+
+use zerocopy::IntoBytes;
+
+use super::policy::SHADER;
+use super::shader::Operation;
+use super::{Copies, Transfer};
+use crate::abi::*;
+use crate::agent::GpuAgent;
+use crate::error::Result;
+use crate::gpu::{aql, pm4};
+use crate::memory::{Allocation, Options, Pool, PoolKind};
+use crate::signal::Signal;
+use crate::thunk::GpuSet;
+
+/// Copying this much through memory that the GPU already has costs less than pinning it.
+const LARGEST_STAGED: usize = 256 << 10;
+/// Bounds the host memory that a copy between two GPUs takes.
+const RELAY_BYTES: usize = 32 << 20;
+
+impl Copies {
+    fn finish(&self, gpu: GpuAgent, submit: impl FnOnce(Signal) -> Result<()>) -> Result<()> {
+        gpu.check_running()?;
+        let done = self.signals.create_owned(1, true)?;
+        submit(*done)?;
+        done.wait_for(gpu)
+    }
+
+    fn run(
+        &self,
+        gpu: GpuAgent,
+        destination: usize,
+        operation: Operation,
+        len: usize,
+    ) -> Result<()> {
+        self.finish(gpu, |done| {
+            self.run_kernel(gpu, SHADER, (destination, operation, len), &[], done)
+        })
+    }
+
+    /// The GPU whose VRAM holds `len` bytes at `address`, unless they are host memory.
+    fn holder(&self, address: usize, len: usize) -> Result<Option<GpuAgent<'_>>> {
+        let Some(info) = self.memory.pointer_info(address) else {
+            return Ok(None);
+        };
+        let gpu = info.owner.as_gpu();
+        ensure!(
+            gpu.is_none() || info.offset_of(address, len).is_some(),
+            HSA_STATUS_ERROR_INVALID_ARGUMENT,
+            "a copy of {len} bytes at {address:#x} runs past the end of the {} allocated at {:#x}",
+            info.size,
+            info.gpu_start
+        );
+        Ok(gpu)
+    }
+
+    /// The CPU's address for host memory that a client may name by the GPUs' address.
+    fn host_address(&self, address: usize) -> usize {
+        let info = self.memory.pointer_info(address);
+        info.and_then(|info| Some(info.host_start + info.offset_of(address, 0)?))
+            .unwrap_or(address)
+    }
+
+    fn host_pool(&self, gpu: GpuAgent) -> Pool<'_> {
+        Pool {
+            owner: self.machine.nearest_cpu(gpu.agent),
+            kind: PoolKind::Fine,
+        }
+    }
+
+    fn staging(&self, gpu: GpuAgent, len: usize, others: GpuSet) -> Result<Allocation> {
+        Allocation::new(
+            &self.memory,
+            self.host_pool(gpu),
+            Options::empty(),
+            len,
+            gpu.agent.gpu_set() | others,
+        )
+    }
+
+    /// # Safety
+    /// What is not VRAM must be memory that the CPU can read as the source and write as the destination.
+    pub unsafe fn copy(
+        &self,
+        Transfer {
+            destination,
+            source,
+            len,
+        }: Transfer,
+    ) -> Result<()> {
+        let (to, from) = (self.holder(destination, len)?, self.holder(source, len)?);
+        // SAFETY: the caller's promise, for each side that is host memory or staging.
+        let on_cpu = |destination, source| unsafe {
+            Transfer {
+                destination,
+                source,
+                len,
+            }
+            .run_on_cpu()
+        };
+        let (gpu, host) = match (to, from) {
+            (None, None) => {
+                on_cpu(self.host_address(destination), self.host_address(source));
+                return Ok(());
+            }
+            (Some(to), Some(from)) => {
+                return self.copy_vram(
+                    to,
+                    from,
+                    Transfer {
+                        destination,
+                        source,
+                        len,
+                    },
+                );
+            }
+            (Some(gpu), None) => (gpu, self.host_address(source)),
+            (None, Some(gpu)) => (gpu, self.host_address(destination)),
+        };
+        let on_gpu = |host| match to {
+            Some(_) => self.run(gpu, destination, Operation::CopyFrom(host), len),
+            None => self.run(gpu, host, Operation::CopyFrom(source), len),
+        };
+        let is_ours = self
+            .memory
+            .pointer_info(host)
+            .is_some_and(|info| info.kind == HSA_EXT_POINTER_TYPE_HSA);
+        if len > LARGEST_STAGED || is_ours {
+            let pinned = self
+                .memory
+                .pin(self.host_pool(gpu), host, len, gpu.agent.gpu_set())?;
+            return on_gpu(pinned.gpu_address);
+        }
+        let staging = self.staging(gpu, len, GpuSet::EMPTY)?;
+        if to.is_some() {
+            on_cpu(staging.address(), host);
+        }
+        on_gpu(staging.address())?;
+        if to.is_none() {
+            on_cpu(host, staging.address());
+        }
+        Ok(())
+    }
+
+    fn copy_vram(
+        &self,
+        to: GpuAgent,
+        from: GpuAgent,
+        Transfer {
+            destination,
+            source,
+            len,
+        }: Transfer,
+    ) -> Result<()> {
+        if to.agent.index == from.agent.index {
+            return self.run(to, destination, Operation::CopyFrom(source), len);
+        }
+        // Neither GPU may have access to the other's memory.
+        let relay = self.staging(to, len.min(RELAY_BYTES), from.agent.gpu_set())?;
+        (0..len).step_by(RELAY_BYTES).try_for_each(|offset| {
+            let part = (len - offset).min(RELAY_BYTES);
+            self.run(
+                from,
+                relay.address(),
+                Operation::CopyFrom(source + offset),
+                part,
+            )?;
+            self.run(
+                to,
+                destination + offset,
+                Operation::CopyFrom(relay.address()),
+                part,
+            )
+        })
+    }
+
+    /// Sets `count` words of memory that the runtime allocated or locked.
+    pub fn fill(&self, address: usize, value: u32, count: usize) -> Result<()> {
+        let len = count.saturating_mul(size_of::<u32>());
+        let info = self
+            .memory
+            .pointer_info(address)
+            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        let offset = info
+            .offset_of(address, len)
+            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        if let Some(gpu) = info.owner.as_gpu() {
+            return self.run(gpu, address, Operation::Fill(value), len);
+        }
+        // SAFETY: the words are aligned, and inside live host memory that the client asked to have written.
+        unsafe { std::slice::from_raw_parts_mut((info.host_start + offset) as *mut u32, count) }
+            .fill(value);
+        Ok(())
+    }
+
+    /// Makes `gpu` drop whatever it has cached of a range of code.
+    pub fn invalidate_code(&self, gpu: GpuAgent, address: usize, len: usize) -> Result<()> {
+        let commands = pm4::invalidate_code(gpu.family(), address, len);
+        self.finish(gpu, |done| {
+            let packet =
+                |commands_address| aql::run_pm4(commands_address, commands.len(), done.address());
+            self.internal_queue(gpu, SHADER)?
+                .submit(&[], commands.as_bytes(), packet)
+        })
+    }
+}

@@ -1,0 +1,453 @@
+//! Copying memory, by SDMA engines, by kernels and by the CPU.
+
+mod blocking;
+mod host;
+mod policy;
+mod ring;
+mod shader;
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use policy::{Direction, INBOUND, OUTBOUND, PeerRoute, Policy, SHADER};
+use ring::{MOST_WORDS, SdmaRing};
+use shader::{Kernels, Operation};
+
+use crate::abi::*;
+use crate::agent::{Agent, GpuAgent, Machine};
+use crate::error::Result;
+use crate::gpu::rect::{Rect, TILE_WORDS};
+use crate::gpu::sdma::{Encoder, LINEAR_COPY_WORDS, SignalWord};
+use crate::memory::Memory;
+use crate::queue::{InternalQueue, Queues};
+use crate::signal::{OwnedSignal, Signal, Signals};
+use crate::thunk::{Lazy, lock};
+
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub destination: usize,
+    pub source: usize,
+    pub len: usize,
+}
+
+/// A copy starts when all its dependencies are zero, and ends by decrementing its completion signal.
+#[derive(Clone, Copy)]
+pub struct Order<'a> {
+    pub dependencies: &'a [Signal],
+    pub completion: Signal,
+}
+
+/// The agents that a copy goes to and comes from.
+#[derive(Clone, Copy)]
+pub struct Ends<'a> {
+    pub destination: &'a Agent,
+    pub source: &'a Agent,
+}
+
+/// One GPU's means of copying, each made when it is first used.
+struct Engines {
+    policy: Policy,
+    /// By slot. One without a ring copies by kernel.
+    rings: Box<[OnceLock<Option<SdmaRing>>]>,
+    /// Copies by kernel from the host have the second queue, and all else the first.
+    queues: [Lazy<InternalQueue>; 2],
+    kernels: Lazy<Kernels>,
+    /// By agent.
+    routes: Box<[OnceLock<PeerRoute>]>,
+    xgmi_peers: AtomicUsize,
+    /// The signals by which a gang's followers report to its leader. Each is free when it is zero.
+    gang_signals: Mutex<Vec<OwnedSignal>>,
+}
+
+pub struct Copies {
+    machine: Arc<Machine>,
+    memory: Arc<Memory>,
+    signals: Arc<Signals>,
+    queues: Arc<Queues>,
+    engines: Box<[OnceLock<Box<Engines>>]>,
+    pub host: host::HostCopies,
+    profiling: AtomicBool,
+}
+
+impl Copies {
+    pub fn new(
+        machine: Arc<Machine>,
+        memory: Arc<Memory>,
+        signals: Arc<Signals>,
+        queues: Arc<Queues>,
+    ) -> Arc<Self> {
+        let engines = machine.agents.iter().map(|_| OnceLock::new()).collect();
+        Arc::new(Self {
+            machine,
+            memory,
+            signals,
+            queues,
+            engines,
+            host: Default::default(),
+            profiling: false.into(),
+        })
+    }
+
+    #[inline]
+    fn engines(&self, gpu: GpuAgent) -> &Engines {
+        self.engines[gpu.agent.index].get_or_init(|| {
+            let policy = Policy::new(
+                gpu.gpu.chip,
+                gpu.properties(),
+                self.machine.driver.is_at_least(17),
+                &self.machine.config,
+            );
+            Box::new(Engines {
+                policy,
+                rings: (0..policy.slots()).map(|_| OnceLock::new()).collect(),
+                queues: Default::default(),
+                kernels: Lazy::new(),
+                routes: self
+                    .machine
+                    .agents
+                    .iter()
+                    .map(|_| OnceLock::new())
+                    .collect(),
+                xgmi_peers: 0.into(),
+                gang_signals: Mutex::default(),
+            })
+        })
+    }
+
+    /// The GPU that makes a copy, which is the source if it can be, and which way it copies.
+    #[inline]
+    fn direction<'a>(
+        &self,
+        Ends {
+            destination,
+            source,
+        }: Ends<'a>,
+    ) -> Option<(GpuAgent<'a>, Direction)> {
+        Some(match (source.as_gpu(), destination.as_gpu()) {
+            (None, to) => (to?, Direction::HostToGpu),
+            (Some(from), None) => (from, Direction::GpuToHost),
+            (Some(from), Some(_)) if source.index == destination.index => {
+                (from, Direction::WithinGpu)
+            }
+            (Some(from), Some(_)) => (from, Direction::ToPeer(self.route(from, destination))),
+        })
+    }
+
+    fn route(&self, from: GpuAgent, peer: &Agent) -> PeerRoute {
+        let (engines, machine) = (self.engines(from), &self.machine);
+        *engines.routes[peer.index].get_or_init(|| {
+            let hive = from.properties().hive_id;
+            let host_on_xgmi = machine
+                .link(machine.first_cpu(), from.agent)
+                .is_some_and(|link| link.is_xgmi());
+            let (link, same_hive) = (
+                machine.link(from.agent, peer),
+                hive != 0 && hive == peer.properties().hive_id,
+            );
+            engines
+                .policy
+                .route(link.as_ref(), same_hive, host_on_xgmi, || {
+                    engines.xgmi_peers.fetch_add(1, Relaxed)
+                })
+        })
+    }
+
+    #[inline]
+    fn ring(&self, gpu: GpuAgent, slot: usize) -> Option<&SdmaRing> {
+        let engines = self.engines(gpu);
+        let create = || {
+            if slot == SHADER || !engines.policy.use_sdma {
+                return None;
+            }
+            if slot == OUTBOUND && engines.policy.inbound_comes_first() {
+                self.ring(gpu, INBOUND);
+            }
+            SdmaRing::new(
+                &self.machine,
+                &self.queues,
+                gpu,
+                engines.policy.queue_for(slot),
+            )
+            .inspect_err(|_| {
+                log::warn!(
+                    "node {} has no SDMA queue to spare, so kernels will copy",
+                    gpu.agent.node.id
+                )
+            })
+            .ok()
+        };
+        engines.rings[slot].get_or_init(create).as_ref()
+    }
+
+    fn internal_queue(&self, gpu: GpuAgent, slot: usize) -> Result<&InternalQueue> {
+        self.engines(gpu).queues[usize::from(slot == INBOUND)].get_or_try_init(|| {
+            InternalQueue::new(&self.queues, gpu)
+                .inspect(|queue| queue.set_profiling(self.profiling.load(SeqCst)))
+        })
+    }
+
+    fn run_kernel(
+        &self,
+        gpu: GpuAgent,
+        slot: usize,
+        work: (usize, Operation, usize),
+        dependencies: &[Signal],
+        completion: Signal,
+    ) -> Result<()> {
+        let kernels = self
+            .engines(gpu)
+            .kernels
+            .get_or_try_init(|| Kernels::load(&self.queues, gpu))?;
+        kernels.run(
+            gpu,
+            self.internal_queue(gpu, slot)?,
+            work,
+            dependencies,
+            completion,
+        )
+    }
+
+    pub fn set_profiling(&self, on: bool) {
+        self.profiling.store(on, SeqCst);
+        let queues = self
+            .engines
+            .iter()
+            .filter_map(OnceLock::get)
+            .flat_map(|engines| &engines.queues);
+        queues
+            .filter_map(Lazy::get)
+            .for_each(|queue| queue.set_profiling(on));
+    }
+
+    /// Starts a copy on the engine that suits it.
+    ///
+    /// # Safety
+    /// Between two CPUs, both ranges must be the client's to use until the copy completes.
+    #[inline]
+    pub unsafe fn submit(&self, ends: Ends, transfer: Transfer, order: Order) -> Result<()> {
+        let Some((gpu, direction)) = self.direction(ends) else {
+            let timed_by = self
+                .profiling
+                .load(Relaxed)
+                .then_some(ends.destination.index);
+            // SAFETY: the caller's promise.
+            return unsafe {
+                self.host
+                    .submit(&self.machine.config, transfer, order, timed_by)
+            };
+        };
+        match self.engines(gpu).policy.choose(direction, transfer.len) {
+            slots if slots.len() > 1 => self.submit_to_gang(gpu, slots, transfer, order),
+            slots => self.submit_to_slot(gpu, slots.start, transfer, order),
+        }
+    }
+
+    pub fn submit_on_engine(
+        &self,
+        ends: Ends,
+        transfer: Transfer,
+        order: Order,
+        engine: u32,
+        force_sdma: bool,
+    ) -> Result<()> {
+        let (gpu, direction) = self.direction(ends).ok_or(HSA_STATUS_ERROR)?;
+        let slot = self
+            .engines(gpu)
+            .policy
+            .slot_for(direction, engine, force_sdma);
+        self.submit_to_slot(
+            gpu,
+            slot.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?,
+            transfer,
+            order,
+        )
+    }
+
+    #[inline]
+    fn submit_to_slot(
+        &self,
+        gpu: GpuAgent,
+        slot: usize,
+        transfer: Transfer,
+        order: Order,
+    ) -> Result<()> {
+        if let Some(ring) = self.ring(gpu, slot) {
+            return self.submit_linear(gpu, ring, transfer, order, &[]);
+        }
+        if self.profiling.load(Relaxed) {
+            order.completion.time_copy(gpu.agent.index);
+        }
+        let work = (
+            transfer.destination,
+            Operation::CopyFrom(transfer.source),
+            transfer.len,
+        );
+        self.run_kernel(gpu, slot, work, order.dependencies, order.completion)
+    }
+
+    #[inline]
+    fn submit_linear(
+        &self,
+        gpu: GpuAgent,
+        ring: &SdmaRing,
+        transfer: Transfer,
+        order: Order,
+        followers: &[Signal],
+    ) -> Result<()> {
+        let most = ring.dialect.most_bytes_per_copy * (MOST_WORDS / LINEAR_COPY_WORDS - 64);
+        ensure!(
+            transfer.len <= most,
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+            "one copy moves at most {most} bytes"
+        );
+        self.submit_packets(gpu, ring, order, followers, |encoder| {
+            encoder.copy(transfer.destination, transfer.source, transfer.len)
+        })
+    }
+
+    /// Surrounds a copy's own packets with its waits, cache operations, timestamps and completion.
+    #[inline]
+    fn submit_packets(
+        &self,
+        gpu: GpuAgent,
+        ring: &SdmaRing,
+        order: Order,
+        followers: &[Signal],
+        copy: impl FnOnce(&mut Encoder),
+    ) -> Result<()> {
+        let completion = order.completion;
+        let ticks = self.profiling.load(Relaxed).then(|| {
+            completion
+                .time_copy(gpu.agent.index)
+                .map(|tick| tick.as_ptr() as usize)
+        });
+        ring.submit(gpu, |encoder| {
+            order
+                .dependencies
+                .iter()
+                .for_each(|signal| encoder.wait_for_zero(signal.word()));
+            ticks.inspect(|[start, _]| encoder.timestamp(*start));
+            encoder.acquire();
+            copy(encoder);
+            encoder.release();
+            for follower in followers {
+                encoder.poll(follower.value_address(), 1);
+                encoder.decrement(SignalWord {
+                    address: follower.value_address(),
+                    value: 1,
+                });
+            }
+            ticks.inspect(|[_, end]| encoder.timestamp(*end));
+            encoder.decrement(completion.word());
+            completion
+                .interrupt()
+                .inspect(|(mailbox, event)| encoder.interrupt(*mailbox, *event));
+        })
+    }
+
+    /// Splits a copy among engines. Each follower takes its signal from 2 to 1, and the leader to 0.
+    fn submit_to_gang(
+        &self,
+        gpu: GpuAgent,
+        slots: Range<usize>,
+        transfer: Transfer,
+        order: Order,
+    ) -> Result<()> {
+        let Some(rings) = slots
+            .map(|slot| self.ring(gpu, slot))
+            .collect::<Option<Vec<_>>>()
+        else {
+            return self.submit_to_slot(gpu, SHADER, transfer, order);
+        };
+        // Held throughout, so that two gangs never wait for each other on crossed rings.
+        let mut spare = lock(&self.engines(gpu).gang_signals);
+        let mut followers: Vec<Signal> = spare
+            .iter()
+            .map(|signal| **signal)
+            .filter(|signal| signal.load() == 0)
+            .take(rings.len() - 1)
+            .collect();
+        while followers.len() < rings.len() - 1 {
+            let signal = self.signals.create_owned(0, false)?;
+            followers.push(*signal);
+            spare.push(signal);
+        }
+        let share = transfer.len.div_ceil(rings.len());
+        let part = |member: usize| {
+            let offset = (member * share).min(transfer.len);
+            let len = share.min(transfer.len - offset);
+            Transfer {
+                destination: transfer.destination + offset,
+                source: transfer.source + offset,
+                len,
+            }
+        };
+        for (member, follower) in (1..).zip(&followers) {
+            follower.store_silently(2);
+            self.submit_linear(
+                gpu,
+                rings[member],
+                part(member),
+                Order {
+                    completion: *follower,
+                    ..order
+                },
+                &[],
+            )?;
+        }
+        self.submit_linear(gpu, rings[0], part(0), order, &followers)
+    }
+
+    pub fn submit_rect(
+        &self,
+        gpu: GpuAgent,
+        from_host: bool,
+        rect: &Rect,
+        order: Order,
+    ) -> Result<()> {
+        let ring = self
+            .ring(gpu, if from_host { INBOUND } else { OUTBOUND })
+            .ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        // Clients try this first, and fall back on a kernel of their own.
+        let tiles = rect
+            .tiles(gpu.family(), MOST_WORDS / TILE_WORDS - 64)
+            .map_err(|reason| {
+                log::info!("a rectangular copy is refused: {reason}");
+                HSA_STATUS_ERROR_INVALID_ARGUMENT
+            })?;
+        self.submit_packets(gpu, ring, order, &[], |encoder| {
+            tiles.iter().for_each(|tile| encoder.copy_tile(tile))
+        })
+    }
+
+    fn between<'a>(&self, ends: Ends<'a>) -> Result<(GpuAgent<'a>, Direction)> {
+        ensure!(
+            ends.source.index != ends.destination.index,
+            HSA_STATUS_ERROR_INVALID_AGENT
+        );
+        self.direction(ends).ok_or(HSA_STATUS_ERROR)
+    }
+
+    /// The engines that could make a copy and have nothing to do, as a mask.
+    pub fn idle_engines(&self, ends: Ends) -> Result<u32> {
+        let (gpu, direction) = self.between(ends)?;
+        let engines = self.engines(gpu);
+        let is_idle = |ring: &OnceLock<Option<SdmaRing>>| {
+            ring.get()
+                .is_none_or(|ring| ring.as_ref().is_some_and(SdmaRing::is_idle))
+        };
+        let idle = engines.rings[1..]
+            .iter()
+            .enumerate()
+            .filter(|(_, ring)| is_idle(ring));
+        Ok(idle.fold(0, |mask, (engine, _)| mask | 1 << engine)
+            & engines.policy.permitted(direction))
+    }
+
+    pub fn preferred_engines(&self, ends: Ends) -> Result<u32> {
+        let (gpu, direction) = self.between(ends)?;
+        Ok(self.engines(gpu).policy.preferred(direction))
+    }
+}

@@ -1,0 +1,94 @@
+//! Copies and fills by the kernels of `kernels.c`.
+
+use zerocopy::IntoBytes;
+
+use crate::abi::*;
+use crate::agent::GpuAgent;
+use crate::error::Result;
+use crate::gpu::{Family, aql};
+use crate::loader::CodeObject;
+use crate::queue::{InternalQueue, Queues};
+use crate::signal::Signal;
+use crate::thunk::Buffer;
+
+const GROUP_SIZE: u16 = 64;
+const BYTES_PER_STEP: usize = 16;
+/// Enough waves on each CU to hide the latency of memory.
+const GROUPS_PER_CU: usize = 16;
+
+#[derive(Clone, Copy)]
+pub enum Operation {
+    CopyFrom(usize),
+    Fill(u32),
+}
+
+pub struct Kernels {
+    copy: usize,
+    fill: usize,
+    _code: Buffer,
+}
+
+fn code_object(family: Family) -> &'static [u8] {
+    match family {
+        Family::Gfx9 => include_bytes!("kernels.gfx9-generic.hsaco"),
+        Family::Gfx908 => include_bytes!("kernels.gfx908.hsaco"),
+        Family::Gfx90a => include_bytes!("kernels.gfx90a.hsaco"),
+        Family::Gfx94 => include_bytes!("kernels.gfx9-4-generic.hsaco"),
+        Family::Gfx101 => include_bytes!("kernels.gfx10-1-generic.hsaco"),
+        Family::Gfx103 => include_bytes!("kernels.gfx10-3-generic.hsaco"),
+        Family::Gfx11 => include_bytes!("kernels.gfx11-generic.hsaco"),
+        Family::Gfx12 => include_bytes!("kernels.gfx12-generic.hsaco"),
+    }
+}
+
+impl Kernels {
+    pub fn load(queues: &Queues, gpu: GpuAgent) -> Result<Self> {
+        let object = CodeObject::parse(code_object(gpu.family()))?;
+        let code = queues.firmware_buffer(gpu, object.image_size)?;
+        code.write(0, &*object.image()?);
+        let address_of = |name: &[u8]| {
+            let mut symbols = object.symbols().flatten();
+            let symbol = symbols.find(|symbol| object.names()[symbol.name.clone()] == *name);
+            symbol
+                .map(|symbol| code.address() + symbol.offset)
+                .ok_or(HSA_STATUS_ERROR_INVALID_SYMBOL_NAME)
+        };
+        Ok(Self {
+            copy: address_of(b"copy.kd")?,
+            fill: address_of(b"fill.kd")?,
+            _code: code,
+        })
+    }
+
+    pub fn run(
+        &self,
+        gpu: GpuAgent,
+        queue: &InternalQueue,
+        (destination, operation, len): (usize, Operation, usize),
+        dependencies: &[Signal],
+        completion: Signal,
+    ) -> Result<()> {
+        let (kernel, operand) = match operation {
+            Operation::CopyFrom(source) => (self.copy, source),
+            Operation::Fill(value) => (self.fill, value as usize),
+        };
+        let most_groups = gpu.properties().compute_units().max(1) as usize * GROUPS_PER_CU;
+        let groups = len
+            .div_ceil(BYTES_PER_STEP * usize::from(GROUP_SIZE))
+            .clamp(1, most_groups);
+        let threads = groups * usize::from(GROUP_SIZE);
+        queue.submit(
+            dependencies,
+            [destination, operand, len, threads].as_bytes(),
+            |arguments| {
+                aql::dispatch(
+                    kernel,
+                    arguments,
+                    GROUP_SIZE,
+                    threads as u32,
+                    completion.address(),
+                )
+            },
+        )
+    }
+}

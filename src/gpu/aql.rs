@@ -1,0 +1,77 @@
+//! The AQL packets that the runtime submits itself.
+
+use super::{pm4, split};
+use crate::abi::*;
+
+pub const PACKET_BYTES: usize = 64;
+/// The first word of a slot that holds no packet.
+pub const EMPTY_SLOT: u32 = HSA_PACKET_TYPE_INVALID.0;
+pub const BARRIER_DEPENDENCIES: usize = 5;
+
+pub type Packet = [u32; PACKET_BYTES / 4];
+
+fn packet(
+    kind: hsa_packet_type_t,
+    fence: hsa_fence_scope_t,
+    detail: u32,
+    completion: usize,
+) -> Packet {
+    let mut packet = Packet::default();
+    let fences = fence.0 << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE.0
+        | fence.0 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE.0;
+    packet[0] = kind.0 | fences | detail << 16;
+    packet[14..].copy_from_slice(&split(completion));
+    packet
+}
+
+/// Holds the queue until each of up to five signals is zero.
+pub fn barrier(signals: impl Iterator<Item = usize>) -> Packet {
+    let mut barrier = packet(HSA_PACKET_TYPE_BARRIER_AND, HSA_FENCE_SCOPE_NONE, 0, 0);
+    for (slot, signal) in barrier[2..12].chunks_exact_mut(2).zip(signals) {
+        slot.copy_from_slice(&split(signal));
+    }
+    barrier
+}
+
+/// A one-dimensional dispatch whose reads and writes are coherent with the whole system.
+pub fn dispatch(
+    kernel: usize,
+    arguments: usize,
+    group: u16,
+    grid: u32,
+    completion: usize,
+) -> Packet {
+    let mut dispatch = packet(
+        HSA_PACKET_TYPE_KERNEL_DISPATCH,
+        HSA_FENCE_SCOPE_SYSTEM,
+        1,
+        completion,
+    );
+    dispatch[1..6].copy_from_slice(&[u32::from(group) | 1 << 16, 1, grid, 1, 1]);
+    dispatch[8..10].copy_from_slice(&split(kernel));
+    dispatch[10..12].copy_from_slice(&split(arguments));
+    dispatch
+}
+
+/// AMD's vendor packet that runs `words` words of PM4 commands at `commands`.
+pub fn run_pm4(commands: usize, words: usize, completion: usize) -> Packet {
+    const PM4_FORMAT: u32 = 1;
+    /// The words of the packet that follow the jump and this count.
+    const WORDS_LEFT: u32 = 10;
+    let mut vendor = packet(
+        HSA_PACKET_TYPE_VENDOR_SPECIFIC,
+        HSA_FENCE_SCOPE_NONE,
+        PM4_FORMAT,
+        completion,
+    );
+    vendor[1..5].copy_from_slice(&pm4::indirect_buffer(commands, words));
+    vendor[5] = WORDS_LEFT;
+    vendor
+}
+
+/// The private segment size, grid and workgroup of a dispatch packet that needs scratch.
+pub fn scratch_needs(packet: &Packet) -> Option<(u32, [u32; 3], [u32; 3])> {
+    let is_dispatch = packet[0] & 0xff == HSA_PACKET_TYPE_KERNEL_DISPATCH.0;
+    let group = [packet[1] & 0xffff, packet[1] >> 16, packet[2] & 0xffff];
+    (is_dispatch && packet[6] > 0).then_some((packet[6], [packet[3], packet[4], packet[5]], group))
+}

@@ -1,0 +1,60 @@
+//! The PM4 commands that the runtime has the command processor run.
+
+use super::{Family, split};
+
+const INDIRECT_BUFFER: u32 = 0x3f;
+const ACQUIRE_MEM: u32 = 0x58;
+
+fn header(opcode: u32, words: u32) -> u32 {
+    3 << 30 | (words - 2) << 16 | opcode << 8
+}
+
+pub fn indirect_buffer(address: usize, words: usize) -> [u32; 4] {
+    const VALID: u32 = 1 << 23;
+    let [low, high] = split(address);
+    [
+        header(INDIRECT_BUFFER, 4),
+        low,
+        high & 0xffff,
+        words as u32 | VALID,
+    ]
+}
+
+/// Drops a range from every cache that could hold an old copy of code or of its constants.
+pub fn invalidate_code(family: Family, address: usize, len: usize) -> Vec<u32> {
+    // Both are in units of 256 bytes.
+    let ([base, base_high], [size, size_high]) = (split(address >> 8), split(len.div_ceil(256)));
+    if family.is_gfx9() {
+        const L2_WRITE_BACK: u32 = 1 << 18;
+        const L2: u32 = 1 << 23;
+        const SCALAR: u32 = 1 << 27;
+        const INSTRUCTION: u32 = 1 << 29;
+        let actions = L2_WRITE_BACK | L2 | SCALAR | INSTRUCTION;
+        vec![
+            header(ACQUIRE_MEM, 7),
+            actions,
+            size,
+            size_high,
+            base,
+            base_high,
+            0,
+        ]
+    } else {
+        const INSTRUCTION: u32 = 1;
+        const SCALAR: u32 = 1 << 7;
+        const VECTOR: u32 = 1 << 8;
+        const L1: u32 = 1 << 9;
+        const L2: u32 = 1 << 14;
+        let actions = INSTRUCTION | SCALAR | VECTOR | L1 | L2;
+        vec![
+            header(ACQUIRE_MEM, 8),
+            0,
+            size,
+            size_high,
+            base,
+            base_high,
+            0,
+            actions,
+        ]
+    }
+}

@@ -1,0 +1,204 @@
+//! Packets of the SDMA copy engines.
+
+use super::{Family, Processor, split};
+
+const COPY: u32 = 1;
+const FENCE: u32 = 5;
+const TRAP: u32 = 6;
+const POLL: u32 = 8;
+const ATOMIC: u32 = 10;
+const TIMESTAMP: u32 = 13;
+const CACHE_CONTROL: u32 = 17;
+
+pub const LINEAR_COPY_WORDS: usize = 7;
+pub(super) const COPY_RECT: u32 = COPY | 4 << 8;
+
+/// How one GPU's engines must be spoken to.
+#[derive(Clone, Copy, Debug)]
+pub struct Dialect {
+    pub family: Family,
+    pub most_bytes_per_copy: usize,
+    /// Early gfx9 engines mishandle a shorter submission.
+    least_words: usize,
+    /// Whether the engine can decrement a word in host memory. Otherwise it stores the new value.
+    has_atomics: bool,
+    flush_host_path: bool,
+}
+
+/// A signal as the engine sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct SignalWord {
+    pub address: usize,
+    /// Its value at submission.
+    pub value: i64,
+}
+
+pub struct Encoder<'a> {
+    dialect: &'a Dialect,
+    words: &'a mut Vec<u32>,
+}
+
+impl Dialect {
+    pub fn new(
+        chip: &Processor,
+        has_atomics: bool,
+        flush_host_path: bool,
+        large_packets: bool,
+    ) -> Self {
+        let family = chip.family;
+        Self {
+            family,
+            most_bytes_per_copy: match family {
+                _ if !large_packets => 0x3f_ffe0,
+                Family::Gfx9 | Family::Gfx908 | Family::Gfx94 | Family::Gfx101 => 0x3f_ffff,
+                Family::Gfx90a | Family::Gfx103 | Family::Gfx11 | Family::Gfx12 => 0x3fff_ffff,
+            },
+            least_words: if family == Family::Gfx9 && !chip.is(9, 0, 6) && !chip.is(9, 0, 9) {
+                64
+            } else {
+                0
+            },
+            has_atomics,
+            flush_host_path: flush_host_path && family != Family::Gfx101,
+        }
+    }
+
+    /// Starts a submission in `words`.
+    pub fn encoder<'a>(&'a self, words: &'a mut Vec<u32>) -> Encoder<'a> {
+        words.clear();
+        Encoder {
+            dialect: self,
+            words,
+        }
+    }
+}
+
+impl Encoder<'_> {
+    #[inline]
+    pub(super) fn emit<const N: usize>(&mut self, packet: [u32; N]) {
+        self.words.extend_from_slice(&packet);
+    }
+
+    pub(super) fn family(&self) -> Family {
+        self.dialect.family
+    }
+
+    /// Holds the engine until the word at `address` equals `value`.
+    pub fn poll(&mut self, address: usize, value: u32) {
+        const MEMORY_EQUALS: u32 = 1 << 31 | 3 << 28;
+        const RETRY_FOREVER: u32 = 0xfff << 16 | 4;
+        let [low, high] = split(address);
+        self.emit([
+            POLL | MEMORY_EQUALS,
+            low,
+            high,
+            value,
+            u32::MAX,
+            RETRY_FOREVER,
+        ]);
+    }
+
+    pub fn wait_for_zero(&mut self, signal: SignalWord) {
+        // On these engines a single poll can pass early.
+        let polls = if self.family() <= Family::Gfx908 {
+            2
+        } else {
+            1
+        };
+        for (offset, needed) in [(4, signal.value as u64 >> 32 != 0), (0, signal.value != 0)] {
+            for _ in (0..polls).filter(|_| needed) {
+                self.poll(signal.address + offset, 0);
+            }
+        }
+    }
+
+    pub fn timestamp(&mut self, address: usize) {
+        const GET_GLOBAL: u32 = 2 << 8;
+        let [low, high] = split(address);
+        self.emit([TIMESTAMP | GET_GLOBAL, low, high]);
+    }
+
+    /// Makes the writes of the host and of kernels visible to the engine.
+    pub fn acquire(&mut self) {
+        /// Invalidates the scalar, vector, L1 and L2 caches.
+        const INVALIDATE: u32 = 1 << 23 | 1 << 24 | 1 << 25 | 1 << 30;
+        if self.dialect.flush_host_path {
+            // Firmware takes a register poll of this address as the request.
+            self.emit([POLL, 0, 0x8000_0000, 0, 0, 0]);
+        }
+        self.control_caches(INVALIDATE);
+    }
+
+    /// Makes the engine's writes visible.
+    pub fn release(&mut self) {
+        self.control_caches(0);
+    }
+
+    /// From gfx10 the engine goes through the GPU's caches.
+    fn control_caches(&mut self, invalidate: u32) {
+        const FROM_USER: u32 = 1 << 8;
+        /// Writes back the scalar and L2 caches.
+        const WRITE_BACK: u32 = 1 << 22 | 1 << 31;
+        if !self.family().is_gfx9() {
+            self.emit([CACHE_CONTROL | FROM_USER, 0, WRITE_BACK | invalidate, 0, 0]);
+        }
+    }
+
+    pub fn copy(&mut self, destination: usize, source: usize, len: usize) {
+        let mut done = 0;
+        while done < len {
+            let bytes = (len - done).min(self.dialect.most_bytes_per_copy);
+            let ([from, from_high], [to, to_high]) = (
+                split(source.wrapping_add(done)),
+                split(destination.wrapping_add(done)),
+            );
+            self.emit::<LINEAR_COPY_WORDS>([
+                COPY,
+                bytes as u32 - 1,
+                0,
+                from,
+                from_high,
+                to,
+                to_high,
+            ]);
+            done += bytes;
+        }
+    }
+
+    fn store(&mut self, address: usize, value: u32) {
+        const UNCACHED: u32 = 3 << 16;
+        let [low, high] = split(address);
+        self.emit([
+            FENCE | if self.family().is_gfx9() { 0 } else { UNCACHED },
+            low,
+            high,
+            value,
+        ]);
+    }
+
+    pub fn decrement(&mut self, signal: SignalWord) {
+        const ADD_64: u32 = 47 << 25;
+        if self.dialect.has_atomics {
+            let [low, high] = split(signal.address);
+            return self.emit([ATOMIC | ADD_64, low, high, u32::MAX, u32::MAX, 0, 0, 0]);
+        }
+        let [low, high] = split(signal.value.wrapping_sub(1) as usize);
+        if high != split(signal.value as usize)[1] {
+            self.store(signal.address + 4, high);
+        }
+        self.store(signal.address, low);
+    }
+
+    pub fn interrupt(&mut self, mailbox: usize, event: u32) {
+        self.store(mailbox, event);
+        self.emit([TRAP, event]);
+    }
+
+    /// Ends the submission. A no-op's header counts the words that it skips.
+    pub fn finish(self) {
+        if let Some(skipped) = self.dialect.least_words.checked_sub(self.words.len() + 1) {
+            self.words.push((skipped as u32) << 16);
+            self.words.resize(self.dialect.least_words, 0);
+        }
+    }
+}

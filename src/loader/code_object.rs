@@ -1,0 +1,391 @@
+//! Reading an AMDGPU code object, which is untrusted input. Nothing here touches a GPU.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use object::elf::{self, FileHeader64, Sym64};
+use object::read::elf::{
+    FileHeader, ProgramHeader, Rela, SectionHeader, SectionTable, Sym, SymbolTable,
+};
+use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
+use zerocopy::{FromBytes, FromZeros};
+
+use crate::abi::{
+    HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS, HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
+    HSA_STATUS_ERROR_OUT_OF_RESOURCES, HSA_STATUS_ERROR_VARIABLE_UNDEFINED, hsa_status_t,
+};
+use crate::error::Result;
+use crate::gpu::{Feature, Isa, Processor};
+
+type Header = FileHeader64<LE>;
+
+/// The ELF ABI versions of code object versions 3 to 6.
+const ABI_VERSIONS: Range<u8> = 1..5;
+
+pub struct CodeObject<'a> {
+    file: &'a [u8],
+    /// Each loaded segment's place in the image, and its bytes. The rest of the image is zero.
+    segments: Vec<(usize, &'a [u8])>,
+    sections: SectionTable<'a, Header>,
+    symbols: SymbolTable<'a, Header>,
+    names: &'a [u8],
+    pub isa: Isa,
+    pub image_size: usize,
+    /// Where in the file the first segment is.
+    pub file_offset: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum SymbolKind {
+    Kernel,
+    Variable { alignment: u32, writable: bool },
+}
+
+/// A kernel's descriptor or a variable that the object defines for all to use.
+pub struct Definition {
+    /// In [`CodeObject::names`].
+    pub name: Range<usize>,
+    pub offset: usize,
+    pub size: u32,
+    pub kind: SymbolKind,
+    pub weak: bool,
+}
+
+/// The fields of a kernel descriptor that clients ask about.
+#[derive(FromBytes)]
+#[repr(C)]
+pub struct KernelDescriptor {
+    pub group_bytes: u32,
+    pub private_bytes: u32,
+    pub kernarg_bytes: u32,
+    _registers: [u32; 11],
+    properties: u16,
+}
+
+impl KernelDescriptor {
+    pub const BYTES: usize = 64;
+
+    pub fn wavefront_size(&self) -> u32 {
+        if self.properties & 1 << 10 != 0 {
+            32
+        } else {
+            64
+        }
+    }
+
+    pub fn has_dynamic_stack(&self) -> bool {
+        self.properties & 1 << 11 != 0
+    }
+}
+
+fn invalid(reason: impl Display) -> hsa_status_t {
+    explained!(
+        HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
+        "invalid code object: {reason}"
+    )
+}
+
+fn isa_of(header: &Header) -> Result<Isa> {
+    let flags = header.e_flags(LE);
+    let processor = Processor::by_elf_machine(flags as u8).ok_or_else(|| match flags as u8 {
+        0 => invalid("it names no processor"),
+        number => explained!(
+            HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
+            "a code object is for processor number {number:#x}, which is not supported"
+        ),
+    })?;
+    if processor.version.is_none() && flags >> 24 == 0 {
+        return Err(explained!(
+            HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
+            "a {} code object has no version",
+            processor.name
+        ));
+    }
+    let two_bits = |shift: u32| {
+        [Feature::Any, Feature::Any, Feature::Off, Feature::On][(flags >> shift & 3) as usize]
+    };
+    Ok(match header.e_ident.abi_version {
+        1 => Isa::new(
+            processor,
+            (flags & 0x200 != 0).into(),
+            (flags & 0x100 != 0).into(),
+        ),
+        _ => Isa::new(processor, two_bits(10), two_bits(8)),
+    })
+}
+
+impl<'a> CodeObject<'a> {
+    pub fn parse(file: &'a [u8]) -> Result<Self> {
+        let cut_short = |error| {
+            invalid(format_args!(
+                "its {} bytes are truncated or corrupt ({error})",
+                file.len()
+            ))
+        };
+        if file.starts_with(b"__CLANG_OFFLOAD_BUNDLE__") || file.starts_with(b"CCOB") {
+            return Err(invalid(
+                "it is an offload bundle; clang-offload-bundler --unbundle takes the object out",
+            ));
+        }
+        let header = Header::parse(file).map_err(cut_short)?;
+        if !header.is_little_endian() || header.e_machine(LE) != elf::EM_AMDGPU {
+            return Err(invalid("it is not for an AMD GPU"));
+        }
+        if header.e_type(LE) != elf::ET_DYN {
+            return Err(invalid("it has not been linked as a shared object"));
+        }
+        if !ABI_VERSIONS.contains(&header.e_ident.abi_version) {
+            let version = u32::from(header.e_ident.abi_version) + 2;
+            return Err(invalid(format_args!(
+                "it is version {version}, and 3 to 6 are supported"
+            )));
+        }
+        let sections = header.sections(LE, file).map_err(cut_short)?;
+        let symbols = sections
+            .symbols(LE, file, elf::SHT_DYNSYM)
+            .map_err(cut_short)?;
+        let names = sections
+            .section(symbols.string_section())
+            .and_then(|names| names.data(LE, file))
+            .map_err(cut_short)?;
+        let isa = isa_of(header)?;
+        let mut object = Self {
+            file,
+            segments: Vec::new(),
+            sections,
+            symbols,
+            names,
+            isa,
+            image_size: 0,
+            file_offset: 0,
+        };
+        for segment in header.program_headers(LE, file).map_err(cut_short)? {
+            if segment.p_type(LE) != elf::PT_LOAD {
+                continue;
+            }
+            let bytes = segment
+                .data(LE, file)
+                .map_err(|()| invalid("it is truncated inside a segment"))?;
+            let (start, len) = (segment.p_vaddr(LE) as usize, segment.p_memsz(LE) as usize);
+            let end = start
+                .checked_add(len)
+                .filter(|_| bytes.len() <= len && start >= object.image_size);
+            object.image_size =
+                end.ok_or_else(|| invalid("its segments overlap or are out of order"))?;
+            if object.segments.is_empty() {
+                object.file_offset = segment.p_offset(LE) as usize;
+            }
+            object.segments.push((start, bytes));
+        }
+        if object.image_size == 0 {
+            return Err(invalid("it has nothing to load"));
+        }
+        Ok(object)
+    }
+
+    /// The object as it lies in memory, before relocation.
+    pub fn image(&self) -> Result<Box<[u8]>> {
+        let mut image = <[u8]>::new_box_zeroed_with_elems(self.image_size)
+            .map_err(|_| HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
+        for (start, bytes) in &self.segments {
+            image[*start..][..bytes.len()].copy_from_slice(bytes);
+        }
+        Ok(image)
+    }
+
+    pub fn names(&self) -> &'a [u8] {
+        self.names
+    }
+
+    pub fn symbol_count(&self) -> usize {
+        self.symbols.len()
+    }
+
+    fn name_of(&self, symbol: &Sym64<LE>) -> Result<Range<usize>> {
+        let start = symbol.st_name(LE) as usize;
+        let name = self
+            .names
+            .get(start..)
+            .and_then(|rest| std::ffi::CStr::from_bytes_until_nul(rest).ok());
+        Ok(start
+            ..start
+                + name
+                    .ok_or_else(|| invalid("a symbol's name is out of range"))?
+                    .count_bytes())
+    }
+
+    pub fn symbols(&self) -> impl Iterator<Item = Result<Definition>> {
+        let visible = |symbol: &&Sym64<LE>| {
+            symbol.st_type() == elf::STT_OBJECT
+                && symbol.st_bind() != elf::STB_LOCAL
+                && !symbol.is_undefined(LE)
+        };
+        self.symbols
+            .iter()
+            .filter(visible)
+            .map(|symbol| self.definition(symbol))
+    }
+
+    fn definition(&self, symbol: &Sym64<LE>) -> Result<Definition> {
+        let (name, offset) = (self.name_of(symbol)?, symbol.st_value(LE) as usize);
+        let (kind, len) = if self.names[name.clone()].ends_with(b".kd") {
+            (SymbolKind::Kernel, KernelDescriptor::BYTES)
+        } else {
+            let section = self
+                .sections
+                .section(SectionIndex(symbol.st_shndx(LE).into()))
+                .ok();
+            let alignment = section.map_or(1, |section| section.sh_addralign(LE) as u32);
+            let writable = section
+                .is_some_and(|section| section.sh_flags(LE) & u64::from(elf::SHF_WRITE) != 0);
+            (
+                SymbolKind::Variable {
+                    alignment,
+                    writable,
+                },
+                if section.is_some() {
+                    symbol.st_size(LE) as usize
+                } else {
+                    0
+                },
+            )
+        };
+        if len > 0 && offset.saturating_add(len) > self.image_size {
+            return Err(invalid(format_args!(
+                "{} lies outside it",
+                self.names[name].escape_ascii()
+            )));
+        }
+        Ok(Definition {
+            name,
+            offset,
+            size: symbol.st_size(LE) as u32,
+            kind,
+            weak: symbol.st_bind() == elf::STB_WEAK,
+        })
+    }
+
+    /// Fills in the addresses in an image that GPUs will see at `base`.
+    pub fn relocate(
+        &self,
+        image: &mut [u8],
+        base: u64,
+        external: impl Fn(&[u8]) -> Option<u64>,
+    ) -> Result<()> {
+        const ABS32_LO: u32 = 1;
+        const ABS32_HI: u32 = 2;
+        const ABS64: u32 = 3;
+        const ABS32: u32 = 6;
+        const RELATIVE64: u32 = 13;
+        // Relocations that are not loaded were the linker's, and are already applied.
+        let loaded = self
+            .sections
+            .iter()
+            .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0);
+        for section in loaded {
+            let Some((relocations, _)) = section.rela(LE, self.file).map_err(invalid)? else {
+                continue;
+            };
+            for relocation in relocations {
+                let kind = relocation.r_type(LE, false);
+                let target = match kind {
+                    RELATIVE64 => base,
+                    _ => self.address_of(relocation.r_sym(LE, false), base, &external)?,
+                };
+                let value = target
+                    .wrapping_add_signed(relocation.r_addend(LE))
+                    .to_le_bytes();
+                let bytes = match kind {
+                    ABS64 | RELATIVE64 => &value[..],
+                    ABS32 | ABS32_LO => &value[..4],
+                    ABS32_HI => &value[4..],
+                    _ => {
+                        return Err(invalid(format_args!(
+                            "it has a relocation of unknown type {kind}"
+                        )));
+                    }
+                };
+                let place = image
+                    .get_mut(relocation.r_offset(LE) as usize..)
+                    .and_then(|rest| rest.get_mut(..bytes.len()));
+                place
+                    .ok_or_else(|| invalid("a relocation lies outside it"))?
+                    .copy_from_slice(bytes);
+            }
+        }
+        Ok(())
+    }
+
+    fn address_of(
+        &self,
+        index: u32,
+        base: u64,
+        external: impl Fn(&[u8]) -> Option<u64>,
+    ) -> Result<u64> {
+        let symbol = self
+            .symbols
+            .symbol(SymbolIndex(index as usize))
+            .map_err(invalid)?;
+        if !symbol.is_undefined(LE) {
+            let origin = if symbol.st_shndx(LE) == elf::SHN_ABS {
+                0
+            } else {
+                base
+            };
+            return Ok(origin.wrapping_add(symbol.st_value(LE)));
+        }
+        let name = &self.names[self.name_of(symbol)?];
+        external(name)
+            .or((symbol.st_bind() == elf::STB_WEAK).then_some(0))
+            .ok_or_else(|| {
+                explained!(
+                    HSA_STATUS_ERROR_VARIABLE_UNDEFINED,
+                    "a code object needs {}, which is not defined",
+                    name.escape_ascii()
+                )
+            })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SAMPLE: &[u8] = include_bytes!("../copy/kernels.gfx9-4-generic.hsaco");
+
+    #[test]
+    fn kernels_are_found_and_every_truncation_is_refused() {
+        let object = CodeObject::parse(SAMPLE).unwrap();
+        let mut names: Vec<_> = object
+            .symbols()
+            .map(|symbol| &object.names()[symbol.unwrap().name])
+            .collect();
+        names.sort_unstable();
+        assert_eq!(names, [b"copy.kd", b"fill.kd"]);
+        for len in 0..SAMPLE.len() {
+            assert_eq!(
+                CodeObject::parse(&SAMPLE[..len]).err(),
+                Some(HSA_STATUS_ERROR_INVALID_CODE_OBJECT),
+                "{len}"
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(proptest::test_runner::Config { cases: 4000, ..crate::seeded_cases() })]
+        #[test]
+        fn what_survives_corruption_stays_inside_its_image(changes in prop::collection::vec((0..SAMPLE.len(), any::<u8>()), 1..24)) {
+            let mut file = SAMPLE.to_vec();
+            changes.into_iter().for_each(|(place, byte)| file[place] = byte);
+            if let Some(object) = CodeObject::parse(&file).ok().filter(|object| object.image_size < 1 << 24) {
+                let mut image = object.image().unwrap();
+                let _ = object.relocate(&mut image, 1 << 40, |_| None);
+                for symbol in object.symbols().flatten().filter(|symbol| matches!(symbol.kind, SymbolKind::Kernel)) {
+                    prop_assert!(symbol.offset + KernelDescriptor::BYTES <= image.len());
+                }
+            }
+        }
+    }
+}

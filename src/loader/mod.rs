@@ -1,0 +1,344 @@
+//! Executables: loading code objects into VRAM, linking them, and finding what is in them.
+
+mod code_object;
+mod debugger;
+mod reader;
+mod symbols;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+pub use code_object::{CodeObject, KernelDescriptor, SymbolKind};
+pub use debugger::_amdgpu_r_debug;
+pub use reader::Reader;
+use symbols::Symbols;
+pub use symbols::{Origin, Symbol};
+use zerocopy::FromBytes;
+
+use crate::abi::*;
+use crate::agent::{Agent, GpuAgent, Machine};
+use crate::copy::{Copies, Transfer};
+use crate::error::Result;
+use crate::handles::{self, HandleTable};
+use crate::memory::{Allocation, Memory, Options, Pool, PoolKind};
+use crate::thunk::{GpuSet, lock};
+
+/// The agent of a symbol that belongs to the whole program.
+pub const PROGRAM: hsa_agent_t = hsa_agent_t { handle: 0 };
+
+pub struct LoadedObject {
+    agent: usize,
+    pub reader: Arc<Reader>,
+    pub file_offset: usize,
+    vram: Allocation,
+    /// What freezing uploads. It stays, for clients that read code without the GPU's help.
+    pub image: Box<[u8]>,
+    has_variables: bool,
+}
+
+pub struct Executable {
+    pub profile: hsa_profile_t,
+    pub rounding: hsa_default_float_rounding_mode_t,
+    pub frozen: bool,
+    pub symbols: Symbols,
+    pub objects: Vec<LoadedObject>,
+}
+
+pub struct Loader {
+    machine: Arc<Machine>,
+    memory: Arc<Memory>,
+    copies: Arc<Copies>,
+    pub readers: HandleTable<Arc<Reader>>,
+    executables: HandleTable<Executable>,
+    /// The handle of each loaded code object, by its address in VRAM.
+    by_address: Mutex<BTreeMap<usize, u64>>,
+    debugger: debugger::DebuggerList,
+    /// The GPUs whose caches may hold writes to the variables of destroyed executables.
+    written_gpus: AtomicU64,
+}
+
+impl LoadedObject {
+    pub fn address(&self) -> usize {
+        self.vram.address()
+    }
+}
+
+impl Executable {
+    pub fn kernel(&self, symbol: &Symbol) -> Option<KernelDescriptor> {
+        let Origin::Loaded {
+            object,
+            kind: SymbolKind::Kernel,
+            ..
+        } = symbol.origin
+        else {
+            return None;
+        };
+        let object = &self.objects[object as usize];
+        Some(
+            KernelDescriptor::read_from_prefix(
+                &object.image[symbol.address as usize - object.address()..],
+            )
+            .ok()?
+            .0,
+        )
+    }
+}
+
+impl Loader {
+    pub fn new(machine: Arc<Machine>, memory: Arc<Memory>, copies: Arc<Copies>) -> Self {
+        Self {
+            machine,
+            memory,
+            copies,
+            readers: Default::default(),
+            executables: Default::default(),
+            by_address: Mutex::default(),
+            debugger: Default::default(),
+            written_gpus: 0.into(),
+        }
+    }
+
+    pub fn create(
+        &self,
+        profile: hsa_profile_t,
+        rounding: hsa_default_float_rounding_mode_t,
+        frozen: bool,
+    ) -> Result<u64> {
+        self.executables.insert(Executable {
+            profile,
+            rounding,
+            frozen,
+            symbols: Symbols::default(),
+            objects: Vec::new(),
+        })
+    }
+
+    pub fn executables(&self) -> Vec<u64> {
+        self.executables.handles()
+    }
+
+    #[inline]
+    pub fn inspect<R>(&self, executable: u64, look: impl FnOnce(&Executable) -> R) -> Result<R> {
+        self.executables
+            .read(executable, look)
+            .ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE)
+    }
+
+    pub fn inspect_object<R>(
+        &self,
+        handle: u64,
+        look: impl FnOnce(&LoadedObject) -> R,
+    ) -> Option<R> {
+        self.executables.read(handle, |executable| {
+            executable.objects.get(handles::part(handle)).map(look)
+        })?
+    }
+
+    pub fn agent_of(&self, object: &LoadedObject) -> hsa_agent_t {
+        self.machine.agents[object.agent].handle()
+    }
+
+    fn change<R>(
+        &self,
+        executable: u64,
+        change: impl FnOnce(&mut Executable) -> Result<R>,
+    ) -> Result<R> {
+        let unless_frozen = |executable: &mut Executable| {
+            ensure!(!executable.frozen, HSA_STATUS_ERROR_FROZEN_EXECUTABLE);
+            change(executable)
+        };
+        self.executables
+            .write(executable, unless_frozen)
+            .ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE)?
+    }
+
+    pub fn define(
+        &self,
+        executable: u64,
+        agent: hsa_agent_t,
+        name: &[u8],
+        address: u64,
+        segment: hsa_variable_segment_t,
+    ) -> Result<()> {
+        let symbol = Symbol {
+            name: [0, name.len() as u32],
+            agent,
+            address,
+            origin: Origin::External(segment),
+        };
+        self.change(executable, |executable| {
+            executable.symbols.extend(name, 1, [Ok(symbol)].into_iter())
+        })
+    }
+
+    /// Returns the handle of the loaded code object. A failure leaves the executable as it was.
+    pub fn load(&self, handle: u64, agent: Option<&Agent>, reader: Arc<Reader>) -> Result<u64> {
+        self.change(handle, |executable| {
+            let object = CodeObject::parse(reader.bytes())?;
+            let gpu = gpu_for(&object, agent)?;
+            let pool = Pool {
+                owner: gpu.agent,
+                kind: PoolKind::Coarse,
+            };
+            let vram = Allocation::new(
+                &self.memory,
+                pool,
+                Options::EXECUTABLE,
+                object.image_size,
+                GpuSet::EMPTY,
+            )
+            .map_err(|_| {
+                explained!(
+                    HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+                    "no room in VRAM for {} bytes of code",
+                    object.image_size
+                )
+            })?;
+            let (base, agent, symbols) = (
+                vram.address() as u64,
+                gpu.agent.handle(),
+                &mut executable.symbols,
+            );
+            let mut image = object.image()?;
+            object.relocate(&mut image, base, |name| {
+                symbols
+                    .find(name, agent)
+                    .or_else(|| symbols.find(name, PROGRAM))
+                    .map(|index| symbols.all()[index].address)
+            })?;
+            let (index, mut has_variables) = (executable.objects.len(), false);
+            let defined = object.symbols().map(|definition| {
+                let code_object::Definition {
+                    name,
+                    offset,
+                    size,
+                    kind,
+                    weak,
+                } = definition?;
+                has_variables |= matches!(kind, SymbolKind::Variable { writable: true, .. });
+                let origin = Origin::Loaded {
+                    object: index as u32,
+                    kind,
+                    size,
+                    weak,
+                };
+                Ok(Symbol {
+                    name: [name.start as u32, name.end as u32],
+                    agent,
+                    address: base.wrapping_add(offset as u64),
+                    origin,
+                })
+            });
+            symbols.extend(object.names(), object.symbol_count(), defined)?;
+            let (file_offset, loaded) = (object.file_offset, handles::whole(handle) | index as u64);
+            lock(&self.by_address).insert(vram.address(), loaded);
+            let reader = reader.clone();
+            executable.objects.push(LoadedObject {
+                agent: gpu.agent.index,
+                reader,
+                file_offset,
+                vram,
+                image,
+                has_variables,
+            });
+            Ok(loaded)
+        })
+    }
+
+    pub fn freeze(&self, executable: u64) -> Result<()> {
+        self.change(executable, |executable| {
+            executable
+                .objects
+                .iter()
+                .try_for_each(|object| self.upload(object))?;
+            executable
+                .objects
+                .iter()
+                .for_each(|object| self.debugger.add(object.address(), &object.reader));
+            executable.frozen = true;
+            Ok(())
+        })
+    }
+
+    fn upload(&self, object: &LoadedObject) -> Result<()> {
+        let (gpu, destination, len) = (
+            self.machine.gpu_at(object.agent),
+            object.address(),
+            object.image.len(),
+        );
+        if gpu.has_large_bar() && len as u64 <= self.machine.config.code_dma_size {
+            // The memory may be reused, and a late write-back of its old contents would land on the code.
+            if self.written_gpus.load(Ordering::Relaxed) & gpu.agent.gpu_set().0 != 0 {
+                self.copies.invalidate_code(gpu, destination, len)?;
+            }
+            object.vram.write_through(&object.image)?;
+        } else {
+            // SAFETY: the source is the image, and the destination is VRAM.
+            unsafe {
+                self.copies.copy(Transfer {
+                    destination,
+                    source: object.image.as_ptr() as usize,
+                    len,
+                })
+            }?;
+        }
+        self.copies.invalidate_code(gpu, destination, len)
+    }
+
+    pub fn destroy(&self, executable: u64) -> Result<()> {
+        let executable = self
+            .executables
+            .remove(executable)
+            .ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE)?;
+        for object in &executable.objects {
+            lock(&self.by_address).remove(&object.address());
+            if executable.frozen {
+                self.debugger.remove(object.address());
+            }
+            if executable.frozen && object.has_variables {
+                self.written_gpus.fetch_or(
+                    self.machine.agents[object.agent].gpu_set().0,
+                    Ordering::Relaxed,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// The executable that has code or data at a GPU's `address`, and the host's copy of that byte.
+    pub fn locate(&self, address: usize) -> Option<(u64, *const u8)> {
+        let handle = *lock(&self.by_address).range(..=address).next_back()?.1;
+        let byte = self.inspect_object(handle, |object| {
+            object
+                .image
+                .get(address - object.address())
+                .map(std::ptr::from_ref)
+        })?;
+        Some((handles::whole(handle), byte?))
+    }
+}
+
+/// The GPU that `agent` is, if it can run the object.
+fn gpu_for<'a>(object: &CodeObject, agent: Option<&'a Agent>) -> Result<GpuAgent<'a>> {
+    let agent = agent.ok_or_else(|| {
+        explained!(
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+            "an AMDGPU code object must be loaded for an agent, not for the program"
+        )
+    })?;
+    agent
+        .as_gpu()
+        .filter(|gpu| object.isa.runs_on(gpu.gpu.isa))
+        .ok_or_else(|| {
+            let target = agent
+                .gpu
+                .as_ref()
+                .map_or("a CPU".to_owned(), |gpu| gpu.isa.to_string());
+            let (code, node) = (object.isa, agent.node.id);
+            explained!(
+                HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
+                "a code object for {code} cannot run on node {node}, which is {target}"
+            )
+        })
+}

@@ -1,0 +1,160 @@
+//! Where a code object's bytes are, and the URI by which debuggers and profilers find them.
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::fs::File;
+use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+
+use memmap2::{Mmap, MmapOptions};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+
+use crate::abi::*;
+use crate::error::Result;
+
+const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'-')
+    .remove(b'_')
+    .remove(b'.')
+    .remove(b'~');
+
+enum Bytes {
+    Borrowed(&'static [u8]),
+    Mapped(Mmap),
+}
+
+pub struct Reader {
+    bytes: Bytes,
+    pub uri: CString,
+}
+
+fn file_uri(path: &[u8], part: Option<(u64, usize)>) -> String {
+    let part = part
+        .map(|(offset, len)| format!("#offset={offset}&size={len}"))
+        .unwrap_or_default();
+    format!("file://{}{part}", percent_encode(path, ESCAPED_IN_PATHS))
+}
+
+fn memory_uri(bytes: &[u8]) -> String {
+    format!(
+        "memory://{}#offset={:p}&size={}",
+        std::process::id(),
+        bytes.as_ptr(),
+        bytes.len()
+    )
+}
+
+struct Search {
+    address: u64,
+    found: Option<(Vec<u8>, u64)>,
+}
+
+unsafe extern "C" fn search_library(
+    library: *mut libc::dl_phdr_info,
+    _: usize,
+    search: *mut c_void,
+) -> c_int {
+    // SAFETY: the dynamic loader passes a valid description, and the pointer that `uri_in_program` gave it.
+    let (library, search) = unsafe { (&*library, &mut *search.cast::<Search>()) };
+    // SAFETY: the description counts its program headers.
+    let segments =
+        unsafe { std::slice::from_raw_parts(library.dlpi_phdr, library.dlpi_phnum.into()) };
+    for segment in segments
+        .iter()
+        .filter(|segment| segment.p_type == libc::PT_LOAD)
+    {
+        let offset = search
+            .address
+            .wrapping_sub(library.dlpi_addr)
+            .wrapping_sub(segment.p_vaddr);
+        if offset < segment.p_filesz {
+            // SAFETY: a library's name is a C string.
+            let path = unsafe { CStr::from_ptr(library.dlpi_name) };
+            search.found = Some((path.to_bytes().to_vec(), segment.p_offset + offset));
+            return 1;
+        }
+    }
+    0
+}
+
+/// The URI of bytes that are part of the program or of one of its libraries.
+fn uri_in_program(bytes: &[u8]) -> Option<String> {
+    let mut search = Search {
+        address: bytes.as_ptr() as u64,
+        found: None,
+    };
+    // SAFETY: `search` outlives the call, and is what the callback expects.
+    unsafe { libc::dl_iterate_phdr(Some(search_library), (&raw mut search).cast()) };
+    let (mut path, offset) = search.found?;
+    if path.is_empty() {
+        path = std::env::current_exe()
+            .ok()?
+            .as_os_str()
+            .as_bytes()
+            .to_vec();
+    }
+    Some(file_uri(&path, Some((offset, bytes.len()))))
+}
+
+impl Reader {
+    fn new(bytes: Bytes, uri: String) -> Self {
+        Self {
+            bytes,
+            uri: CString::new(uri).unwrap_or_default(),
+        }
+    }
+
+    /// The client keeps the bytes for as long as it loads from the reader.
+    pub fn from_memory(bytes: &'static [u8]) -> Self {
+        Self::new(
+            Bytes::Borrowed(bytes),
+            uri_in_program(bytes).unwrap_or_else(|| memory_uri(bytes)),
+        )
+    }
+
+    /// Takes the whole file unless given an offset and a length.
+    pub fn from_file(descriptor: BorrowedFd, part: Option<(u64, usize)>) -> Result<Self> {
+        let unreadable = |error| {
+            explained!(
+                HSA_STATUS_ERROR_INVALID_FILE,
+                "cannot read a code object's file: {error}"
+            )
+        };
+        let file = File::from(descriptor.try_clone_to_owned().map_err(unreadable)?);
+        let metadata = file.metadata().map_err(unreadable)?;
+        ensure!(
+            metadata.is_file(),
+            HSA_STATUS_ERROR_INVALID_FILE,
+            "a code object's descriptor is not a regular file"
+        );
+        let (offset, len) = part.unwrap_or((0, metadata.len() as usize));
+        ensure!(
+            len > 0 && offset.saturating_add(len as u64) <= metadata.len(),
+            HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
+            "invalid code object: its file has {} bytes, too few for one of {len} at offset {offset}",
+            metadata.len()
+        );
+        // SAFETY: the mapping is private and only read. As with any library, the client leaves the file alone.
+        let mapped = unsafe {
+            MmapOptions::new()
+                .offset(offset)
+                .len(len)
+                .map_copy_read_only(&file)
+        }
+        .map_err(unreadable)?;
+        let part = part.filter(|_| len as u64 != metadata.len());
+        let path = std::fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()));
+        let uri = path.map_or_else(
+            |_| memory_uri(&mapped),
+            |path| file_uri(path.as_os_str().as_bytes(), part),
+        );
+        Ok(Self::new(Bytes::Mapped(mapped), uri))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        match &self.bytes {
+            Bytes::Borrowed(bytes) => bytes,
+            Bytes::Mapped(mapped) => mapped,
+        }
+    }
+}

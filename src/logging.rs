@@ -1,0 +1,32 @@
+//! Messages on standard error. A healthy run prints none.
+
+use std::io::Write;
+
+use log::LevelFilter;
+
+/// Starts logging warnings and errors, unless the process already logs.
+pub fn start() {
+    let installed = env_logger::Builder::new()
+        .filter_level(LevelFilter::Trace)
+        .format(|output, record| writeln!(output, "rocr: {}", record.args()))
+        .try_init();
+    if installed.is_ok() {
+        log::set_max_level(LevelFilter::Warn);
+    }
+}
+
+/// Takes a level on the syslog scale that `HSAKMT_DEBUG_LEVEL` uses.
+pub fn set_level(level: u32) {
+    log::set_max_level(match level {
+        3 => LevelFilter::Error,
+        6 => LevelFilter::Info,
+        7 => LevelFilter::Debug,
+        _ => LevelFilter::Warn,
+    });
+}
+
+/// Prints a line that tools match exactly, so it has no prefix.
+pub fn print_verbatim(line: std::fmt::Arguments) {
+    // There is nowhere to report a failure to.
+    let _ = writeln!(std::io::stderr(), "{line}");
+}

@@ -1,0 +1,191 @@
+//! The one book of allocations, which finds the allocation at any address without a lock.
+//!
+//! Memory comes from the kernel in blocks, each at a multiple of 2 MiB, so a radix tree of those
+//! granules leads to the block. A block's description is reused but never freed, and all of it is
+//! atomic: a reader that races with a free gets a stale answer at worst. Writers hold the lock of
+//! the block's heap.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
+
+use super::extents::SLAB_PAGES;
+use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock, page_size};
+
+const FAN_OUT: usize = 512;
+
+/// What is known of one allocation.
+#[derive(Default)]
+pub struct Record {
+    /// As requested. Zero once freed.
+    pub size: AtomicUsize,
+    /// The GPUs that it is promised to.
+    pub gpus: AtomicU64,
+    pub user_data: AtomicUsize,
+}
+
+impl Record {
+    #[inline]
+    pub fn open(&self, size: usize, gpus: GpuSet) {
+        self.gpus.store(gpus.0, Relaxed);
+        self.user_data.store(0, Relaxed);
+        self.size.store(size, Release);
+    }
+}
+
+/// The allocations in a slab, by their first page.
+pub struct SlabRecords {
+    starts: [AtomicU64; SLAB_PAGES / 64],
+    pub records: [Record; SLAB_PAGES],
+}
+
+impl SlabRecords {
+    #[inline]
+    pub fn set_start(&self, page: usize, starts_here: bool) {
+        let (word, bit) = (&self.starts[page / 64], 1 << (page % 64));
+        let bits = word.load(Relaxed);
+        word.store(if starts_here { bits | bit } else { bits & !bit }, Release);
+    }
+
+    #[inline]
+    fn start_at_or_before(&self, page: usize) -> Option<usize> {
+        let mut word = page / 64;
+        let mut bits = self.starts[word].load(Acquire) & (u64::MAX >> (63 - page % 64));
+        while bits == 0 {
+            word = word.checked_sub(1)?;
+            bits = self.starts[word].load(Acquire);
+        }
+        Some(word * 64 + bits.ilog2() as usize)
+    }
+}
+
+/// One kernel object: a slab of small allocations, or a single large one.
+#[derive(Default)]
+pub struct Block {
+    pub start: AtomicUsize,
+    pub len: AtomicUsize,
+    pub heap: AtomicU32,
+    pub is_slab: AtomicBool,
+    /// A slab's number in its heap.
+    pub slab_number: AtomicU32,
+    /// The GPUs that the whole block is promised to.
+    pub gpus: AtomicU64,
+    pub single: Record,
+    slab: OnceLock<Box<SlabRecords>>,
+    pub buffer: Mutex<Option<Buffer>>,
+}
+
+impl Block {
+    #[inline]
+    pub fn slab(&self) -> &SlabRecords {
+        self.slab.get_or_init(|| {
+            Box::new(SlabRecords {
+                starts: Default::default(),
+                records: std::array::from_fn(|_| Record::default()),
+            })
+        })
+    }
+}
+
+/// A live allocation.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    pub id: BlockId,
+    pub block: &'a Block,
+    pub record: &'a Record,
+    pub start: usize,
+    pub size: usize,
+}
+
+pub type BlockId = u32;
+
+/// Block ids plus one.
+type Leaf = [AtomicU32; FAN_OUT];
+type Branch = [OnceLock<Box<Leaf>>; FAN_OUT];
+
+pub struct Index {
+    pub page_shift: u32,
+    root: OnceLock<Box<[OnceLock<Box<Branch>>; FAN_OUT]>>,
+    blocks: boxcar::Vec<Block>,
+    unused: Mutex<Vec<BlockId>>,
+}
+
+fn empty<T: Default>() -> Box<[T; FAN_OUT]> {
+    Box::new(std::array::from_fn(|_| T::default()))
+}
+
+impl Index {
+    pub fn new() -> Self {
+        Self {
+            page_shift: page_size().ilog2(),
+            root: OnceLock::new(),
+            blocks: boxcar::Vec::new(),
+            unused: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    pub fn block(&self, id: BlockId) -> &Block {
+        &self.blocks[id as usize]
+    }
+
+    fn point(&self, start: usize, len: usize, value: u32) {
+        for granule in start / HUGE_PAGE..(start + len).div_ceil(HUGE_PAGE) {
+            let branch =
+                self.root.get_or_init(empty)[granule / FAN_OUT / FAN_OUT].get_or_init(empty);
+            branch[granule / FAN_OUT % FAN_OUT].get_or_init(empty)[granule % FAN_OUT]
+                .store(value, Release);
+        }
+    }
+
+    /// Enters a block with nothing allocated in it.
+    pub fn insert(&self, buffer: Buffer, heap: u32, is_slab: bool, gpus: GpuSet) -> BlockId {
+        let reused = lock(&self.unused).pop();
+        let id = reused.unwrap_or_else(|| self.blocks.push(Block::default()) as BlockId);
+        let (block, start, len) = (self.block(id), buffer.address(), buffer.len());
+        block.start.store(start, Relaxed);
+        block.len.store(len, Relaxed);
+        block.heap.store(heap, Relaxed);
+        block.is_slab.store(is_slab, Relaxed);
+        block.gpus.store(gpus.0, Relaxed);
+        *lock(&block.buffer) = Some(buffer);
+        self.point(start, len, id + 1);
+        id
+    }
+
+    /// Gives an empty block back to the kernel.
+    pub fn remove(&self, id: BlockId) {
+        let block = self.block(id);
+        self.point(block.start.load(Relaxed), block.len.load(Relaxed), 0);
+        let buffer = lock(&block.buffer).take();
+        drop(buffer);
+        lock(&self.unused).push(id);
+    }
+
+    #[inline]
+    pub fn find(&self, address: usize) -> Option<Found<'_>> {
+        let granule = address / HUGE_PAGE;
+        let branch = self.root.get()?.get(granule / FAN_OUT / FAN_OUT)?.get()?;
+        let id = branch[granule / FAN_OUT % FAN_OUT].get()?[granule % FAN_OUT]
+            .load(Acquire)
+            .checked_sub(1)?;
+        let block = self.blocks.get(id as usize)?;
+        let mut start = block.start.load(Relaxed);
+        let record = if block.is_slab.load(Relaxed) {
+            let slab = block.slab.get()?;
+            let page = slab.start_at_or_before((address % HUGE_PAGE) >> self.page_shift)?;
+            start += page << self.page_shift;
+            &slab.records[page]
+        } else {
+            &block.single
+        };
+        let size = record.size.load(Acquire);
+        (address.wrapping_sub(start) < size).then_some(Found {
+            id,
+            block,
+            record,
+            start,
+            size,
+        })
+    }
+}

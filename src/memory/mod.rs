@@ -1,0 +1,370 @@
+//! Allocating memory from pools, and choosing which GPUs can reach it.
+
+mod extents;
+mod heap;
+mod index;
+mod locked;
+mod owned;
+mod pointer;
+mod pool;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use heap::{Heap, LARGEST_IN_SLAB, Placement};
+use index::{Block, BlockId, Found, Index};
+pub use owned::Allocation;
+pub use pointer::PointerInfo;
+use pool::HEAPS_PER_AGENT;
+pub use pool::{Options, Pool, PoolKind};
+
+use crate::abi::*;
+use crate::agent::{Agent, Machine};
+use crate::error::Result;
+use crate::janitor::{Cache, Janitor};
+use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock};
+
+/// A heap keeps at most this much free memory, and at most a 32nd of its pool.
+const CACHE_CAP: usize = 512 << 20;
+
+/// A client's function to call before an address is freed, and a number that identifies it.
+pub type FreeCallback = (usize, Box<dyn FnOnce() + Send>);
+
+pub struct Memory {
+    machine: Arc<Machine>,
+    janitor: Arc<Janitor>,
+    heaps: Box<[OnceLock<Box<Heap>>]>,
+    index: Index,
+    locked: locked::LockedRanges,
+    free_callbacks: Mutex<BTreeMap<usize, Vec<FreeCallback>>>,
+    has_free_callbacks: AtomicBool,
+}
+
+impl Memory {
+    pub fn new(machine: Arc<Machine>, janitor: Arc<Janitor>) -> Arc<Self> {
+        Arc::new_cyclic(|memory: &Weak<Self>| {
+            janitor.look_after(memory.clone());
+            Self {
+                heaps: (0..machine.agents.len() * HEAPS_PER_AGENT)
+                    .map(|_| OnceLock::new())
+                    .collect(),
+                machine,
+                janitor,
+                index: Index::new(),
+                locked: Default::default(),
+                free_callbacks: Mutex::default(),
+                has_free_callbacks: false.into(),
+            }
+        })
+    }
+
+    /// Allocates `size` bytes, which the pool's owner and `gpus` can use. Host memory is zeroed.
+    #[inline]
+    pub fn allocate(
+        &self,
+        pool: Pool,
+        options: Options,
+        size: usize,
+        gpus: GpuSet,
+    ) -> Result<usize> {
+        ensure!(size > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        ensure!(
+            pool.kind != PoolKind::Group,
+            HSA_STATUS_ERROR_INVALID_ALLOCATION
+        );
+        let heap =
+            self.heaps[pool.heap_number(options)].get_or_init(|| self.new_heap(pool, options));
+        let gpus = gpus | pool.owner.gpu_set();
+        let placement = if size <= LARGEST_IN_SLAB && heap.cache_cap > 0 {
+            match heap.place_in_slab(&self.index, size, gpus) {
+                Some(placement) => placement,
+                None => {
+                    let slab = self.new_block(pool, options, HUGE_PAGE, true)?;
+                    heap.place_in_new_slab(&self.index, slab, size, gpus)
+                }
+            }
+        } else {
+            self.place_alone(heap, pool, options, size, gpus)?
+        };
+        if pool.is_host() {
+            self.prepare_host_memory(&placement, gpus)?;
+        }
+        Ok(placement.address)
+    }
+
+    fn new_heap(&self, pool: Pool, options: Options) -> Box<Heap> {
+        // Contiguous memory is for other devices to use, so it is never shared or reused.
+        let uncached = self.machine.config.disable_caches || options.contains(Options::CONTIGUOUS);
+        let cap = if uncached {
+            0
+        } else {
+            (pool.size() / 32).clamp(HUGE_PAGE, CACHE_CAP)
+        };
+        Box::new(Heap::new(&self.index, cap))
+    }
+
+    fn place_alone(
+        &self,
+        heap: &Heap,
+        pool: Pool,
+        options: Options,
+        size: usize,
+        gpus: GpuSet,
+    ) -> Result<Placement> {
+        ensure!(
+            size <= pool.largest_allocation(&self.machine),
+            HSA_STATUS_ERROR_INVALID_ALLOCATION
+        );
+        let page = 1 << self.index.page_shift;
+        // Rounding makes more blocks alike, and VRAM is fastest in whole huge pages.
+        let granule = match (heap.cache_cap, pool.is_host()) {
+            (0, _) => page,
+            (_, true) => (size.next_power_of_two() / 16).clamp(page, HUGE_PAGE),
+            (_, false) => HUGE_PAGE,
+        };
+        let len = size.next_multiple_of(granule);
+        let (block, dirty) = match heap.reuse_block(len) {
+            Some(block) => (block, size.next_multiple_of(page)),
+            None => (self.new_block(pool, options, len, false)?, 0),
+        };
+        self.index.block(block).single.open(size, gpus);
+        Ok(Placement {
+            block,
+            address: self.index.block(block).start.load(Relaxed),
+            dirty,
+        })
+    }
+
+    fn prepare_host_memory(&self, placement: &Placement, gpus: GpuSet) -> Result<()> {
+        // Discarding the pages instead would stop every queue of the process.
+        // SAFETY: the range is host memory that was just allocated, and that no one has been told of.
+        unsafe { (placement.address as *mut u8).write_bytes(0, placement.dirty) };
+        self.share_block(self.index.block(placement.block), gpus)
+            .inspect_err(|_| {
+                let _ = self.free(placement.address);
+            })
+    }
+
+    #[cold]
+    fn new_block(
+        &self,
+        pool: Pool,
+        options: Options,
+        len: usize,
+        is_slab: bool,
+    ) -> Result<BlockId> {
+        let buffer = self.relieving(pool.owner, || {
+            self.new_buffer(pool, options, len, HUGE_PAGE)
+        })?;
+        Ok(self.index.insert(
+            buffer,
+            pool.heap_number(options) as u32,
+            is_slab,
+            pool.owner.gpu_set(),
+        ))
+    }
+
+    fn new_buffer(
+        &self,
+        pool: Pool,
+        options: Options,
+        len: usize,
+        alignment: usize,
+    ) -> Result<Buffer> {
+        let (driver, flags) = (self.machine.driver, pool.kernel_flags(options));
+        let range = driver.reserve(len, alignment)?;
+        Ok(match &pool.owner.gpu {
+            Some(gpu) => Buffer::vram(driver, gpu.device, range, flags)?,
+            None => Buffer::host(
+                driver,
+                self.machine.first_device(),
+                pool.owner.node,
+                range,
+                flags,
+            )?,
+        })
+    }
+
+    /// A kernel object of exactly `len` bytes, as queues need. Every GPU can use one in host memory.
+    pub fn whole_buffer(&self, pool: Pool, options: Options, len: usize) -> Result<Buffer> {
+        let buffer = self.relieving(pool.owner, || self.new_buffer(pool, options, len, 0))?;
+        if pool.is_host() {
+            buffer.promise(self.machine.visible_gpus)?;
+        }
+        Ok(buffer)
+    }
+
+    /// Tries to get memory of `owner`, and again after emptying its caches.
+    pub fn relieving<T>(&self, owner: &Agent, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        attempt().or_else(|error| {
+            if self.release_caches(owner) {
+                attempt()
+            } else {
+                Err(error)
+            }
+        })
+    }
+
+    fn heaps_of(&self, owner: &Agent) -> impl Iterator<Item = &Heap> {
+        self.heaps[owner.index * HEAPS_PER_AGENT..][..HEAPS_PER_AGENT]
+            .iter()
+            .filter_map(|heap| heap.get().map(|heap| &**heap))
+    }
+
+    pub fn cached_bytes(&self, owner: &Agent) -> usize {
+        self.heaps_of(owner).map(Heap::cached_bytes).sum()
+    }
+
+    /// Returns whether there was anything to release.
+    pub fn release_caches(&self, owner: &Agent) -> bool {
+        // An APU's VRAM and host memory draw on the same limit, as do all NUMA nodes.
+        let agents = self
+            .machine
+            .cpus()
+            .chain(owner.gpu.is_some().then_some(owner));
+        let held: Vec<_> = agents
+            .flat_map(|agent| self.heaps_of(agent))
+            .filter(|heap| heap.cached_bytes() > 0)
+            .collect();
+        held.iter().for_each(|heap| heap.release_cache(&self.index));
+        !held.is_empty()
+    }
+
+    #[inline]
+    fn starting_at(&self, address: usize) -> Result<Found<'_>> {
+        self.index
+            .find(address)
+            .filter(|found| found.start == address)
+            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)
+    }
+
+    #[inline]
+    fn pool_of(&self, block: &Block) -> (Pool<'_>, Options) {
+        Pool::of_heap(&self.machine, block.heap.load(Relaxed) as usize)
+    }
+
+    #[inline]
+    pub fn free(&self, address: usize) -> Result<()> {
+        let found = self.starting_at(address)?;
+        if self.has_free_callbacks.load(Relaxed) {
+            self.call_free_callbacks(found.start..found.start + found.size);
+        }
+        let heap = self.heaps[found.block.heap.load(Relaxed) as usize].get();
+        if heap
+            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
+            .free(&self.index, &found)?
+        {
+            self.janitor.notice();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn share_block(&self, block: &Block, gpus: GpuSet) -> Result<()> {
+        if (gpus - GpuSet(block.gpus.load(Acquire))).is_empty() {
+            return Ok(());
+        }
+        let buffer = lock(&block.buffer);
+        buffer
+            .as_ref()
+            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
+            .promise(gpus)?;
+        block.gpus.fetch_or(gpus.0, Release);
+        Ok(())
+    }
+
+    /// Makes `gpus`, and the owner, the GPUs that can use an allocation.
+    ///
+    /// One that shares a block stays mapped to any GPU that a neighbour has needed.
+    pub fn allow_access(&self, address: usize, gpus: GpuSet) -> Result<()> {
+        let found = self.starting_at(address)?;
+        let owner = self.pool_of(found.block).0.owner;
+        let (gpus, had) = (
+            gpus | owner.gpu_set(),
+            GpuSet(found.block.gpus.load(Acquire)),
+        );
+        if let Some(home) = &owner.gpu {
+            ensure!(
+                (gpus - had)
+                    .iter()
+                    .all(|gpu| self.machine.driver.reaches(gpu, home.device)),
+                HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+                "cannot share the VRAM of node {}: one of the GPUs has no link to it",
+                owner.node.id
+            );
+        }
+        self.share_block(found.block, gpus)?;
+        if !found.block.is_slab.load(Relaxed) && !(had - gpus).is_empty() {
+            let buffer = lock(&found.block.buffer);
+            found.block.gpus.store(gpus.0, Release);
+            buffer
+                .as_ref()
+                .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
+                .restrict(gpus)?;
+        }
+        found.record.gpus.store(gpus.0, Relaxed);
+        Ok(())
+    }
+
+    /// Lets the runtime's own work on `gpus` reach the allocation around `address`.
+    pub fn lend(&self, address: usize, gpus: GpuSet) -> Result<()> {
+        self.share_block(
+            self.index
+                .find(address)
+                .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
+                .block,
+            gpus,
+        )
+    }
+
+    /// Calls `callback` before the allocation around `address` is freed.
+    pub fn add_free_callback(&self, address: usize, callback: FreeCallback) -> Result<()> {
+        ensure!(
+            self.index.find(address).is_some(),
+            HSA_STATUS_ERROR_INVALID_ALLOCATION
+        );
+        lock(&self.free_callbacks)
+            .entry(address)
+            .or_default()
+            .push(callback);
+        self.has_free_callbacks.store(true, Relaxed);
+        Ok(())
+    }
+
+    pub fn remove_free_callback(&self, address: usize, identity: usize) -> Result<()> {
+        let mut all = lock(&self.free_callbacks);
+        let callbacks = all
+            .get_mut(&address)
+            .ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
+        let removed = callbacks
+            .extract_if(.., |callback| callback.0 == identity)
+            .count();
+        ensure!(removed > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        Ok(())
+    }
+
+    #[cold]
+    fn call_free_callbacks(&self, range: std::ops::Range<usize>) {
+        let due: Vec<_> = lock(&self.free_callbacks)
+            .extract_if(range, |_, _| true)
+            .collect();
+        due.into_iter()
+            .flat_map(|(_, callbacks)| callbacks)
+            .for_each(|(_, callback)| callback());
+    }
+}
+
+impl Cache for Memory {
+    fn release_unused(&self) -> bool {
+        let mut left = false;
+        for heap in self.heaps.iter().filter_map(OnceLock::get) {
+            if !heap.take_used_lately() {
+                heap.release_cache(&self.index);
+            }
+            left |= heap.cached_bytes() > 0;
+        }
+        left
+    }
+}

@@ -1,0 +1,54 @@
+//! Allocations that the runtime makes for itself.
+
+use std::sync::Arc;
+
+use super::{Memory, Options, Pool};
+use crate::abi::*;
+use crate::error::Result;
+use crate::thunk::{GpuSet, lock};
+
+/// Memory that is freed when this is dropped.
+pub struct Allocation {
+    memory: Arc<Memory>,
+    address: usize,
+}
+
+impl Allocation {
+    pub fn new(
+        memory: &Arc<Memory>,
+        pool: Pool,
+        options: Options,
+        size: usize,
+        gpus: GpuSet,
+    ) -> Result<Self> {
+        Ok(Self {
+            address: memory.allocate(pool, options, size, gpus)?,
+            memory: memory.clone(),
+        })
+    }
+
+    pub fn address(&self) -> usize {
+        self.address
+    }
+
+    /// Writes to the start of it with the CPU, and returns once a GPU would see the bytes.
+    pub fn write_through(&self, bytes: &[u8]) -> Result<()> {
+        let found = self.memory.starting_at(self.address)?;
+        assert!(bytes.len() <= found.size);
+        let buffer = lock(&found.block.buffer);
+        let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        buffer.write_vram(self.address - buffer.address(), bytes);
+        Ok(())
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if self.memory.free(self.address).is_err() {
+            log::warn!(
+                "the runtime's own memory at {:#x} had been freed by a client",
+                self.address
+            );
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! A GPU's AQL queue: its life, priority and CU mask.
+
+use std::sync::{Arc, Mutex};
+
+use super::descriptor::{DeviceFields, Header, READ_INDEX, WRITE_INDEX};
+use super::kit::Kit;
+use super::{PerGpu, Queues};
+use crate::abi::*;
+use crate::agent::GpuAgent;
+use crate::error::Result;
+use crate::gpu::aql::PACKET_BYTES;
+use crate::scratch::Grant;
+use crate::thunk::context_save::Layout;
+use crate::thunk::{self, HardwareQueue, QueueKind, QueueSpec, lock};
+
+/// On the kernel's scale of 0 to 15.
+pub const NORMAL_PRIORITY: u32 = 7;
+/// How many destroyed queues' buffers a GPU keeps.
+const SPARE_KITS: usize = 4;
+
+/// Takes the error and the queue's address.
+pub type ErrorCallback = Box<dyn Fn(hsa_status_t, usize) + Send + Sync>;
+
+pub struct State {
+    /// Absent once the queue has been inactivated or destroyed.
+    pub hardware: Option<HardwareQueue>,
+    pub scratch: Option<Grant>,
+    pub priority: u32,
+    /// An error has stopped it for good.
+    pub failed: bool,
+    pub cooperative: bool,
+    cu_mask: Option<Vec<u32>>,
+}
+
+pub struct AqlQueue {
+    pub agent: usize,
+    pub(super) callback: Option<ErrorCallback>,
+    pub(super) state: Mutex<State>,
+    pub(super) kit: Arc<Kit>,
+}
+
+/// The mask of all of `count` CUs.
+fn every_cu(count: u32) -> Vec<u32> {
+    (0..count)
+        .step_by(32)
+        .map(|first| u32::MAX >> 32u32.saturating_sub(count - first))
+        .collect()
+}
+
+impl AqlQueue {
+    pub fn address(&self) -> usize {
+        self.kit.descriptor.address()
+    }
+
+    pub fn doorbell_address(&self) -> u64 {
+        self.kit.doorbell.load() as u64
+    }
+
+    pub fn inactivate(&self) {
+        lock(&self.state).hardware = None;
+    }
+
+    pub fn set_priority(&self, priority: u32) -> Result<()> {
+        let mut state = lock(&self.state);
+        let hardware = state
+            .hardware
+            .as_ref()
+            .filter(|_| !state.failed)
+            .ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)?;
+        hardware.update(true, priority)?;
+        state.priority = priority;
+        Ok(())
+    }
+
+    /// An empty mask asks for every CU. The status says if `HSA_CU_MASK` took any away.
+    pub fn set_cu_mask(&self, gpu: GpuAgent, asked: &[u32]) -> Result<hsa_status_t> {
+        let every = every_cu(gpu.properties().compute_units());
+        let asked = if asked.is_empty() { &every } else { asked };
+        let existing: Vec<u32> = asked
+            .iter()
+            .zip(&every)
+            .map(|(asked, every)| asked & every)
+            .collect();
+        let permitted = |word: usize| {
+            gpu.gpu
+                .cu_mask
+                .as_ref()
+                .map_or(u32::MAX, |mask| mask.get(word).copied().unwrap_or(0))
+        };
+        let mask: Vec<u32> = existing
+            .iter()
+            .enumerate()
+            .map(|(word, cus)| cus & permitted(word))
+            .collect();
+        ensure!(
+            gpu.family().is_gfx9()
+                || mask
+                    .iter()
+                    .all(|word| (word ^ word >> 1) & 0x5555_5555 == 0),
+            HSA_STATUS_ERROR_INVALID_ARGUMENT,
+            "a CU mask on {} must take or leave both CUs of each pair, such as 0 and 1",
+            gpu.gpu.chip.name
+        );
+        let mut state = lock(&self.state);
+        state
+            .hardware
+            .as_ref()
+            .ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)?
+            .set_cu_mask(&mask)?;
+        let status = if mask == existing {
+            HSA_STATUS_SUCCESS
+        } else {
+            HSA_STATUS_CU_MASK_REDUCED
+        };
+        state.cu_mask = Some(mask);
+        Ok(status)
+    }
+
+    pub fn cu_mask(&self, gpu: GpuAgent) -> Vec<u32> {
+        lock(&self.state)
+            .cu_mask
+            .clone()
+            .unwrap_or_else(|| every_cu(gpu.properties().compute_units()))
+    }
+}
+
+impl Queues {
+    /// Creates a queue that the monitor looks after until [`Self::close`].
+    pub(super) fn open(
+        &self,
+        gpu: GpuAgent,
+        packets: u32,
+        in_vram: bool,
+        callback: Option<ErrorCallback>,
+    ) -> Result<Arc<AqlQueue>> {
+        let per_gpu = self.activate(gpu)?;
+        per_gpu.scratch.ensure_reserve()?;
+        let (kit, hardware) = self.start_with_any_kit(gpu, per_gpu, packets, in_vram)?;
+        kit.doorbell
+            .become_doorbell(hardware.doorbell_address(), kit.descriptor.address());
+        let state = State {
+            hardware: Some(hardware),
+            scratch: None,
+            priority: NORMAL_PRIORITY,
+            failed: false,
+            cooperative: false,
+            cu_mask: None,
+        };
+        let queue = Arc::new(AqlQueue {
+            agent: gpu.agent.index,
+            callback,
+            state: Mutex::new(state),
+            kit,
+        });
+        if gpu.gpu.cu_mask.is_some() && !self.machine.config.cu_mask_skip_init {
+            // A mask that cannot be applied has been explained, and leaves a usable queue.
+            let _ = queue.set_cu_mask(gpu, &[]);
+        }
+        lock(&self.monitored).insert(queue.address(), queue.clone());
+        Ok(queue)
+    }
+
+    fn start_with_any_kit(
+        &self,
+        gpu: GpuAgent,
+        per_gpu: &PerGpu,
+        packets: u32,
+        in_vram: bool,
+    ) -> Result<(Arc<Kit>, HardwareQueue)> {
+        let fits = |kit: &mut Arc<Kit>| kit.ring.packets == packets && kit.ring.in_vram == in_vram;
+        let spare = lock(&per_gpu.spare_kits).kits.extract_if(.., fits).next();
+        if let Some(kit) = spare {
+            let hardware = self.start(gpu, per_gpu, &kit)?;
+            return Ok((kit, hardware));
+        }
+        let mut layouts = per_gpu.layout.get().map_or_else(
+            || Layout::candidates(gpu.properties()),
+            |known| vec![*known],
+        );
+        loop {
+            let layout = layouts.remove(0);
+            let kit = self.new_kit(gpu, packets, in_vram, layout, &self.monitor()?.queue_event)?;
+            match self.start(gpu, per_gpu, &kit) {
+                Ok(hardware) => {
+                    per_gpu.layout.get_or_init(|| layout);
+                    return Ok((Arc::new(kit), hardware));
+                }
+                Err(error) if error.errno() == Some(libc::EINVAL) && !layouts.is_empty() => {
+                    log::warn!(
+                        "this kernel reserves too little to save the waves of {}, which can hang it; a newer one is fixed",
+                        gpu.gpu.chip.name
+                    )
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    fn start(&self, gpu: GpuAgent, per_gpu: &PerGpu, kit: &Kit) -> thunk::Result<HardwareQueue> {
+        let (driver, properties, descriptor) =
+            (self.machine.driver, gpu.properties(), &kit.descriptor);
+        let apertures = driver.apertures(gpu.gpu.device)?;
+        kit.ring.clear();
+        [&kit.request, &kit.exceptions]
+            .iter()
+            .for_each(|signal| signal.store_silently(0));
+        descriptor.reset(&Header {
+            kind: HSA_QUEUE_TYPE_MULTI.0,
+            features: HSA_QUEUE_FEATURE_KERNEL_DISPATCH.0,
+            ring: kit.ring.buffer.address(),
+            packets: kit.ring.packets,
+            doorbell: kit.doorbell.handle(),
+        });
+        descriptor.set_device_fields(&DeviceFields {
+            lds_aperture: apertures.lds_base,
+            scratch_aperture: apertures.scratch_base,
+            compute_units: properties.compute_units(),
+            waves_per_unit: properties.max_waves_per_simd * properties.simd_per_cu,
+            async_reclaim: per_gpu.scratch.async_reclaim,
+            request: *kit.request,
+        });
+        descriptor.set_scratch(&per_gpu.scratch.geometry, None);
+        descriptor.allow_scratch_until(u64::MAX);
+        let spec = QueueSpec {
+            kind: QueueKind::Aql(&kit.compute),
+            ring: kit.ring.buffer.address(),
+            ring_bytes: kit.ring.packets * PACKET_BYTES as u32,
+            read_index: descriptor.address() + READ_INDEX,
+            write_index: descriptor.address() + WRITE_INDEX,
+            priority: NORMAL_PRIORITY,
+        };
+        HardwareQueue::create(driver, gpu.gpu.device, &spec)
+    }
+
+    /// Destroys a queue. Its callback is not running when this returns, unless it is the caller.
+    pub(super) fn close(&self, queue: &AqlQueue) {
+        lock(&self.monitored).remove(&queue.address());
+        let per_gpu = self.per_gpu(self.machine.gpu_at(queue.agent));
+        let mut state = lock(&queue.state);
+        state.hardware = None;
+        let (scratch, failed) = (state.scratch.take(), state.failed);
+        drop(state);
+        if let Some(grant) = scratch {
+            per_gpu.scratch.release(grant);
+            self.retry_waiting_requests();
+        }
+        if failed {
+            self.wait_for_callback();
+        } else if !self.machine.config.disable_caches {
+            let mut spare = lock(&per_gpu.spare_kits);
+            spare.used_lately = true;
+            spare.kits.push(queue.kit.clone());
+            let oldest = (spare.kits.len() > SPARE_KITS).then(|| spare.kits.remove(0));
+            drop((spare, oldest));
+        }
+        self.janitor.notice();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_full_mask_has_a_bit_for_each_cu() {
+        assert_eq!(super::every_cu(38), [u32::MAX, 0x3f]);
+        assert_eq!(super::every_cu(64), [u32::MAX; 2]);
+    }
+}

@@ -1,0 +1,91 @@
+//! The AQL queues on which the runtime runs its own kernels and cache flushes.
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::{Arc, Mutex};
+
+use super::Queues;
+use super::aql::AqlQueue;
+use crate::abi::*;
+use crate::agent::GpuAgent;
+use crate::error::Result;
+use crate::gpu::aql::{self, Packet};
+use crate::signal::{Backoff, Signal};
+use crate::thunk::{Buffer, lock};
+
+const PACKETS: u32 = 64;
+/// Room for one packet's kernel arguments or PM4 commands.
+const PAYLOAD_BYTES: usize = 32;
+/// Waves may read their arguments after their packet's slot is free, so there are twice as many.
+const PAYLOADS: usize = 2 * PACKETS as usize;
+
+pub struct InternalQueue {
+    queues: Arc<Queues>,
+    queue: Arc<AqlQueue>,
+    payloads: Buffer,
+    submitting: Mutex<()>,
+}
+
+impl InternalQueue {
+    pub fn new(queues: &Arc<Queues>, gpu: GpuAgent) -> Result<Self> {
+        let payloads = queues.firmware_buffer(gpu, PAYLOADS * PAYLOAD_BYTES)?;
+        let queue = queues.open(gpu, PACKETS, false, None)?;
+        Ok(Self {
+            queues: queues.clone(),
+            queue,
+            payloads,
+            submitting: Mutex::default(),
+        })
+    }
+
+    pub fn set_profiling(&self, on: bool) {
+        self.queue
+            .kit
+            .descriptor
+            .set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on);
+    }
+
+    /// Submits a packet that starts once `dependencies` are zero. `packet` gets the payload's address.
+    pub fn submit(
+        &self,
+        dependencies: &[Signal],
+        payload: &[u8],
+        packet: impl FnOnce(usize) -> Packet,
+    ) -> Result<()> {
+        assert!(payload.len() <= PAYLOAD_BYTES);
+        let _submitting = lock(&self.submitting);
+        for group in dependencies.chunks(aql::BARRIER_DEPENDENCIES) {
+            self.push(|_| aql::barrier(group.iter().map(|signal| signal.address())))?;
+        }
+        self.push(|index| {
+            let offset = index as usize % PAYLOADS * PAYLOAD_BYTES;
+            self.payloads.write(offset, payload);
+            packet(self.payloads.address() + offset)
+        })
+    }
+
+    fn push(&self, packet: impl FnOnce(u64) -> Packet) -> Result<()> {
+        let kit = &self.queue.kit;
+        let index = kit.descriptor.write_index().load(Relaxed);
+        let is_full = || index - kit.descriptor.read_index() >= PACKETS.into();
+        if is_full() {
+            let backoff = Backoff::start();
+            while is_full() {
+                self.queues
+                    .machine
+                    .gpu_at(self.queue.agent)
+                    .check_running()?;
+                backoff.pause();
+            }
+        }
+        kit.ring.publish(index, &packet(index));
+        kit.descriptor.write_index().store(index + 1, Release);
+        kit.doorbell.store(index as i64);
+        Ok(())
+    }
+}
+
+impl Drop for InternalQueue {
+    fn drop(&mut self) {
+        self.queues.close(&self.queue);
+    }
+}

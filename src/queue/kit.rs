@@ -1,0 +1,170 @@
+//! The buffers and signals of an AQL queue.
+//!
+//! They are costly to make, so a destroyed queue leaves them for the next. The kernel's queue is
+//! never reused, since it keeps its indices, CU mask and hardware slot.
+
+use std::sync::atomic::Ordering::Release;
+
+use zerocopy::IntoBytes;
+
+use super::Queues;
+use super::descriptor::Descriptor;
+use crate::abi::*;
+use crate::agent::GpuAgent;
+use crate::error::Result;
+use crate::gpu::aql::{EMPTY_SLOT, PACKET_BYTES, Packet};
+use crate::memory::{Options, Pool, PoolKind};
+use crate::signal::OwnedSignal;
+use crate::thunk::context_save::Layout;
+use crate::thunk::uapi::kfd::AllocFlags;
+use crate::thunk::{Buffer, ComputeBuffers, Event, page_size};
+
+pub struct Ring {
+    pub buffer: Buffer,
+    pub packets: u32,
+    pub in_vram: bool,
+}
+
+pub struct Kit {
+    pub ring: Ring,
+    pub descriptor: Descriptor,
+    pub compute: ComputeBuffers,
+    pub doorbell: OwnedSignal,
+    /// Firmware's requests for scratch, and on old kernels its errors.
+    pub request: OwnedSignal,
+    /// A bit for each kind of exception that the kernel has seen on the queue.
+    pub exceptions: OwnedSignal,
+}
+
+impl Ring {
+    fn offset_of(&self, index: u64) -> usize {
+        (index % u64::from(self.packets)) as usize * PACKET_BYTES
+    }
+
+    pub fn clear(&self) {
+        let len = self.packets as usize * PACKET_BYTES;
+        if self.in_vram {
+            let mut empty = Packet::default();
+            empty[0] = EMPTY_SLOT;
+            self.buffer
+                .write_vram(0, vec![empty; self.packets as usize].as_bytes());
+        } else {
+            self.buffer.zero(0, len);
+            (0..len)
+                .step_by(PACKET_BYTES)
+                .for_each(|offset| self.buffer.write(offset, &EMPTY_SLOT));
+        }
+    }
+
+    pub fn packet(&self, index: u64) -> Packet {
+        self.buffer.read(self.offset_of(index))
+    }
+
+    /// Firmware may take the packet as soon as it has a header, so that is written last.
+    pub fn publish(&self, index: u64, packet: &Packet) {
+        self.buffer.write(self.offset_of(index) + 4, &packet[1..]);
+        self.buffer
+            .atomic_u32(self.offset_of(index))
+            .store(packet[0], Release);
+    }
+}
+
+impl Queues {
+    /// Uncached host memory near `gpu`, which is where firmware's rings belong.
+    pub fn firmware_buffer(&self, gpu: GpuAgent, len: usize) -> Result<Buffer> {
+        let pool = Pool {
+            owner: self.machine.nearest_cpu(gpu.agent),
+            kind: PoolKind::Kernarg,
+        };
+        self.memory.whole_buffer(pool, Options::EXECUTABLE, len)
+    }
+
+    fn new_ring(&self, gpu: GpuAgent, packets: u32, in_vram: bool) -> Result<Ring> {
+        let len = packets as usize * PACKET_BYTES;
+        let buffer = if in_vram {
+            ensure!(
+                gpu.has_large_bar(),
+                HSA_STATUS_ERROR_INVALID_QUEUE_CREATION,
+                "HSA_ALLOCATE_QUEUE_DEV_MEM needs a large BAR, which node {} lacks",
+                gpu.agent.node.id
+            );
+            let pool = Pool {
+                owner: gpu.agent,
+                kind: PoolKind::Coarse,
+            };
+            self.memory
+                .whole_buffer(pool, Options::EXECUTABLE | Options::UNCACHED, len)?
+        } else {
+            self.firmware_buffer(gpu, len).inspect(Buffer::populate)?
+        };
+        Ok(Ring {
+            buffer,
+            packets,
+            in_vram,
+        })
+    }
+
+    fn new_descriptor(&self, gpu: GpuAgent) -> Result<Descriptor> {
+        if !gpu.family().has_mes() {
+            let pool = Pool {
+                owner: self.machine.first_cpu(),
+                kind: PoolKind::Kernarg,
+            };
+            return self
+                .memory
+                .whole_buffer(pool, Options::empty(), page_size())
+                .map(Descriptor);
+        }
+        let (driver, flags) = (
+            self.machine.driver,
+            AllocFlags::COHERENT | AllocFlags::UNCACHED,
+        );
+        let page = Buffer::pinned(
+            driver,
+            gpu.gpu.device,
+            driver.reserve(page_size(), 0)?,
+            flags,
+        )?;
+        page.promise(self.machine.visible_gpus)?;
+        Ok(Descriptor(page))
+    }
+
+    pub(super) fn new_kit(
+        &self,
+        gpu: GpuAgent,
+        packets: u32,
+        in_vram: bool,
+        layout: Layout,
+        event: &Event,
+    ) -> Result<Kit> {
+        let reporting = || {
+            self.signals
+                .create_owned(0, false)
+                .inspect(|signal| signal.interrupt_through(Some(event)))
+        };
+        let (request, exceptions) = (reporting()?, reporting()?);
+        let driver = self.machine.driver;
+        let (word, event) = if driver.has_queue_exceptions() {
+            (exceptions.value_address(), event.id())
+        } else {
+            (0, 0)
+        };
+        let compute = || {
+            Ok(ComputeBuffers::new(
+                driver,
+                gpu.gpu.device,
+                layout,
+                word,
+                event,
+            )?)
+        };
+        Ok(Kit {
+            ring: self.new_ring(gpu, packets, in_vram)?,
+            descriptor: self.new_descriptor(gpu)?,
+            compute: self.memory.relieving(gpu.agent, compute)?,
+            doorbell: self.signals.create_owned(0, false)?,
+            request,
+            exceptions,
+        })
+    }
+}

@@ -1,0 +1,342 @@
+//! Queues, and the set-up that a GPU needs before its first.
+
+mod aql;
+mod descriptor;
+mod faults;
+mod internal;
+mod kit;
+mod monitor;
+mod scratch;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+pub use aql::{AqlQueue, ErrorCallback, NORMAL_PRIORITY};
+use descriptor::{Descriptor, Header};
+pub use descriptor::{READ_INDEX, WRITE_INDEX};
+use foldhash::HashMap;
+pub use internal::InternalQueue;
+use kit::{Kit, Ring};
+
+use crate::abi::*;
+use crate::agent::{GpuAgent, Machine};
+use crate::error::Result;
+use crate::gpu::aql::PACKET_BYTES;
+use crate::janitor::{Cache, Janitor};
+use crate::memory::{Memory, Options, Pool};
+use crate::scratch::ScratchPool;
+use crate::signal::{Signal, Signals};
+use crate::thunk::context_save::Layout;
+use crate::thunk::{Buffer, Lazy, lock};
+
+pub const LEAST_PACKETS: u32 = 64;
+pub const MOST_PACKETS: u32 = 1 << 17;
+const COOPERATIVE_PACKETS: u32 = 1 << 14;
+
+/// A queue whose packets the client consumes itself.
+pub struct SoftQueue {
+    descriptor: Descriptor,
+    _ring: Ring,
+}
+
+#[derive(Clone)]
+enum Queue {
+    Aql(Arc<AqlQueue>),
+    Soft(Arc<SoftQueue>),
+}
+
+#[derive(Default)]
+struct SpareKits {
+    kits: Vec<Arc<Kit>>,
+    used_lately: bool,
+}
+
+struct PerGpu {
+    scratch: ScratchPool,
+    /// Present once the GPU is ready for queues. Old kernels leave traps to their own handler.
+    trap_handler: Lazy<Option<Buffer>>,
+    /// The context-save layout that the kernel has accepted.
+    layout: OnceLock<Layout>,
+    spare_kits: Mutex<SpareKits>,
+    /// The one queue that all of the GPU's cooperative clients share, and how many they are.
+    cooperative: Mutex<Option<(Arc<AqlQueue>, usize)>>,
+}
+
+pub struct Queues {
+    this: Weak<Self>,
+    machine: Arc<Machine>,
+    memory: Arc<Memory>,
+    signals: Arc<Signals>,
+    janitor: Arc<Janitor>,
+    pub faults: faults::Faults,
+    /// Clients' queues, by address.
+    by_address: Mutex<HashMap<usize, Queue>>,
+    /// All AQL queues, the runtime's own included, by address.
+    monitored: Mutex<HashMap<usize, Arc<AqlQueue>>>,
+    scratch_awaited: AtomicBool,
+    per_gpu: Box<[OnceLock<Box<PerGpu>>]>,
+    monitor: Lazy<Arc<monitor::Monitor>>,
+}
+
+impl Queues {
+    pub fn new(
+        machine: Arc<Machine>,
+        memory: Arc<Memory>,
+        signals: Arc<Signals>,
+        janitor: Arc<Janitor>,
+    ) -> Arc<Self> {
+        Arc::new_cyclic(|this: &Weak<Self>| {
+            janitor.look_after(this.clone());
+            Self {
+                this: this.clone(),
+                faults: faults::Faults::new(machine.clone(), memory.clone()),
+                per_gpu: machine.agents.iter().map(|_| OnceLock::new()).collect(),
+                machine,
+                memory,
+                signals,
+                janitor,
+                by_address: Mutex::default(),
+                monitored: Mutex::default(),
+                scratch_awaited: false.into(),
+                monitor: Lazy::new(),
+            }
+        })
+    }
+
+    fn per_gpu(&self, gpu: GpuAgent) -> &PerGpu {
+        self.per_gpu[gpu.agent.index].get_or_init(|| {
+            Box::new(PerGpu {
+                scratch: ScratchPool::new(&self.machine, &self.memory, gpu),
+                trap_handler: Lazy::new(),
+                layout: OnceLock::new(),
+                spare_kits: Mutex::default(),
+                cooperative: Mutex::default(),
+            })
+        })
+    }
+
+    /// Does all that must come before a GPU's first queue of any kind.
+    pub fn prepare(&self, gpu: GpuAgent) -> Result<()> {
+        self.activate(gpu).map(drop)
+    }
+
+    fn activate(&self, gpu: GpuAgent) -> Result<&PerGpu> {
+        let (per_gpu, driver) = (self.per_gpu(gpu), self.machine.driver);
+        per_gpu.trap_handler.get_or_try_init(|| -> Result<_> {
+            self.monitor()?;
+            driver.activate(gpu.gpu.device)?;
+            self.machine.start_clock(gpu)?;
+            per_gpu.scratch.prepare()?;
+            if !driver.has_queue_exceptions() {
+                return Ok(None);
+            }
+            let code = crate::trap::handler(gpu.family());
+            let buffer = self.firmware_buffer(gpu, code.len())?;
+            buffer.write(0, code);
+            driver.set_trap_handler(gpu.gpu.device, &buffer)?;
+            Ok(Some(buffer))
+        })?;
+        Ok(per_gpu)
+    }
+
+    fn monitored_queues(&self) -> Vec<Arc<AqlQueue>> {
+        lock(&self.monitored).values().cloned().collect()
+    }
+
+    /// Returns the new queue's address. `private_bytes` is the scratch that each thread is expected to need.
+    pub fn create(
+        &self,
+        gpu: GpuAgent,
+        packets: u32,
+        private_bytes: Option<u32>,
+        callback: Option<ErrorCallback>,
+    ) -> Result<usize> {
+        ensure!(
+            packets <= MOST_PACKETS,
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+            "a queue holds at most {MOST_PACKETS} packets"
+        );
+        ensure!(
+            packets >= LEAST_PACKETS,
+            HSA_STATUS_ERROR_INVALID_ARGUMENT,
+            "a queue holds at least {LEAST_PACKETS} packets"
+        );
+        let queue = self.open(gpu, packets, self.machine.config.ring_in_vram, callback)?;
+        if let Some(bytes) = private_bytes {
+            self.provide_scratch(gpu, &queue, bytes)
+                .inspect_err(|_| self.close(&queue))?;
+        }
+        Ok(self.publish(queue.address(), Queue::Aql(queue)))
+    }
+
+    pub fn share_cooperative(&self, gpu: GpuAgent) -> Result<usize> {
+        ensure!(
+            gpu.properties().num_gws > 0,
+            HSA_STATUS_ERROR_INVALID_QUEUE_CREATION
+        );
+        let mut shared = lock(&self.per_gpu(gpu).cooperative);
+        if let Some((queue, clients)) = &mut *shared {
+            *clients += 1;
+            return Ok(queue.address());
+        }
+        let queue = self.open(gpu, COOPERATIVE_PACKETS, false, None)?;
+        let mut state = lock(&queue.state);
+        state.cooperative = true;
+        let claimed = state
+            .hardware
+            .iter()
+            .try_for_each(|hardware| hardware.claim_global_wave_sync());
+        drop(state);
+        claimed.inspect_err(|_| self.close(&queue))?;
+        queue.kit.descriptor.set_kind(HSA_QUEUE_TYPE_COOPERATIVE.0);
+        *shared = Some((queue.clone(), 1));
+        Ok(self.publish(queue.address(), Queue::Aql(queue)))
+    }
+
+    pub fn create_soft(
+        &self,
+        pool: Pool,
+        packets: u32,
+        kind: u32,
+        features: u32,
+        doorbell: Signal,
+    ) -> Result<usize> {
+        let in_vram = !pool.is_host();
+        let reachable = pool.owner.as_gpu().is_none_or(GpuAgent::has_large_bar);
+        let len = packets as usize * PACKET_BYTES;
+        ensure!(
+            reachable && len <= pool.largest_allocation(&self.machine),
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES
+        );
+        let ring = Ring {
+            buffer: self.memory.whole_buffer(pool, Options::empty(), len)?,
+            packets,
+            in_vram,
+        };
+        let descriptor = Descriptor(self.memory.whole_buffer(
+            pool,
+            Options::empty(),
+            size_of::<amd_queue_v2_t>(),
+        )?);
+        ring.clear();
+        descriptor.reset(&Header {
+            kind,
+            features,
+            ring: ring.buffer.address(),
+            packets,
+            doorbell: doorbell.handle(),
+        });
+        Ok(self.publish(
+            descriptor.address(),
+            Queue::Soft(Arc::new(SoftQueue {
+                descriptor,
+                _ring: ring,
+            })),
+        ))
+    }
+
+    fn publish(&self, address: usize, queue: Queue) -> usize {
+        lock(&self.by_address).insert(address, queue);
+        address
+    }
+
+    fn get(&self, address: usize) -> Result<Queue> {
+        lock(&self.by_address)
+            .get(&address)
+            .cloned()
+            .ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)
+    }
+
+    /// A client's queue on a GPU.
+    pub fn aql(&self, address: usize) -> Result<(Arc<AqlQueue>, GpuAgent<'_>)> {
+        let Queue::Aql(queue) = self.get(address)? else {
+            return Err(HSA_STATUS_ERROR_INVALID_QUEUE);
+        };
+        let gpu = self.machine.gpu_at(queue.agent);
+        Ok((queue, gpu))
+    }
+
+    pub fn inactivate(&self, address: usize) -> Result<()> {
+        if let Queue::Aql(queue) = self.get(address)? {
+            queue.inactivate();
+        }
+        Ok(())
+    }
+
+    pub fn set_profiling(&self, address: usize, on: bool) -> Result<()> {
+        let queue = self.get(address)?;
+        let descriptor = match &queue {
+            Queue::Aql(queue) => &queue.kit.descriptor,
+            Queue::Soft(queue) => &queue.descriptor,
+        };
+        descriptor.set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on);
+        Ok(())
+    }
+
+    pub fn destroy(&self, address: usize) -> Result<()> {
+        // The last cooperative client holds this to the end, since a GPU has one such queue at most.
+        let mut _cooperative = None;
+        if let Ok((queue, gpu)) = self.aql(address) {
+            let mut shared = lock(&self.per_gpu(gpu).cooperative);
+            if let Some((_, clients)) = shared
+                .as_mut()
+                .filter(|(shared, _)| Arc::ptr_eq(shared, &queue))
+            {
+                *clients -= 1;
+                if *clients > 0 {
+                    return Ok(());
+                }
+                *shared = None;
+                _cooperative = Some(shared);
+            }
+        }
+        let queue = lock(&self.by_address)
+            .remove(&address)
+            .ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)?;
+        if let Queue::Aql(queue) = queue {
+            self.close(&queue);
+        }
+        Ok(())
+    }
+
+    /// VRAM that no queue is using and that can be had back.
+    pub fn cached_bytes(&self, gpu: GpuAgent) -> usize {
+        self.per_gpu(gpu).scratch.cached_bytes()
+    }
+
+    /// Gives back all the VRAM that queues can spare, and says whether there was any.
+    pub fn release_caches(&self, gpu: GpuAgent) -> bool {
+        // A queue that cannot be reclaimed from has been logged, and simply keeps its scratch.
+        let _ = self.reclaim_scratch(gpu, 0);
+        let per_gpu = self.per_gpu(gpu);
+        let kits = std::mem::take(&mut lock(&per_gpu.spare_kits).kits);
+        per_gpu.scratch.release_cache() || !kits.is_empty()
+    }
+
+    /// Takes every queue off the hardware, so that what they use can be freed in any order.
+    pub fn stop(&self) {
+        self.stop_monitor();
+        self.monitored_queues()
+            .iter()
+            .for_each(|queue| queue.inactivate());
+    }
+}
+
+impl Cache for Queues {
+    fn release_unused(&self) -> bool {
+        let mut left = false;
+        for per_gpu in self.per_gpu.iter().filter_map(OnceLock::get) {
+            per_gpu.scratch.release_unused();
+            let mut spare = lock(&per_gpu.spare_kits);
+            let unused = if std::mem::take(&mut spare.used_lately) {
+                Vec::new()
+            } else {
+                std::mem::take(&mut spare.kits)
+            };
+            left |= !spare.kits.is_empty();
+            drop((spare, unused));
+            left |= per_gpu.scratch.cached_bytes() > 0;
+        }
+        left
+    }
+}

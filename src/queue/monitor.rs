@@ -1,0 +1,248 @@
+//! The thread that answers firmware's requests and delivers errors.
+//!
+//! It is apart from the thread for signal handlers, so that a handler which waits for a GPU cannot
+//! hold up the scratch that the GPU needs, or the news that it has faulted.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use super::Queues;
+use super::aql::AqlQueue;
+use super::scratch::{FINISHED_WITH_SCRATCH, NEEDS_WAVE32, NEEDS_WAVE64};
+use crate::abi::*;
+use crate::error::Result;
+use crate::logging::print_verbatim;
+use crate::thunk::uapi::kfd::exception;
+use crate::thunk::{Event, EventList, lock};
+use crate::worker::Worker;
+
+/// Each exception's code, its bit in the request signal on kernels without codes, and its status.
+const ERRORS: [(u32, i64, hsa_status_t); 13] = [
+    (exception::WAVE_ABORT, 1 << 31, HSA_STATUS_ERROR_EXCEPTION),
+    (exception::WAVE_TRAP, 0, HSA_STATUS_ERROR_EXCEPTION),
+    (exception::WAVE_MATH_ERROR, 0, HSA_STATUS_ERROR_EXCEPTION),
+    (
+        exception::WAVE_ILLEGAL_INSTRUCTION,
+        1 << 30,
+        HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION,
+    ),
+    (
+        exception::WAVE_MEMORY_VIOLATION,
+        0,
+        HSA_STATUS_ERROR_MEMORY_FAULT,
+    ),
+    (
+        exception::WAVE_APERTURE_VIOLATION,
+        1 << 29,
+        HSA_STATUS_ERROR_MEMORY_APERTURE_VIOLATION,
+    ),
+    (
+        exception::PACKET_DIM_INVALID,
+        1 << 1,
+        HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
+    ),
+    (
+        exception::PACKET_GROUP_SEGMENT_SIZE_INVALID,
+        1 << 2,
+        HSA_STATUS_ERROR_INVALID_ALLOCATION,
+    ),
+    (
+        exception::PACKET_CODE_INVALID,
+        1 << 3,
+        HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
+    ),
+    (
+        exception::PACKET_UNSUPPORTED,
+        1 << 5,
+        HSA_STATUS_ERROR_INVALID_PACKET_FORMAT,
+    ),
+    (
+        exception::PACKET_WORK_GROUP_SIZE_INVALID,
+        1 << 6,
+        HSA_STATUS_ERROR_INVALID_ARGUMENT,
+    ),
+    (
+        exception::PACKET_REGISTER_INVALID,
+        1 << 7,
+        HSA_STATUS_ERROR_OUT_OF_REGISTERS,
+    ),
+    (
+        exception::PACKET_VENDOR_UNSUPPORTED,
+        1 << 8,
+        HSA_STATUS_ERROR_INVALID_PACKET_FORMAT,
+    ),
+];
+
+pub(super) struct Monitor {
+    /// Every queue reports through this one event.
+    pub queue_event: Event,
+    memory_fault: Event,
+    gpu_reset: Event,
+    stopping: AtomicBool,
+    /// Held while a queue is looked at, and so while its callback runs.
+    attending: Mutex<()>,
+    thread: Mutex<Option<Worker>>,
+}
+
+impl Queues {
+    /// Starts the thread if need be. A GPU's fault is lost unless this comes before its first queue.
+    pub(super) fn monitor(&self) -> Result<&Arc<Monitor>> {
+        self.monitor.get_or_try_init(|| {
+            let driver = self.machine.driver;
+            let device = self
+                .machine
+                .first_device()
+                .ok_or(HSA_STATUS_ERROR_INVALID_AGENT)?;
+            let monitor = Arc::new(Monitor {
+                queue_event: Event::signal(driver, device)?,
+                memory_fault: Event::memory_fault(driver)?,
+                gpu_reset: Event::gpu_reset(driver)?,
+                stopping: false.into(),
+                attending: Mutex::default(),
+                thread: Mutex::default(),
+            });
+            let (queues, shared) = (
+                self.this
+                    .upgrade()
+                    .ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)?,
+                monitor.clone(),
+            );
+            let thread = Worker::spawn("rocr-monitor", &self.machine.config, move || {
+                queues.run_monitor(&shared)
+            })?;
+            *lock(&monitor.thread) = Some(thread);
+            Ok(monitor)
+        })
+    }
+
+    fn run_monitor(&self, monitor: &Monitor) {
+        let mut events = EventList::default();
+        loop {
+            events.clear();
+            for event in [
+                &monitor.queue_event,
+                &monitor.memory_fault,
+                &monitor.gpu_reset,
+            ] {
+                events.push(event, event.age());
+            }
+            if monitor.stopping.load(Acquire) {
+                return;
+            }
+            for queue in self.monitored_queues() {
+                let _attending = lock(&monitor.attending);
+                if let Err(status) = self.attend(&queue) {
+                    self.report(&queue, status);
+                }
+            }
+            if let Err(error) = events.sleep(None) {
+                log::debug!("{error}");
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            if let Some(fault) = events.memory_fault() {
+                self.faults.memory_fault(&fault);
+            }
+            if let Some(reset) = events.gpu_reset() {
+                self.faults.gpu_reset(&reset);
+            }
+        }
+    }
+
+    /// Does what the queue has asked for. An error stops the queue, and is returned only once.
+    fn attend(&self, queue: &AqlQueue) -> Result<()> {
+        if queue.kit.request.load() == 0 && queue.kit.exceptions.load() == 0 {
+            return Ok(());
+        }
+        let mut state = lock(&queue.state);
+        if state.hardware.is_none() || state.failed {
+            return Ok(());
+        }
+        let (request, exceptions) = (queue.kit.request.load(), queue.kit.exceptions.load());
+        let status_of = |matches: &dyn Fn(u32, i64) -> bool| {
+            ERRORS
+                .iter()
+                .find(|(code, bit, _)| matches(*code, *bit))
+                .map_or(HSA_STATUS_ERROR, |error| error.2)
+        };
+        let result = match request {
+            _ if exceptions != 0 => Err(status_of(&|code, _| exceptions >> (code - 1) & 1 == 1)),
+            0 => Ok(()),
+            FINISHED_WITH_SCRATCH => {
+                self.end_single_use(queue, &mut state);
+                Ok(())
+            }
+            _ if request & (NEEDS_WAVE64 | NEEDS_WAVE32) != 0 => {
+                self.serve_scratch(queue, &mut state, request)
+            }
+            // The same error is about to come with its code.
+            _ if self.machine.driver.has_queue_exceptions() => {
+                queue.kit.request.store_silently(0);
+                Ok(())
+            }
+            _ => Err(status_of(&|_, bit| request & bit != 0)),
+        };
+        state.failed = result.is_err();
+        match result {
+            // The kernel has stopped the queue, and the fault's own event tells more.
+            Err(HSA_STATUS_ERROR_MEMORY_FAULT) => return Ok(()),
+            Err(_) => {
+                if let Some(Err(error)) = state
+                    .hardware
+                    .as_ref()
+                    .map(|hardware| hardware.update(false, state.priority))
+                {
+                    log::info!("{error}");
+                }
+            }
+            Ok(()) => {}
+        }
+        result
+    }
+
+    fn report(&self, queue: &AqlQueue, status: hsa_status_t) {
+        if let Some(callback) = &queue.callback {
+            callback(status, queue.address());
+        } else if self.machine.config.queue_fault_message {
+            let description = crate::status::describe(status)
+                .unwrap_or_default()
+                .to_string_lossy();
+            print_verbatim(format_args!(
+                "Queue at {:#x} inactivated due to async error:\n\t{description}",
+                queue.address()
+            ));
+            std::process::abort();
+        }
+    }
+
+    /// Has the requests that waited for scratch looked at again.
+    pub(super) fn retry_waiting_requests(&self) {
+        if let Some(monitor) = self
+            .monitor
+            .get()
+            .filter(|_| self.scratch_awaited.swap(false, Relaxed))
+        {
+            monitor.queue_event.fire();
+        }
+    }
+
+    pub(super) fn wait_for_callback(&self) {
+        if let Some(monitor) = self.monitor.get()
+            && !lock(&monitor.thread)
+                .as_ref()
+                .is_none_or(Worker::is_current)
+        {
+            drop(lock(&monitor.attending));
+        }
+    }
+
+    pub(super) fn stop_monitor(&self) {
+        if let Some(monitor) = self.monitor.get() {
+            monitor.stopping.store(true, Release);
+            monitor.queue_event.fire();
+            let thread = lock(&monitor.thread).take();
+            drop(thread);
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! The handshakes by which a queue gets scratch from the runtime and gives it back.
+//!
+//! Firmware stops at a packet that needs more than the queue has, and sets a bit in the request
+//! signal. It goes on when the signal is zero again, so that store comes after all others.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Duration;
+
+use super::Queues;
+use super::aql::{AqlQueue, State};
+use crate::abi::*;
+use crate::agent::GpuAgent;
+use crate::error::Result;
+use crate::gpu::aql;
+use crate::scratch::{Answer, Demand, MAX_WAVE_BYTES, ScratchPool};
+use crate::signal::Backoff;
+use crate::thunk::lock;
+
+pub const NEEDS_WAVE64: i64 = 1;
+pub const NEEDS_WAVE32: i64 = 1 << 10;
+/// The dispatch that had scratch for itself alone has ended.
+pub const FINISHED_WITH_SCRATCH: i64 = 1 << 9;
+
+/// How long to wait for a busy queue to finish with its scratch.
+const RECLAIM_PATIENCE: Duration = Duration::from_secs(2);
+
+impl AqlQueue {
+    /// The needs of the first waiting dispatch that uses scratch.
+    fn waiting_demand(&self, pool: &ScratchPool, lanes: u64) -> Option<Demand> {
+        let (first, ring) = (self.kit.descriptor.read_index(), &self.kit.ring);
+        let waiting = self
+            .kit
+            .descriptor
+            .write_index()
+            .load(Acquire)
+            .saturating_sub(first);
+        let mut indices = first..=first + waiting.min(ring.packets.into());
+        let (private_bytes, grid, group) =
+            indices.find_map(|index| aql::scratch_needs(&ring.packet(index)))?;
+        Some(pool.geometry.demand(private_bytes, grid, group, lanes))
+    }
+
+    fn give_back_scratch(&self, state: &mut State, pool: &ScratchPool) {
+        if let Some(grant) = state.scratch.take() {
+            self.kit.descriptor.set_scratch(&pool.geometry, None);
+            pool.release(grant);
+        }
+    }
+
+    /// Says whether the queue has scratch now. Otherwise it must ask again later.
+    fn take_scratch(&self, state: &mut State, pool: &ScratchPool, demand: Demand) -> Result<bool> {
+        let grant = match pool.acquire(demand, state.cooperative) {
+            Answer::Granted(grant) => grant,
+            Answer::Later => return Ok(false),
+            Answer::Refused => return Err(HSA_STATUS_ERROR_OUT_OF_RESOURCES),
+        };
+        state.scratch = Some(grant);
+        self.kit
+            .descriptor
+            .set_property(AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE, grant.once);
+        self.kit.descriptor.set_scratch(&pool.geometry, Some(grant));
+        self.kit.descriptor.allow_scratch_until(u64::MAX);
+        Ok(true)
+    }
+
+    /// Takes the scratch away from a queue that has not asked, once its dispatches are done with it.
+    fn reclaim_scratch(&self, gpu: GpuAgent, pool: &ScratchPool, larger_than: u64) -> Result<()> {
+        let mut state = lock(&self.state);
+        let descriptor = &self.kit.descriptor;
+        let kept = state
+            .scratch
+            .is_some_and(|grant| !grant.once && grant.bytes > larger_than);
+        // Before its first packet, a queue's last user of scratch cannot be told from that packet.
+        let started = descriptor.read_index() > 0;
+        let Some(hardware) = state
+            .hardware
+            .as_ref()
+            .filter(|_| kept && started && !state.failed)
+        else {
+            return Ok(());
+        };
+        // Firmware reads the limit, and writes its own indices, only while off the hardware.
+        hardware.update(false, state.priority)?;
+        let last_user = descriptor.last_scratch_user(gpu.properties().xccs());
+        descriptor.allow_scratch_until(last_user);
+        hardware.update(true, state.priority)?;
+        let backoff = Backoff::start();
+        while descriptor.read_index() <= last_user {
+            if backoff.elapsed() > RECLAIM_PATIENCE {
+                return Ok(());
+            }
+            backoff.pause();
+        }
+        self.give_back_scratch(&mut state, pool);
+        Ok(())
+    }
+}
+
+impl Queues {
+    /// Answers a request for scratch, unless it has to wait for another queue to hand some back.
+    pub(super) fn serve_scratch(
+        &self,
+        queue: &AqlQueue,
+        state: &mut State,
+        request: i64,
+    ) -> Result<()> {
+        let gpu = self.machine.gpu_at(queue.agent);
+        let pool = &self.per_gpu(gpu).scratch;
+        let lanes = if request & NEEDS_WAVE32 != 0 { 32 } else { 64 };
+        let demand = queue
+            .waiting_demand(pool, lanes)
+            .ok_or(HSA_STATUS_ERROR_INVALID_PACKET_FORMAT)?;
+        queue.give_back_scratch(state, pool);
+        self.janitor.notice();
+        if queue
+            .take_scratch(state, pool, demand)
+            .inspect_err(|_| self.explain_refusal(gpu, demand))?
+        {
+            queue.kit.request.store_silently(0);
+        } else {
+            self.scratch_awaited.store(true, Relaxed);
+        }
+        Ok(())
+    }
+
+    pub(super) fn end_single_use(&self, queue: &AqlQueue, state: &mut State) {
+        queue.give_back_scratch(
+            state,
+            &self.per_gpu(self.machine.gpu_at(queue.agent)).scratch,
+        );
+        // Firmware watches the property here, and may make its next request as soon as it clears.
+        queue.kit.request.store_silently(0);
+        queue
+            .kit
+            .descriptor
+            .set_property(AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE, false);
+        self.janitor.notice();
+        self.retry_waiting_requests();
+    }
+
+    /// Gives a new queue the scratch that its client says it will need, if it may keep that much.
+    pub(super) fn provide_scratch(
+        &self,
+        gpu: GpuAgent,
+        queue: &AqlQueue,
+        private_bytes: u32,
+    ) -> Result<()> {
+        let pool = &self.per_gpu(gpu).scratch;
+        let demand = pool
+            .geometry
+            .demand(private_bytes, [u32::MAX, 1, 1], [64, 1, 1], 64);
+        if demand.wave_bytes > MAX_WAVE_BYTES {
+            self.explain_refusal(gpu, demand);
+            return Err(HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+        }
+        let mut state = lock(&queue.state);
+        if demand.device_bytes <= pool.keep_limit.load(Relaxed) {
+            // It is only a hint: a dispatch asks again for what it needs.
+            let _ = queue.take_scratch(&mut state, pool, demand);
+        }
+        if state.scratch.is_some_and(|grant| grant.once) {
+            queue.give_back_scratch(&mut state, pool);
+            queue
+                .kit
+                .descriptor
+                .set_property(AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE, false);
+        }
+        Ok(())
+    }
+
+    fn explain_refusal(&self, gpu: GpuAgent, demand: Demand) {
+        let (wave_bytes, node) = (demand.wave_bytes, gpu.agent.node.id);
+        if wave_bytes > MAX_WAVE_BYTES {
+            log::error!(
+                "a kernel needs {wave_bytes} bytes of scratch for each wave, and the limit is {MAX_WAVE_BYTES}"
+            );
+        } else {
+            let free = self
+                .machine
+                .driver
+                .available_memory(gpu.gpu.device)
+                .unwrap_or(0);
+            let needed = demand.dispatch_bytes;
+            log::error!(
+                "a kernel needs {needed} bytes of scratch, {wave_bytes} for each wave, and node {node} has {free} free"
+            );
+        }
+    }
+
+    /// Takes back the scratch of each queue that keeps more than `larger_than` bytes.
+    pub(super) fn reclaim_scratch(&self, gpu: GpuAgent, larger_than: u64) -> Result<()> {
+        let pool = &self.per_gpu(gpu).scratch;
+        let queues = self
+            .monitored_queues()
+            .into_iter()
+            .filter(|queue| pool.async_reclaim && queue.agent == gpu.agent.index);
+        let reclaimed = queues
+            .into_iter()
+            .try_for_each(|queue| queue.reclaim_scratch(gpu, pool, larger_than));
+        self.janitor.notice();
+        reclaimed
+    }
+
+    pub fn set_scratch_limit(&self, gpu: GpuAgent, limit: u64) -> Result<()> {
+        let pool = &self.per_gpu(gpu).scratch;
+        ensure!(
+            pool.async_reclaim && limit <= pool.geometry.most_bytes(),
+            HSA_STATUS_ERROR_INVALID_ARGUMENT
+        );
+        pool.keep_limit.store(limit, Relaxed);
+        self.reclaim_scratch(gpu, limit)
+    }
+
+    /// The most scratch that a queue may keep, which only async reclaim lets clients set, and its bound.
+    pub fn scratch_limits(&self, gpu: GpuAgent) -> [u64; 2] {
+        let pool = &self.per_gpu(gpu).scratch;
+        [
+            if pool.async_reclaim {
+                pool.keep_limit.load(Relaxed)
+            } else {
+                0
+            },
+            pool.geometry.most_bytes(),
+        ]
+    }
+}

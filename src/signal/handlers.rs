@@ -1,0 +1,304 @@
+//! The thread that runs signal handlers and deferred functions.
+//!
+//! A change made by the host names its signal, so it costs the same however many handlers wait. A
+//! change made by a GPU fires the signal's shared event, and that event's signals are looked over.
+//! The thread records how it sleeps under the same lock under which others leave it work, so they
+//! always know whether and how to wake it.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::slot::CHANGED;
+use super::wait::spin;
+use super::watches::{Groups, Handler, Watch, Watches, members};
+use super::{Backoff, Condition, POLLED, SHARED_EVENTS, Signal, Signals};
+use crate::abi::*;
+use crate::error::Result;
+use crate::thunk::{Event, EventList, lock};
+use crate::worker::{self, Worker};
+
+/// How long the thread looks out for more work before it sleeps.
+const LINGER: Duration = Duration::from_micros(50);
+/// While lingering it reads this many signals itself, which is sooner than an interrupt.
+const MOST_READ_DIRECTLY: usize = 32;
+/// A thread kept busy by the host still asks the kernel about GPUs this often.
+const EVENT_CHECK_PERIOD: Duration = Duration::from_micros(200);
+
+#[derive(Clone, Copy, Default)]
+enum Sleep {
+    #[default]
+    Awake,
+    OnCondvar,
+    OnEvents,
+}
+
+#[derive(Default)]
+struct State {
+    watches: Watches,
+    changed: Vec<Signal>,
+    functions: Vec<Box<dyn FnOnce() + Send>>,
+    sleep: Sleep,
+    /// The groups that the sleeping thread will hear about without being told.
+    heeded: Groups,
+    thread: Option<Worker>,
+    stopping: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Handlers {
+    state: Mutex<State>,
+    has_news: AtomicBool,
+    condvar: Condvar,
+    wake_event: OnceLock<Option<Event>>,
+}
+
+impl Handlers {
+    fn wake(&self, mut state: MutexGuard<State>) {
+        self.has_news.store(true, Release);
+        let sleep = std::mem::take(&mut state.sleep);
+        drop(state);
+        match sleep {
+            Sleep::Awake => {}
+            Sleep::OnCondvar => self.condvar.notify_one(),
+            Sleep::OnEvents => self
+                .wake_event
+                .get()
+                .into_iter()
+                .flatten()
+                .for_each(Event::fire),
+        }
+    }
+
+    pub fn notice_change(&self, signal: Signal) {
+        if signal.slot().flags.fetch_or(CHANGED, SeqCst) & CHANGED == 0 {
+            let mut state = lock(&self.state);
+            state.changed.push(signal);
+            self.wake(state);
+        }
+    }
+}
+
+impl Signals {
+    fn running_handlers(&self) -> Result<MutexGuard<'_, State>> {
+        let mut state = lock(&self.handlers.state);
+        ensure!(!state.stopping, HSA_STATUS_ERROR_NOT_INITIALIZED);
+        if state.thread.is_none() {
+            let pool = self
+                .this
+                .upgrade()
+                .ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)?;
+            state.thread = Some(Worker::spawn(
+                "rocr-handlers",
+                &self.machine.config,
+                move || Runner::new(&pool).run(),
+            )?);
+        }
+        Ok(state)
+    }
+
+    /// Runs `handler` whenever `condition` holds, until it asks for no more.
+    pub fn watch(&self, signal: Signal, condition: Condition, handler: Handler) -> Result<()> {
+        let mut state = self.running_handlers()?;
+        state.watches.add(signal, condition, handler);
+        let heeded = state.heeded >> signal.event_index() & 1 == 1;
+        if !heeded || signal.satisfying(condition).is_some() {
+            state.changed.push(signal);
+            self.handlers.wake(state);
+        }
+        Ok(())
+    }
+
+    pub fn defer(&self, function: Box<dyn FnOnce() + Send>) -> Result<()> {
+        let mut state = self.running_handlers()?;
+        state.functions.push(function);
+        self.handlers.wake(state);
+        Ok(())
+    }
+
+    pub fn stop_handlers(&self) {
+        let mut state = lock(&self.handlers.state);
+        state.stopping = true;
+        let thread = state.thread.take();
+        self.handlers.wake(state);
+        drop(thread);
+    }
+}
+
+/// The handler thread's own state.
+struct Runner<'a> {
+    pool: &'a Signals,
+    /// The age of each event before its signals were last looked over.
+    seen: [u64; SHARED_EVENTS],
+    /// The groups to look over next.
+    suspect: Groups,
+    due: Vec<Watch>,
+    in_sight: Vec<(Signal, Condition)>,
+    events: EventList<'a>,
+    last_event_check: Instant,
+    since_work: Backoff,
+}
+
+impl<'a> Runner<'a> {
+    fn new(pool: &'a Signals) -> Self {
+        Self {
+            pool,
+            seen: [0; SHARED_EVENTS],
+            suspect: 0,
+            due: Vec::new(),
+            in_sight: Vec::new(),
+            events: EventList::default(),
+            last_event_check: Instant::now(),
+            since_work: Backoff::start(),
+        }
+    }
+
+    fn run(&mut self) {
+        let handlers = &self.pool.handlers;
+        if let Some(priority) = self.pool.machine.config.handler_priority {
+            worker::set_priority(priority);
+        }
+        loop {
+            let mut guard = lock(&handlers.state);
+            let state = &mut *guard;
+            if state.stopping {
+                return;
+            }
+            (state.sleep, state.heeded) = (Sleep::Awake, 0);
+            let told = handlers.has_news.swap(false, Relaxed);
+            state
+                .changed
+                .drain(..)
+                .for_each(|signal| state.watches.take_due_of(signal, &mut self.due));
+            state
+                .watches
+                .take_due_in(std::mem::take(&mut self.suspect), &mut self.due);
+            let functions = std::mem::take(&mut state.functions);
+            if self.due.is_empty() && functions.is_empty() {
+                if told {
+                    self.since_work = Backoff::start();
+                }
+                self.idle(guard);
+                continue;
+            }
+            let occupied = state.watches.occupied();
+            drop(guard);
+            self.run_due();
+            functions.into_iter().for_each(|function| function());
+            self.since_work = Backoff::start();
+            self.check_events_if_overdue(occupied);
+        }
+    }
+
+    fn run_due(&mut self) {
+        self.due.sort_unstable_by_key(|watch| watch.order);
+        for mut watch in self.due.drain(..) {
+            let signal = watch.signal;
+            // An earlier handler may have changed the value again.
+            let keep = signal
+                .satisfying(watch.condition)
+                .is_none_or(&mut watch.handler);
+            let mut state = lock(&self.pool.handlers.state);
+            if state.stopping {
+                return;
+            } else if keep {
+                state.watches.resume(watch);
+                state.changed.push(signal);
+            } else if state.watches.finish(signal) {
+                self.pool.return_slot(signal);
+            }
+        }
+    }
+
+    fn check_events_if_overdue(&mut self, occupied: Groups) {
+        if self.last_event_check.elapsed() > EVENT_CHECK_PERIOD {
+            self.events.clear();
+            self.sleep_on_events(occupied, Some(Duration::ZERO));
+        }
+    }
+
+    fn idle(&mut self, mut state: MutexGuard<State>) {
+        let handlers = &self.pool.handlers;
+        let occupied = state.watches.occupied();
+        if self.since_work.elapsed() < LINGER {
+            self.in_sight.clear();
+            if state.watches.len() <= MOST_READ_DIRECTLY {
+                self.in_sight.extend(state.watches.conditions());
+            }
+            drop(state);
+            let found = spin(&self.since_work, LINGER, || {
+                let met = self
+                    .in_sight
+                    .iter()
+                    .find(|(signal, condition)| signal.satisfying(*condition).is_some());
+                met.map(|(signal, _)| 1 << signal.event_index())
+                    .or(handlers.has_news.load(Acquire).then_some(0))
+            });
+            self.suspect |= found.unwrap_or(0);
+            return self.check_events_if_overdue(occupied);
+        }
+        let with_events = occupied & !(1 << POLLED);
+        let wake_event = (with_events != 0)
+            .then(|| {
+                handlers
+                    .wake_event
+                    .get_or_init(|| self.pool.new_event())
+                    .as_ref()
+            })
+            .flatten();
+        let reliable = wake_event.is_some() && self.pool.machine.driver.has_event_ages();
+        let must_poll = if reliable {
+            occupied != with_events
+        } else {
+            occupied != 0
+        };
+        let nap = must_poll.then(|| self.since_work.nap());
+        if let Some(wake_event) = wake_event {
+            self.events.clear();
+            self.events.push(wake_event, wake_event.age());
+            (state.sleep, state.heeded) = (Sleep::OnEvents, with_events);
+            drop(state);
+            self.sleep_on_events(occupied, nap.map(|nap| nap.max(Duration::from_millis(1))));
+        } else {
+            state.sleep = Sleep::OnCondvar;
+            let woken = handlers
+                .condvar
+                .wait_timeout(state, nap.unwrap_or(Duration::MAX));
+            drop(woken.unwrap_or_else(PoisonError::into_inner));
+            self.suspect |= occupied;
+        }
+    }
+
+    /// Sleeps on `self.events` and those of `groups`, and notes which groups may have changed.
+    fn sleep_on_events(&mut self, groups: Groups, timeout: Option<Duration>) {
+        let pool = self.pool;
+        let with_events = || members(groups).filter_map(|group| Some((group, pool.event(group)?)));
+        for (group, event) in with_events() {
+            if self.seen[group] == 0 {
+                // Never looked over, so its age is taken now and its signals are read next.
+                self.seen[group] = event.age();
+                self.suspect |= 1 << group;
+            }
+            self.events.push(event, self.seen[group]);
+        }
+        let timeout = if self.suspect == 0 {
+            timeout
+        } else {
+            Some(Duration::ZERO)
+        };
+        let slept = self.events.sleep(timeout).inspect_err(|error| {
+            log::debug!("{error}");
+            std::thread::sleep(self.since_work.nap());
+        });
+        let aged = slept.is_ok() && pool.machine.driver.has_event_ages();
+        self.suspect |= if aged { groups & 1 << POLLED } else { groups };
+        for (group, event) in with_events() {
+            let age = event.age();
+            if std::mem::replace(&mut self.seen[group], age) != age {
+                self.suspect |= 1 << group;
+            }
+        }
+        self.last_event_check = Instant::now();
+    }
+}

@@ -1,0 +1,270 @@
+//! The memory behind a signal handle, and the operations on its value.
+//!
+//! Whoever changes the value does so with a sequentially consistent operation and then looks for
+//! observers. An observer announces itself the same way and then looks at the value. So at least
+//! one of them sees the other, and no wake-up is lost.
+
+use std::mem::offset_of;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+
+use super::Signals;
+use crate::abi::*;
+use crate::gpu::sdma::SignalWord;
+use crate::thunk::{Event, drain_write_combining};
+
+pub(super) const LIVE: u32 = 1;
+/// It has handlers, so its slot is not reused until they are gone.
+pub(super) const WATCHED: u32 = 2;
+/// The handler thread has yet to look at its latest change.
+pub(super) const CHANGED: u32 = 4;
+
+/// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs.
+#[repr(C, align(64))]
+pub struct Slot {
+    kind: AtomicI64,
+    value: AtomicI64,
+    mailbox: AtomicUsize,
+    event_id: AtomicU32,
+    dispatch_start: AtomicU64,
+    dispatch_end: AtomicU64,
+    queue: AtomicUsize,
+    reserved: AtomicU64,
+    /// The copy engines write their two timestamps at multiples of 32 bytes.
+    copy_start: AtomicU64,
+    pool: AtomicPtr<Signals>,
+    pub(super) flags: AtomicU32,
+    pub(super) sleepers: AtomicU32,
+    /// Which of the pool's shared events it has.
+    pub(super) event: AtomicU32,
+    /// The index of the agent that timed a copy, plus one.
+    copy_agent: AtomicU32,
+    copy_end: AtomicU64,
+}
+
+const _: () = {
+    assert!(offset_of!(Slot, value) == offset_of!(amd_signal_t, value));
+    assert!(offset_of!(Slot, event_id) == offset_of!(amd_signal_t, event_id));
+    assert!(offset_of!(Slot, dispatch_start) == offset_of!(amd_signal_t, start_ts));
+    assert!(offset_of!(Slot, queue) == offset_of!(amd_signal_t, queue_ptr));
+    assert!(offset_of!(Slot, copy_start) == 64 && offset_of!(Slot, copy_end) == 96);
+};
+
+/// A signal. Its slot stays mapped until the runtime shuts down, even once it is destroyed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Signal(NonNull<Slot>);
+
+// SAFETY: a slot is all atomics.
+unsafe impl Send for Signal {}
+// SAFETY: as above.
+unsafe impl Sync for Signal {}
+
+#[derive(Clone, Copy)]
+pub struct Condition {
+    pub kind: hsa_signal_condition_t,
+    pub operand: i64,
+}
+
+impl Condition {
+    pub const ZERO: Self = Self {
+        kind: HSA_SIGNAL_CONDITION_EQ,
+        operand: 0,
+    };
+
+    pub fn is_known(self) -> bool {
+        self.kind.0 <= HSA_SIGNAL_CONDITION_GTE.0
+    }
+
+    #[inline]
+    pub fn holds(self, value: i64) -> bool {
+        match self.kind {
+            HSA_SIGNAL_CONDITION_EQ => value == self.operand,
+            HSA_SIGNAL_CONDITION_NE => value != self.operand,
+            HSA_SIGNAL_CONDITION_LT => value < self.operand,
+            HSA_SIGNAL_CONDITION_GTE => value >= self.operand,
+            _ => false,
+        }
+    }
+}
+
+impl Signal {
+    /// # Safety
+    /// `address` must be zero, or that of a slot whose pool outlives every use of the result.
+    #[inline]
+    pub unsafe fn at(address: usize) -> Option<Self> {
+        NonNull::new(address as *mut Slot).map(Self)
+    }
+
+    #[inline]
+    pub(super) fn slot(&self) -> &Slot {
+        // SAFETY: the promise made to `at`.
+        unsafe { self.0.as_ref() }
+    }
+
+    pub(super) fn pool(&self) -> &Signals {
+        // SAFETY: `open` stored the pool's address, and the pool owns the slot's memory.
+        unsafe { &*self.slot().pool.load(Relaxed) }
+    }
+
+    #[inline]
+    pub(super) fn open(
+        self,
+        pool: &Signals,
+        value: i64,
+        event_index: usize,
+        event: Option<&Event>,
+    ) {
+        let slot = self.slot();
+        slot.kind.store(AMD_SIGNAL_KIND_USER.0.into(), Relaxed);
+        slot.value.store(value, Relaxed);
+        self.interrupt_through(event);
+        [&slot.dispatch_start, &slot.dispatch_end]
+            .iter()
+            .for_each(|tick| tick.store(0, Relaxed));
+        slot.queue.store(0, Relaxed);
+        slot.copy_agent.store(0, Relaxed);
+        slot.event.store(event_index as u32, Relaxed);
+        slot.pool
+            .store(std::ptr::from_ref(pool).cast_mut(), Relaxed);
+        slot.flags.store(LIVE, Release);
+    }
+
+    /// Has GPUs fire `event` when they change the value.
+    #[inline]
+    pub fn interrupt_through(self, event: Option<&Event>) {
+        self.slot()
+            .mailbox
+            .store(event.map_or(0, Event::mailbox), Relaxed);
+        self.slot()
+            .event_id
+            .store(event.map_or(0, Event::id), Relaxed);
+    }
+
+    /// Makes stores to this signal go to the doorbell at `doorbell`.
+    pub fn become_doorbell(self, doorbell: usize, queue: usize) {
+        self.slot().value.store(doorbell as i64, Relaxed);
+        self.slot().queue.store(queue, Relaxed);
+        self.slot()
+            .kind
+            .store(AMD_SIGNAL_KIND_DOORBELL.0.into(), Release);
+    }
+
+    #[inline]
+    pub fn is_doorbell(self) -> bool {
+        self.slot().kind.load(Relaxed) == i64::from(AMD_SIGNAL_KIND_DOORBELL.0)
+    }
+
+    #[inline]
+    pub fn address(self) -> usize {
+        self.0.as_ptr() as usize
+    }
+
+    pub fn handle(self) -> hsa_signal_t {
+        hsa_signal_t {
+            handle: self.address() as u64,
+        }
+    }
+
+    pub fn value_address(self) -> usize {
+        self.slot().value.as_ptr() as usize
+    }
+
+    #[inline]
+    pub fn word(self) -> SignalWord {
+        SignalWord {
+            address: self.value_address(),
+            value: self.load(),
+        }
+    }
+
+    /// The mailbox and event through which a GPU announces a change.
+    #[inline]
+    pub fn interrupt(self) -> Option<(usize, u32)> {
+        let mailbox = self.slot().mailbox.load(Relaxed);
+        (mailbox != 0).then(|| (mailbox, self.slot().event_id.load(Relaxed)))
+    }
+
+    #[inline]
+    pub fn load(self) -> i64 {
+        self.slot().value.load(SeqCst)
+    }
+
+    /// The value, if it meets `condition`.
+    #[inline]
+    pub fn satisfying(self, condition: Condition) -> Option<i64> {
+        Some(self.load()).filter(|value| condition.holds(*value))
+    }
+
+    #[inline]
+    pub fn store(self, value: i64) {
+        if !self.ring_doorbell(value) {
+            self.update(|word| word.swap(value, SeqCst));
+        }
+    }
+
+    /// Stores without waking anyone.
+    #[inline]
+    pub fn store_silently(self, value: i64) {
+        if !self.ring_doorbell(value) {
+            self.slot().value.store(value, Release);
+        }
+    }
+
+    #[inline]
+    fn ring_doorbell(self, index: i64) -> bool {
+        let is_doorbell = self.is_doorbell();
+        if is_doorbell {
+            // The packet may be in write-combined memory.
+            drain_write_combining();
+            // SAFETY: `become_doorbell` stored a doorbell's address, and those are never unmapped.
+            unsafe { AtomicI64::from_ptr(self.slot().value.load(Relaxed) as *mut i64) }
+                .store(index, Release);
+        }
+        is_doorbell
+    }
+
+    /// Changes the value with a sequentially consistent `operation`, and wakes its observers.
+    #[inline]
+    pub fn update(self, operation: impl FnOnce(&AtomicI64) -> i64) -> i64 {
+        let slot = self.slot();
+        let before = operation(&slot.value);
+        if slot.flags.load(SeqCst) & WATCHED != 0 || slot.sleepers.load(SeqCst) != 0 {
+            self.pool().wake_observers(self);
+        }
+        before
+    }
+
+    /// The ticks that the command processor recorded for the last profiled packet.
+    pub fn dispatch_ticks(self) -> [u64; 2] {
+        [
+            self.slot().dispatch_start.load(Acquire),
+            self.slot().dispatch_end.load(Acquire),
+        ]
+    }
+
+    /// Prepares to time a copy by `agent`, and returns the words for its start and end.
+    pub fn time_copy(&self, agent: usize) -> [&AtomicU64; 2] {
+        let slot = self.slot();
+        slot.copy_agent.store(agent as u32 + 1, Relaxed);
+        [&slot.copy_start, &slot.copy_end].map(|tick| {
+            tick.store(0, Relaxed);
+            tick
+        })
+    }
+
+    /// The agent that made the last timed copy, and its ticks. A kernel's copy is timed as a dispatch.
+    pub fn copy_ticks(self) -> Option<(usize, [u64; 2])> {
+        let slot = self.slot();
+        let agent = slot.copy_agent.load(Relaxed).checked_sub(1)? as usize;
+        let ticks = [slot.copy_start.load(Acquire), slot.copy_end.load(Acquire)];
+        Some((
+            agent,
+            if ticks[1] == 0 {
+                self.dispatch_ticks()
+            } else {
+                ticks
+            },
+        ))
+    }
+}

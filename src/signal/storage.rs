@@ -1,0 +1,164 @@
+//! Where signal slots come from: one growing range of memory, and a few spare slots in each thread.
+
+use std::cell::RefCell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, Weak};
+
+use super::{Signal, Signals, Slot};
+use crate::abi::*;
+use crate::error::Result;
+use crate::thunk::uapi::kfd::AllocFlags;
+use crate::thunk::{Buffer, HUGE_PAGE, Lazy, Reservation, lock};
+
+const MAX_SIGNALS: usize = 8 << 20;
+const FIRST_CHUNK_BYTES: usize = 64 << 10;
+/// How many slots a thread takes or gives back at a time.
+const BATCH: usize = 32;
+
+#[derive(Default)]
+struct Shared {
+    chunks: Vec<Buffer>,
+    /// The offset of the first slot that has never been used.
+    unused_from: usize,
+    returned: Vec<Signal>,
+}
+
+pub(super) struct Storage {
+    /// Tells this start-up's slots from those that a thread kept from an earlier one.
+    identity: u64,
+    process: u32,
+    range: Lazy<Arc<Reservation>>,
+    backed_bytes: AtomicUsize,
+    shared: Mutex<Shared>,
+}
+
+struct Spares {
+    identity: u64,
+    pool: Weak<Signals>,
+    slots: Vec<Signal>,
+}
+
+thread_local! {
+    static SPARES: RefCell<Spares> = const { RefCell::new(Spares { identity: 0, pool: Weak::new(), slots: Vec::new() }) };
+}
+
+impl Drop for Spares {
+    fn drop(&mut self) {
+        // A forked child must not take a lock of its parent's.
+        if let Some(pool) = self
+            .pool
+            .upgrade()
+            .filter(|pool| pool.storage.process == std::process::id())
+        {
+            lock(&pool.storage.shared).returned.append(&mut self.slots);
+        }
+    }
+}
+
+impl Storage {
+    pub fn new() -> Self {
+        static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
+        Self {
+            identity: NEXT_IDENTITY.fetch_add(1, Relaxed),
+            process: std::process::id(),
+            range: Lazy::new(),
+            backed_bytes: AtomicUsize::new(0),
+            shared: Mutex::default(),
+        }
+    }
+
+    #[inline]
+    pub fn slot_at(&self, address: usize) -> Option<Signal> {
+        let offset = address.wrapping_sub(self.range.get()?.start());
+        let is_slot =
+            offset < self.backed_bytes.load(Acquire) && offset.is_multiple_of(size_of::<Slot>());
+        // SAFETY: the address is that of a slot in a chunk, and chunks last as long as the pool.
+        is_slot.then(|| unsafe { Signal::at(address) })?
+    }
+}
+
+impl Signals {
+    /// Works on this thread's spare slots. A thread that is ending has none, and borrows some.
+    #[inline]
+    fn with_spares<R>(&self, work: impl Fn(&mut Vec<Signal>) -> R) -> R {
+        let fresh = || Spares {
+            identity: self.storage.identity,
+            pool: self.this.clone(),
+            slots: Vec::new(),
+        };
+        let result = SPARES.try_with(|spares| {
+            let mut spares = spares.borrow_mut();
+            if spares.identity != self.storage.identity {
+                *spares = fresh();
+            }
+            work(&mut spares.slots)
+        });
+        result.unwrap_or_else(|_| work(&mut fresh().slots))
+    }
+
+    #[inline]
+    pub(super) fn take_slot(&self) -> Result<Signal> {
+        self.with_spares(|spares| spares.pop().map_or_else(|| self.refill(spares), Ok))
+    }
+
+    #[inline]
+    pub(super) fn return_slot(&self, signal: Signal) {
+        self.with_spares(|spares| {
+            spares.push(signal);
+            if spares.len() >= 4 * BATCH {
+                lock(&self.storage.shared)
+                    .returned
+                    .extend(spares.drain(..2 * BATCH));
+            }
+        });
+    }
+
+    #[cold]
+    fn refill(&self, spares: &mut Vec<Signal>) -> Result<Signal> {
+        let mut shared = lock(&self.storage.shared);
+        let kept = shared.returned.len().saturating_sub(BATCH);
+        spares.extend(shared.returned.drain(kept..));
+        if spares.is_empty() {
+            let reserve =
+                || Reservation::new(MAX_SIGNALS * size_of::<Slot>(), HUGE_PAGE, 0).map(Arc::new);
+            let range = self.storage.range.get_or_try_init(reserve)?;
+            if shared.unused_from == self.storage.backed_bytes.load(Relaxed) {
+                self.grow(range, &mut shared)?;
+            }
+            let first = range.start() + shared.unused_from;
+            shared.unused_from += BATCH * size_of::<Slot>();
+            spares.extend(
+                (0..BATCH)
+                    .rev()
+                    .filter_map(|slot| self.storage.slot_at(first + slot * size_of::<Slot>())),
+            );
+        }
+        spares.pop().ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)
+    }
+
+    fn grow(&self, range: &Arc<Reservation>, shared: &mut Shared) -> Result<()> {
+        let (machine, offset) = (&self.machine, shared.unused_from);
+        ensure!(
+            offset < range.len(),
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+            "the limit is {MAX_SIGNALS} live signals"
+        );
+        let len = offset.clamp(FIRST_CHUNK_BYTES, HUGE_PAGE);
+        let flags = AllocFlags::COHERENT | AllocFlags::UNCACHED;
+        let chunk = Buffer::host(
+            machine.driver,
+            machine.first_device(),
+            machine.first_cpu().node,
+            range.lend(offset, len),
+            flags,
+        )?;
+        chunk.promise(machine.visible_gpus)?;
+        if offset > 0 {
+            chunk.populate();
+        }
+        shared.chunks.push(chunk);
+        self.storage.backed_bytes.store(offset + len, Release);
+        Ok(())
+    }
+}

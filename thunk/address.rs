@@ -1,0 +1,175 @@
+//! Ranges of the process's address space. A GPU sees a buffer at the same address as the CPU.
+
+use std::os::fd::RawFd;
+use std::sync::{Arc, LazyLock};
+
+use libc::{
+    MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED, PROT_NONE, PROT_READ,
+    PROT_WRITE,
+};
+
+use super::{Error, Result};
+
+pub const HUGE_PAGE: usize = 2 << 20;
+const UNBACKED: i32 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+pub fn page_size() -> usize {
+    // SAFETY: sysconf only reads a constant of the process.
+    static SIZE: LazyLock<usize> =
+        LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize);
+    *SIZE
+}
+
+/// Addresses that nothing else in the process will be given.
+pub struct Reservation {
+    start: usize,
+    len: usize,
+    /// The larger reservation that gets these addresses back.
+    parent: Option<Arc<Reservation>>,
+}
+
+impl Reservation {
+    /// Reserves `len` bytes at a multiple of `alignment`, with `guard` unused bytes on each side.
+    pub fn new(len: usize, alignment: usize, guard: usize) -> Result<Self> {
+        let padded = len
+            .saturating_add(alignment - page_size())
+            .saturating_add(guard.saturating_mul(2));
+        // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
+        let outer = unsafe { libc::mmap(std::ptr::null_mut(), padded, PROT_NONE, UNBACKED, -1, 0) };
+        if outer == libc::MAP_FAILED {
+            return Err(Error::last("mmap"));
+        }
+        let outer = outer as usize;
+        let start = (outer + guard).next_multiple_of(alignment);
+        let owned = |start, end: usize| Self {
+            start,
+            len: end - start,
+            parent: None,
+        };
+        drop((owned(outer, start), owned(start + len, outer + padded)));
+        Ok(owned(start, start + len))
+    }
+
+    /// Lends out a range that the caller has not lent to anyone else.
+    pub fn lend(self: &Arc<Self>, offset: usize, len: usize) -> Self {
+        assert!(offset + len <= self.len);
+        Self {
+            start: self.start + offset,
+            len,
+            parent: Some(self.clone()),
+        }
+    }
+
+    pub fn start(&self) -> usize {
+        self.start
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    fn replace(&self, protection: i32, flags: i32, file: RawFd, offset: u64) -> Result<()> {
+        // SAFETY: the range is this reservation's own, and nothing refers to its old contents.
+        let mapped = unsafe {
+            libc::mmap(
+                self.start as _,
+                self.len,
+                protection,
+                flags | MAP_FIXED,
+                file,
+                offset as _,
+            )
+        };
+        if mapped == libc::MAP_FAILED {
+            Err(Error::last("mmap"))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn advise(&self, advice: i32) {
+        // SAFETY: none of the advice given here changes the contents of the range.
+        unsafe { libc::madvise(self.start as _, self.len, advice) };
+    }
+
+    /// Backs the range with zeroed pages, of which few will be touched.
+    pub(super) fn back_with_sparse_pages(&self) -> Result<()> {
+        self.replace(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)?;
+        // Copy-on-write after a fork would move the pages, which stops every queue of the process.
+        self.advise(libc::MADV_DONTFORK);
+        Ok(())
+    }
+
+    /// Backs the range with zeroed pages, on `numa_node` where the kernel allows it.
+    pub(super) fn back_with_pages(&self, numa_node: Option<u32>) -> Result<()> {
+        self.back_with_sparse_pages()?;
+        if let Some(node) = numa_node {
+            self.prefer_node(node as usize);
+        }
+        if self.len >= HUGE_PAGE {
+            self.advise(libc::MADV_HUGEPAGE);
+        }
+        Ok(())
+    }
+
+    /// Faults all the pages in at once, which costs less than a fault for each.
+    pub(super) fn populate(&self) {
+        self.advise(libc::MADV_POPULATE_WRITE);
+    }
+
+    /// A container may refuse this, which costs only speed.
+    fn prefer_node(&self, node: usize) {
+        let mut mask = vec![0u64; node / 64 + 1];
+        mask[node / 64] = 1 << (node % 64);
+        let mode = libc::MPOL_PREFERRED | libc::MPOL_F_STATIC_NODES;
+        // SAFETY: the kernel reads one bit fewer than the count given, which is the whole mask.
+        let result = unsafe {
+            libc::syscall(
+                libc::SYS_mbind,
+                self.start,
+                self.len,
+                mode,
+                mask.as_ptr(),
+                mask.len() * 64 + 1,
+                0,
+            )
+        };
+        if result != 0 {
+            log::info!(
+                "{}; memory may land on another NUMA node",
+                Error::last("mbind")
+            );
+        }
+    }
+
+    /// Backs the range with an object of the driver. Debuggers read it even where the CPU may not.
+    pub(super) fn back_with_file(&self, file: RawFd, offset: u64, cpu_access: bool) -> Result<()> {
+        let protection = if cpu_access {
+            PROT_READ | PROT_WRITE
+        } else {
+            PROT_NONE
+        };
+        self.replace(protection, MAP_SHARED, file, offset)?;
+        self.advise(libc::MADV_DONTFORK);
+        Ok(())
+    }
+
+    /// Keeps the addresses for good, because a GPU may still use them.
+    pub(super) fn abandon(&mut self) {
+        self.len = 0;
+        std::mem::forget(self.parent.take());
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        if self.parent.is_some() {
+            if let Err(error) = self.replace(PROT_NONE, UNBACKED, -1, 0) {
+                log::warn!("{error}; memory at {:#x} stays allocated", self.start);
+            }
+        } else if self.len > 0 {
+            // SAFETY: the range is this reservation's own, and its borrowers are gone.
+            unsafe { libc::munmap(self.start as _, self.len) };
+        }
+    }
+}

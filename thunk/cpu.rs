@@ -1,0 +1,79 @@
+//! What KFD's topology leaves out about CPUs: their names and caches.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+
+use super::{Cache, sysfs};
+
+/// The model name of the first processor, or nothing where the kernel gives none.
+///
+/// The kernel writes `/proc/cpuinfo` one processor at a time, so stopping early saves the rest.
+pub fn model_name() -> Option<String> {
+    let lines = BufReader::with_capacity(512, File::open("/proc/cpuinfo").ok()?).lines();
+    lines.map_while(Result::ok).find_map(|line| {
+        let (key, value) = line.split_once(':')?;
+        (key.trim_end() == "model name").then(|| value.trim_start().to_owned())
+    })
+}
+
+/// The numbers of the entries of `folder` that are named `prefix` and a number.
+fn numbered(folder: &str, prefix: &str) -> Vec<u32> {
+    let mut numbers: Vec<u32> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| {
+            entry
+                .ok()?
+                .file_name()
+                .to_str()?
+                .strip_prefix(prefix)?
+                .parse()
+                .ok()
+        })
+        .collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+fn leading_number(text: &str) -> Option<(u32, &str)> {
+    let end = text
+        .find(|c: char| !c.is_ascii_digit())
+        .unwrap_or(text.len());
+    Some((text[..end].parse().ok()?, text[end..].trim()))
+}
+
+/// The cache in `folder`, if it holds data alone and `cpu` is the first to share it.
+fn data_cache(folder: &str, cpu: u32) -> Option<Cache> {
+    let read = |name: &str| sysfs::read(&format!("{folder}/{name}")).ok();
+    if read("type")?.trim() != "Data" || leading_number(&read("shared_cpu_list")?)?.0 != cpu {
+        return None;
+    }
+    let size = read("size")?;
+    let (number, unit) = leading_number(&size)?;
+    let scale = ["", "K", "M", "G"]
+        .iter()
+        .position(|known| *known == unit)?;
+    Some(Cache {
+        level: leading_number(&read("level")?)?.0,
+        size: number.saturating_mul(1 << (10 * scale)),
+        ..Cache::default()
+    })
+}
+
+pub(super) fn data_caches(numa_node: u32) -> Vec<Cache> {
+    let mut root = format!("/sys/devices/system/node/node{numa_node}");
+    let mut cpus = numbered(&root, "cpu");
+    if cpus.is_empty() && numa_node == 0 {
+        // A kernel without NUMA support has no node folders.
+        root = "/sys/devices/system/cpu".to_owned();
+        cpus = numbered(&root, "cpu");
+    }
+    let mut caches = Vec::new();
+    for cpu in cpus {
+        let folder = format!("{root}/cpu{cpu}/cache");
+        let indices = numbered(&folder, "index").into_iter();
+        caches
+            .extend(indices.filter_map(|index| data_cache(&format!("{folder}/index{index}"), cpu)));
+    }
+    caches
+}

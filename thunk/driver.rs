@@ -1,0 +1,224 @@
+//! The process's connection to KFD.
+//!
+//! It lasts as long as the process, because the kernel's side does: a GPU's address space can be
+//! acquired through one render descriptor only, and the event page can be set once only.
+
+use std::sync::Mutex;
+
+use super::ioctl::DeviceFile;
+use super::object::Promises;
+use super::uapi::kfd::{self, Capability, DeviceApertures, runtime_mode};
+use super::{Buffer, Device, Error, GpuSet, Lazy, Node, ProcessLocal, Result, lock};
+
+/// The choices that stay fixed from the first start-up of a process.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub disable_cache: bool,
+    pub userptr_for_paged_memory: bool,
+    pub check_userptr: bool,
+    pub use_svm: bool,
+    pub zero_framebuffer: bool,
+    pub high_precision_mfma: bool,
+    pub guard_pages: usize,
+    /// Addresses are aligned to their size, up to a page shifted left by this.
+    pub max_alignment_order: u32,
+}
+
+pub struct Driver {
+    pub(super) kfd: DeviceFile,
+    pub(super) settings: Settings,
+    minor_version: u32,
+    nodes: Vec<Node>,
+    devices: Vec<Device>,
+    /// How many nodes sysfs has, usable or not.
+    sysfs_nodes: u32,
+    apertures: Lazy<Vec<DeviceApertures>>,
+    pub(super) event_page: Mutex<Option<Buffer>>,
+    pub(super) promises: Mutex<Promises>,
+}
+
+static OPEN: ProcessLocal<Lazy<Driver>> = ProcessLocal::new();
+
+impl Driver {
+    /// Connects to the kernel, or returns the connection that this process already has.
+    pub fn open(settings: Settings) -> Result<&'static Self> {
+        OPEN.get().get_or_try_init(|| Self::connect(settings))
+    }
+
+    fn connect(settings: Settings) -> Result<Self> {
+        let kfd = DeviceFile::open("/dev/kfd")?;
+        let version = kfd.call(kfd::GetVersion::default())?;
+        if version.major_version != 1 {
+            return Err(Error::Unsupported(format!(
+                "/dev/kfd has interface version {}.{}, and only 1.x is known",
+                version.major_version, version.minor_version
+            )));
+        }
+        let mut driver = Self {
+            kfd,
+            settings,
+            minor_version: version.minor_version,
+            nodes: Vec::new(),
+            devices: Vec::new(),
+            sysfs_nodes: 0,
+            apertures: Lazy::new(),
+            event_page: Mutex::new(None),
+            promises: Mutex::default(),
+        };
+        driver.find_nodes()?;
+        Ok(driver)
+    }
+
+    fn find_nodes(&mut self) -> Result<()> {
+        let mut unusable = Vec::new();
+        for sysfs_id in 0.. {
+            match self.add_node(sysfs_id) {
+                Ok(()) => {}
+                Err(error) if sysfs_id == 0 => return Err(error),
+                Err(error @ Error::Read { .. }) if error.errno() == Some(libc::ENOENT) => break,
+                Err(error) => unusable.push((sysfs_id, error)),
+            }
+            self.sysfs_nodes = sysfs_id + 1;
+            if unusable.len() > 4 * GpuSet::CAPACITY {
+                break;
+            }
+        }
+        for (sysfs_id, error) in unusable {
+            // A container that was given some of the GPUs is healthy.
+            let on_purpose = matches!(error.errno(), Some(libc::ENOENT | libc::EPERM));
+            let quiet = on_purpose && !self.devices.is_empty();
+            let level = if quiet {
+                log::Level::Info
+            } else {
+                log::Level::Warn
+            };
+            log::log!(
+                level,
+                "skipping the GPU of topology node {sysfs_id}: {error}"
+            );
+        }
+        if !self.nodes.iter().any(Node::is_cpu) {
+            return Err(Error::Unsupported(
+                "KFD's topology has no CPU node".to_owned(),
+            ));
+        }
+        Ok(())
+    }
+
+    fn add_node(&mut self, sysfs_id: u32) -> Result<()> {
+        let node = Node::read(sysfs_id, self.nodes.len() as u32)?;
+        if node.is_gpu() {
+            if self.devices.len() == GpuSet::CAPACITY {
+                return Err(Error::Unsupported(format!(
+                    "the limit is {} GPUs",
+                    GpuSet::CAPACITY
+                )));
+            }
+            self.devices.push(Device::open(&node, self.devices.len())?);
+        }
+        self.nodes.push(node);
+        Ok(())
+    }
+
+    pub fn nodes(&self) -> &[Node] {
+        &self.nodes
+    }
+
+    pub fn devices(&self) -> &[Device] {
+        &self.devices
+    }
+
+    pub fn node_of(&self, device: &Device) -> &Node {
+        &self.nodes[device.node]
+    }
+
+    /// Whether the kernel interface is version 1.`minor` or later.
+    pub fn is_at_least(&self, minor: u32) -> bool {
+        self.minor_version >= minor
+    }
+
+    fn every_gpu_has(&self, capability: Capability) -> bool {
+        self.devices
+            .iter()
+            .all(|device| self.node_of(device).properties.has(capability))
+    }
+
+    pub fn has_svm(&self) -> bool {
+        self.settings.use_svm && self.is_at_least(5) && self.every_gpu_has(Capability::SVM_API)
+    }
+
+    /// Whether queues report errors through their context-save header.
+    pub fn has_queue_exceptions(&self) -> bool {
+        self.is_at_least(13) && self.every_gpu_has(Capability::TRAP_DEBUG_FIRMWARE)
+    }
+
+    /// Whether several threads can sleep on one event without losing a wake-up.
+    pub fn has_event_ages(&self) -> bool {
+        self.is_at_least(14)
+    }
+
+    /// Tells the kernel, and any debugger, that a runtime is here. It must come before any queue.
+    pub fn enable_runtime(&self, r_debug: usize, save_ttmps: bool) -> Result<()> {
+        let mode_mask = runtime_mode::ENABLE
+            | if save_ttmps {
+                runtime_mode::TTMP_SAVE
+            } else {
+                0
+            };
+        self.kfd.call(kfd::RuntimeEnable {
+            r_debug: r_debug as u64,
+            mode_mask,
+            capabilities_mask: 0,
+        })?;
+        Ok(())
+    }
+
+    pub fn disable_runtime(&self) -> Result<()> {
+        self.kfd.call(kfd::RuntimeEnable::default()).map(drop)
+    }
+
+    /// Asks for retryable page faults to be on or off, and returns the mode in force.
+    pub fn xnack_mode(&self, wanted: Option<bool>) -> bool {
+        let ask = |mode| {
+            self.kfd.call(kfd::SetXnackMode {
+                xnack_enabled: mode,
+            })
+        };
+        if let Some(mode) = wanted {
+            match ask(mode.into()) {
+                Ok(_) => return mode,
+                Err(error) => log::info!("XNACK stays as it is: {error}"),
+            }
+        }
+        ask(-1).is_ok_and(|reply| reply.xnack_enabled != 0)
+    }
+
+    pub fn apertures(&self, device: &Device) -> Result<&DeviceApertures> {
+        let all = self.apertures.get_or_try_init(|| {
+            let mut all = vec![DeviceApertures::default(); self.sysfs_nodes as usize];
+            let reply = self.kfd.call(kfd::GetProcessApertures {
+                apertures_ptr: all.as_mut_ptr() as u64,
+                num_of_nodes: self.sysfs_nodes,
+                pad: 0,
+            })?;
+            all.truncate(reply.num_of_nodes as usize);
+            Ok::<_, Error>(all)
+        })?;
+        all.iter()
+            .find(|apertures| apertures.gpu_id == device.gpu_id)
+            .ok_or_else(|| {
+                Error::Unsupported(format!(
+                    "KFD gives this process no access to GPU {}",
+                    device.gpu_id
+                ))
+            })
+    }
+
+    /// Maps to `device` all that was promised to it. It must come before the device's first queue.
+    pub fn activate(&self, device: &Device) -> Result<()> {
+        self.acquire(device)?;
+        let owed = lock(&self.promises).activate(device.index);
+        owed.iter()
+            .try_for_each(|object| object.keep_promise(GpuSet::only(device.index)))
+    }
+}

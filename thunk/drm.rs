@@ -1,0 +1,67 @@
+//! What only the render node and libdrm's table of names know about a GPU.
+
+use zerocopy::IntoBytes;
+
+use super::uapi::drm::{AmdgpuInfo, DeviceInfo, IDS_FLAGS_FUSION, info};
+use super::{Device, Result};
+
+const NAME_TABLES: [&str; 2] = [
+    "/usr/share/libdrm/amdgpu.ids",
+    "/opt/amdgpu/share/libdrm/amdgpu.ids",
+];
+const UNLISTED_NAME: &str = "AMD Radeon Graphics";
+
+impl Device {
+    pub fn info(&self) -> Result<&DeviceInfo> {
+        self.info.get_or_try_init(|| {
+            let mut reply = DeviceInfo::default();
+            self.render.call(AmdgpuInfo {
+                return_pointer: reply.as_mut_bytes().as_mut_ptr() as u64,
+                return_size: size_of::<DeviceInfo>() as u32,
+                query: info::DEV_INFO,
+                arguments: [0; 4],
+            })?;
+            Ok(reply)
+        })
+    }
+
+    /// Whether the GPU shares a package and its memory with the CPU.
+    pub fn is_apu(&self) -> Result<bool> {
+        Ok(self.info()?.ids_flags & IDS_FLAGS_FUSION != 0)
+    }
+
+    /// The name on the box, such as "AMD Instinct MI300X".
+    pub fn marketing_name(&self) -> Result<String> {
+        let info = self.info()?;
+        let mut tables = NAME_TABLES
+            .iter()
+            .filter_map(|path| std::fs::read_to_string(path).ok());
+        let name = tables
+            .find_map(|table| find_name(&table, info.device_id, info.pci_rev).map(String::from));
+        Ok(name.unwrap_or_else(|| UNLISTED_NAME.to_owned()))
+    }
+}
+
+/// Looks a GPU up in lines of the form `device id, revision, name`, with hexadecimal numbers.
+fn find_name(table: &str, device_id: u32, revision: u32) -> Option<&str> {
+    let is = |field: &str, wanted| u32::from_str_radix(field.trim_ascii(), 16) == Ok(wanted);
+    table.lines().find_map(|line| {
+        let mut fields = line.splitn(3, ',');
+        (is(fields.next()?, device_id) && is(fields.next()?, revision))
+            .then(|| fields.next())?
+            .map(str::trim)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_needs_both_its_device_and_its_revision() {
+        let table = "# comment\n1.0.0\n1A2B,\t00,\tFirst\n1A2B,\tC1,\tSecond, revised\r\n";
+        assert_eq!(
+            super::find_name(table, 0x1a2b, 0xc1),
+            Some("Second, revised")
+        );
+        assert_eq!(super::find_name(table, 0x1a2b, 0x01), None);
+    }
+}

@@ -1,0 +1,43 @@
+//! The thunk: all that speaks to the kernel, through `/dev/kfd`, the render nodes and sysfs.
+
+mod address;
+mod buffer;
+pub mod context_save;
+pub mod cpu;
+mod device;
+mod driver;
+mod drm;
+mod error;
+mod event;
+mod gpu_set;
+mod ioctl;
+mod link;
+mod object;
+mod process_local;
+mod queue;
+mod svm;
+mod sysfs;
+mod topology;
+pub mod uapi;
+
+pub use address::{HUGE_PAGE, Reservation, page_size};
+pub use buffer::{Buffer, drain_write_combining};
+pub use device::Device;
+pub use driver::{Driver, Settings};
+pub use error::{Error, Result};
+pub use event::{Event, EventList};
+pub use gpu_set::GpuSet;
+pub use link::Link;
+pub use process_local::ProcessLocal;
+pub use queue::{ComputeBuffers, HardwareQueue, QueueKind, QueueSpec};
+pub use topology::{Cache, Node, NodeProperties};
+
+/// Locks a mutex whose data stays consistent if a holder panics, as all of ours do.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner)
+}
+
+/// A value made on first use, by a step that may fail and be tried again.
+pub type Lazy<T> = once_cell::sync::OnceCell<T>;

@@ -1,0 +1,241 @@
+//! Queues as the kernel schedules them.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use zerocopy::IntoBytes;
+
+use super::context_save::Layout;
+use super::uapi::kfd::{self, AllocFlags, ContextSaveHeader, queue_type};
+use super::{
+    Buffer, Device, Driver, GpuSet, HUGE_PAGE, Reservation, Result, drain_write_combining,
+};
+
+const END_OF_PIPE_BYTES: usize = 4096;
+const DOORBELL_OFFSET_MASK: u64 = 8191;
+
+enum SaveArea {
+    /// Ordinary pages that the kernel moves to VRAM, and back when it is short.
+    Shared(Reservation),
+    Buffer(Buffer),
+}
+
+/// What a compute queue needs besides its ring and indices. It can serve one queue after another.
+pub struct ComputeBuffers {
+    layout: Layout,
+    save_area: SaveArea,
+    end_of_pipe: Option<Buffer>,
+}
+
+impl ComputeBuffers {
+    /// On an error the kernel sets a bit in the word at `error_word`, and fires event `error_event`.
+    pub fn new(
+        driver: &'static Driver,
+        device: &'static Device,
+        layout: Layout,
+        error_word: usize,
+        error_event: u32,
+    ) -> Result<Self> {
+        let node = driver.node_of(device);
+        // AQL queues on gfx94x use no end-of-pipe buffer.
+        let end_of_pipe = match node.properties.gfx_target_version {
+            90400..=90499 => None,
+            _ => {
+                let range = driver.reserve(END_OF_PIPE_BYTES, 0)?;
+                Some(Buffer::vram(driver, device, range, AllocFlags::EXECUTABLE)?)
+            }
+        };
+        let write_headers = |start: usize| {
+            for xcc in 0..layout.xccs {
+                let header = ContextSaveHeader {
+                    debug_offset: (layout.xccs - xcc).wrapping_mul(layout.area),
+                    debug_size: layout.debugger.wrapping_mul(layout.xccs),
+                    err_payload_addr: error_word as u64,
+                    err_event_id: error_event,
+                    ..Default::default()
+                };
+                let target = (start + xcc as usize * layout.area as usize) as *mut u8;
+                // SAFETY: the area is writable, unshared so far, and has a part of `area` bytes for each XCC.
+                unsafe {
+                    target
+                        .copy_from_nonoverlapping(header.as_bytes().as_ptr(), size_of_val(&header))
+                };
+            }
+        };
+        let mut shared = None;
+        if driver.has_svm() && driver.is_at_least(11) {
+            let range = driver.reserve(layout.total(), HUGE_PAGE)?;
+            range.back_with_sparse_pages()?;
+            // Written first, because touching the pages later would bring them back from VRAM.
+            write_headers(range.start());
+            match driver.keep_pages_mapped(range.start(), range.len(), device) {
+                Ok(()) => shared = Some(SaveArea::Shared(range)),
+                Err(error) => log::info!("{error}; the context-save area will be pinned instead"),
+            }
+        }
+        let save_area = match shared {
+            Some(area) => area,
+            None => {
+                let (cpu, range) = (driver.nearest_cpu(node), driver.reserve(layout.total(), 0)?);
+                let flags = AllocFlags::COHERENT | AllocFlags::EXECUTABLE;
+                let buffer = Buffer::host(driver, Some(device), cpu, range, flags)?;
+                buffer.map(GpuSet::only(device.index))?;
+                write_headers(buffer.address());
+                SaveArea::Buffer(buffer)
+            }
+        };
+        Ok(Self {
+            layout,
+            save_area,
+            end_of_pipe,
+        })
+    }
+
+    fn describe(&self, request: &mut kfd::CreateQueue) {
+        request.ctl_stack_size = self.layout.control_stack;
+        request.ctx_save_restore_size = self.layout.area;
+        request.ctx_save_restore_address = match &self.save_area {
+            SaveArea::Shared(range) => range.start(),
+            SaveArea::Buffer(buffer) => buffer.address(),
+        } as u64;
+        if let Some(buffer) = &self.end_of_pipe {
+            request.eop_buffer_address = buffer.address() as u64;
+            request.eop_buffer_size = END_OF_PIPE_BYTES as u64;
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum QueueKind<'a> {
+    Aql(&'a ComputeBuffers),
+    /// On an engine of the kernel's choice.
+    Sdma,
+    /// On an xGMI engine of the kernel's choice.
+    SdmaXgmi,
+    SdmaOnEngine(u32),
+}
+
+/// The ring and each index must be a whole buffer of its own size, mapped to the GPU.
+pub struct QueueSpec<'a> {
+    pub kind: QueueKind<'a>,
+    pub ring: usize,
+    pub ring_bytes: u32,
+    pub read_index: usize,
+    pub write_index: usize,
+    pub priority: u32,
+}
+
+/// A live queue. It must be dropped before its buffers.
+pub struct HardwareQueue {
+    driver: &'static Driver,
+    id: u32,
+    ring: usize,
+    ring_bytes: u32,
+    doorbell: Option<&'static AtomicU64>,
+}
+
+impl HardwareQueue {
+    pub fn create(
+        driver: &'static Driver,
+        device: &'static Device,
+        spec: &QueueSpec,
+    ) -> Result<Self> {
+        let mut request = kfd::CreateQueue {
+            ring_base_address: spec.ring as u64,
+            ring_size: spec.ring_bytes,
+            read_pointer_address: spec.read_index as u64,
+            write_pointer_address: spec.write_index as u64,
+            gpu_id: device.gpu_id,
+            queue_percentage: kfd::MAX_QUEUE_PERCENTAGE,
+            queue_priority: spec.priority,
+            ..Default::default()
+        };
+        request.queue_type = match spec.kind {
+            QueueKind::Aql(buffers) => {
+                buffers.describe(&mut request);
+                queue_type::COMPUTE_AQL
+            }
+            QueueKind::Sdma => queue_type::SDMA,
+            QueueKind::SdmaXgmi => queue_type::SDMA_XGMI,
+            QueueKind::SdmaOnEngine(engine) => {
+                request.sdma_engine_id = engine;
+                queue_type::SDMA_BY_ENGINE_ID
+            }
+        };
+        let reply = driver.kfd.call(request)?;
+        let mut queue = Self {
+            driver,
+            id: reply.queue_id,
+            ring: spec.ring,
+            ring_bytes: spec.ring_bytes,
+            doorbell: None,
+        };
+        let page_offset = reply.doorbell_offset & !DOORBELL_OFFSET_MASK;
+        let page = device
+            .doorbells
+            .get_or_try_init(|| Buffer::doorbells(driver, device, page_offset))?;
+        queue.doorbell =
+            Some(page.atomic_u64((reply.doorbell_offset & DOORBELL_OFFSET_MASK) as usize));
+        Ok(queue)
+    }
+
+    pub fn doorbell_address(&self) -> usize {
+        self.doorbell
+            .map_or(0, |doorbell| doorbell.as_ptr() as usize)
+    }
+
+    pub fn ring_doorbell(&self, value: u64) {
+        if let Some(doorbell) = self.doorbell {
+            drain_write_combining();
+            doorbell.store(value, Ordering::Release);
+        }
+    }
+
+    /// Sets the priority, and takes the queue off the hardware unless `running`.
+    pub fn update(&self, running: bool, priority: u32) -> Result<()> {
+        self.driver.kfd.call(kfd::UpdateQueue {
+            ring_base_address: self.ring as u64,
+            queue_id: self.id,
+            ring_size: self.ring_bytes,
+            queue_percentage: if running {
+                kfd::MAX_QUEUE_PERCENTAGE
+            } else {
+                0
+            },
+            queue_priority: priority,
+        })?;
+        Ok(())
+    }
+
+    pub fn set_cu_mask(&self, mask: &[u32]) -> Result<()> {
+        let (num_cu_mask, cu_mask_ptr) = (mask.len() as u32 * 32, mask.as_ptr() as u64);
+        self.driver
+            .kfd
+            .call(kfd::SetCuMask {
+                queue_id: self.id,
+                num_cu_mask,
+                cu_mask_ptr,
+            })
+            .map(drop)
+    }
+
+    /// Gives the queue the GPU's global wave sync, which cooperative kernels meet on.
+    pub fn claim_global_wave_sync(&self) -> Result<()> {
+        self.driver.kfd.call(kfd::AllocQueueGws {
+            queue_id: self.id,
+            num_gws: 1,
+            ..Default::default()
+        })?;
+        Ok(())
+    }
+}
+
+impl Drop for HardwareQueue {
+    fn drop(&mut self) {
+        if let Err(error) = self.driver.kfd.call(kfd::DestroyQueue {
+            queue_id: self.id,
+            pad: 0,
+        }) {
+            log::warn!("{error}");
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! The nodes of KFD's sysfs topology. Only a node's own properties are read at start-up.
+
+use std::sync::OnceLock;
+
+use super::link::Link;
+use super::sysfs::{self, properties};
+use super::uapi::kfd::{CacheType, Capability, heap_type};
+use super::{Result, cpu};
+
+const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+
+properties! {
+    NodeProperties {
+        cpu_cores_count: u32,
+        simd_count: u32,
+        mem_banks_count: u32,
+        caches_count: u32,
+        io_links_count: u32,
+        p2p_links_count: u32,
+        cpu_core_id_base: u32,
+        max_waves_per_simd: u32,
+        lds_size_in_kb: u32,
+        num_gws: u32,
+        wave_front_size: u32,
+        array_count: u32,
+        simd_arrays_per_engine: u32,
+        simd_per_cu: u32,
+        max_slots_scratch_cu: u32,
+        gfx_target_version: u32,
+        device_id: u32,
+        location_id: u32,
+        domain: u32,
+        drm_render_minor: u32,
+        hive_id: u64,
+        num_sdma_engines: u32,
+        num_sdma_xgmi_engines: u32,
+        max_engine_clk_fcompute: u32,
+        max_engine_clk_ccompute: u32,
+        fw_version: u32,
+        sdma_fw_version: u32,
+        capability: u32,
+        unique_id: u64,
+        num_xcc: u32,
+        cwsr_size: u32,
+        ctl_stack_size: u32,
+    }
+}
+
+impl NodeProperties {
+    pub fn compute_units(&self) -> u32 {
+        self.simd_count.checked_div(self.simd_per_cu).unwrap_or(0)
+    }
+
+    /// Counted across all XCCs.
+    pub fn shader_engines(&self) -> u32 {
+        self.array_count
+            .checked_div(self.simd_arrays_per_engine)
+            .unwrap_or(0)
+    }
+
+    pub fn xccs(&self) -> u32 {
+        self.num_xcc.max(1)
+    }
+
+    pub fn has(&self, capability: Capability) -> bool {
+        self.capability & capability.bits() != 0
+    }
+
+    /// The number in the capability bits that `mask` covers.
+    pub fn capability_field(&self, mask: Capability) -> u32 {
+        (self.capability & mask.bits()) >> mask.bits().trailing_zeros()
+    }
+}
+
+properties! {
+    MemoryBank {
+        heap_type: u32,
+        size_in_bytes: u64,
+        width: u32,
+        mem_clk_max: u32,
+    }
+}
+
+properties! {
+    Cache {
+        level: u32,
+        /// In KiB for a GPU. The kernel leaves a CPU's caches out; those are in bytes.
+        size: u32,
+        cache_line_size: u32,
+        r#type: u32,
+    }
+}
+
+pub struct Node {
+    /// The position among the nodes that this process can use.
+    pub id: u32,
+    /// The folder's name in sysfs, which also counts nodes that this process cannot use.
+    pub(super) sysfs_id: u32,
+    pub properties: NodeProperties,
+    /// Whether the kernel lists indirect links itself.
+    pub(super) lists_indirect_links: bool,
+    memory: OnceLock<MemoryBank>,
+    caches: OnceLock<Vec<Cache>>,
+    links: OnceLock<Vec<Link>>,
+}
+
+impl Node {
+    pub(super) fn read(sysfs_id: u32, id: u32) -> Result<Self> {
+        let text = sysfs::read(&format!("{NODES}/{sysfs_id}/properties"))?;
+        Ok(Self {
+            id,
+            sysfs_id,
+            properties: NodeProperties::parse(&text),
+            lists_indirect_links: text.contains("p2p_links_count"),
+            memory: OnceLock::new(),
+            caches: OnceLock::new(),
+            links: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn read_gpu_id(&self) -> Result<u32> {
+        let text = sysfs::read(&format!("{NODES}/{}/gpu_id", self.sysfs_id))?;
+        Ok(text.trim().parse().unwrap_or(0))
+    }
+
+    pub fn is_cpu(&self) -> bool {
+        self.properties.cpu_cores_count > 0
+    }
+
+    pub fn is_gpu(&self) -> bool {
+        self.properties.simd_count > 0
+    }
+
+    /// The text of each numbered entry of a folder. A device cgroup hides some; those are left out.
+    fn entries(&self, folder: &'static str, count: u32) -> impl Iterator<Item = String> {
+        const MAX_ENTRIES: u32 = 4096;
+        let node = self.sysfs_id;
+        (0..count.min(MAX_ENTRIES)).filter_map(move |entry| {
+            sysfs::read(&format!("{NODES}/{node}/{folder}/{entry}/properties"))
+                .inspect_err(|error| log::info!("{error}"))
+                .ok()
+        })
+    }
+
+    /// A GPU's VRAM or a CPU's memory, of size zero if there is none.
+    pub fn memory(&self) -> &MemoryBank {
+        self.memory.get_or_init(|| {
+            self.entries("mem_banks", self.properties.mem_banks_count)
+                .map(|text| MemoryBank::parse(&text))
+                .find(|bank| bank.size_in_bytes > 0 && bank.heap_type <= heap_type::FB_PRIVATE)
+                .unwrap_or_default()
+        })
+    }
+
+    /// Every instance of every cache that holds data alone.
+    pub fn data_caches(&self) -> &[Cache] {
+        self.caches.get_or_init(|| {
+            if !self.is_gpu() {
+                return cpu::data_caches(self.sysfs_id);
+            }
+            self.entries("caches", self.properties.caches_count)
+                .map(|text| Cache::parse(&text))
+                .filter(|cache| {
+                    let kind = CacheType::from_bits_retain(cache.r#type);
+                    kind.contains(CacheType::COMPUTE_UNIT) && !kind.contains(CacheType::INSTRUCTION)
+                })
+                .collect()
+        })
+    }
+
+    pub(super) fn links(&self) -> &[Link] {
+        self.links.get_or_init(|| {
+            self.entries("io_links", self.properties.io_links_count)
+                .chain(self.entries("p2p_links", self.properties.p2p_links_count))
+                .map(|text| Link::parse(&text))
+                .collect()
+        })
+    }
+}
