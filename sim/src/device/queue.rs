@@ -123,7 +123,9 @@ impl Queue {
     pub fn stop(&self) {
         self.stopped.store(true, Release);
         self.process.scheduler.remove(self);
-        self.running.lock().unwrap().take();
+        let running = self.running.lock().unwrap().take();
+        // This waits for the shader thread, which may be waiting for the lock.
+        drop(running);
     }
 
     pub(super) fn is_stopped(&self) -> bool {
@@ -150,6 +152,11 @@ impl Queue {
                 processor.step(self, bus, *ring)
             },
         )
+    }
+
+    /// Steps until the queue has to wait.
+    pub(super) fn settle(self: &Arc<Self>) {
+        while self.step() == Progress::Made {}
     }
 
     /// Runs `work` if the queue is live, and halts the queue if it meets trouble.

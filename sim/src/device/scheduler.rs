@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 /// How long after the last work the thread keeps polling without sleeping.
-const EAGER: Duration = Duration::from_micros(200);
+const EAGER: Duration = Duration::from_micros(60);
 /// After that it sleeps for this share of the time it has been idle, which bounds the added latency.
 const BACK_OFF: u32 = 8;
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
@@ -17,6 +17,7 @@ const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 pub struct Scheduler {
     queues: Mutex<Vec<Arc<Queue>>>,
     changed: AtomicBool,
+    work_expected: AtomicBool,
     thread: OnceLock<JoinHandle<()>>,
 }
 
@@ -63,9 +64,13 @@ impl Scheduler {
     /// Steps each queue until it has to wait.
     pub fn settle(&self) {
         let queues = self.queues.lock().unwrap().clone();
-        queues
-            .iter()
-            .for_each(|queue| while queue.step() == Progress::Made {});
+        queues.iter().for_each(Queue::settle);
+    }
+
+    /// Makes the thread poll as if it had just found work.
+    pub(super) fn expect_work(&self) {
+        self.work_expected.store(true, Release);
+        self.wake();
     }
 
     /// Cuts the current sleep short.
@@ -90,9 +95,10 @@ impl Scheduler {
                 .count()
                 != 0;
             match last_work.elapsed() {
-                _ if busy => last_work = Instant::now(),
+                _ if busy || self.work_expected.swap(false, Acquire) => last_work = Instant::now(),
                 _ if queues.is_empty() => thread::park(),
-                idle if idle < EAGER => thread::yield_now(),
+                // Yielding here would give a spinning client the rest of a time slice.
+                idle if idle < EAGER => std::hint::spin_loop(),
                 idle => thread::park_timeout((idle / BACK_OFF).min(LONGEST_SLEEP)),
             }
         }

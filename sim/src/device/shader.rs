@@ -28,10 +28,17 @@ impl ShaderThread {
         let (work, dispatches) = channel();
         let (finished, outcomes) = channel();
         let thread = scheduler::spawn("kfdsim-shader", move || {
-            while let Ok(dispatch) = dispatches.recv()
+            let await_dispatch = |_| {
+                queue.process.scheduler.expect_work();
+                dispatches.recv()
+            };
+            let mut next = dispatches.recv();
+            while let Ok(dispatch) = next
                 && finished.send(run(&queue, &dispatch)).is_ok()
             {
-                queue.process.scheduler.wake();
+                // Going on from here saves two switches of thread between one kernel and the next.
+                queue.settle();
+                next = dispatches.try_recv().or_else(await_dispatch);
             }
         });
         ShaderThread {
