@@ -192,6 +192,7 @@ pub type hsa_ven_amd_aqlprofile_coordinate_callback_t = Option<
 >;
 
 c_function_table! {
+    #[doc(alias = "hsa_ven_amd_aqlprofile_1_00_pfn_s")]
     hsa_ven_amd_aqlprofile_1_00_pfn_t {
         hsa_ven_amd_aqlprofile_version_major,
         hsa_ven_amd_aqlprofile_version_minor,

@@ -1,0 +1,127 @@
+//! Our headers and library against AMD's. `make conformance` builds the library and runs these.
+
+mod common;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use common::{our_headers, output, run};
+use rocr_headers::model::Interface;
+use rocr_headers::{probe, repository};
+
+/// The HSAIL binary format, which no ROCm component has produced or read for years.
+const HEADERS_WE_LACK: [&str; 1] = ["Brig.h"];
+
+/// The title and date of one of AMD's documents.
+const NAMES_WE_LACK: [&str; 1] = ["AMD_HSA_ABI_VERSION"];
+
+static STOCK_ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
+    output(&mut Command::new(repository().join("scripts/rocm-root")))
+        .trim()
+        .into()
+});
+
+fn stock_headers() -> PathBuf {
+    STOCK_ROOT.join("usr/include/hsa")
+}
+
+fn assert_same(what: &str, ours: &BTreeSet<&str>, stock: &BTreeSet<&str>) {
+    let (extra, missing) = (ours - stock, stock - ours);
+    assert!(
+        ours == stock,
+        "{what}\nonly ours: {extra:#?}\nonly stock: {missing:#?}"
+    );
+    println!("{} {what} are equal", ours.len());
+}
+
+fn compare_layouts(extension: &str) {
+    let program = probe::program(&Interface::read().unwrap(), extension == "cpp");
+    let ours = run(&format!("ours.{extension}"), &program, &our_headers());
+    let stock = run(&format!("stock.{extension}"), &program, &stock_headers());
+    assert!(ours.lines().count() > 1000);
+    assert_same("facts", &ours.lines().collect(), &stock.lines().collect());
+}
+
+#[test]
+fn sizes_offsets_constants_and_types_are_equal_in_c() {
+    compare_layouts("c");
+}
+
+#[test]
+fn sizes_offsets_constants_and_types_are_equal_in_cpp() {
+    compare_layouts("cpp");
+}
+
+#[test]
+fn inline_helpers_agree() {
+    let printed = run(
+        "stock_helpers.cpp",
+        include_str!("helpers.cpp"),
+        &stock_headers(),
+    );
+    assert_eq!(printed, include_str!("helpers.txt"));
+}
+
+/// The words that look like public names in a header's code and macros, and optionally in what it
+/// includes.
+fn public_names(header: &Path, with_includes: bool) -> BTreeSet<String> {
+    let options = ["-E", "-dD", "-DAMD_INTERNAL_BUILD", "-include", "elf.h"];
+    let text = output(Command::new("c++").args(options).arg(header));
+    let marker = format!("\"{}\"", header.display());
+    let (mut names, mut inside) = (BTreeSet::new(), false);
+    for line in text.lines() {
+        if line.starts_with("# ") {
+            inside = line.contains(&marker);
+        } else if inside || with_includes {
+            let code = line.split('"').step_by(2).collect::<Vec<_>>().join(" ");
+            let words = code.split(|c: char| !c.is_alphanumeric() && c != '_');
+            names.extend(words.filter(|word| is_public(word)).map(String::from));
+        }
+    }
+    names
+}
+
+fn is_public(word: &str) -> bool {
+    word.starts_with(|c: char| c.is_ascii_uppercase())
+        || ["hsa", "amd", "perf_"]
+            .iter()
+            .any(|prefix| word.starts_with(prefix))
+}
+
+#[test]
+fn each_header_gives_every_public_name() {
+    let (mut headers, mut names) = (Vec::new(), BTreeSet::new());
+    for entry in stock_headers().read_dir().unwrap() {
+        let name = entry.unwrap().file_name().into_string().unwrap();
+        let (ours, stock) = (our_headers().join(&name), stock_headers().join(&name));
+        if ours.exists() {
+            names.extend(&public_names(&stock, false) - &public_names(&ours, true));
+        } else if stock.is_file() {
+            headers.push(name);
+        }
+    }
+    println!("ours lack {headers:?} and {names:?}");
+    assert_eq!(headers, HEADERS_WE_LACK);
+    assert_eq!(Vec::from_iter(names), NAMES_WE_LACK);
+}
+
+#[test]
+fn exports_and_their_versions_are_equal() {
+    let exports = |library: PathBuf| {
+        output(
+            Command::new("nm")
+                .args(["-D", "--defined-only", "--just-symbols"])
+                .arg(library),
+        )
+    };
+    let multiarch = output(Command::new("cc").arg("-print-multiarch"));
+    let stock = exports(STOCK_ROOT.join(format!(
+        "usr/lib/{}/libhsa-runtime64.so.1",
+        multiarch.trim()
+    )));
+    let ours = exports(repository().join("target/stage/lib/libhsa-runtime64.so.1"));
+    assert!(stock.contains("hsa_init@@ROCR_1"));
+    assert_same("exports", &ours.lines().collect(), &stock.lines().collect());
+}

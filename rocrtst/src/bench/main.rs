@@ -1,0 +1,123 @@
+//! `rocr-bench`: the host-side cost of HSA operations, under two runtimes side by side.
+
+mod measure;
+mod operations;
+mod report;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use measure::Sample;
+use operations::{OPERATIONS, Operation};
+
+const TIME_LIMIT_SECONDS: u32 = 60;
+
+/// Compare the installed libhsa-runtime64 with another, each operation in fresh processes
+#[derive(Parser)]
+#[command(name = "rocr-bench", version)]
+struct Options {
+    /// The folder that holds the other libhsa-runtime64.so.1
+    #[arg(long, value_name = "DIR", required_unless_present = "in_process")]
+    ours: Option<PathBuf>,
+    /// The folder with kernels-1.hsaco and kernels-2000.hsaco, which scripts/bench builds
+    #[arg(long, value_name = "DIR")]
+    objects: PathBuf,
+    /// Run under this simulator, not on the machine's own /dev/kfd
+    #[arg(long, value_name = "PROGRAM")]
+    kfdsim: Option<PathBuf>,
+    /// Report the median of this many processes
+    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// Measure the operation with exactly this name once, in this process, as for a profiler
+    #[arg(long, value_name = "NAME")]
+    in_process: Option<String>,
+    /// Measure only the operations whose names contain this
+    filter: Option<String>,
+}
+
+impl Options {
+    /// One sample from a fresh process, which prefers the runtime in `library`.
+    fn sample(&self, operation: &Operation, library: Option<&Path>) -> Result<Sample> {
+        let program = std::env::current_exe()?;
+        let mut command = Command::new(self.kfdsim.as_ref().unwrap_or(&program));
+        if self.kfdsim.is_some() {
+            let gpus = vec!["gfx942"; operation.gpus].join(",");
+            command
+                .args(["--retire-only", "--gpu", &gpus, "--"])
+                .arg(&program);
+        }
+        command
+            .args(["--in-process", operation.name, "--objects"])
+            .arg(&self.objects);
+        match library {
+            Some(folder) => command.env("LD_LIBRARY_PATH", folder),
+            None => command.env_remove("LD_LIBRARY_PATH"),
+        };
+        let output = command.output()?;
+        let complaints = String::from_utf8_lossy(&output.stderr);
+        ensure!(
+            output.status.success(),
+            "{complaints}{command:?} ended with {}",
+            output.status
+        );
+        let printed = String::from_utf8(output.stdout)?;
+        let (value, ioctls) = printed
+            .trim()
+            .split_once(' ')
+            .context("no sample was printed")?;
+        Ok(Sample {
+            value: value.parse()?,
+            ioctls: ioctls.parse()?,
+        })
+    }
+
+    fn compare(&self, ours: &Path) -> Result<()> {
+        ensure!(
+            ours.join("libhsa-runtime64.so.1").exists(),
+            "{} has no libhsa-runtime64.so.1",
+            ours.display()
+        );
+        let filter = self.filter.as_deref().unwrap_or_default().to_lowercase();
+        let chosen: Vec<_> = OPERATIONS
+            .iter()
+            .filter(|it| it.name.to_lowercase().contains(&filter))
+            .collect();
+        ensure!(
+            !chosen.is_empty(),
+            "no operation has {filter:?} in its name"
+        );
+        let mut report = report::Report::start();
+        for operation in chosen {
+            let mut samples = [Vec::new(), Vec::new()];
+            for round in 0..usize::from(self.rounds) {
+                // Taking turns to go first cancels any drift in the machine's speed.
+                for side in [round % 2, 1 - round % 2] {
+                    samples[side].push(self.sample(operation, [None, Some(ours)][side])?);
+                }
+            }
+            report.add(operation, samples);
+        }
+        report.finish();
+        Ok(())
+    }
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let Some(name) = &options.in_process else {
+        return options.compare(options.ours.as_deref().context("--ours is needed")?);
+    };
+    let operation = OPERATIONS
+        .iter()
+        .find(|it| it.name == name)
+        .context("there is no such operation")?;
+    // SAFETY: `alarm` has no preconditions.
+    unsafe { libc::alarm(TIME_LIMIT_SECONDS) };
+    rocrtst::library();
+    let Sample { value, ioctls } = (operation.measure)(&options.objects);
+    println!("{value} {ioctls}");
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! Signals.
+
+use std::ops::Deref;
+
+use crate::*;
+
+pub const FOREVER: u64 = u64::MAX;
+
+pub struct Signal(hsa_signal_t);
+
+impl Signal {
+    #[track_caller]
+    #[inline]
+    pub fn new(value: i64) -> Self {
+        // SAFETY: there are no consumers to read, and `out` passes a valid pointer.
+        Self(out(|signal| unsafe {
+            hsa_signal_create(value, 0, null(), signal)
+        }))
+    }
+
+    #[track_caller]
+    pub fn with_attribute(value: i64, attribute: hsa_amd_signal_attribute_t) -> Self {
+        // SAFETY: as in `new`.
+        Self(out(|signal| unsafe {
+            hsa_amd_signal_create(value, 0, null(), attribute.0.into(), signal)
+        }))
+    }
+
+    pub fn many(count: usize, value: i64) -> Vec<Self> {
+        (0..count).map(|_| Self::new(value)).collect()
+    }
+
+    #[inline]
+    pub fn load(&self) -> i64 {
+        // SAFETY: this value keeps the signal alive.
+        unsafe { hsa_signal_load_scacquire(self.0) }
+    }
+
+    #[inline]
+    pub fn store(&self, value: i64) {
+        // SAFETY: this value keeps the signal alive.
+        unsafe { hsa_signal_store_screlease(self.0, value) }
+    }
+
+    /// One call of the wait, which is allowed to return early.
+    #[inline]
+    pub fn wait_once(
+        &self,
+        condition: hsa_signal_condition_t,
+        value: i64,
+        ticks: u64,
+        state: hsa_wait_state_t,
+    ) -> i64 {
+        // SAFETY: this value keeps the signal alive.
+        unsafe { hsa_signal_wait_scacquire(self.0, condition, value, ticks, state) }
+    }
+
+    #[inline]
+    pub fn wait_for(&self, value: i64, state: hsa_wait_state_t) {
+        while self.wait_once(HSA_SIGNAL_CONDITION_EQ, value, FOREVER, state) != value {}
+    }
+
+    /// Sleeps until the value is 0.
+    #[inline]
+    pub fn wait(&self) {
+        self.wait_for(0, HSA_WAIT_STATE_BLOCKED);
+    }
+
+    /// Calls `handler` when the value meets the condition, for as long as it returns true. The
+    /// handler is never freed, because nothing tells when the runtime has finished with it.
+    #[track_caller]
+    pub fn on<F>(&self, condition: hsa_signal_condition_t, value: i64, handler: F)
+    where
+        F: FnMut(i64) -> bool + Send + 'static,
+    {
+        unsafe extern "C" fn call<F: FnMut(i64) -> bool>(value: i64, handler: *mut c_void) -> bool {
+            // SAFETY: this is the box below, and the runtime makes one call at a time.
+            unsafe { (*handler.cast::<F>())(value) }
+        }
+        let handler = Box::into_raw(Box::new(handler)).cast();
+        // SAFETY: `call` and `handler` agree on the type.
+        unsafe { hsa_amd_signal_async_handler(self.0, condition, value, Some(call::<F>), handler) }
+            .check();
+    }
+}
+
+pub fn handles(signals: &[Signal]) -> Vec<hsa_signal_t> {
+    signals.iter().map(|signal| signal.0).collect()
+}
+
+impl Deref for Signal {
+    type Target = hsa_signal_t;
+
+    fn deref(&self) -> &hsa_signal_t {
+        &self.0
+    }
+}
+
+impl Drop for Signal {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: this value owns the signal.
+        unsafe { hsa_signal_destroy(self.0) }.check();
+    }
+}

@@ -1,0 +1,101 @@
+//! How a case is declared.
+
+/// The exit status of a case that cannot run on this machine.
+pub const SKIPPED: i32 = 77;
+/// Names the file that the simulator writes its trace to, for a `#[traced]` case.
+pub const TRACE_VARIABLE: &str = "ROCRTST_TRACE";
+
+#[derive(Clone, Default)]
+pub struct Case {
+    pub name: String,
+    pub body: Option<unsafe fn()>,
+    pub environment: Vec<(&'static str, &'static str)>,
+    pub gpus: usize,
+    pub machine: Option<&'static str>,
+    pub traced: bool,
+    pub no_driver: bool,
+    pub faults: bool,
+    pub aborts: bool,
+    pub prints: Option<fn(&str) -> bool>,
+    pub stock_fails: Option<&'static str>,
+}
+
+/// The attributes that `cases!` accepts.
+impl Case {
+    pub fn env(&mut self, name: &'static str, value: &'static str) {
+        self.environment.push((name, value));
+    }
+
+    /// Needs this many GPUs.
+    pub fn gpus(&mut self, count: usize) {
+        self.gpus = count;
+    }
+
+    /// Needs the machine that kfdsim makes from these options.
+    pub fn machine(&mut self, options: &'static str) {
+        self.machine = Some(options);
+    }
+
+    /// Reads kfdsim's trace.
+    pub fn traced(&mut self) {
+        self.traced = true;
+    }
+
+    /// Needs a machine without `/dev/kfd`.
+    pub fn no_driver(&mut self) {
+        self.no_driver = true;
+    }
+
+    /// Makes the GPU fault, which can reset a real one.
+    pub fn faults(&mut self) {
+        self.faults = true;
+        self.env("HSA_DISABLE_COREDUMP_ON_EXCEPTION", "1");
+    }
+
+    /// Must end in `abort`.
+    pub fn aborts(&mut self) {
+        self.aborts = true;
+    }
+
+    /// Its standard error must satisfy `check`.
+    pub fn prints(&mut self, check: fn(&str) -> bool) {
+        self.prints = Some(check);
+    }
+
+    /// AMD's runtime cannot pass it, for this reason.
+    pub fn stock_fails(&mut self, reason: &'static str) {
+        self.stock_fails = Some(reason);
+    }
+}
+
+/// Defines `cases()` from a list of functions, whose attributes are the methods of `Case`.
+macro_rules! cases {
+    (@set $case:ident doc = $text:literal) => {};
+    (@set $case:ident $option:ident $(($($argument:expr),* $(,)?))?) => { $case.$option($($($argument),*)?) };
+    ($($(#[$($attribute:tt)*])* fn $name:ident() $body:block)*) => {
+        $(unsafe fn $name() $body)*
+
+        pub fn cases() -> Vec<$crate::case::Case> {
+            let area = module_path!().rsplit("::").next().unwrap();
+            vec![$({
+                let mut case = $crate::case::Case::default();
+                case.name = format!("{area}::{}", stringify!($name));
+                case.body = Some($name);
+                $(cases!(@set case $($attribute)*);)*
+                case
+            }),*]
+        }
+    };
+}
+
+/// Ends the case without a verdict.
+pub fn skip(reason: &str) -> ! {
+    eprintln!("{reason}");
+    exit(SKIPPED)
+}
+
+/// Ends the process without running destructors, which could hang in a runtime that has failed.
+pub fn exit(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}

@@ -1,0 +1,166 @@
+//! Asynchronous signal handlers.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use super::support::*;
+
+/// Registers a handler that runs once, when the signal is below 1, and sends `label`.
+fn send_when_done(signal: &Signal, label: usize, sender: &Sender<usize>) {
+    let sender = sender.clone();
+    signal.on(LT, 1, move |_| {
+        sender.send(label).unwrap();
+        false
+    });
+}
+
+fn assert_quiet<T: std::fmt::Debug>(calls: &Receiver<T>) {
+    pause();
+    assert!(
+        calls.try_recv().is_err(),
+        "a handler ran that should not have"
+    );
+}
+
+/// Completes `count` signals, some on the GPU and some on the host, and expects one call for each.
+fn assert_each_runs_once(count: usize) {
+    let (system, (sender, calls)) = (System::start(), channel());
+    let (queue, signals) = (Queue::new(system.gpu), Signal::many(count, 1));
+    signals
+        .iter()
+        .enumerate()
+        .for_each(|(label, signal)| send_when_done(signal, label, &sender));
+    assert_quiet(&calls);
+    for (label, signal) in signals.iter().enumerate().rev() {
+        match label % 10 {
+            0 => queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], signal)),
+            _ => signal.store(0),
+        }
+    }
+    let mut labels: Vec<_> = calls.iter().take(count).collect();
+    labels.sort();
+    assert!(labels.into_iter().eq(0..count));
+    assert_quiet(&calls);
+}
+
+fn assert_pending_handler_sleeps(signal_count: usize) {
+    let (_system, (sender, calls)) = (System::start(), channel());
+    let signals = Signal::many(signal_count, 1);
+    send_when_done(&signals[signal_count - 1], 1, &sender);
+    let load = idle_load();
+    assert!(load < 0.1, "a pending handler used {load:.2} of a core");
+    signals[signal_count - 1].store(0);
+    assert_eq!(calls.recv(), Ok(1));
+}
+
+cases!(
+    fn runs_on_another_thread_with_the_value() {
+        let (_system, (sender, calls)) = (System::start(), channel());
+        let signal = Signal::new(0);
+        signal.on(GTE, 10, move |value| {
+            sender.send((value, libc::gettid())).is_err()
+        });
+        signal.store(9);
+        assert_quiet(&calls);
+        signal.store(12);
+        let (value, thread) = calls.recv().unwrap();
+        assert_eq!(value, 12);
+        assert_ne!(thread, libc::gettid());
+        assert_quiet(&calls);
+    }
+
+    fn runs_when_the_condition_already_holds() {
+        let (_system, (sender, calls)) = (System::start(), channel());
+        let signal = Signal::new(0);
+        send_when_done(&signal, 1, &sender);
+        send_when_done(&signal, 2, &sender);
+        assert_eq!(calls.iter().take(2).sum::<usize>(), 3);
+    }
+
+    fn stays_while_it_returns_true() {
+        let (_system, (sender, calls)) = (System::start(), channel());
+        let signal = Signal::new(0);
+        let handle = *signal;
+        signal.on(NE, 0, move |value| {
+            hsa_signal_store_relaxed(handle, 0);
+            sender.send(value).unwrap();
+            value < 200
+        });
+        for value in 1..=200 {
+            signal.store(value);
+            assert_eq!(calls.recv(), Ok(value));
+        }
+        signal.store(1);
+        assert_quiet(&calls);
+    }
+
+    fn may_use_the_runtime() {
+        let (system, (sender, calls)) = (System::start(), channel());
+        let (first, second, pool) = (
+            Signal::new(1),
+            Arc::new(Signal::new(0)),
+            system.gpu.pool(COARSE),
+        );
+        let next = Arc::downgrade(&second);
+        first.on(EQ, 0, move |_| {
+            let size = pool.allocate(100).holding(&[1; 100]).download().len();
+            let handle = next.upgrade().unwrap();
+            send_when_done(&handle, size, &sender);
+            false
+        });
+        first.store(0);
+        assert_eq!(calls.recv(), Ok(100));
+    }
+
+    fn may_destroy_its_own_signal() {
+        let (_system, (sender, calls)) = (System::start(), channel());
+        for round in 0..100 {
+            let (signal, sender) = (std::mem::ManuallyDrop::new(Signal::new(1)), sender.clone());
+            let handle = **signal;
+            signal.on(EQ, 0, move |_| {
+                sender.send((round, hsa_signal_destroy(handle))).is_err()
+            });
+            hsa_signal_store_screlease(handle, 0);
+            assert_eq!(calls.recv(), Ok((round, HSA_STATUS_SUCCESS)));
+        }
+    }
+
+    fn a_thousand_each_run_once() {
+        assert_each_runs_once(1000);
+    }
+
+    fn more_than_the_event_limit_each_run_once() {
+        assert_each_runs_once(PAST_EVENT_LIMIT);
+    }
+
+    fn a_pending_one_uses_no_cpu() {
+        assert_pending_handler_sleeps(1);
+    }
+
+    #[stock_fails("spins once the driver's 4096 events are used up")]
+    fn a_pending_one_uses_no_cpu_past_the_event_limit() {
+        assert_pending_handler_sleeps(PAST_EVENT_LIMIT);
+    }
+
+    fn is_refused_for_a_gpu_only_signal() {
+        unsafe extern "C" fn never(_: i64, _: *mut c_void) -> bool {
+            unreachable!()
+        }
+        let _system = System::start();
+        let signal = Signal::with_attribute(0, HSA_AMD_SIGNAL_AMD_GPU_ONLY);
+        hsa_amd_signal_async_handler(*signal, EQ, 0, Some(never), null_mut())
+            .is(HSA_STATUS_ERROR_INVALID_SIGNAL);
+    }
+
+    fn an_async_function_runs_once_on_another_thread() {
+        unsafe extern "C" fn send_thread(sender: *mut c_void) {
+            (*sender.cast::<Sender<i32>>())
+                .send(libc::gettid())
+                .unwrap();
+        }
+        let (_system, (sender, calls)) = (System::start(), channel::<i32>());
+        hsa_amd_async_function(Some(send_thread), context(&sender)).check();
+        assert_ne!(calls.recv().unwrap(), libc::gettid());
+        assert_quiet(&calls);
+    }
+);

@@ -1,0 +1,187 @@
+//! What debuggers and profilers learn from the loader.
+
+use std::ffi::CStr;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+
+use super::support::*;
+
+unsafe fn object_info<T: FromZeros>(
+    program: &Program,
+    attribute: hsa_ven_amd_loader_loaded_code_object_info_t,
+) -> T {
+    info(|it| {
+        hsa_ven_amd_loader_loaded_code_object_get_info(loaded_objects(program)[0], attribute, it)
+    })
+}
+
+pub unsafe fn uri(program: &Program) -> String {
+    let attribute = HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI;
+    let uri = text(|it| {
+        hsa_ven_amd_loader_loaded_code_object_get_info(loaded_objects(program)[0], attribute, it)
+    });
+    assert_eq!(
+        uri.len() as u32,
+        object_info(
+            program,
+            HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH
+        )
+    );
+    uri
+}
+
+/// The start of `r_debug` and of `link_map`, as in `<link.h>`.
+#[repr(C)]
+struct DebugList {
+    version: c_int,
+    first: *const DebugEntry,
+    breakpoint: usize,
+}
+
+#[repr(C)]
+struct DebugEntry {
+    delta: u64,
+    name: *const c_char,
+    dynamic: usize,
+    next: *const DebugEntry,
+}
+
+unsafe fn debugger_list() -> Vec<(u64, String)> {
+    let list = &*debugger_interface().cast::<DebugList>();
+    assert!(list.version > 0 && list.breakpoint != 0);
+    let entries = std::iter::successors(list.first.as_ref(), |entry| entry.next.as_ref());
+    entries
+        .map(|it| (it.delta, CStr::from_ptr(it.name).to_str().unwrap().into()))
+        .collect()
+}
+
+cases!(
+    fn an_object_in_memory_is_described() {
+        let system = System::start();
+        let (image, mut program) = (object("basic", system.gpu), Program::empty(system.gpu));
+        program.load_borrowed(&image).check();
+        let program = program.frozen();
+        assert_eq!(
+            program.executable,
+            object_info(
+                &program,
+                HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_EXECUTABLE
+            )
+        );
+        assert_eq!(
+            system.gpu,
+            object_info(&program, HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_AGENT)
+        );
+        let number = |attribute| object_info::<u64>(&program, attribute);
+        assert_eq!(
+            number(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_BASE),
+            image.as_ptr() as u64
+        );
+        assert_eq!(
+            number(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_CODE_OBJECT_STORAGE_MEMORY_SIZE),
+            image.len() as u64
+        );
+        let base = number(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE);
+        let size = number(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE);
+        assert!((base..base + size).contains(&program.kernel("axpy").object));
+        assert_eq!(
+            number(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_DELTA),
+            base
+        );
+        assert_eq!(
+            uri(&program),
+            format!(
+                "memory://{}#offset={:p}&size={}",
+                std::process::id(),
+                image.as_ptr(),
+                image.len()
+            )
+        );
+    }
+
+    fn an_object_inside_a_file_is_loaded_and_named() {
+        let system = System::start();
+        let (image, mut file) = (
+            object("basic", system.gpu),
+            tempfile::Builder::new().suffix(" b").tempfile().unwrap(),
+        );
+        file.write_all(&[&pattern(1, 4096)[..], &image, &pattern(2, 100)].concat())
+            .unwrap();
+        let create = hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size;
+        let mut program = Program::empty(system.gpu);
+        program
+            .load_reader(out(|it| create(file.as_raw_fd(), 4096, image.len(), it)))
+            .check();
+        let program = program.frozen();
+        assert_computes(&system, &Queue::new(system.gpu), &program);
+        let uri = uri(&program);
+        assert!(
+            uri.starts_with("file:///")
+                && uri.ends_with(&format!("%20b#offset=4096&size={}", image.len())),
+            "{uri}"
+        );
+    }
+
+    fn a_device_address_leads_to_its_executable_and_host_copy() {
+        let system = System::start();
+        for program in &[Program::basic(system.gpu), Program::basic(system.gpu)] {
+            let descriptor = program.kernel("sum").object as *const c_void;
+            assert_eq!(
+                out(|it| hsa_ven_amd_loader_query_executable(descriptor, it)),
+                program.executable
+            );
+            let host = out(|it| hsa_ven_amd_loader_query_host_address(descriptor, it));
+            assert_bytes(
+                &*host.cast::<[u8; 64]>(),
+                &read_by_kernel(&system, system.gpu, descriptor, 64),
+            );
+        }
+        let elsewhere = system.vram(64);
+        hsa_ven_amd_loader_query_executable(elsewhere.address, &mut Default::default())
+            .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        hsa_ven_amd_loader_query_host_address(elsewhere.address, &mut null())
+            .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+    }
+
+    fn live_executables_are_listed() {
+        let system = System::start();
+        let [first, second, third] = [system.gpu; 3].map(Program::basic);
+        drop(second);
+        let listed = collect(|visit, list| hsa_ven_amd_loader_iterate_executables(visit, list));
+        assert_eq!(listed, [first.executable, third.executable]);
+    }
+
+    fn segments_cover_the_loaded_code() {
+        let system = System::start();
+        let program = Program::basic(system.gpu);
+        let mut count = out(|it| hsa_ven_amd_loader_query_segment_descriptors(null_mut(), it));
+        let mut segments = vec![hsa_ven_amd_loader_segment_descriptor_t::new_zeroed(); count];
+        hsa_ven_amd_loader_query_segment_descriptors(segments.as_mut_ptr(), &mut count).check();
+        let kernel = program.kernel("axpy").object as usize;
+        let holder = segments
+            .iter()
+            .find(|it| kernel.wrapping_sub(it.segment_base as usize) < it.segment_size);
+        assert_eq!(
+            holder.map(|it| (it.agent, it.executable)),
+            Some((system.gpu, program.executable))
+        );
+    }
+
+    fn debuggers_see_each_frozen_object() {
+        let system = System::start();
+        let entry = |program| {
+            (
+                object_info(
+                    program,
+                    HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_DELTA,
+                ),
+                uri(program),
+            )
+        };
+        let [first, second] = [system.gpu; 2].map(Program::basic);
+        let expected = [entry(&first), entry(&second)];
+        assert_eq!(debugger_list(), expected);
+        drop(first);
+        assert_eq!(debugger_list(), expected[1..]);
+    }
+);

@@ -1,0 +1,57 @@
+//! The cases, a file for each area.
+
+// A case is a C client written in Rust: nearly every line calls the interface under test.
+#![allow(unsafe_op_in_unsafe_fn)]
+
+mod support;
+mod trace;
+
+macro_rules! areas {
+    ($($area:ident),*) => {
+        pub fn all() -> Vec<crate::case::Case> {
+            [$($area::cases()),*].concat()
+        }
+    };
+}
+
+mod arguments;
+mod copy;
+mod engines;
+mod fault;
+mod handler;
+mod identity;
+mod info;
+mod lifetime;
+mod loader;
+mod loader_extension;
+mod memory;
+mod peer;
+mod profiling;
+mod queue;
+mod queue_setup;
+mod scratch;
+mod scratch_policy;
+mod signal;
+mod variables;
+
+areas!(
+    lifetime,
+    info,
+    arguments,
+    memory,
+    signal,
+    handler,
+    queue,
+    copy,
+    peer,
+    loader,
+    loader_extension,
+    profiling,
+    scratch,
+    fault,
+    identity,
+    queue_setup,
+    scratch_policy,
+    engines,
+    variables
+);

@@ -1,0 +1,96 @@
+//! Timestamps of dispatches and copies.
+
+use super::support::*;
+
+/// Runs `work`, which returns a start and an end, and checks that they lie within its duration.
+#[track_caller]
+fn assert_timed(work: impl FnOnce() -> (u64, u64)) {
+    // The two clocks are related by sampling, which a busy machine disturbs.
+    let slack = ticks(20);
+    pause();
+    let (before, (start, end), after) = (timestamp(), work(), timestamp());
+    assert!(
+        before - slack <= start && start <= end && end <= after + slack,
+        "{start}..{end} is not within {before}..{after}"
+    );
+}
+
+unsafe fn assert_copies_are_timed() {
+    let system = System::start();
+    let (host, vram, done) = (system.host(8 * KIB), system.vram(8 * KIB), Signal::new(1));
+    let place = |owner, offset| {
+        (
+            if owner == system.cpu {
+                host.at(offset)
+            } else {
+                vram.at(offset)
+            },
+            owner,
+        )
+    };
+    hsa_amd_profiling_async_copy_enable(true).check();
+    for to in [system.cpu, system.gpu] {
+        for from in [system.cpu, system.gpu] {
+            assert_timed(|| {
+                done.store(1);
+                start_copy(place(to, 0), place(from, 4096), 4096, &[], &done);
+                done.wait();
+                let time = out(|it| hsa_amd_profiling_get_async_copy_time(*done, it));
+                (time.start, time.end)
+            });
+        }
+    }
+}
+
+cases!(
+    fn dispatches_are_timed() {
+        let system = System::start();
+        let (queue, program) = (Queue::new(system.gpu), Program::basic(system.gpu));
+        let kernel = program.kernel("empty");
+        hsa_amd_profiling_set_profiler_enabled(queue.raw, 1).check();
+        for _ in 0..3 {
+            let (arguments, done) = (kernel.arguments(&system, &[]), Signal::new(1));
+            assert_timed(|| {
+                queue.submit(kernel.packet(4096, &arguments, &done));
+                done.wait();
+                let time = out(|it| hsa_amd_profiling_get_dispatch_time(system.gpu, *done, it));
+                let raw = (*(done.handle as *const amd_signal_t)).end_ts;
+                let converted =
+                    out(|it| hsa_amd_profiling_convert_tick_to_system_domain(system.gpu, raw, it));
+                assert!(converted.abs_diff(time.end) < ticks(20));
+                (time.start, time.end)
+            });
+        }
+    }
+
+    fn copies_are_timed() {
+        assert_copies_are_timed();
+    }
+
+    #[env("HSA_ENABLE_SDMA", "0")]
+    fn copies_by_kernels_are_timed() {
+        assert_copies_are_timed();
+    }
+
+    fn an_unused_signal_has_no_copy_time() {
+        let _system = System::start();
+        hsa_amd_profiling_get_async_copy_time(*Signal::new(0), &mut FromZeros::new_zeroed())
+            .is(HSA_STATUS_ERROR);
+    }
+
+    fn clock_counters_advance() {
+        let system = System::start();
+        let read = || {
+            system
+                .gpu
+                .info::<hsa_amd_clock_counters_t>(HSA_AMD_AGENT_INFO_CLOCK_COUNTERS)
+        };
+        let (first, (), second) = (read(), pause(), read());
+        let frequency: u64 = system.gpu.info(HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY);
+        assert!(second.gpu_clock_counter - first.gpu_clock_counter >= frequency / 25);
+        assert!(
+            second.system_clock_counter - first.system_clock_counter
+                >= first.system_clock_frequency / 25
+        );
+    }
+);

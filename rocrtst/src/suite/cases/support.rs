@@ -1,0 +1,244 @@
+//! Checks that several areas share.
+
+pub use rocrtst::*;
+pub use zerocopy::{FromZeros, IntoBytes};
+
+pub use super::trace::Trace;
+pub use crate::case::skip;
+
+pub const EQ: hsa_signal_condition_t = HSA_SIGNAL_CONDITION_EQ;
+pub const NE: hsa_signal_condition_t = HSA_SIGNAL_CONDITION_NE;
+pub const LT: hsa_signal_condition_t = HSA_SIGNAL_CONDITION_LT;
+pub const GTE: hsa_signal_condition_t = HSA_SIGNAL_CONDITION_GTE;
+pub const BLOCKED: hsa_wait_state_t = HSA_WAIT_STATE_BLOCKED;
+
+/// More signals than the driver has events for.
+pub const PAST_EVENT_LIMIT: usize = 5000;
+
+/// Compares large buffers without printing them.
+#[track_caller]
+pub fn assert_bytes(actual: &[u8], expected: &[u8]) {
+    assert_eq!(actual.len(), expected.len());
+    if actual != expected {
+        let at = actual
+            .iter()
+            .zip(expected)
+            .position(|(a, b)| a != b)
+            .unwrap();
+        panic!(
+            "byte {at} of {} is {:#x}, not {:#x}",
+            actual.len(),
+            actual[at],
+            expected[at]
+        );
+    }
+}
+
+/// Two 32-bit kernel arguments.
+pub fn pair(first: u32, second: u32) -> u64 {
+    u64::from(first) | u64::from(second) << 32
+}
+
+pub fn ticks(milliseconds: u64) -> u64 {
+    system_info::<u64>(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY) * milliseconds / 1000
+}
+
+pub fn timestamp() -> u64 {
+    system_info(HSA_SYSTEM_INFO_TIMESTAMP)
+}
+
+/// Runs `axpy` on a queue of `program`'s GPU, and checks every element.
+#[track_caller]
+pub fn assert_computes(system: &System, queue: &Queue, program: &Program) {
+    const COUNT: u32 = 1000;
+    let x = system.host_with(&pattern(1, COUNT as usize * 4));
+    let y = system.host_with(&pattern(2, COUNT as usize * 4));
+    let axpy = |(x, y): (&u32, &u32)| x.wrapping_mul(7).wrapping_add(*y);
+    let expected: Vec<u32> = x.words().iter().zip(y.words()).map(axpy).collect();
+    queue.run(
+        system,
+        program.kernel("axpy"),
+        COUNT,
+        &[y.argument(), x.argument(), pair(7, COUNT)],
+    );
+    assert_bytes(y.bytes(), expected.as_bytes());
+}
+
+#[track_caller]
+pub fn assert_gpu_computes(system: &System, gpu: hsa_agent_t) {
+    assert_computes(system, &Queue::new(gpu), &Program::basic(gpu));
+}
+
+/// The `size` bytes that a kernel on `gpu` reads at `address`.
+pub fn read_by_kernel(
+    system: &System,
+    gpu: hsa_agent_t,
+    address: *const c_void,
+    size: usize,
+) -> Vec<u8> {
+    let (program, copy, count) = (Program::basic(gpu), system.host(size), size as u32 / 4);
+    let arguments = [copy.argument(), address as u64, pair(1, count)];
+    Queue::new(gpu).run(system, program.kernel("axpy"), count, &arguments);
+    copy.bytes().to_vec()
+}
+
+/// An asynchronous copy, waited for.
+#[track_caller]
+pub unsafe fn copy(to: Place, from: Place, size: usize) {
+    let done = Signal::new(1);
+    start_copy(to, from, size, &[], &done);
+    done.wait();
+}
+
+/// Sends bytes to the first GPU, across its memory and back, by asynchronous copies.
+#[track_caller]
+pub unsafe fn assert_round_trip(system: &System, seed: u64, size: usize) {
+    let (cpu, gpu) = (system.cpu, system.gpu);
+    let (source, result) = (system.host_with(&pattern(seed, size)), system.host(size));
+    let (first, second) = (system.vram(size), system.vram(size));
+    copy((first.address, gpu), (source.address, cpu), size);
+    copy((second.address, gpu), (first.address, gpu), size);
+    copy((result.address, cpu), (second.address, gpu), size);
+    assert_bytes(result.bytes(), source.bytes());
+}
+
+/// Checks that `signal` keeps its value for a while.
+#[track_caller]
+pub fn assert_held(signal: &Signal, value: i64) {
+    pause();
+    assert_eq!(signal.load(), value, "work ran before it was allowed to");
+}
+
+/// The GPUs that pointer info says can reach `address`.
+pub unsafe fn gpus_with_access(address: *const c_void) -> Vec<hsa_agent_t> {
+    let (mut info, mut count, mut list) = (pointer_info(address), 0, null_mut());
+    hsa_amd_pointer_info(
+        address,
+        &mut info,
+        Some(libc::malloc),
+        &mut count,
+        &mut list,
+    )
+    .check();
+    let listed: Vec<_> = (0..count as usize).map(|index| *list.add(index)).collect();
+    libc::free(list.cast());
+    agents_of(HSA_DEVICE_TYPE_GPU)
+        .into_iter()
+        .filter(|gpu| listed.contains(gpu))
+        .collect()
+}
+
+/// Runs a scratch kernel in workgroups of `group`, and checks what each work-item read back.
+#[track_caller]
+pub fn assert_scratch_works(
+    system: &System,
+    queue: &Queue,
+    kernel: Kernel,
+    count: u32,
+    group: u16,
+) {
+    // Odd, so the 16 places differ; large, so they spread over the whole array.
+    const STEP: u64 = 1021;
+    let (result, done) = (system.host(count as usize * 4), Signal::new(1));
+    let arguments = kernel.arguments(system, &[result.argument(), STEP]);
+    let mut packet = kernel.packet(count, &arguments, &done);
+    packet.workgroup_size_x = group;
+    assert_ne!(packet.private_segment_size, 0);
+    queue.submit(packet);
+    done.wait();
+    let total = |id| (0..16).map(|i| (i + 1) * (id * 16 + i)).sum();
+    assert_bytes(
+        result.bytes(),
+        (0..count).map(total).collect::<Vec<u32>>().as_bytes(),
+    );
+}
+
+/// A region of the CPU that takes kernel arguments.
+pub unsafe fn kernarg_region(system: &System) -> hsa_region_t {
+    let flags =
+        |region| info::<u32>(|it| hsa_region_get_info(region, HSA_REGION_INFO_GLOBAL_FLAGS, it));
+    let takes_arguments = |region: &_| flags(*region) & HSA_REGION_GLOBAL_FLAG_KERNARG.0 != 0;
+    system
+        .cpu
+        .regions()
+        .into_iter()
+        .find(takes_arguments)
+        .unwrap()
+}
+
+pub unsafe fn access(
+    agent: hsa_agent_t,
+    pool: hsa_amd_memory_pool_t,
+) -> hsa_amd_memory_pool_access_t {
+    info(|it| {
+        hsa_amd_agent_memory_pool_get_info(agent, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS, it)
+    })
+}
+
+/// The symbols that are visited for `program`'s GPU.
+pub unsafe fn agent_symbols(program: &Program) -> Vec<hsa_executable_symbol_t> {
+    unsafe extern "C" fn visit(
+        _: hsa_executable_t,
+        _: hsa_agent_t,
+        symbol: hsa_executable_symbol_t,
+        list: *mut c_void,
+    ) -> hsa_status_t {
+        push(symbol, list)
+    }
+    collect(|_, list| {
+        hsa_executable_iterate_agent_symbols(program.executable, program.gpu, Some(visit), list)
+    })
+}
+
+/// `push`, for iterations that also pass the executable.
+pub unsafe extern "C" fn push_second<T>(
+    _: hsa_executable_t,
+    item: T,
+    list: *mut c_void,
+) -> hsa_status_t {
+    push(item, list)
+}
+
+pub unsafe fn loaded_objects(program: &Program) -> Vec<hsa_loaded_code_object_t> {
+    let iterate = hsa_ven_amd_loader_executable_iterate_loaded_code_objects;
+    collect(|_, list| iterate(program.executable, Some(push_second), list))
+}
+
+/// Traces an asynchronous copy between new buffers of two agents, and checks its result.
+pub unsafe fn traced_copy(
+    system: &System,
+    to: hsa_agent_t,
+    from: hsa_agent_t,
+    size: usize,
+) -> Trace {
+    let buffer = |owner: hsa_agent_t| owner.pool(COARSE).allocate(size).shared_with(&system.gpus);
+    let bytes = pattern(1, size);
+    let (target, source) = (buffer(to), buffer(from).holding(&bytes));
+    let trace = Trace::of(|| copy((target.address, to), (source.address, from), size));
+    assert_bytes(&target.download(), &bytes);
+    trace
+}
+
+/// Traces a scratch kernel on a new queue.
+pub fn traced_scratch(system: &System, kernel: &str, count: u32, group: u16) -> Trace {
+    let (queue, program) = (Queue::new(system.gpu), Program::basic(system.gpu));
+    Trace::of(|| assert_scratch_works(system, &queue, program.kernel(kernel), count, group))
+}
+
+/// The first GPU's ISA, without the target triple.
+pub fn isa_name(system: &System) -> String {
+    system.gpu.isas()[0]
+        .name()
+        .replace("amdgcn-amd-amdhsa--", "")
+}
+
+/// An address that no GPU may touch.
+pub const UNMAPPED: u64 = 0x1234_5000;
+
+/// Returns the signal that the packet would lower.
+pub unsafe fn submit_bad_packet_without_callback() -> (System, Signal) {
+    let (system, done) = (System::start(), Signal::new(1));
+    let queue = out(|it| hsa_queue_create(system.gpu, 64, 0, None, null_mut(), 0, 0, it));
+    submit(queue, barrier(hsa_packet_type_t(0xff), &[], &done));
+    (system, done)
+}
