@@ -63,7 +63,8 @@ fn cache_sizes(agent: &Agent) -> [u32; 4] {
             continue;
         };
         *size = match (&agent.gpu, cache.level) {
-            (None, _) => cache.size,
+            // A CPU's size is in bytes already, but rocminfo has always shown it scaled again.
+            (None, _) => cache.size.wrapping_mul(1024),
             (Some(_), 1) if *size != 0 => *size,
             (Some(_), _) => size.wrapping_add(cache.size.wrapping_mul(1024)),
         };

@@ -9,8 +9,8 @@ use crate::agent::{TICKS_PER_SECOND, system_ticks};
 use crate::thunk::uapi::kfd::Capability;
 use crate::{runtime, status};
 
-/// The version of the runtime specification, as ROCm numbers it.
-const VERSION: [u16; 2] = [1, 18];
+/// The version of the runtime specification.
+const VERSION: [u16; 2] = [1, 1];
 const BUILD: &str = concat!("rocr-rs ", env!("CARGO_PKG_VERSION"), "\0");
 
 entry_points!(
