@@ -238,9 +238,8 @@ fn submit_copies() -> Sample {
     batches(|meter| {
         done.store(BATCH as i64);
         // SAFETY: the buffers outlive the wait below.
-        meter.time(BATCH, || {
-            (0..BATCH).for_each(|_| unsafe { start_copy(to, from, 4 * KIB, &[], &done) })
-        });
+        let submit = |_| unsafe { start_copy(to, from, 4 * KIB, &[], &done) };
+        meter.time(BATCH, || (0..BATCH).for_each(submit));
         done.wait_for(0, HSA_WAIT_STATE_ACTIVE);
     })
 }
