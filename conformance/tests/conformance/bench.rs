@@ -98,7 +98,10 @@ impl Machine {
         let trace = scratch.path().join("trace");
         let ours = target().join("stage/lib");
         let mut launch = in_root(folder);
+        // The root has a memory file system of its own there, where a sysfs tree is far quicker to write.
         launch.args([
+            "env",
+            "TMPDIR=/dev/shm",
             "prlimit",
             "--core=0",
             "--nofile=1024",
