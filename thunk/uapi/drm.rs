@@ -19,7 +19,96 @@ pub mod info {
 /// The bit of [`DeviceInfo::ids_flags`] that marks an APU.
 pub const IDS_FLAGS_FUSION: u64 = 1;
 
+/// Operations and page flags of [`GemVa`].
+pub mod va {
+    pub const OP_MAP: u32 = 1;
+    pub const OP_UNMAP: u32 = 2;
+    pub const OP_CLEAR: u32 = 3;
+    pub const OP_REPLACE: u32 = 4;
+
+    pub const READABLE: u32 = 1 << 1;
+    pub const WRITABLE: u32 = 1 << 2;
+    pub const EXECUTABLE: u32 = 1 << 3;
+    pub const MTYPE_MASK: u32 = 0xf << 5;
+    pub const NOALLOC: u32 = 1 << 9;
+}
+
+/// Operations of [`GemMetadata`] and [`GemOp`], and the fields of [`GemCreateInfo`].
+pub mod gem {
+    pub const SET_METADATA: u32 = 1;
+    pub const GET_METADATA: u32 = 2;
+    pub const GET_CREATE_INFO: u32 = 0;
+
+    pub const DOMAIN_GTT: u64 = 2;
+    pub const DOMAIN_VRAM: u64 = 4;
+
+    pub const CPU_ACCESS_REQUIRED: u64 = 1 << 0;
+    pub const COHERENT: u64 = 1 << 13;
+    pub const UNCACHED: u64 = 1 << 14;
+    pub const EXT_COHERENT: u64 = 1 << 15;
+}
+
 wire! {
+    /// Also removes the mappings that [`GemVa`] made through this handle.
+    GemClose[8] = (IN, DRM, 0x09, "GEM_CLOSE") {
+        handle: u32,
+        pad: u32,
+    }
+
+    PrimeHandleToFd[12] = (IN_OUT, DRM, 0x2d, "PRIME_HANDLE_TO_FD") {
+        handle: u32,
+        /// `O_CLOEXEC` and `O_RDWR`.
+        flags: u32,
+        fd: i32,
+    }
+
+    /// Importing one buffer twice through one open of the node gives the same handle, with no count.
+    PrimeFdToHandle[12] = (IN_OUT, DRM, 0x2e, "PRIME_FD_TO_HANDLE") {
+        handle: u32,
+        flags: u32,
+        fd: i32,
+    }
+
+    GemMmap[8] = (IN_OUT, DRM, 0x41, "AMDGPU_GEM_MMAP") {
+        /// In: the handle. Out: the offset to mmap.
+        value: u64,
+    }
+
+    GemMetadata[288] = (IN_OUT, DRM, 0x46, "AMDGPU_GEM_METADATA") {
+        handle: u32,
+        op: u32,
+        flags: u64,
+        tiling_info: u64,
+        data_size_bytes: u32,
+        data: [[u32; 32]; 2],
+        pad: u32,
+    }
+
+    /// Newer kernels have further fields, which they read as zero.
+    GemVa[40] = (IN, DRM, 0x48, "AMDGPU_GEM_VA") {
+        handle: u32,
+        pad: u32,
+        operation: u32,
+        flags: u32,
+        va_address: u64,
+        offset_in_bo: u64,
+        map_size: u64,
+    }
+
+    GemOp[16] = (IN_OUT, DRM, 0x50, "AMDGPU_GEM_OP") {
+        handle: u32,
+        op: u32,
+        /// For `GET_CREATE_INFO`, the address of a [`GemCreateInfo`].
+        value: u64,
+    }
+
+    GemCreateInfo[32] {
+        size: u64,
+        alignment: u64,
+        domains: u64,
+        domain_flags: u64,
+    }
+
     Version[64] = (IN_OUT, DRM, 0x00, "DRM_VERSION") {
         major: i32,
         minor: i32,
