@@ -12,7 +12,7 @@ use crate::handles::HandleTable;
 use crate::janitor::Janitor;
 use crate::loader::{_amdgpu_r_debug, Loader};
 use crate::logging;
-use crate::memory::{Memory, Options, Pool};
+use crate::memory::{Memory, Options, Pool, SharedMemory, VirtualMemory};
 use crate::queue::Queues;
 use crate::signal::Signals;
 use crate::thunk::{self, Driver, GpuSet, ProcessLocal, lock};
@@ -24,6 +24,8 @@ pub struct Runtime {
     pub copies: Arc<Copies>,
     pub queues: Arc<Queues>,
     pub signals: Arc<Signals>,
+    pub shared: Arc<SharedMemory>,
+    pub virtual_memory: VirtualMemory,
     pub memory: Arc<Memory>,
     janitor: Arc<Janitor>,
     pub machine: Arc<Machine>,
@@ -89,8 +91,15 @@ impl Runtime {
     fn start() -> thunk::Result<Self> {
         let config = Config::from_environment();
         logging::set_level(config.log_level);
+        if let Some(reason) = &config.refusal {
+            return Err(thunk::Error::Unsupported(reason.clone()));
+        }
         let driver = Driver::open(config.thunk_settings())?;
         let machine = Arc::new(Machine::discover(driver, config));
+        machine
+            .agents
+            .iter()
+            .for_each(|agent| log::info!("node {} is {}", agent.node.id, agent.name()));
         if machine.xnack {
             driver.acquire_all()?;
         }
@@ -122,6 +131,8 @@ impl Runtime {
             copies,
             queues,
             signals,
+            shared: SharedMemory::new(machine.clone()),
+            virtual_memory: Default::default(),
             memory,
             janitor,
             machine,

@@ -50,6 +50,29 @@ impl Reservation {
         Ok(owned(start, start + len))
     }
 
+    /// Reserves `len` bytes at `start`, if they are free.
+    pub fn at(start: usize, len: usize) -> Result<Self> {
+        // SAFETY: the kernel fails the call rather than replace anything.
+        let mapped = unsafe {
+            libc::mmap(
+                start as _,
+                len,
+                PROT_NONE,
+                UNBACKED | libc::MAP_FIXED_NOREPLACE,
+                -1,
+                0,
+            )
+        };
+        if mapped == libc::MAP_FAILED {
+            return Err(Error::last("mmap"));
+        }
+        Ok(Self {
+            start: mapped as usize,
+            len,
+            parent: None,
+        })
+    }
+
     /// Lends out a range that the caller has not lent to anyone else.
     pub fn lend(self: &Arc<Self>, offset: usize, len: usize) -> Self {
         assert!(offset + len <= self.len);
@@ -90,6 +113,15 @@ impl Reservation {
     fn advise(&self, advice: i32) {
         // SAFETY: none of the advice given here changes the contents of the range.
         unsafe { libc::madvise(self.start as _, self.len, advice) };
+    }
+
+    /// Backs the range with memory like any other of the process, which a child inherits.
+    pub fn back_with_ordinary_pages(&self) -> Result<()> {
+        self.replace(PROT_READ | PROT_WRITE, UNBACKED, -1, 0)?;
+        if self.len >= HUGE_PAGE {
+            self.advise(libc::MADV_HUGEPAGE);
+        }
+        Ok(())
     }
 
     /// Backs the range with zeroed pages, of which few will be touched.

@@ -46,6 +46,7 @@ impl DeviceFile {
         argument: &mut [u8],
     ) -> Result<()> {
         assert_eq!((number >> 16 & 0x3fff) as usize, argument.len());
+        log::debug!("ioctl {name}");
         loop {
             // SAFETY: the kernel touches as many bytes of the argument as the request number states,
             // which is its length. Each caller in the thunk keeps what the argument points to alive.

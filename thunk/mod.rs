@@ -30,6 +30,7 @@ pub use gpu_set::GpuSet;
 pub use link::Link;
 pub use process_local::ProcessLocal;
 pub use queue::{ComputeBuffers, HardwareQueue, QueueKind, QueueSpec};
+pub use svm::svm_attribute;
 pub use topology::{Cache, Node, NodeProperties};
 
 /// Locks a mutex whose data stays consistent if a holder panics, as all of ours do.

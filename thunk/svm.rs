@@ -1,35 +1,61 @@
 //! Shared virtual memory: ordinary pages of the process, which the kernel keeps mapped to GPUs.
 
+use std::ops::Range;
+
 use zerocopy::IntoBytes;
 
 use super::uapi::Request;
 use super::uapi::kfd::{self, AllocFlags, SvmAttribute, SvmFlags, svm};
 use super::{Device, Driver, GpuSet, Result};
 
-fn attribute(kind: u32, value: u32) -> SvmAttribute {
+pub fn svm_attribute(kind: u32, value: u32) -> SvmAttribute {
     SvmAttribute { kind, value }
 }
 
 impl Driver {
-    fn set_svm_attributes(
+    fn svm_call(
         &self,
-        start: usize,
-        len: usize,
-        attributes: &[SvmAttribute],
+        op: u32,
+        pages: Range<usize>,
+        attributes: &mut [SvmAttribute],
     ) -> Result<()> {
         let header = kfd::Svm {
-            start_addr: start as u64,
-            size: len as u64,
-            op: svm::OP_SET_ATTR,
+            start_addr: pages.start as u64,
+            size: pages.len() as u64,
+            op,
             nattr: attributes.len() as u32,
         };
-        let mut request = [0u64; 3 + 8 + GpuSet::CAPACITY];
-        let request = &mut request.as_mut_bytes()[..size_of_val(&header) + size_of_val(attributes)];
-        let (head, tail) = request.split_at_mut(size_of_val(&header));
-        head.copy_from_slice(header.as_bytes());
-        tail.copy_from_slice(attributes.as_bytes());
+        let mut request = [header.as_bytes(), attributes.as_bytes()].concat();
         let number = kfd::Svm::NUMBER + ((size_of_val(attributes) as u32) << 16);
-        self.kfd.call_bytes(kfd::Svm::NAME, number, request)
+        self.kfd.call_bytes(kfd::Svm::NAME, number, &mut request)?;
+        attributes
+            .as_mut_bytes()
+            .copy_from_slice(&request[size_of_val(&header)..]);
+        Ok(())
+    }
+
+    pub fn set_svm_attributes(
+        &self,
+        pages: Range<usize>,
+        attributes: &[SvmAttribute],
+    ) -> Result<()> {
+        // The kernel maps the range at once to each GPU that is named, through its address space.
+        let takes_a_gpu = |attribute: &&SvmAttribute| attribute.kind <= svm::ATTR_NO_ACCESS;
+        for attribute in attributes.iter().filter(takes_a_gpu) {
+            self.devices()
+                .iter()
+                .filter(|device| device.gpu_id == attribute.value)
+                .try_for_each(|device| self.acquire(device))?;
+        }
+        self.svm_call(svm::OP_SET_ATTR, pages, &mut attributes.to_vec())
+    }
+
+    pub fn get_svm_attributes(
+        &self,
+        pages: Range<usize>,
+        attributes: &mut [SvmAttribute],
+    ) -> Result<()> {
+        self.svm_call(svm::OP_GET_ATTR, pages, attributes)
     }
 
     /// With XNACK on, the kernel maps a new range to every GPU, and expects each to be acquired.
@@ -54,15 +80,15 @@ impl Driver {
             flags.contains(AllocFlags::EXT_COHERENT),
         );
         let clear = (SvmFlags::COHERENT | SvmFlags::EXT_COHERENT) - set;
-        let mut attributes = [attribute(svm::ATTR_SET_FLAGS, set.bits()); 2 + GpuSet::CAPACITY];
-        attributes[1] = attribute(svm::ATTR_CLR_FLAGS, clear.bits());
-        let mut count = 2;
-        for device in gpus.iter().map(|gpu| &self.devices()[gpu]) {
-            self.acquire(device)?;
-            attributes[count] = attribute(svm::ATTR_ACCESS_IN_PLACE, device.gpu_id);
-            count += 1;
-        }
-        self.set_svm_attributes(start, len, &attributes[..count])
+        let mut attributes = vec![
+            svm_attribute(svm::ATTR_SET_FLAGS, set.bits()),
+            svm_attribute(svm::ATTR_CLR_FLAGS, clear.bits()),
+        ];
+        attributes.extend(
+            gpus.iter()
+                .map(|gpu| svm_attribute(svm::ATTR_ACCESS_IN_PLACE, self.devices()[gpu].gpu_id)),
+        );
+        self.set_svm_attributes(start..start + len, &attributes)
     }
 
     /// Moves pages to `device` and keeps them mapped there, as a context-save area must be.
@@ -77,14 +103,14 @@ impl Driver {
         let flags =
             (SvmFlags::HOST_ACCESS | SvmFlags::GPU_EXEC | SvmFlags::GPU_ALWAYS_MAPPED).bits();
         let attributes = [
-            attribute(svm::ATTR_PREFETCH_LOC, device.gpu_id),
-            attribute(svm::ATTR_PREFERRED_LOC, svm::LOCATION_SYSMEM),
-            attribute(svm::ATTR_CLR_FLAGS, !flags),
-            attribute(svm::ATTR_SET_FLAGS, flags),
-            attribute(svm::ATTR_ACCESS, device.gpu_id),
-            attribute(svm::ATTR_GRANULARITY, WHOLE_RANGE),
+            svm_attribute(svm::ATTR_PREFETCH_LOC, device.gpu_id),
+            svm_attribute(svm::ATTR_PREFERRED_LOC, svm::LOCATION_SYSMEM),
+            svm_attribute(svm::ATTR_CLR_FLAGS, !flags),
+            svm_attribute(svm::ATTR_SET_FLAGS, flags),
+            svm_attribute(svm::ATTR_ACCESS, device.gpu_id),
+            svm_attribute(svm::ATTR_GRANULARITY, WHOLE_RANGE),
         ];
-        self.set_svm_attributes(start, len, &attributes)
+        self.set_svm_attributes(start..start + len, &attributes)
     }
 
     /// Reads a byte of each page if the user asked for it, so that a bad pointer faults at its source.

@@ -95,7 +95,7 @@ fn put_for_gpu(
         HSA_AGENT_INFO_QUEUE_MIN_SIZE => value.put(LEAST_PACKETS),
         HSA_AGENT_INFO_QUEUE_MAX_SIZE => value.put(MOST_PACKETS),
         HSA_AGENT_INFO_ISA => value.put(isa::handle(gpu.gpu.isa)),
-        HSA_AGENT_INFO_EXTENSIONS => value.put(extension::mask(&[HSA_EXTENSION_AMD_PC_SAMPLING])),
+        HSA_AGENT_INFO_EXTENSIONS => value.put(extension::mask(runtime, true)),
         HSA_EXT_AGENT_INFO_MAX_IMAGE_RD_HANDLES => if_images(128),
         HSA_EXT_AGENT_INFO_MAX_IMAGE_RORW_HANDLES => if_images(64),
         HSA_EXT_AGENT_INFO_MAX_SAMPLER_HANDLERS => if_images(16),

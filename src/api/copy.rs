@@ -92,12 +92,11 @@ entry_points!(
     /// Copies between any two of VRAM and host memory, and returns when it is done.
     fn hsa_memory_copy(dst: *mut c_void, src: *const c_void, size: usize) -> Result<()> {
         let (copies, transfer) = (&current()?.copies, transfer(dst, src, size)?);
-        // SAFETY: the client passes ranges that it can use.
         if size == 0 {
-            Ok(())
-        } else {
-            unsafe { copies.copy(transfer) }
+            return Ok(());
         }
+        // SAFETY: the client passes ranges that it can use.
+        unsafe { copies.copy(transfer) }
     }
 
     /// Sets `count` 32-bit words of memory that the runtime allocated.

@@ -117,7 +117,11 @@ entry_points!(
         );
         // SAFETY: the client keeps the bytes for as long as the reader, the only thing that reads them.
         let bytes = unsafe { std::slice::from_raw_parts(code_object.cast(), size) };
-        publish(runtime, Reader::from_memory(bytes), code_object_reader)
+        publish(
+            runtime,
+            Reader::from_memory(bytes, runtime.machine.config.uri_from_mappings),
+            code_object_reader,
+        )
     }
 
     fn hsa_code_object_reader_destroy(code_object_reader: hsa_code_object_reader_t) -> Result<()> {

@@ -13,14 +13,20 @@ macro_rules! table {
     };
 }
 
-/// The bit mask of the extensions that the system has, and `more`.
-pub fn mask(more: &[hsa_extension_t]) -> [u8; 128] {
+/// The bit mask of the extensions that the system has, or that a GPU has.
+pub fn mask(runtime: &Runtime, of_gpu: bool) -> [u8; 128] {
+    let config = &runtime.machine.config;
+    let extensions = [
+        (HSA_EXTENSION_IMAGES, !config.disable_images),
+        (HSA_EXTENSION_AMD_PROFILER, true),
+        (
+            HSA_EXTENSION_AMD_PC_SAMPLING,
+            of_gpu && !config.disable_pc_sampling,
+        ),
+    ];
     let mut mask = [0; 128];
-    for extension in [HSA_EXTENSION_IMAGES, HSA_EXTENSION_AMD_PROFILER]
-        .iter()
-        .chain(more)
-    {
-        mask[extension.0 as usize / 8] |= 1 << (extension.0 % 8);
+    for (extension, present) in extensions {
+        mask[extension.0 as usize / 8] |= u8::from(present) << (extension.0 % 8);
     }
     mask
 }

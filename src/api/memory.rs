@@ -130,7 +130,7 @@ entry_points!(
         let runtime = current()?;
         let pool = Pool {
             owner: runtime.machine.first_cpu(),
-            kind: PoolKind::Coarse,
+            kind: PoolKind::Extended,
         };
         lock(
             runtime,

@@ -22,8 +22,10 @@ mod queue_index;
 mod signal;
 mod signal_value;
 mod signal_wait;
+mod svm;
 mod symbol;
 mod system;
+mod virtual_memory;
 
 /// What every file of entry points uses.
 mod prelude {

@@ -73,7 +73,7 @@ entry_points!(
     }
 
     /// Calls `handler` on the runtime's thread when the condition holds, for as long as it returns
-    /// true.
+    /// true. A signal that was created for GPUs alone is refused.
     fn hsa_amd_signal_async_handler(
         signal: hsa_signal_t,
         cond: hsa_signal_condition_t,
@@ -89,7 +89,7 @@ entry_points!(
                 operand: value,
             },
         );
-        ensure!(!signal.is_doorbell(), HSA_STATUS_ERROR_INVALID_SIGNAL);
+        ensure!(signal.is_for_host(), HSA_STATUS_ERROR_INVALID_SIGNAL);
         ensure!(condition.is_known(), INVALID_ARGUMENT);
         // SAFETY: the client's handler takes its own argument.
         signals.watch(

@@ -6,7 +6,6 @@ use super::boundary::pending;
 use super::extension;
 use super::prelude::*;
 use crate::agent::{TICKS_PER_SECOND, system_ticks};
-use crate::thunk::uapi::kfd::Capability;
 use crate::{runtime, status};
 
 /// The version of the runtime specification.
@@ -39,13 +38,9 @@ entry_points!(
             HSA_SYSTEM_INFO_SIGNAL_MAX_WAIT => value.put(u64::MAX),
             HSA_SYSTEM_INFO_ENDIANNESS => value.put(HSA_ENDIANNESS_LITTLE),
             HSA_SYSTEM_INFO_MACHINE_MODEL => value.put(HSA_MACHINE_MODEL_LARGE),
-            HSA_SYSTEM_INFO_EXTENSIONS => value.put(extension::mask(&[])),
+            HSA_SYSTEM_INFO_EXTENSIONS => value.put(extension::mask(current()?, false)),
             HSA_AMD_SYSTEM_INFO_BUILD_VERSION => value.put(BUILD.as_ptr()),
-            HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED => value.put(
-                machine
-                    .gpus()
-                    .all(|gpu| gpu.properties().has(Capability::SVM_API)),
-            ),
+            HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED => value.put(machine.driver.has_svm()),
             HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT => {
                 value.put(machine.gpus().all(|gpu| gpu.gpu.isa.has_xnack_on()))
             }

@@ -17,18 +17,20 @@ macro_rules! variables {
         pub struct Config {
             $($(#[doc = $help])+ pub $field: $type,)*
             pub node_overrides: Vec<(u32, GfxOverride)>,
+            /// Why start-up must fail.
+            pub refusal: Option<String>,
         }
 
         impl Default for Config {
             fn default() -> Self {
-                Self { $($field: $default,)* node_overrides: Vec::new() }
+                Self { $($field: $default,)* node_overrides: Vec::new(), refusal: None }
             }
         }
 
         impl Config {
             fn set(&mut self, name: &str, text: &str) {
                 match name {
-                    $($name => values::assign(&mut self.$field, name, text),)*
+                    $($name => values::assign(&mut self.$field, name, text, &mut self.refusal),)*
                     _ => self.set_by_pattern(name, text),
                 }
             }
@@ -59,6 +61,10 @@ variables! {
     "HSA_ENABLE_SRAMECC" sramecc: Option<bool> = None, "as the GPU reports";
     /// Keeps gfx906 visible on kernels too old to report its SRAM ECC.
     "HSA_IGNORE_SRAMECC_MISREPORT" ignore_sramecc_misreport: bool = false, "0";
+    /// Hides the image extension.
+    "HSA_DISABLE_IMAGE" disable_images: bool = false, "0";
+    /// Hides the PC sampling extension.
+    "HSA_DISABLE_PC_SAMPLING" disable_pc_sampling: bool = false, "0";
     /// Presents every GPU as another of its generation. `HSA_OVERRIDE_GFX_VERSION_N` does so for
     /// topology node N alone, counting CPUs.
     "HSA_OVERRIDE_GFX_VERSION" gfx_override: GfxOverride = GfxOverride(None), "the real version";
@@ -113,7 +119,9 @@ variables! {
     "HSA_ENABLE_VM_FAULT_MESSAGE" vm_fault_message: bool = true, "1";
     /// Describes the error of a queue with no callback, and aborts. 0 suppresses both.
     "HSA_ENABLE_QUEUE_FAULT_MESSAGE" queue_fault_message: bool = true, "1";
-    /// What is logged: 3 errors, 4 warnings, 6 information, 7 each failed call.
+    /// Looks for the file behind a code object in memory among all mappings, not only libraries.
+    "HSA_LOADER_ENABLE_MMAP_URI" uri_from_mappings: bool = false, "0";
+    /// What is logged: 3 errors, 4 warnings, 6 information, 7 each ioctl and each failed call.
     "HSAKMT_DEBUG_LEVEL" log_level: u32 = 4, "4";
     /// Uses the kernel's shared virtual memory for locked memory and context-save areas.
     "HSA_USE_SVM" use_svm: bool = true, "1";
@@ -153,7 +161,7 @@ impl Config {
             .and_then(|node| node.parse().ok())
         {
             let mut version = GfxOverride(None);
-            values::assign(&mut version, name, text);
+            values::assign(&mut version, name, text, &mut self.refusal);
             if version.0.is_some() {
                 self.node_overrides.push((node, version));
             }

@@ -4,17 +4,20 @@ use crate::gpu::{Processor, Version};
 
 pub trait Value: Sized {
     const ACCEPTS: &'static str;
+    /// Whether going on without the value could run code on the wrong processor.
+    const ESSENTIAL: bool = false;
 
     /// `text` has no spaces or quotes around it.
     fn parse(text: &str) -> Option<Self>;
 }
 
 /// Stores the value of a variable. One that cannot be understood is reported and changes nothing.
-pub fn assign<T: Value>(field: &mut T, name: &str, text: &str) {
+pub fn assign<T: Value>(field: &mut T, name: &str, text: &str, refusal: &mut Option<String>) {
     let bare = text.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\'');
     match T::parse(bare) {
         Some(value) => *field = value,
         None if bare.is_empty() => {}
+        None if T::ESSENTIAL => *refusal = Some(format!("{name}={text:?} is not {}", T::ACCEPTS)),
         None => log::warn!("{name}={text:?} is ignored: it takes {}", T::ACCEPTS),
     }
 }
@@ -100,6 +103,7 @@ pub struct GfxOverride(pub Option<Version>);
 
 impl Value for GfxOverride {
     const ACCEPTS: &'static str = "major.minor.stepping in decimal, such as 10.3.0";
+    const ESSENTIAL: bool = true;
 
     fn parse(text: &str) -> Option<Self> {
         if let Some(processor) = Processor::by_name(&text.to_ascii_lowercase()) {

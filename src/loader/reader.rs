@@ -96,6 +96,28 @@ fn uri_in_program(bytes: &[u8]) -> Option<String> {
     Some(file_uri(&path, Some((offset, bytes.len()))))
 }
 
+/// The URI of bytes in any mapped file.
+fn uri_in_mapping(bytes: &[u8]) -> Option<String> {
+    let (maps, address) = (
+        std::fs::read("/proc/self/maps").ok()?,
+        bytes.as_ptr() as u64,
+    );
+    let hex = |field: &[u8]| u64::from_str_radix(str::from_utf8(field).ok()?, 16).ok();
+    maps.split(|byte| *byte == b'\n').find_map(|line| {
+        let fields: Vec<_> = line.splitn(6, |byte| *byte == b' ').collect();
+        let [range, _, offset, _, _, path] = fields[..] else {
+            return None;
+        };
+        let mut ends = range.split(|byte| *byte == b'-').filter_map(hex);
+        let (range, path) = (ends.next()?..ends.next()?, path.trim_ascii_start());
+        let part = (
+            hex(offset)? + address.checked_sub(range.start)?,
+            bytes.len(),
+        );
+        (range.contains(&address) && path.starts_with(b"/")).then(|| file_uri(path, Some(part)))
+    })
+}
+
 impl Reader {
     fn new(bytes: Bytes, uri: String) -> Self {
         Self {
@@ -105,10 +127,15 @@ impl Reader {
     }
 
     /// The client keeps the bytes for as long as it loads from the reader.
-    pub fn from_memory(bytes: &'static [u8]) -> Self {
+    pub fn from_memory(bytes: &'static [u8], search_mappings: bool) -> Self {
+        let in_file = if search_mappings {
+            uri_in_mapping(bytes)
+        } else {
+            uri_in_program(bytes)
+        };
         Self::new(
             Bytes::Borrowed(bytes),
-            uri_in_program(bytes).unwrap_or_else(|| memory_uri(bytes)),
+            in_file.unwrap_or_else(|| memory_uri(bytes)),
         )
     }
 

@@ -7,6 +7,8 @@ mod locked;
 mod owned;
 mod pointer;
 mod pool;
+mod shared;
+mod virtual_memory;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
@@ -19,6 +21,8 @@ pub use owned::Allocation;
 pub use pointer::PointerInfo;
 use pool::HEAPS_PER_AGENT;
 pub use pool::{Options, Pool, PoolKind};
+pub use shared::SharedMemory;
+pub use virtual_memory::VirtualMemory;
 
 use crate::abi::*;
 use crate::agent::{Agent, Machine};

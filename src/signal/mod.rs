@@ -9,11 +9,11 @@ mod storage;
 mod wait;
 mod watches;
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 
 pub use slot::{Condition, Signal};
-use slot::{LIVE, Slot, WATCHED};
+use slot::{FOR_HOST, LIVE, Slot, WATCHED};
 pub use wait::{Backoff, Patience, wait_until};
 
 use crate::abi::*;
@@ -64,6 +64,14 @@ impl Signals {
             value,
             if event.is_some() { index } else { POLLED },
             event,
+        );
+        signal.slot().flags.store(
+            if with_interrupt || !self.machine.config.interrupts {
+                LIVE | FOR_HOST
+            } else {
+                LIVE
+            },
+            Release,
         );
         Ok(signal)
     }
@@ -119,6 +127,10 @@ impl Signals {
 }
 
 impl Signal {
+    pub fn is_for_host(self) -> bool {
+        self.slot().flags.load(Relaxed) & FOR_HOST != 0 && !self.is_doorbell()
+    }
+
     fn event_index(self) -> usize {
         self.slot().event.load(Relaxed) as usize
     }

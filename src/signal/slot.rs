@@ -19,6 +19,8 @@ pub(super) const LIVE: u32 = 1;
 pub(super) const WATCHED: u32 = 2;
 /// The handler thread has yet to look at its latest change.
 pub(super) const CHANGED: u32 = 4;
+/// It was not created for GPUs alone, so it may have handlers.
+pub(super) const FOR_HOST: u32 = 8;
 
 /// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs.
 #[repr(C, align(64))]
@@ -127,7 +129,6 @@ impl Signal {
         slot.event.store(event_index as u32, Relaxed);
         slot.pool
             .store(std::ptr::from_ref(pool).cast_mut(), Relaxed);
-        slot.flags.store(LIVE, Release);
     }
 
     /// Has GPUs fire `event` when they change the value.

@@ -146,13 +146,12 @@ impl Signals {
         );
         let len = offset.clamp(FIRST_CHUNK_BYTES, HUGE_PAGE);
         let flags = AllocFlags::COHERENT | AllocFlags::UNCACHED;
-        let chunk = Buffer::host(
-            machine.driver,
-            machine.first_device(),
-            machine.first_cpu().node,
-            range.lend(offset, len),
-            flags,
-        )?;
+        let (driver, range) = (machine.driver, range.lend(offset, len));
+        // Firmware writes signals, so they must never be paged out or moved.
+        let chunk = match machine.first_device() {
+            Some(device) => Buffer::pinned(driver, device, range, flags)?,
+            None => Buffer::host(driver, None, machine.first_cpu().node, range, flags)?,
+        };
         chunk.promise(machine.visible_gpus)?;
         if offset > 0 {
             chunk.populate();

@@ -6,58 +6,6 @@ use crate::abi::*;
 use crate::api::boundary::pending;
 
 entry_points!(
-    fn hsa_amd_svm_attributes_set(
-        ptr: *mut c_void,
-        size: usize,
-        attribute_list: *mut hsa_amd_svm_attribute_pair_t,
-        attribute_count: usize,
-    ) -> hsa_status_t {
-        pending("hsa_amd_svm_attributes_set")
-    }
-
-    fn hsa_amd_svm_attributes_get(
-        ptr: *mut c_void,
-        size: usize,
-        attribute_list: *mut hsa_amd_svm_attribute_pair_t,
-        attribute_count: usize,
-    ) -> hsa_status_t {
-        pending("hsa_amd_svm_attributes_get")
-    }
-
-    fn hsa_amd_svm_prefetch_async(
-        ptr: *mut c_void,
-        size: usize,
-        agent: hsa_agent_t,
-        num_dep_signals: u32,
-        dep_signals: *const hsa_signal_t,
-        completion_signal: hsa_signal_t,
-    ) -> hsa_status_t {
-        pending("hsa_amd_svm_prefetch_async")
-    }
-
-    fn hsa_amd_vmem_address_reserve(
-        va: *mut *mut c_void,
-        size: usize,
-        address: u64,
-        flags: u64,
-    ) -> hsa_status_t {
-        pending("hsa_amd_vmem_address_reserve")
-    }
-
-    fn hsa_amd_vmem_address_reserve_align(
-        va: *mut *mut c_void,
-        size: usize,
-        address: u64,
-        alignment: u64,
-        flags: u64,
-    ) -> hsa_status_t {
-        pending("hsa_amd_vmem_address_reserve_align")
-    }
-
-    fn hsa_amd_vmem_address_free(va: *mut c_void, size: usize) -> hsa_status_t {
-        pending("hsa_amd_vmem_address_free")
-    }
-
     fn hsa_amd_vmem_handle_create(
         pool: hsa_amd_memory_pool_t,
         size: usize,

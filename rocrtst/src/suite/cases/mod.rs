@@ -32,6 +32,7 @@ mod queue_setup;
 mod scratch;
 mod scratch_policy;
 mod signal;
+mod svm;
 mod variables;
 
 areas!(
@@ -39,6 +40,7 @@ areas!(
     info,
     arguments,
     memory,
+    svm,
     signal,
     handler,
     queue,

@@ -1,0 +1,320 @@
+//! Shared virtual memory: the process's own pages, which the kernel maps and migrates on demand.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use crate::abi::*;
+use crate::agent::{Agent, Machine};
+use crate::error::Result;
+use crate::signal::{Condition, Signal, Signals};
+use crate::thunk::uapi::kfd::{SvmAttribute, SvmFlags, svm};
+use crate::thunk::{self, lock, page_size, svm_attribute};
+
+/// A migration of 2^18 pages is the largest that is worth its latency.
+const LARGEST_GRANULARITY: u64 = 18;
+
+struct Prefetch {
+    pages: Range<usize>,
+    location: u32,
+}
+
+pub struct SharedMemory {
+    machine: Arc<Machine>,
+    /// Prefetches that wait for their dependencies, oldest first.
+    waiting: Mutex<Vec<Arc<Prefetch>>>,
+}
+
+fn pages(address: usize, size: usize) -> Result<Range<usize>> {
+    let end = address
+        .checked_add(size)
+        .and_then(|end| end.checked_next_multiple_of(page_size()));
+    Ok(address & !(page_size() - 1)..end.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?)
+}
+
+fn refused(pages: &Range<usize>, error: thunk::Error) -> hsa_status_t {
+    explained!(
+        HSA_STATUS_ERROR,
+        "the kernel will not share the pages {pages:#x?}: {error}"
+    )
+}
+
+/// The kernel's name for an agent's memory.
+fn location(agent: &Agent) -> u32 {
+    agent
+        .gpu
+        .as_ref()
+        .map_or(svm::LOCATION_SYSMEM, |gpu| gpu.device.gpu_id)
+}
+
+fn kind_of(pair: &hsa_amd_svm_attribute_pair_t) -> hsa_amd_svm_attribute_t {
+    hsa_amd_svm_attribute_t(pair.attribute.try_into().unwrap_or(u32::MAX))
+}
+
+/// The flag behind an attribute that is either on or off.
+fn switch(kind: hsa_amd_svm_attribute_t) -> Option<SvmFlags> {
+    Some(match kind {
+        HSA_AMD_SVM_ATTRIB_READ_ONLY => SvmFlags::GPU_RO,
+        HSA_AMD_SVM_ATTRIB_HIVE_LOCAL => SvmFlags::HIVE_LOCAL,
+        HSA_AMD_SVM_ATTRIB_READ_MOSTLY => SvmFlags::GPU_READ_MOSTLY,
+        HSA_AMD_SVM_ATTRIB_GPU_EXEC => SvmFlags::GPU_EXEC,
+        _ => return None,
+    })
+}
+
+const ACCESS_KINDS: [(hsa_amd_svm_attribute_t, u32); 3] = [
+    (HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE, svm::ATTR_ACCESS),
+    (
+        HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE_IN_PLACE,
+        svm::ATTR_ACCESS_IN_PLACE,
+    ),
+    (HSA_AMD_SVM_ATTRIB_AGENT_NO_ACCESS, svm::ATTR_NO_ACCESS),
+];
+
+impl SharedMemory {
+    pub fn new(machine: Arc<Machine>) -> Arc<Self> {
+        Arc::new(Self {
+            machine,
+            waiting: Mutex::default(),
+        })
+    }
+
+    fn agent(&self, handle: u64) -> Result<&Agent> {
+        self.machine.agent(hsa_agent_t { handle })
+    }
+
+    fn handle_at(&self, place: u32) -> u64 {
+        self.machine
+            .agents
+            .iter()
+            .find(|agent| location(agent) == place)
+            .map_or(0, |agent| agent.handle().handle)
+    }
+
+    pub fn set(
+        &self,
+        address: usize,
+        size: usize,
+        pairs: &[hsa_amd_svm_attribute_pair_t],
+    ) -> Result<()> {
+        let (mut attributes, mut seen) = (Vec::new(), Vec::new());
+        let [mut off, mut on] = [SvmFlags::empty(); 2];
+        let mut turn = |flag, is_on| *(if is_on { &mut on } else { &mut off }) |= flag;
+        for pair in pairs {
+            let (kind, value) = (kind_of(pair), pair.value);
+            let access = ACCESS_KINDS
+                .iter()
+                .find(|access| access.0 == kind)
+                .map(|access| access.1);
+            // An agent's handle is never an attribute's number.
+            let subject = if access.is_some() {
+                value
+            } else {
+                pair.attribute
+            };
+            ensure!(
+                !seen.contains(&subject),
+                HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
+                "{kind:?} repeats an earlier attribute"
+            );
+            seen.push(subject);
+            match (kind, switch(kind), access) {
+                (_, Some(flag), _) => turn(flag, value != 0),
+                (_, _, Some(access)) => match &self.agent(value)?.gpu {
+                    Some(gpu) => attributes.push(svm_attribute(access, gpu.device.gpu_id)),
+                    None => turn(SvmFlags::HOST_ACCESS, access != svm::ATTR_NO_ACCESS),
+                },
+                (HSA_AMD_SVM_ATTRIB_GLOBAL_FLAG, ..)
+                    if value <= HSA_AMD_SVM_GLOBAL_FLAG_COARSE_GRAINED.0.into() =>
+                {
+                    turn(
+                        SvmFlags::COHERENT,
+                        value == HSA_AMD_SVM_GLOBAL_FLAG_FINE_GRAINED.0.into(),
+                    );
+                }
+                (HSA_AMD_SVM_ATTRIB_MIGRATION_GRANULARITY, ..) => {
+                    attributes.push(svm_attribute(
+                        svm::ATTR_GRANULARITY,
+                        value.min(LARGEST_GRANULARITY) as u32,
+                    ));
+                }
+                (HSA_AMD_SVM_ATTRIB_PREFERRED_LOCATION, ..) => {
+                    let place = if value == 0 {
+                        svm::LOCATION_UNDEFINED
+                    } else {
+                        location(self.agent(value)?)
+                    };
+                    attributes.push(svm_attribute(svm::ATTR_PREFERRED_LOC, place));
+                }
+                _ => return Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
+            }
+        }
+        // The CPUs share one flag, and any that keeps access keeps it for all.
+        let flags = [(svm::ATTR_CLR_FLAGS, off - on), (svm::ATTR_SET_FLAGS, on)];
+        attributes.extend(
+            flags
+                .iter()
+                .filter(|(_, flags)| !flags.is_empty())
+                .map(|(kind, flags)| svm_attribute(*kind, flags.bits())),
+        );
+        let pages = pages(address, size)?;
+        self.machine
+            .driver
+            .set_svm_attributes(pages.clone(), &attributes)
+            .map_err(|error| refused(&pages, error))
+    }
+
+    /// Answers each pair with what holds for all of the range.
+    pub fn get(
+        &self,
+        address: usize,
+        size: usize,
+        pairs: &mut [hsa_amd_svm_attribute_pair_t],
+    ) -> Result<()> {
+        let general = [
+            svm::ATTR_SET_FLAGS,
+            svm::ATTR_CLR_FLAGS,
+            svm::ATTR_GRANULARITY,
+            svm::ATTR_PREFERRED_LOC,
+            svm::ATTR_PREFETCH_LOC,
+        ];
+        let mut replies = general.map(|kind| svm_attribute(kind, 0)).to_vec();
+        for pair in pairs
+            .iter()
+            .filter(|pair| kind_of(pair) == HSA_AMD_SVM_ATTRIB_ACCESS_QUERY)
+        {
+            let query = self
+                .agent(pair.value)?
+                .gpu
+                .as_ref()
+                .map(|gpu| svm_attribute(svm::ATTR_ACCESS, gpu.device.gpu_id));
+            replies.extend(query.filter(|query| {
+                replies[general.len()..]
+                    .iter()
+                    .all(|other| other.value != query.value)
+            }));
+        }
+        let pages = pages(address, size)?;
+        // Held across the call, so that a prefetch is seen either here or by the kernel.
+        let waiting = lock(&self.waiting);
+        self.machine
+            .driver
+            .get_svm_attributes(pages.clone(), &mut replies)
+            .map_err(|error| refused(&pages, error))?;
+        let [on, off, granularity, preferred, prefetched] =
+            std::array::from_fn(|index| replies[index].value);
+        let [on, off] = [on, off].map(SvmFlags::from_bits_retain);
+        for pair in pairs {
+            match (kind_of(pair), switch(kind_of(pair))) {
+                (_, Some(flag)) => pair.value = (on & flag).bits().into(),
+                (HSA_AMD_SVM_ATTRIB_GLOBAL_FLAG, _) => pair.value = grain(on, off).0.into(),
+                (HSA_AMD_SVM_ATTRIB_MIGRATION_GRANULARITY, _) => pair.value = granularity.into(),
+                (HSA_AMD_SVM_ATTRIB_PREFERRED_LOCATION, _) => {
+                    pair.value = self.handle_at(preferred)
+                }
+                (HSA_AMD_SVM_ATTRIB_PREFETCH_LOCATION, _) => {
+                    pair.value = self.handle_at(destination(&waiting, &pages, prefetched))
+                }
+                (HSA_AMD_SVM_ATTRIB_ACCESS_QUERY, _) => {
+                    pair.attribute = access(self.agent(pair.value)?, on, &replies[general.len()..])
+                        .0
+                        .into()
+                }
+                _ => return Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves pages to `agent` once each dependency has been zero, and then decrements `completion`.
+    pub fn prefetch(
+        self: &Arc<Self>,
+        signals: &Arc<Signals>,
+        (address, size): (usize, usize),
+        agent: &Agent,
+        dependencies: Vec<Signal>,
+        completion: Option<Signal>,
+    ) -> Result<()> {
+        let prefetch = Arc::new(Prefetch {
+            pages: pages(address, size)?,
+            location: location(agent),
+        });
+        lock(&self.waiting).push(prefetch.clone());
+        let (this, mine) = (self.clone(), prefetch.clone());
+        let migrate = move || {
+            let attribute = svm_attribute(svm::ATTR_PREFETCH_LOC, mine.location);
+            // The pages stay usable where they are, so the client goes on.
+            let _ = this
+                .machine
+                .driver
+                .set_svm_attributes(mine.pages.clone(), &[attribute])
+                .map_err(|error| refused(&mine.pages, error));
+            this.forget(&mine);
+            if let Some(signal) = completion {
+                signal.update(|value| value.fetch_sub(1, std::sync::atomic::Ordering::SeqCst));
+            }
+        };
+        after(signals, dependencies, Box::new(migrate)).inspect_err(|_| self.forget(&prefetch))
+    }
+
+    fn forget(&self, prefetch: &Arc<Prefetch>) {
+        lock(&self.waiting).retain(|other| !Arc::ptr_eq(other, prefetch));
+    }
+}
+
+/// Runs `work` on the handlers' thread, once each of `dependencies` has been zero.
+fn after(
+    signals: &Arc<Signals>,
+    mut dependencies: Vec<Signal>,
+    work: Box<dyn FnOnce() + Send>,
+) -> Result<()> {
+    let Some(next) = dependencies.pop() else {
+        return signals.defer(work);
+    };
+    let (pool, mut rest) = (Arc::downgrade(signals), Some((dependencies, work)));
+    let proceed = move |_| {
+        if let Some((pool, (dependencies, work))) = pool.upgrade().zip(rest.take()) {
+            // This fails only once the runtime is shutting down.
+            let _ = after(&pool, dependencies, work);
+        }
+        false
+    };
+    signals.watch(next, Condition::ZERO, Box::new(proceed))
+}
+
+fn grain(on: SvmFlags, off: SvmFlags) -> hsa_amd_svm_model_t {
+    match [on, off].map(|flags| flags.contains(SvmFlags::COHERENT)) {
+        [true, _] => HSA_AMD_SVM_GLOBAL_FLAG_FINE_GRAINED,
+        [_, true] => HSA_AMD_SVM_GLOBAL_FLAG_COARSE_GRAINED,
+        _ => HSA_AMD_SVM_GLOBAL_FLAG_INDETERMINATE,
+    }
+}
+
+fn access(agent: &Agent, on: SvmFlags, replies: &[SvmAttribute]) -> hsa_amd_svm_attribute_t {
+    let kind = match &agent.gpu {
+        Some(gpu) => replies
+            .iter()
+            .find(|reply| reply.value == gpu.device.gpu_id)
+            .map(|reply| reply.kind),
+        None => on
+            .contains(SvmFlags::HOST_ACCESS)
+            .then_some(svm::ATTR_ACCESS),
+    };
+    ACCESS_KINDS
+        .iter()
+        .find(|access| Some(access.1) == kind)
+        .map_or(HSA_AMD_SVM_ATTRIB_AGENT_NO_ACCESS, |access| access.0)
+}
+
+/// Where all of `pages` will be once the waiting prefetches have run, given where they last went.
+fn destination(waiting: &[Arc<Prefetch>], pages: &Range<usize>, last: u32) -> u32 {
+    waiting.iter().fold(last, |place, prefetch| {
+        let Range { start, end } = prefetch.pages;
+        if start <= pages.start && pages.end <= end {
+            prefetch.location
+        } else if start < pages.end && pages.start < end && prefetch.location != place {
+            svm::LOCATION_UNDEFINED
+        } else {
+            place
+        }
+    })
+}
