@@ -758,41 +758,6 @@ hsa_status_t HSA_API hsa_amd_ais_file_read(
     uint64_t* size_copied,
     int32_t* status);
 
-hsa_status_t HSA_API hsa_amd_svm_attributes_set(
-    void* ptr,
-    size_t size,
-    hsa_amd_svm_attribute_pair_t* attribute_list,
-    size_t attribute_count);
-
-hsa_status_t HSA_API hsa_amd_svm_attributes_get(
-    void* ptr,
-    size_t size,
-    hsa_amd_svm_attribute_pair_t* attribute_list,
-    size_t attribute_count);
-
-hsa_status_t HSA_API hsa_amd_svm_prefetch_async(
-    void* ptr,
-    size_t size,
-    hsa_agent_t agent,
-    uint32_t num_dep_signals,
-    const hsa_signal_t* dep_signals,
-    hsa_signal_t completion_signal);
-
-hsa_status_t HSA_API hsa_amd_vmem_address_reserve(
-    void** va,
-    size_t size,
-    uint64_t address,
-    uint64_t flags);
-
-hsa_status_t HSA_API hsa_amd_vmem_address_reserve_align(
-    void** va,
-    size_t size,
-    uint64_t address,
-    uint64_t alignment,
-    uint64_t flags);
-
-hsa_status_t HSA_API hsa_amd_vmem_address_free(void* va, size_t size);
-
 hsa_status_t HSA_API hsa_amd_vmem_handle_create(
     hsa_amd_memory_pool_t pool,
     size_t size,
@@ -939,7 +904,7 @@ hsa_status_t HSA_API hsa_amd_signal_value_pointer(
 
 /**
  * Calls `handler` on the runtime's thread when the condition holds, for as long as it returns
- * true.
+ * true. A signal that was created for GPUs alone is refused.
  */
 hsa_status_t HSA_API hsa_amd_signal_async_handler(
     hsa_signal_t signal,
@@ -977,6 +942,35 @@ uint32_t HSA_API hsa_amd_signal_wait_all(
     hsa_wait_state_t wait_hint,
     hsa_signal_value_t* satisfying_values);
 
+/** Applies to every page that the range touches. An attribute or agent may be given only once. */
+hsa_status_t HSA_API hsa_amd_svm_attributes_set(
+    void* ptr,
+    size_t size,
+    hsa_amd_svm_attribute_pair_t* attribute_list,
+    size_t attribute_count);
+
+/**
+ * Fills in the value of each pair. An access query has an agent as its value, and gets its
+ * answer in place of its attribute.
+ */
+hsa_status_t HSA_API hsa_amd_svm_attributes_get(
+    void* ptr,
+    size_t size,
+    hsa_amd_svm_attribute_pair_t* attribute_list,
+    size_t attribute_count);
+
+/**
+ * Moves the pages to the agent once every dependency is 0, and then decrements
+ * `completion_signal` unless it is null.
+ */
+hsa_status_t HSA_API hsa_amd_svm_prefetch_async(
+    void* ptr,
+    size_t size,
+    hsa_agent_t agent,
+    uint32_t num_dep_signals,
+    const hsa_signal_t* dep_signals,
+    hsa_signal_t completion_signal);
+
 /**
  * Adds a handler for faults, resets and shutdown. A fault aborts the process unless a handler
  * returns success.
@@ -986,6 +980,26 @@ hsa_status_t HSA_API hsa_amd_register_system_event_handler(
     void* data);
 
 hsa_status_t HSA_API hsa_amd_enable_logging(uint8_t* flags, void* file);
+
+hsa_status_t HSA_API hsa_amd_vmem_address_reserve(
+    void** va,
+    size_t size,
+    uint64_t address,
+    uint64_t flags);
+
+/**
+ * Reserves at `address` if that is free, and elsewhere otherwise. With
+ * `HSA_AMD_VMEM_ADDRESS_NO_REGISTER` the range is ordinary memory, for the SVM calls.
+ */
+hsa_status_t HSA_API hsa_amd_vmem_address_reserve_align(
+    void** va,
+    size_t size,
+    uint64_t address,
+    uint64_t alignment,
+    uint64_t flags);
+
+/** Frees a whole reservation, in which nothing may be mapped. */
+hsa_status_t HSA_API hsa_amd_vmem_address_free(void* va, size_t size);
 
 #ifdef __cplusplus
 }

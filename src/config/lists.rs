@@ -142,7 +142,7 @@ mod tests {
 
     #[test]
     fn the_first_bad_set_ends_a_mask_list() {
-        let masks = |list| cu_masks(list, 3, 64).into_iter().collect::<Vec<_>>();
+        let masks = |list: &str| cu_masks(list, 3, 64).into_iter().collect::<Vec<_>>();
         assert_eq!(
             masks("0:0-3, 8; 1:0XF0"),
             [(0, vec![0x10f, 0]), (1, vec![0xf0])]
