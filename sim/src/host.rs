@@ -41,6 +41,14 @@ impl MapRequest {
     }
 }
 
+pub fn status(fd: c_int) -> Option<libc::stat> {
+    // SAFETY: `stat` is plain data, and the kernel writes only to it.
+    unsafe {
+        let mut status: libc::stat = std::mem::zeroed();
+        (libc::syscall(libc::SYS_fstat, c_long::from(fd), &raw mut status) == 0).then_some(status)
+    }
+}
+
 /// Whether every page of a range, which starts on a page, belongs to some mapping.
 pub fn is_mapped(range: &Range<u64>) -> bool {
     // SAFETY: an asynchronous `msync` does nothing but check the range.

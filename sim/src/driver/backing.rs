@@ -1,71 +1,195 @@
 //! The pages behind VRAM, GTT, doorbells and the event page.
 //!
-//! All of them are extents of one sparse memfd, so an object costs no descriptor, and no memory until
-//! it is touched. Extents are never reused: a stale CPU mapping cannot alias a newer object.
+//! All of a process's are extents of one sparse memfd, so an object costs no descriptor, and no memory
+//! until it is touched. Extents are never reused: a stale CPU mapping cannot alias a newer object.
+//!
+//! A dma-buf is a new open of that file with a read lock on one extent. The lock says which extent it
+//! is, and lasts as long as any descriptor or mapping of that open, in any process. Each process that
+//! uses a shared extent locks it too, and the one that finds no other lock frees the pages.
 
-use crate::host::MapRequest;
+use crate::host::{self, MapRequest};
 use crate::machine::PAGE;
 use libc::c_int;
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// Offsets double as mmap offsets on a render node, where amdgpu's start at 4 GiB.
-const FIRST_OFFSET: u64 = 1 << 32;
+/// The size of every store, by which a dma-buf is recognised.
+pub const STORE_BYTES: i64 = (1 << 62) + 0x51b_000;
 
 pub struct Store {
     file: File,
-    next_offset: AtomicU64,
+    /// The same in every process that has the file open.
+    pub identity: u64,
+}
+
+fn reopen(fd: c_int) -> io::Result<File> {
+    File::options()
+        .read(true)
+        .write(true)
+        .open(format!("/proc/self/fd/{fd}"))
+}
+
+fn lock(file: &File, kind: c_int, range: &Range<u64>) -> bool {
+    let (l_start, l_len) = (range.start as i64, (range.end - range.start) as i64);
+    let request = libc::flock {
+        l_type: kind as i16,
+        l_whence: libc::SEEK_SET as i16,
+        l_start,
+        l_len,
+        l_pid: 0,
+    };
+    // SAFETY: the call only reads `request`.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &request) == 0 }
 }
 
 impl Store {
-    pub fn new() -> io::Result<Store> {
-        // SAFETY: the name is a C string, and a descriptor that comes back is ours alone.
+    pub fn new() -> io::Result<Arc<Store>> {
+        // SAFETY: the name is a C string.
         let file = match unsafe { libc::memfd_create(c"kfdsim-memory".as_ptr(), libc::MFD_CLOEXEC) }
         {
             -1 => return Err(io::Error::last_os_error()),
-            // SAFETY: as above.
+            // SAFETY: the descriptor is new, and ours alone.
             fd => unsafe { File::from_raw_fd(fd) },
         };
-        file.set_len(1 << 62)?;
-        Ok(Store {
+        file.set_len(STORE_BYTES as u64)?;
+        Ok(Arc::new(Store {
+            identity: file.metadata()?.ino(),
             file,
-            next_offset: AtomicU64::new(FIRST_OFFSET),
-        })
+        }))
     }
 
-    pub fn allocate(&'static self, size: u64) -> Arc<Backing> {
-        let offset = self.next_offset.fetch_add(size, Relaxed);
-        Arc::new(Backing {
-            store: self,
-            offset,
-            size,
-            view: OnceLock::new(),
-            ever_mapped: AtomicBool::new(false),
+    /// Another process's store, through one of its dma-bufs.
+    pub fn of(fd: c_int, dmabuf: &Dmabuf) -> io::Result<Arc<Store>> {
+        Ok(Arc::new(Store {
+            file: reopen(fd)?,
+            identity: dmabuf.store,
+        }))
+    }
+}
+
+/// The extent that a dma-buf descriptor stands for.
+pub struct Dmabuf {
+    pub store: u64,
+    pub position: u64,
+    pub size: u64,
+}
+
+impl Dmabuf {
+    pub fn of(fd: c_int) -> Option<Dmabuf> {
+        let status = host::status(fd).filter(|status| status.st_size == STORE_BYTES)?;
+        let description = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
+        let mut numbers = description
+            .lines()
+            .find(|line| line.starts_with("lock:"))?
+            .rsplit(' ')
+            .map(str::parse::<u64>);
+        let (last, position) = (numbers.next()?.ok()?, numbers.next()?.ok()?);
+        Some(Dmabuf {
+            store: status.st_ino,
+            position,
+            size: last + 1 - position,
         })
     }
 }
 
 pub struct Backing {
-    store: &'static Store,
+    store: Arc<Store>,
+    /// Where the pages are in the store. The page before them holds a label, once they are shared.
+    position: u64,
+    /// The offset at which a render node maps them, which is unique in this process.
     pub offset: u64,
     pub size: u64,
     view: OnceLock<u64>,
     ever_mapped: AtomicBool,
+    shared: AtomicBool,
 }
 
 impl Backing {
-    /// Maps the pages from `skip` on.
+    pub fn new(store: Arc<Store>, position: u64, offset: u64, size: u64) -> Arc<Backing> {
+        let [ever_mapped, shared] = [false; 2].map(AtomicBool::new);
+        Arc::new(Backing {
+            store,
+            position,
+            offset,
+            size,
+            view: OnceLock::new(),
+            ever_mapped,
+            shared,
+        })
+    }
+
+    fn extent(&self) -> Range<u64> {
+        self.position..self.position + self.size
+    }
+
+    /// What names these pages in every process.
+    pub fn identity(&self) -> (u64, u64) {
+        (self.store.identity, self.position)
+    }
+
+    /// Makes this process one of the extent's users. Gives `true` the first time.
+    pub fn share(&self) -> bool {
+        !self.shared.swap(true, Relaxed) && lock(&self.store.file, libc::F_RDLCK, &self.extent())
+    }
+
+    pub fn export(&self) -> Result<File, c_int> {
+        let file = reopen(self.store.file.as_raw_fd())
+            .map_err(|error| error.raw_os_error().unwrap_or(libc::EIO))?;
+        if lock(&file, libc::F_RDLCK, &self.extent()) {
+            Ok(file)
+        } else {
+            Err(libc::ENOMEM)
+        }
+    }
+
+    pub fn label<T: FromBytes + IntoBytes>(&self) -> T {
+        let mut label = T::new_zeroed();
+        self.store
+            .file
+            .read_exact_at(label.as_mut_bytes(), self.position - PAGE)
+            .expect("kfdsim cannot read GPU memory");
+        label
+    }
+
+    pub fn set_label(&self, label: &(impl IntoBytes + Immutable)) {
+        self.store
+            .file
+            .write_all_at(label.as_bytes(), self.position - PAGE)
+            .expect("kfdsim cannot write GPU memory");
+    }
+
+    /// Maps the pages from `skip` on. A mapping of shared pages keeps them, as the kernel's would.
     ///
     /// # Safety
     /// As for [`MapRequest::map`].
     pub unsafe fn map(&self, request: MapRequest, skip: u64) -> Result<u64, c_int> {
+        let holder = self
+            .shared
+            .load(Relaxed)
+            .then(|| self.export().ok())
+            .flatten();
+        // SAFETY: the caller's promise.
+        unsafe { self.map_through(holder.as_ref().unwrap_or(&self.store.file), request, skip) }
+    }
+
+    /// # Safety
+    /// As for [`MapRequest::map`].
+    unsafe fn map_through(
+        &self,
+        file: &File,
+        request: MapRequest,
+        skip: u64,
+    ) -> Result<u64, c_int> {
         self.ever_mapped.store(true, Relaxed);
         // SAFETY: the caller's promise.
-        unsafe { request.map(self.store.file.as_raw_fd(), self.offset + skip) }
+        unsafe { request.map(file.as_raw_fd(), self.position + skip) }
     }
 
     /// The address of the simulator's own mapping, which lasts as long as `self`.
@@ -79,7 +203,8 @@ impl Backing {
                 flags: libc::MAP_SHARED,
             };
             // SAFETY: the mapping is not fixed.
-            let view = unsafe { self.map(request, 0) }.expect("kfdsim cannot map GPU memory");
+            let view = unsafe { self.map_through(&self.store.file, request, 0) };
+            let view = view.expect("kfdsim cannot map GPU memory");
             // A core dump would otherwise fill in every untouched page.
             // SAFETY: the range is the mapping just made.
             unsafe { libc::madvise(view as *mut _, self.size as usize, libc::MADV_DONTDUMP) };
@@ -101,17 +226,25 @@ impl Drop for Backing {
             // SAFETY: the view is ours, and whoever used it held a reference to `self`.
             unsafe { libc::syscall(libc::SYS_munmap, view, self.size) };
         }
-        if *self.ever_mapped.get_mut() {
+        let (file, extent, shared) = (&self.store.file, self.extent(), self.shared.load(Relaxed));
+        if if shared {
+            lock(file, libc::F_WRLCK, &extent)
+        } else {
+            self.ever_mapped.load(Relaxed)
+        } {
             let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
             // SAFETY: the call takes no pointer.
             unsafe {
                 libc::fallocate(
-                    self.store.file.as_raw_fd(),
+                    file.as_raw_fd(),
                     mode,
-                    self.offset as i64,
-                    self.size as i64,
+                    (extent.start - PAGE) as i64,
+                    (self.size + PAGE) as i64,
                 )
             };
+        }
+        if shared {
+            lock(file, libc::F_UNLCK, &extent);
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The ioctls of a render node.
 
+use super::gem::Client;
 use super::ioctl::Call;
 use super::{Device, Outcome, Process, refuse, require, user_array};
 use crate::host;
@@ -7,17 +8,10 @@ use crate::uapi::drm::{AmdgpuInfo, DeviceInfo, GetClient, IDS_FLAGS_FUSION, Vers
 use libc::{EINVAL, ENODEV};
 use zerocopy::IntoBytes;
 
-const UNSIMULATED: [(u8, &str); 10] = [
-    (0x09, "GEM_CLOSE"),
+const UNSIMULATED: [(u8, &str); 3] = [
     (0x0c, "GET_CAP"),
-    (0x2d, "PRIME_HANDLE_TO_FD"),
-    (0x2e, "PRIME_FD_TO_HANDLE"),
     (0x40, "AMDGPU_GEM_CREATE"),
-    (0x41, "AMDGPU_GEM_MMAP"),
     (0x42, "AMDGPU_CTX"),
-    (0x46, "AMDGPU_GEM_METADATA"),
-    (0x48, "AMDGPU_GEM_VA"),
-    (0x50, "AMDGPU_GEM_OP"),
 ];
 
 /// The register that describes how images are tiled.
@@ -104,7 +98,7 @@ impl Process {
         found.ok_or(refuse(ENODEV, "no GPU has this render node"))
     }
 
-    pub(super) fn drm_ioctl(&self, minor: u32, call: Call) -> Outcome {
+    pub(super) fn drm_ioctl(&self, minor: u32, identity: u64, call: Call) -> Outcome {
         let device = self.render_device(minor)?;
         let client = |arguments: &mut GetClient| {
             require(arguments.idx == 0, EINVAL, "only client 0 can be asked for")?;
@@ -114,7 +108,19 @@ impl Process {
             };
             Ok(())
         };
+        let gem = Client {
+            process: self,
+            device,
+            identity,
+        };
         self.serve(call, version)
+            .or_else(|| self.serve(call, |arguments| gem.import(arguments)))
+            .or_else(|| self.serve(call, |arguments| gem.export(arguments)))
+            .or_else(|| self.serve(call, |arguments| gem.close(arguments)))
+            .or_else(|| self.serve(call, |arguments| gem.mmap_offset(arguments)))
+            .or_else(|| self.serve(call, |arguments| gem.metadata(arguments)))
+            .or_else(|| self.serve(call, |arguments| gem.operate(arguments)))
+            .or_else(|| self.serve(call, |arguments| gem.change_mapping(arguments)))
             .or_else(|| self.serve(call, client))
             .or_else(|| self.serve(call, |arguments| self.amdgpu_info(device, arguments)))
             .unwrap_or_else(|| {

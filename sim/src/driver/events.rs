@@ -166,7 +166,7 @@ impl Process {
         let exhausted = refuse(ENOSPC, "every event slot is in use");
         let id = if Event::has_slot(arguments.event_type) {
             if events.page.is_none() {
-                events.install_page(self.store.allocate(PAGE_BYTES), 256);
+                events.install_page(self.new_pages(PAGE_BYTES), 256);
             }
             let slot = events
                 .slots

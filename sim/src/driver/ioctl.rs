@@ -10,14 +10,11 @@ use std::fmt::Debug;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Commands that Linux or AMD's DKMS driver has, and the simulator does not.
-const UNSIMULATED: [(u8, &str); 17] = [
+const UNSIMULATED: [(u8, &str); 14] = [
     (0x06, "GET_PROCESS_APERTURES"),
     (0x1b, "GET_QUEUE_WAVE_STATE"),
-    (0x1c, "GET_DMABUF_INFO"),
-    (0x1d, "IMPORT_DMABUF"),
     (0x1f, "SMI_EVENTS"),
     (0x22, "CRIU_OP"),
-    (0x24, "EXPORT_DMABUF"),
     (0x26, "DBG_TRAP"),
     (0x27, "CREATE_PROCESS"),
     (0x28, "PROFILER"),
@@ -73,7 +70,9 @@ impl Process {
         let call = Call { request, argument };
         let outcome = match open.node {
             Node::Kfd => self.kfd_ioctl(open, call),
-            Node::Render { minor } if (request >> 8) as u8 != KFD => self.drm_ioctl(minor, call),
+            Node::Render { minor } if (request >> 8) as u8 != KFD => {
+                self.drm_ioctl(minor, open.identity, call)
+            }
             Node::Render { .. } => Err(refuse(ENOTTY, "a KFD ioctl was made on a render node")),
         };
         outcome.map_err(|refusal| refusal.errno)
@@ -106,6 +105,7 @@ impl Process {
             destroy_event
         );
         route!(allocate, free, map, unmap, available_memory);
+        route!(export_dmabuf, import_dmabuf, dmabuf_info);
         route!(
             create_queue,
             destroy_queue,

@@ -1,8 +1,10 @@
 //! Memory objects, their accounting, and their mappings in each GPU's address space.
 
+use super::gem::Handles;
 use super::ids::Ids;
-use super::mmap::{DOORBELL_BYTES, MMIO_OFFSET, gpu_offset};
+use super::mmap::{DOORBELL_BYTES, Grants, MMIO_OFFSET, gpu_offset};
 use super::settings::GPUVM;
+use super::sharing::Shared;
 use super::svm::SvmRanges;
 use super::{Backing, Device, Outcome, Process, refuse, require, user_array};
 use crate::host;
@@ -19,6 +21,7 @@ use std::sync::atomic::Ordering::Release;
 /// The granule in which the kernel counts VRAM as available.
 const VRAM_GRANULE: u64 = 2 << 20;
 
+#[derive(Clone)]
 pub enum Pages {
     Owned(Arc<Backing>),
     /// The process's own pages, from this CPU address.
@@ -33,6 +36,8 @@ pub struct Object {
     pub pages: Pages,
     /// One bit per GPU.
     pub mapped_to: u64,
+    /// An import is charged to its exporter.
+    pub imported: bool,
 }
 
 impl Object {
@@ -45,9 +50,23 @@ impl Object {
     }
 }
 
+/// The handle through which a mapping was made.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Holder {
+    Kfd(u64),
+    Gem(u32),
+}
+
+#[derive(Clone)]
 pub struct Mapping {
     pub end: u64,
-    pub handle: u64,
+    pub holder: Holder,
+    pub pages: Pages,
+    /// How far into the pages the mapping starts.
+    pub skip: u64,
+    pub owner: usize,
+    pub flags: AllocFlags,
+    pub readable: bool,
     /// The number of queues that use this mapping as one of their buffers.
     pub queues: u32,
 }
@@ -73,8 +92,10 @@ impl Space {
 pub struct Memory {
     pub objects: HashMap<u64, Object>,
     pub spaces: Vec<Space>,
-    /// Handles by mmap offset.
-    pub offsets: BTreeMap<u64, u64>,
+    pub grants: Grants,
+    pub shared: Shared,
+    /// By the identity of the render descriptor.
+    pub gem: HashMap<u64, Handles>,
     pub user_pages: UserPages,
     pub svm: SvmRanges,
     pub system_used: u64,
@@ -114,8 +135,38 @@ impl Memory {
         }
     }
 
+    /// Gives an object a handle on `device`, whose render descriptor can then map it.
+    pub fn add(&mut self, device: &Device, object: Object) -> Outcome<u64> {
+        let id = self.spaces[device.index]
+            .handles
+            .take(i32::MAX as u32)
+            .ok_or(refuse(EFAULT, "no handle is free"))?;
+        let handle = u64::from(device.gpu.gpu_id) << 32 | u64::from(id);
+        match &object.pages {
+            Pages::User(start) => {
+                _ = self
+                    .user_pages
+                    .class(object.size)
+                    .insert((*start, handle), start + object.size)
+            }
+            Pages::Owned(backing) => self.grants.allow(
+                device.render_identity(),
+                Holder::Kfd(handle),
+                backing.clone(),
+                object.flags,
+                object.owner,
+            ),
+        }
+        self.account(&object, u64::wrapping_add);
+        self.objects.insert(handle, object);
+        Ok(handle)
+    }
+
     /// Adds an object's size to the totals, or takes it off.
     fn account(&mut self, object: &Object, change: fn(u64, u64) -> u64) {
+        if object.imported {
+            return;
+        }
         let space = &mut self.spaces[object.owner];
         if object.flags.contains(AllocFlags::VRAM) {
             space.vram_used = change(space.vram_used, object.size);
@@ -190,26 +241,12 @@ impl Process {
         let device = self.bound_device(arguments.gpu_id, ENODEV)?;
         let pages = self.obtain_pages(&memory, device, arguments, size)?;
 
-        let id = memory.spaces[device.index]
-            .handles
-            .take(i32::MAX as u32)
-            .ok_or(refuse(EFAULT, "no handle is free"))?;
-        arguments.handle = u64::from(arguments.gpu_id) << 32 | u64::from(id);
         arguments.mmap_offset = match &pages {
-            Pages::User(start) => {
-                memory
-                    .user_pages
-                    .class(size)
-                    .insert((*start, arguments.handle), start + size);
-                PAGE
-            }
+            Pages::User(_) => PAGE,
             Pages::Owned(_) if flags.contains(AllocFlags::MMIO_REMAP) => {
                 MMIO_OFFSET | gpu_offset(arguments.gpu_id)
             }
-            Pages::Owned(backing) => {
-                memory.offsets.insert(backing.offset, arguments.handle);
-                backing.offset
-            }
+            Pages::Owned(backing) => backing.offset,
         };
         let object = Object {
             owner: device.index,
@@ -218,9 +255,9 @@ impl Process {
             flags,
             pages,
             mapped_to: 0,
+            imported: false,
         };
-        memory.account(&object, u64::wrapping_add);
-        memory.objects.insert(arguments.handle, object);
+        arguments.handle = memory.add(device, object)?;
         Ok(())
     }
 
@@ -287,7 +324,7 @@ impl Process {
             )?;
             return Ok(Pages::Owned(self.registers(device).clone()));
         }
-        Ok(Pages::Owned(self.store.allocate(size)))
+        Ok(Pages::Owned(self.new_pages(size)))
     }
 
     pub(super) fn free(&self, arguments: &mut FreeMemory) -> Outcome {
@@ -312,14 +349,21 @@ impl Process {
             .remove(&handle)
             .expect("the object was just found");
         memory.account(&object, u64::wrapping_sub);
-        memory.spaces[object.owner].handles.give_back(handle as u32);
+        let device = self.device((handle >> 32) as u32)?;
+        memory.spaces[device.index].handles.give_back(handle as u32);
         match &object.pages {
-            Pages::User(start) => memory
-                .user_pages
-                .class(object.size)
-                .remove(&(*start, handle)),
-            Pages::Owned(backing) => memory.offsets.remove(&backing.offset),
-        };
+            Pages::User(start) => {
+                _ = memory
+                    .user_pages
+                    .class(object.size)
+                    .remove(&(*start, handle))
+            }
+            Pages::Owned(backing) => {
+                memory
+                    .grants
+                    .revoke(device.render_identity(), Holder::Kfd(handle), backing)
+            }
+        }
         // Giving pages back can take long, and needs no lock.
         drop(memory);
         Ok(())
@@ -386,7 +430,12 @@ impl Process {
                         start,
                         Mapping {
                             end: start + object.size,
-                            handle: arguments.handle,
+                            holder: Holder::Kfd(arguments.handle),
+                            pages: object.pages.clone(),
+                            skip: 0,
+                            owner: object.owner,
+                            flags: object.flags,
+                            readable: true,
                             queues: 0,
                         },
                     );

@@ -1,6 +1,6 @@
 //! `mmap` of `/dev/kfd` and of render nodes.
 
-use super::memory::Pages;
+use super::memory::Holder;
 use super::{Backing, Device, Outcome, Process, refuse, require};
 use crate::host::MapRequest;
 use crate::interpose::node::{Node, OpenNode};
@@ -8,6 +8,7 @@ use crate::log;
 use crate::machine::PAGE;
 use crate::uapi::kfd::AllocFlags;
 use libc::{EACCES, EBADF, EINVAL, ENODEV, c_int};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The top two bits of an offset on `/dev/kfd` say what is mapped.
@@ -22,15 +23,71 @@ pub fn gpu_offset(gpu_id: u32) -> u64 {
     u64::from(gpu_id & 0xffff) << GPU_ID_SHIFT
 }
 
+struct Grant {
+    backing: Arc<Backing>,
+    /// The GPU whose VRAM the pages are in.
+    card: Option<usize>,
+}
+
+/// Which render descriptors may map which pages: by offset, then descriptor, then the handle that allows it.
+#[derive(Default)]
+pub struct Grants(BTreeMap<(u64, u64, Holder), Grant>);
+
+impl Grants {
+    pub fn allow(
+        &mut self,
+        identity: u64,
+        holder: Holder,
+        backing: Arc<Backing>,
+        flags: AllocFlags,
+        owner: usize,
+    ) {
+        let card = flags.contains(AllocFlags::VRAM).then_some(owner);
+        self.0
+            .insert((backing.offset, identity, holder), Grant { backing, card });
+    }
+
+    pub fn revoke(&mut self, identity: u64, holder: Holder, backing: &Backing) {
+        self.0.remove(&(backing.offset, identity, holder));
+    }
+
+    fn find(&self, identity: u64, offset: u64, length: u64) -> Outcome<&Grant> {
+        let (first, last) = (Holder::Kfd(0), Holder::Gem(u32::MAX));
+        let nearest = self
+            .0
+            .range(..=(offset, u64::MAX, last))
+            .next_back()
+            .map(|entry| &entry.1.backing);
+        let backing = nearest
+            .filter(|backing| length <= backing.size.saturating_sub(offset - backing.offset));
+        let start = backing
+            .ok_or(refuse(
+                EINVAL,
+                "the range is not inside an object that can be mapped",
+            ))?
+            .offset;
+        let grant = self
+            .0
+            .range((start, identity, first)..=(start, identity, last))
+            .next();
+        Ok(grant
+            .ok_or(refuse(
+                EACCES,
+                "the object belongs to another render descriptor",
+            ))?
+            .1)
+    }
+}
+
 impl Process {
     pub(super) fn doorbells<'a>(&'static self, device: &'a Device) -> &'a Arc<Backing> {
         device
             .doorbells
-            .get_or_init(|| self.store.allocate(DOORBELL_BYTES))
+            .get_or_init(|| self.new_pages(DOORBELL_BYTES))
     }
 
     pub(super) fn registers<'a>(&'static self, device: &'a Device) -> &'a Arc<Backing> {
-        device.registers.get_or_init(|| self.store.allocate(PAGE))
+        device.registers.get_or_init(|| self.new_pages(PAGE))
     }
 
     /// # Safety
@@ -119,45 +176,19 @@ impl Process {
         offset: u64,
     ) -> Outcome<(Arc<Backing>, u64)> {
         let memory = self.memory.read().unwrap();
-        let object = memory
-            .offsets
-            .range(..=offset)
-            .next_back()
-            .map(|entry| &memory.objects[entry.1]);
-        let Some((object, Pages::Owned(backing))) = object.map(|object| (object, &object.pages))
-        else {
-            return Err(refuse(
-                EINVAL,
-                "no object that can be mapped has this offset",
-            ));
-        };
-        let skip = offset - backing.offset;
-        require(
-            request.length <= backing.size.saturating_sub(skip),
-            EINVAL,
-            "the range is not inside one object",
-        )?;
-        let device = &self.devices[object.owner];
-        let own_node = device.vm.get() == Some(&open.identity);
-        require(
-            own_node,
-            EACCES,
-            "the object belongs to another render descriptor",
-        )?;
+        let Grant { backing, card } = memory.grants.find(open.identity, offset, request.length)?;
         let writable = request.protection & libc::PROT_WRITE != 0;
         require(
             !writable || request.flags & libc::MAP_SHARED != 0,
             EINVAL,
             "device memory cannot be copied on write",
         )?;
-        let hidden = object.flags.contains(AllocFlags::VRAM) && device.gpu.large_bar == 0;
+        let hidden = card.is_some_and(|card| self.devices[card].gpu.large_bar == 0);
         if hidden && request.protection != libc::PROT_NONE {
-            self.log.report(&format!(
-                "VRAM at {:#x} is behind a small BAR, so the CPU gets no access to it",
-                object.address
-            ));
+            self.log
+                .report("VRAM behind a small BAR was mapped, so the CPU gets no access to it");
             request.protection = libc::PROT_NONE;
         }
-        Ok((backing.clone(), skip))
+        Ok((backing.clone(), offset - backing.offset))
     }
 }

@@ -6,6 +6,7 @@ mod backing;
 mod drm;
 mod events;
 mod faults;
+mod gem;
 mod ids;
 mod ioctl;
 mod memory;
@@ -13,24 +14,25 @@ mod mmap;
 mod notifier;
 mod queues;
 mod settings;
+mod sharing;
 mod svm;
 mod translate;
 
-pub use backing::Backing;
+pub use backing::{Backing, Dmabuf, STORE_BYTES};
 pub use notifier::PageChange;
 pub use settings::Setup;
 pub use translate::{Fault, FaultKind, Region};
 
 use crate::device::{CodeCache, Scheduler};
 use crate::log::{self, Log};
-use crate::machine::{DESCRIPTION, Gpu, Settings, TRACE};
+use crate::machine::{DESCRIPTION, Gpu, PAGE, Settings, TRACE};
 use libc::c_int;
 use std::io;
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
-use std::sync::{Mutex, OnceLock, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use zerocopy::FromBytes;
 
 /// Why the driver refuses a call. Linux gives the caller only the number.
@@ -61,11 +63,17 @@ pub struct Device {
     /// The identity of the render descriptor whose VM was acquired.
     vm: OnceLock<u64>,
     pub setup: Mutex<settings::Setup>,
-    doorbells: OnceLock<std::sync::Arc<Backing>>,
-    registers: OnceLock<std::sync::Arc<Backing>>,
+    doorbells: OnceLock<Arc<Backing>>,
+    registers: OnceLock<Arc<Backing>>,
     /// Set by a fault. The kernel never restarts the process's queues on this GPU.
     pub halted: AtomicBool,
     pub code: CodeCache,
+}
+
+impl Device {
+    fn render_identity(&self) -> u64 {
+        self.vm.get().copied().unwrap_or(0)
+    }
 }
 
 /// Like the kernel's `kfd_process`, this lasts until the process ends, whatever it closes.
@@ -74,7 +82,8 @@ pub struct Process {
     pub settings: Settings,
     pub log: Log,
     devices: Vec<Device>,
-    store: backing::Store,
+    store: Arc<backing::Store>,
+    next_offset: AtomicU64,
     memory: RwLock<memory::Memory>,
     /// Changes whenever a GPU mapping is withdrawn.
     pub mapping_epoch: AtomicU64,
@@ -162,6 +171,8 @@ impl Process {
             settings,
             log: Log::open(&root.join(TRACE)),
             store: backing::Store::new()?,
+            // amdgpu's offsets start at 4 GiB.
+            next_offset: AtomicU64::new(1 << 32),
             memory: RwLock::new(memory::Memory::new(devices.len())),
             devices,
             mapping_epoch: AtomicU64::new(0),
@@ -174,6 +185,16 @@ impl Process {
             evictions: AtomicU64::new(0),
             dispatches: AtomicU64::new(0),
         })
+    }
+
+    /// The start of an unused range of offsets, with a page to spare before it.
+    fn take_offsets(&self, size: u64) -> u64 {
+        self.next_offset.fetch_add(PAGE + size, Relaxed) + PAGE
+    }
+
+    fn new_pages(&self, size: u64) -> Arc<Backing> {
+        let offset = self.take_offsets(size);
+        Backing::new(self.store.clone(), offset, offset, size)
     }
 
     fn device(&self, gpu_id: u32) -> Outcome<&Device> {
@@ -200,6 +221,11 @@ impl Process {
         Some(match name {
             "ioctls" => self.ioctls.load(Relaxed),
             "objects" => memory().objects.len() as u64,
+            "gem_handles" => memory()
+                .gem
+                .values()
+                .map(|handles| handles.buffers.len() as u64)
+                .sum(),
             "mappings" => memory()
                 .spaces
                 .iter()
@@ -228,7 +254,7 @@ unsafe fn user_array<'a, T: FromBytes>(address: u64, count: usize) -> Outcome<&'
     }
     let pointer = address as *mut T;
     require(
-        address >= crate::machine::PAGE && pointer.is_aligned(),
+        address >= PAGE && pointer.is_aligned(),
         libc::EFAULT,
         "a pointer argument is bad",
     )?;

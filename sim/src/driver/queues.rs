@@ -172,8 +172,8 @@ fn check_buffers(
         "the read pointer is not in a mapping of one page",
     )?;
     if device.gpu.major() >= 11 {
-        let object = &memory.objects[&memory.spaces[device.index].mappings[&write].handle];
-        let visible = object.flags.contains(AllocFlags::GTT) && object.owner == device.index;
+        let mapping = &memory.spaces[device.index].mappings[&write];
+        let visible = mapping.flags.contains(AllocFlags::GTT) && mapping.owner == device.index;
         require(
             visible,
             EINVAL,

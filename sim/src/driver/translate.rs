@@ -76,19 +76,21 @@ impl Process {
         if let Some((start, mapping)) =
             memory.spaces[device.index].find(address..address.saturating_add(1))
         {
-            let object = &memory.objects[&mapping.handle];
-            let (host, backing) = match &object.pages {
-                Pages::Owned(backing) => (backing.view(), Some(backing.clone())),
+            if !mapping.readable && access == Access::Read {
+                return Err(fault(FaultKind::NotPresent));
+            }
+            let (host, backing) = match &mapping.pages {
+                Pages::Owned(backing) => (backing.view() + mapping.skip, Some(backing.clone())),
                 Pages::User(host) => (*host, None),
             };
             region = Region {
                 range: start..mapping.end,
                 host,
                 backing,
-                is_vram: object.flags.contains(AllocFlags::VRAM),
+                is_vram: mapping.flags.contains(AllocFlags::VRAM),
             };
-            writable = object.flags.contains(AllocFlags::WRITABLE);
-            executable = object.flags.contains(AllocFlags::EXECUTABLE);
+            writable = mapping.flags.contains(AllocFlags::WRITABLE);
+            executable = mapping.flags.contains(AllocFlags::EXECUTABLE);
         } else {
             let (start, range) = self
                 .svm_range(&memory, device, address)
@@ -134,11 +136,10 @@ impl Process {
         if let Some((_, mapping)) =
             memory.spaces[device.index].find(address..address.saturating_add(1))
         {
-            let object = &memory.objects[&mapping.handle];
-            let on_peer = object.flags.contains(AllocFlags::VRAM) && object.owner != device.index;
+            let on_peer = mapping.flags.contains(AllocFlags::VRAM) && mapping.owner != device.index;
             format!(
                 "{}{}",
-                flag_names(object.flags),
+                flag_names(mapping.flags),
                 if on_peer { "|PEER" } else { "" }
             )
         } else if let Some((_, range)) = self.svm_range(&memory, device, address) {

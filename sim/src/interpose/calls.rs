@@ -2,7 +2,7 @@
 
 use super::node::OpenNode;
 use super::{INSIDE, inside, next, set_errno};
-use crate::driver::{PageChange, Process};
+use crate::driver::{Dmabuf, PageChange, Process};
 use crate::host;
 use crate::uapi::kfd::KFD;
 use libc::{MAP_FAILED, c_char, c_int, c_ulong, c_void, off_t, size_t};
@@ -27,6 +27,20 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -
 fn fail(errno: c_int) -> c_int {
     set_errno(errno);
     -1
+}
+
+/// A dma-buf's pages are only part of the file that it is an open of.
+fn file_offset(fd: c_int, request: host::MapRequest, offset: u64) -> Result<u64, c_int> {
+    match (request.flags & libc::MAP_ANONYMOUS == 0)
+        .then(|| Dmabuf::of(fd))
+        .flatten()
+    {
+        None => Ok(offset),
+        Some(dmabuf) if request.length <= dmabuf.size.saturating_sub(offset) => {
+            Ok(dmabuf.position + offset)
+        }
+        Some(_) => Err(libc::EINVAL),
+    }
 }
 
 /// Tells the driver, as an MMU notifier would, that the pages of a range are going away.
@@ -62,7 +76,8 @@ unsafe extern "C" fn mmap(
         // SAFETY: the caller answers for what a fixed mapping replaces.
         Some((node, process)) => inside(|| unsafe { process.mmap(node, request, offset as u64) }),
         // SAFETY: as above.
-        None => unsafe { request.map(fd, offset as u64) },
+        None => file_offset(fd, request, offset as u64)
+            .and_then(|offset| unsafe { request.map(fd, offset) }),
     };
     match result {
         Ok(mapped) => {

@@ -5,6 +5,7 @@
 
 use super::next;
 use super::node::{self, Node};
+use crate::driver::{Dmabuf, STORE_BYTES};
 use crate::machine::NUMA_NODES;
 use libc::{DIR, FILE, c_char, c_int, c_uint, c_void, size_t, ssize_t};
 use std::ffi::{CStr, CString};
@@ -110,10 +111,35 @@ macro_rules! descriptor_status {
             unsafe {
                 let result = next!($name: Real)($($argument,)* status);
                 disguise(result, status);
+                if result == 0 {
+                    let fd = [$($argument),*].last().copied().unwrap_or(-1);
+                    (*status).st_size = apparent_size(fd, (*status).st_size);
+                }
                 result
             }
         }
     )*};
+}
+
+/// A dma-buf has the size of its pages, not that of the file that holds them.
+fn apparent_size(fd: c_int, size: i64) -> i64 {
+    (size == STORE_BYTES)
+        .then(|| Dmabuf::of(fd))
+        .flatten()
+        .map_or(size, |dmabuf| dmabuf.size as i64)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lseek(fd: c_int, offset: i64, whence: c_int) -> i64 {
+    // SAFETY: the real function has this type, and takes no pointer.
+    let position =
+        unsafe { next!(lseek: extern "C" fn(c_int, i64, c_int) -> i64)(fd, offset, whence) };
+    apparent_size(fd, position)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn lseek64(fd: c_int, offset: i64, whence: c_int) -> i64 {
+    lseek(fd, offset, whence)
 }
 
 descriptor_status! {

@@ -48,11 +48,7 @@ impl Node {
 
 impl OpenNode {
     pub fn of(fd: c_int) -> Option<OpenNode> {
-        // SAFETY: `stat` is plain data, and the kernel writes only to it.
-        let status = unsafe {
-            let mut status: libc::stat = std::mem::zeroed();
-            (libc::syscall(libc::SYS_fstat, fd, &raw mut status) == 0).then_some(status)?
-        };
+        let status = crate::host::status(fd)?;
         let node = Node::marked(status.st_size, status.st_mtime)?;
         Some(OpenNode {
             node,

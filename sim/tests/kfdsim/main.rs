@@ -20,6 +20,7 @@ mod memory;
 mod packets;
 mod process;
 mod queues;
+mod sharing;
 #[path = "../../../thunk/uapi/mod.rs"]
 mod uapi;
 

@@ -1,0 +1,181 @@
+//! dma-buf: passing objects between KFD, render nodes and processes.
+
+use super::backing::{Dmabuf, Store};
+use super::memory::{Memory, Object, Pages};
+use super::{Backing, Outcome, Process, refuse, require, user_array};
+use crate::uapi::drm::GemMetadata;
+use crate::uapi::kfd::{AllocFlags, ExportDmabuf, GetDmabufInfo, ImportDmabuf};
+use libc::{EINVAL, ENODEV, EPERM, c_int};
+use std::collections::HashMap;
+use std::os::fd::IntoRawFd;
+use std::sync::{Arc, Weak};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// The flags that belong to the pages. The others belong to one mapping of them.
+const OF_THE_PAGES: AllocFlags = AllocFlags::VRAM
+    .union(AllocFlags::GTT)
+    .union(AllocFlags::PUBLIC)
+    .union(AllocFlags::COHERENT)
+    .union(AllocFlags::UNCACHED)
+    .union(AllocFlags::EXT_COHERENT);
+
+/// What every process can learn about shared pages.
+#[repr(C)]
+#[derive(Default, FromBytes, IntoBytes, Immutable)]
+pub struct Label {
+    owner: u32,
+    flags: u32,
+    pub metadata: GemMetadata,
+}
+
+impl Label {
+    pub fn owner(&self) -> usize {
+        self.owner as usize
+    }
+
+    pub fn flags(&self) -> AllocFlags {
+        AllocFlags::from_bits_retain(self.flags)
+    }
+}
+
+/// The shared pages that this process has, so that importing them again gives the same ones.
+#[derive(Default)]
+pub struct Shared {
+    stores: HashMap<u64, Weak<Store>>,
+    backings: HashMap<(u64, u64), Weak<Backing>>,
+}
+
+impl Shared {
+    fn remember(&mut self, backing: &Arc<Backing>) {
+        if self.backings.len() == self.backings.capacity() {
+            self.backings
+                .retain(|_, backing| backing.strong_count() != 0);
+        }
+        self.backings
+            .insert(backing.identity(), Arc::downgrade(backing));
+    }
+}
+
+/// A new descriptor for shared pages.
+pub fn export(backing: &Backing, flags: u32) -> Outcome<c_int> {
+    let fd = backing
+        .export()
+        .map_err(|errno| refuse(errno, "no descriptor can be made"))?
+        .into_raw_fd();
+    if flags as c_int & libc::O_CLOEXEC == 0 {
+        // SAFETY: the call takes no pointer, and the descriptor is ours.
+        unsafe { libc::fcntl(fd, libc::F_SETFD, 0) };
+    }
+    Ok(fd)
+}
+
+impl Process {
+    pub(super) fn import(&self, memory: &mut Memory, fd: c_int) -> Outcome<Arc<Backing>> {
+        require(
+            crate::host::status(fd).is_some(),
+            libc::EBADF,
+            "the descriptor is not open",
+        )?;
+        let dmabuf = Dmabuf::of(fd).ok_or(refuse(EINVAL, "the descriptor is not a dma-buf"))?;
+        let shared = &mut memory.shared;
+        if let Some(backing) = shared
+            .backings
+            .get(&(dmabuf.store, dmabuf.position))
+            .and_then(Weak::upgrade)
+        {
+            return Ok(backing);
+        }
+        let store = match shared.stores.get(&dmabuf.store).and_then(Weak::upgrade) {
+            _ if dmabuf.store == self.store.identity => self.store.clone(),
+            Some(store) => store,
+            None => Store::of(fd, &dmabuf).or(Err(refuse(
+                libc::EMFILE,
+                "the exporter's memory cannot be opened",
+            )))?,
+        };
+        shared.stores.insert(dmabuf.store, Arc::downgrade(&store));
+        let backing = Backing::new(
+            store,
+            dmabuf.position,
+            self.take_offsets(dmabuf.size),
+            dmabuf.size,
+        );
+        backing.share();
+        require(
+            backing.label::<Label>().owner() < self.devices.len(),
+            EINVAL,
+            "the dma-buf is from another machine",
+        )?;
+        shared.remember(&backing);
+        Ok(backing)
+    }
+
+    pub(super) fn export_dmabuf(&self, arguments: &mut ExportDmabuf) -> Outcome {
+        let Memory {
+            objects, shared, ..
+        } = &mut *self.memory.write().unwrap();
+        let object = objects
+            .get(&arguments.handle)
+            .ok_or(refuse(EINVAL, "no object has this handle"))?;
+        let (Pages::Owned(backing), true) = (
+            &object.pages,
+            object.flags.intersects(AllocFlags::VRAM | AllocFlags::GTT),
+        ) else {
+            return Err(refuse(EPERM, "only VRAM and GTT can be exported"));
+        };
+        if backing.share() {
+            let flags = (object.flags & OF_THE_PAGES).bits();
+            backing.set_label(&Label {
+                owner: object.owner as u32,
+                flags,
+                ..Label::default()
+            });
+            shared.remember(backing);
+        }
+        arguments.dmabuf_fd = export(backing, arguments.flags)? as u32;
+        Ok(())
+    }
+
+    pub(super) fn dmabuf_info(&self, arguments: &mut GetDmabufInfo) -> Outcome {
+        let backing = self.import(
+            &mut self.memory.write().unwrap(),
+            arguments.dmabuf_fd as c_int,
+        )?;
+        let label: Label = backing.label();
+        let room = std::mem::replace(&mut arguments.metadata_size, label.metadata.data_size_bytes);
+        arguments.size = backing.size;
+        require(
+            arguments.metadata_size <= room,
+            EINVAL,
+            "the metadata does not fit",
+        )?;
+        arguments.gpu_id = self.devices[label.owner()].gpu.gpu_id;
+        arguments.flags =
+            (label.flags() & (AllocFlags::VRAM | AllocFlags::GTT | AllocFlags::PUBLIC)).bits();
+        if arguments.metadata_ptr != 0 {
+            // SAFETY: the caller of the ioctl gave `room` bytes, which is enough.
+            let metadata: &mut [u8] =
+                unsafe { user_array(arguments.metadata_ptr, arguments.metadata_size as usize) }?;
+            metadata.copy_from_slice(&label.metadata.data.as_bytes()[..metadata.len()]);
+        }
+        Ok(())
+    }
+
+    pub(super) fn import_dmabuf(&self, arguments: &mut ImportDmabuf) -> Outcome {
+        let device = self.bound_device(arguments.gpu_id, ENODEV)?;
+        let mut memory = self.memory.write().unwrap();
+        let backing = self.import(&mut memory, arguments.dmabuf_fd as c_int)?;
+        let label: Label = backing.label();
+        let object = Object {
+            owner: label.owner(),
+            address: arguments.va_addr,
+            size: backing.size,
+            flags: label.flags() | AllocFlags::WRITABLE | AllocFlags::EXECUTABLE,
+            pages: Pages::Owned(backing),
+            mapped_to: 0,
+            imported: true,
+        };
+        arguments.handle = memory.add(device, object)?;
+        Ok(())
+    }
+}
