@@ -9,10 +9,13 @@ RDNA := $(filter gfx1%,$(GPUS))
 # Fusing is off so that the device rounds as the host does.
 HIPCC := hipcc -std=c++17 -ffp-contract=off -Wall -Werror
 
-all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime module.hsaco probe $(GPUS:%=%.hsaco)
+all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing module.hsaco probe $(GPUS:%=%.hsaco)
 
 %: %.hip check.h $(RULES)
 	$(HIPCC) -O2 $(GPUS:%=--offload-arch=%) $< -o $@
+
+# Its kernels are trivial, so it is built only for the machines that run it.
+sharing: GPUS := gfx90a gfx942 gfx1100 gfx1201
 
 %-O0: %.hip check.h $(RULES)
 	$(HIPCC) -O0 $(GPUS:%=--offload-arch=%) $< -o $@

@@ -173,6 +173,57 @@ static void every_gpu(void) {
   printf("%d GPUs ran the kernel\n", gpu_count);
 }
 
+static void virtual_memory(void) {
+  enum { SIZE = 2 << 20 };
+  void *range;
+  hsa_amd_vmem_alloc_handle_t handle;
+  hsa_amd_memory_access_desc_t access = {HSA_ACCESS_PERMISSION_RW, gpu->handle};
+  CHECK(hsa_amd_vmem_address_reserve_align(&range, SIZE, 0, SIZE, 0));
+  CHECK(hsa_amd_vmem_handle_create(gpu->coarse, SIZE, MEMORY_TYPE_PINNED, 0, &handle));
+  CHECK(hsa_amd_vmem_map(range, SIZE, 0, handle, 0));
+  CHECK(hsa_amd_vmem_set_access(range, SIZE, &access, 1));
+  copy(range, gpu, count_up(allocate(cpu.fine, BYTES), WORDS), &cpu, BYTES, "to mapped memory");
+  expect_multiples(download(range, BYTES), WORDS, 1);
+  CHECK(hsa_amd_vmem_unmap(range, SIZE));
+  CHECK(hsa_amd_vmem_handle_release(handle));
+  CHECK(hsa_amd_vmem_address_free(range, SIZE));
+}
+
+struct loan {
+  hsa_amd_ipc_memory_t memory;
+  hsa_amd_ipc_signal_t signal;
+};
+
+// The other process of `ipc`. The handles come on standard input.
+static void borrow(void) {
+  struct loan loan;
+  void *memory;
+  hsa_signal_t done;
+  EXPECT(fread(&loan, sizeof loan, 1, stdin) == 1);
+  CHECK(hsa_amd_ipc_memory_attach(&loan.memory, BYTES, 1, &gpu->handle, &memory));
+  CHECK(hsa_amd_ipc_signal_attach(&loan.signal, &done));
+  uint32_t *host = count_up(allocate(cpu.fine, BYTES), WORDS);
+  mark("to borrowed memory");
+  CHECK(hsa_amd_memory_async_copy(memory, gpu->handle, host, cpu.handle, BYTES, 0, NULL, done));
+  await(done);
+  mark("");
+  CHECK(hsa_signal_destroy(done));
+  CHECK(hsa_amd_ipc_memory_detach(memory));
+}
+
+static void ipc(void) {
+  struct loan loan;
+  hsa_signal_t done;
+  uint32_t *device = allocate(gpu->coarse, BYTES);
+  CHECK(hsa_amd_signal_create(1, 0, NULL, HSA_AMD_SIGNAL_IPC, &done));
+  CHECK(hsa_amd_ipc_memory_create(device, BYTES, &loan.memory));
+  CHECK(hsa_amd_ipc_signal_create(done, &loan.signal));
+  FILE *borrower = popen("exec /proc/$PPID/exe . borrow", "w");
+  EXPECT(fwrite(&loan, sizeof loan, 1, borrower) == 1 && pclose(borrower) == 0);
+  EXPECT(hsa_signal_load_scacquire(done) == 0);
+  expect_multiples(download(device, BYTES), WORDS, 1);
+}
+
 // Prints where each socket's pool put a block, for the test to look up in the trace.
 static void sockets(void) {
   printf("%p\n", allocate(cpu.fine, 8 << 20));
@@ -249,7 +300,7 @@ int main(int count, char **arguments) {
   } scenarios[] = {SCENARIO(queue),   SCENARIO(load),      SCENARIO(dispatch),    SCENARIO(copies),  SCENARIO(rectangle),
                    SCENARIO(shader),  SCENARIO(peer),      SCENARIO(scratch),     SCENARIO(reclaim), SCENARIO(restart),
                    SCENARIO(every_gpu), SCENARIO(bad_packets), SCENARIO(traps),   SCENARIO(fault),
-                   SCENARIO(sockets), SCENARIO(tight_scratch)};
+                   SCENARIO(sockets), SCENARIO(tight_scratch), SCENARIO(virtual_memory), SCENARIO(ipc), SCENARIO(borrow)};
   for (size_t i = 0; count == 3 && i < sizeof scenarios / sizeof scenarios[0]; i++) {
     if (strcmp(arguments[2], scenarios[i].name) != 0) continue;
     code_folder = arguments[1];

@@ -142,7 +142,7 @@ impl Machine {
             Path::new("/usr/lib")
         };
         assert!(
-            matches!(&loaded[..], [only] if only.starts_with(expected)),
+            !loaded.is_empty() && loaded.iter().all(|library| library.starts_with(expected)),
             "{context} loaded {loaded:?}"
         );
         Run {

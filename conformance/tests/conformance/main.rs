@@ -8,7 +8,7 @@ use bench::{Machine, Run, Runtime};
 use std::collections::BTreeMap;
 
 /// Scenarios of the probe that end well, and those in which the GPU meets an error on purpose.
-const SCENARIOS: [&str; 11] = [
+const SCENARIOS: [&str; 13] = [
     "queue",
     "load",
     "dispatch",
@@ -19,6 +19,8 @@ const SCENARIOS: [&str; 11] = [
     "scratch",
     "tight_scratch",
     "reclaim",
+    "virtual_memory",
+    "ipc",
     "restart",
 ];
 const ERRORS: [&str; 3] = ["bad_packets", "traps", "fault"];
@@ -196,6 +198,7 @@ macro_rules! machines {
     (@hip) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_programs(MACHINE, runtime)); };
     (@services) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_services(MACHINE, runtime)); };
     (@numa) => { machines!(@both numa_under_stock, numa_under_ours, |runtime| numa_placement(MACHINE, runtime)); };
+    (@sharing) => { machines!(@both sharing_under_stock, sharing_under_ours, |runtime| hip(MACHINE, runtime, &["./sharing"], 6)); };
     (@every_gpu) => { machines!(@both every_gpu_under_stock, every_gpu_under_ours, |runtime| probe(MACHINE, runtime, "every_gpu")); };
     (@queues) => { machines!(@both queues_under_stock, queues_under_ours, |runtime| for scenario in ["queue", "rectangle"] { probe(MACHINE, runtime, scenario); }); };
     (@both $stock:ident, $ours:ident, |$runtime:ident| $body:expr) => {
@@ -208,13 +211,13 @@ macro_rules! machines {
 
 machines! {
     one_gfx942: "--gpu gfx942" => rocminfo;
-    gfx942: "--gpu gfx942,gfx942" => rocminfo, hip, traces;
-    gfx90a: "--gpu gfx90a,gfx90a" => rocminfo, hip, traces;
+    gfx942: "--gpu gfx942,gfx942" => rocminfo, hip, sharing, traces;
+    gfx90a: "--gpu gfx90a,gfx90a" => rocminfo, hip, sharing, traces;
     gfx950: "--gpu gfx950,gfx950" => rocminfo, hip, traces;
     gfx1030: "--gpu gfx1030,gfx1030" => rocminfo, hip, traces;
-    gfx1100: "--gpu gfx1100,gfx1100" => rocminfo, hip, traces;
+    gfx1100: "--gpu gfx1100,gfx1100" => rocminfo, hip, sharing, traces;
     gfx1151: "--gpu gfx1151,gfx1100" => rocminfo, hip, traces;
-    gfx1201: "--gpu gfx1201,gfx1201" => rocminfo, hip, traces;
+    gfx1201: "--gpu gfx1201,gfx1201" => rocminfo, hip, sharing, traces;
     desktop: "--machine desktop --gpu gfx1030,gfx1100" => rocminfo, services, traces;
     mixed: "--gpu gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201" => rocminfo, every_gpu;
     server: "--machine server" => rocminfo, every_gpu, numa, traces;

@@ -118,13 +118,11 @@ impl Record {
 
 pub fn sections(trace: &str) -> Sections {
     let mut sections = Sections::new();
-    let mut queues: HashMap<String, Queue> = HashMap::new();
+    let mut queues: HashMap<(&str, String), Queue> = HashMap::new();
     let mut section = "";
     for line in trace.lines() {
-        let (kind, rest) = line
-            .split_once(' ')
-            .and_then(|parts| parts.1.split_once(' '))
-            .unwrap();
+        let (process, record) = line.split_once(' ').unwrap();
+        let (kind, rest) = record.split_once(' ').unwrap();
         if kind == "mark" {
             section = rest;
             sections.entry(section.to_owned()).or_default();
@@ -135,7 +133,7 @@ pub fn sections(trace: &str) -> Sections {
         let Some(id) = record.fields.remove("queue") else {
             continue;
         };
-        let queue = queues.entry(id).or_default();
+        let queue = queues.entry((process, id)).or_default();
         if kind.starts_with("create.") {
             *queue = Queue {
                 preamble: vec![record],
