@@ -1,6 +1,7 @@
 //! Loads, stores and atomics. Their mnemonics are read word by word, whatever the address space.
 
 use super::{Action, Op};
+use crate::Target;
 use crate::float::{Format, half};
 use crate::inst::{Part, Rest, Type};
 use crate::opcodes::Encoding;
@@ -43,7 +44,7 @@ pub enum Addressing {
     },
 }
 
-pub fn lookup(encoding: Encoding, name: &str) -> Option<Op> {
+pub fn lookup(target: Target, encoding: Encoding, name: &str) -> Option<Op> {
     use Type::{Dwords, U32, U64};
     let (name, base) = match (encoding, name.strip_prefix("buffer_")) {
         (Encoding::Smem, Some(name)) => (name, Dwords(4)),
@@ -119,8 +120,14 @@ pub fn lookup(encoding: Encoding, name: &str) -> Option<Op> {
     {
         src[0] = U32;
     }
+    // The gfx9 chips here have ECC on their registers, and so load whole ones. Libraries rely on it.
+    let rest = if target.major() == 9 {
+        Rest::Zero
+    } else {
+        Rest::Keep
+    };
     let part = if has("d16") {
-        Part::half(has("hi"), Rest::Keep)
+        Part::half(has("hi"), rest)
     } else {
         Part::Whole
     };

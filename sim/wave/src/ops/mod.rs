@@ -176,6 +176,6 @@ pub fn lookup(target: Target, encoding: Encoding, name: &str) -> Option<Op> {
             .or_else(|| vector::lookup(target, name)),
         Smem | Ds | Flat | Global | Scratch | Mubuf => control::lookup(target, name)
             .or_else(|| cross::lookup_lds(name))
-            .or_else(|| memory::lookup(encoding, name)),
+            .or_else(|| memory::lookup(target, encoding, name)),
     }
 }

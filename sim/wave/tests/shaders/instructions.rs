@@ -181,6 +181,9 @@ fn halves_that_an_instruction_leaves() {
         "v_mov_b32 v1, 0x10002; v_swap_b16 v1.l, v1.h",
         0x2_0001,
     );
+    let load = format!("{ones}; v_mov_b32 v2, 0; global_load_short_d16_hi v1, v2, s[4:5]");
+    value(Gfx942, &load, DATA << 16);
+    value(Gfx1030, &load, DATA << 16 | 0xffff);
     let sdwa = "v_mov_b32 v1, 0x11223344; v_mov_b32 v2, 0x8000; v_mov_b32_sdwa v1, sext(v2) dst_sel:BYTE_2";
     for (unused, expected) in [
         ("PAD", 0x0080_0000),
