@@ -12,10 +12,11 @@ use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
 
 /// The files and folders that the simulated machine replaces. One that ends in `:` is a name's prefix.
-const REPLACED: [&str; 7] = [
+const REPLACED: [&str; 8] = [
     "/dev/kfd",
     "/dev/dri",
     "/sys/devices/virtual/kfd",
+    "/sys/bus/pci/devices",
     "/sys/class/kfd",
     "/sys/class/drm",
     "/sys/dev/char/226:",

@@ -12,6 +12,8 @@ use std::time::{Duration, UNIX_EPOCH};
 use tempfile::TempDir;
 use zerocopy::IntoBytes;
 
+const PCI_DEVICES: &str = "sys/bus/pci/devices";
+
 /// Removes the folder when dropped.
 pub struct Root(TempDir);
 
@@ -58,6 +60,7 @@ impl Root {
             gpus.len() <= MAX_GPUS,
             "the driver supports at most {MAX_GPUS} GPUs"
         );
+        self.host_pci_devices()?;
         if settings.sockets > 1 {
             self.numa_nodes(settings)?;
         }
@@ -136,31 +139,65 @@ impl Root {
         );
         let class = format!("sys/class/drm/{name}");
         self.write(&format!("{class}/uevent"), format!("DEVNAME=dri/{name}\n"))?;
-        self.write(
-            &format!("{class}/device/uevent"),
-            format!("DRIVER=amdgpu\nPCI_SLOT_NAME={slot}\n"),
-        )?;
-        let ids = [
-            ("vendor", 0x1002),
-            ("device", gpu.device_id),
-            ("subsystem_vendor", 0x1002),
-            ("subsystem_device", gpu.device_id),
-            ("revision", 0),
-        ];
-        for (file, id) in ids {
-            self.write(&format!("{class}/device/{file}"), format!("{id:#06x}\n"))?;
+        self.pci_device(&format!("{class}/device"), &slot, gpu, node)?;
+        // Partitions after the first are no PCI functions, though their ids look so.
+        if location & 7 == 0 {
+            self.pci_device(&format!("{PCI_DEVICES}/{slot}"), &slot, gpu, node)?;
         }
         // libdrm tells one GPU from another by the name of its primary node.
         for node in [&name, &format!("card{}", gpu.render_minor - 128)] {
             fs::create_dir_all(self.path().join(format!("{class}/device/drm/{node}")))?;
         }
-        symlink(
-            "/sys/bus/pci",
-            self.path().join(format!("{class}/device/subsystem")),
-        )?;
+
         let by_number =
             self.prepare(&format!("sys/dev/char/{}:{}", drm::MAJOR, gpu.render_minor))?;
         Ok(symlink(format!("../../class/drm/{name}"), by_number)?)
+    }
+
+    fn pci_device(&self, folder: &str, slot: &str, gpu: &Gpu, node: &Node) -> Result<()> {
+        let socket = node.io_links.first().map_or(0, |link| link.get("node_to"));
+        let files = [
+            ("uevent", format!("DRIVER=amdgpu\nPCI_SLOT_NAME={slot}")),
+            ("vendor", "0x1002".to_owned()),
+            ("device", format!("{:#06x}", gpu.device_id)),
+            ("subsystem_vendor", "0x1002".to_owned()),
+            ("subsystem_device", format!("{:#06x}", gpu.device_id)),
+            ("revision", "0x00".to_owned()),
+            // A processing accelerator, or a display controller.
+            (
+                "class",
+                if gpu.major() == 9 {
+                    "0x120000"
+                } else {
+                    "0x030000"
+                }
+                .to_owned(),
+            ),
+            ("numa_node", socket.to_string()),
+        ];
+        files
+            .into_iter()
+            .try_for_each(|(file, text)| self.write(&format!("{folder}/{file}"), text + "\n"))?;
+        let subsystem = self.path().join(format!("{folder}/subsystem"));
+        if !subsystem.is_symlink() {
+            symlink("/sys/bus/pci", subsystem)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps the host's PCI devices in sight, where no GPU has taken their address.
+    fn host_pci_devices(&self) -> Result<()> {
+        for entry in fs::read_dir(Path::new("/").join(PCI_DEVICES))
+            .into_iter()
+            .flatten()
+            .flatten()
+        {
+            let link = self.prepare(&format!("{PCI_DEVICES}/{}", entry.file_name().display()))?;
+            if let (false, Ok(device)) = (link.exists(), entry.path().canonicalize()) {
+                symlink(device, link)?;
+            }
+        }
+        Ok(())
     }
 
     fn device_node(&self, path: &str, number: u32) -> Result<()> {

@@ -76,6 +76,18 @@ fn mistakes_are_explained() {
 }
 
 #[test]
+fn gpus_are_on_the_pci_bus_of_their_socket() {
+    let script = "cd /sys/bus/pci/devices && cat 0000:05:00.0/numa_node 0000:08:00.0/numa_node 0000:08:00.0/device";
+    assert_eq!(
+        output(&mut shell(
+            &["--machine", "server", "--gpu", "gfx1030,gfx1100"],
+            script
+        )),
+        "0\n1\n0x744c\n"
+    );
+}
+
+#[test]
 fn the_status_comes_up() {
     assert_eq!(shell(&[], "exit 42").status().unwrap().code(), Some(42));
     assert_eq!(
