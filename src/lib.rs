@@ -10,6 +10,7 @@ mod config;
 mod copy;
 mod gpu;
 mod handles;
+mod ipc;
 mod janitor;
 mod loader;
 mod logging;

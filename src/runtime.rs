@@ -9,10 +9,11 @@ use crate::config::Config;
 use crate::copy::Copies;
 use crate::error::Result;
 use crate::handles::HandleTable;
+use crate::ipc::Ipc;
 use crate::janitor::Janitor;
 use crate::loader::{_amdgpu_r_debug, Loader};
 use crate::logging;
-use crate::memory::{Memory, Options, Pool, SharedMemory, VirtualMemory};
+use crate::memory::{Memory, Options, Pool, SharedMemory};
 use crate::queue::Queues;
 use crate::signal::Signals;
 use crate::thunk::{self, Driver, GpuSet, ProcessLocal, lock};
@@ -25,7 +26,7 @@ pub struct Runtime {
     pub queues: Arc<Queues>,
     pub signals: Arc<Signals>,
     pub shared: Arc<SharedMemory>,
-    pub virtual_memory: VirtualMemory,
+    pub ipc: Ipc,
     pub memory: Arc<Memory>,
     janitor: Arc<Janitor>,
     pub machine: Arc<Machine>,
@@ -132,7 +133,7 @@ impl Runtime {
             queues,
             signals,
             shared: SharedMemory::new(machine.clone()),
-            virtual_memory: Default::default(),
+            ipc: Ipc::new(machine.clone(), memory.clone()),
             memory,
             janitor,
             machine,
@@ -149,6 +150,21 @@ impl Runtime {
 
     /// Allocates for a client, taking back what queues can spare if VRAM is short.
     #[inline]
+    pub fn with_room<T>(&self, pool: Pool, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        allocate().or_else(|status| {
+            let short = pool
+                .owner
+                .as_gpu()
+                .filter(|_| status == HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+            ensure!(
+                short.is_some_and(|gpu| self.queues.release_caches(gpu)),
+                status
+            );
+            allocate()
+        })
+    }
+
+    #[inline]
     pub fn allocate(
         &self,
         pool: Pool,
@@ -156,19 +172,7 @@ impl Runtime {
         size: usize,
         gpus: GpuSet,
     ) -> Result<usize> {
-        self.memory
-            .allocate(pool, options, size, gpus)
-            .or_else(|status| {
-                let short = pool
-                    .owner
-                    .as_gpu()
-                    .filter(|_| status == HSA_STATUS_ERROR_OUT_OF_RESOURCES);
-                ensure!(
-                    short.is_some_and(|gpu| self.queues.release_caches(gpu)),
-                    status
-                );
-                self.memory.allocate(pool, options, size, gpus)
-            })
+        self.with_room(pool, || self.memory.allocate(pool, options, size, gpus))
     }
 
     /// The VRAM that a client could allocate now.

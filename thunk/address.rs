@@ -181,6 +181,10 @@ impl Reservation {
         } else {
             PROT_NONE
         };
+        self.back_with_shared(file, offset, protection)
+    }
+
+    pub(super) fn back_with_shared(&self, file: RawFd, offset: u64, protection: i32) -> Result<()> {
         self.replace(protection, MAP_SHARED, file, offset)?;
         self.advise(libc::MADV_DONTFORK);
         Ok(())

@@ -1,5 +1,6 @@
 //! Memory that GPUs can use: each way to allocate it, and the CPU's access to it.
 
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
@@ -7,7 +8,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::object::Object;
 use super::uapi::kfd::AllocFlags;
-use super::{Device, Driver, GpuSet, Node, Reservation, Result, page_size};
+use super::{Device, DmabufInfo, Driver, GpuSet, Node, Reservation, Result, page_size};
 
 /// 1024 doorbells of 8 bytes.
 const DOORBELL_BYTES: usize = 8192;
@@ -28,7 +29,7 @@ impl Driver {
         Reservation::new(len, natural.max(least_alignment).max(page), guard)
     }
 
-    fn with_cache_policy(&self, flags: AllocFlags) -> AllocFlags {
+    pub(super) fn with_cache_policy(&self, flags: AllocFlags) -> AllocFlags {
         if self.settings.disable_cache {
             flags | AllocFlags::COHERENT | AllocFlags::UNCACHED
         } else {
@@ -135,6 +136,28 @@ impl Buffer {
             object,
             cpu_access: false,
         })
+    }
+
+    /// The whole of a dma-buf, which `range` has the length of.
+    pub fn import(
+        driver: &'static Driver,
+        dmabuf: BorrowedFd,
+        info: &DmabufInfo,
+        range: Reservation,
+    ) -> Result<Self> {
+        let handle = driver.import(info.device, dmabuf, range.start())?;
+        let object = Object::adopt(driver, info.device, handle, info.flags, range);
+        // A graphics driver may have exported it read-only, and then only GPUs use it.
+        let cpu_access = info.cpu_access()
+            && object
+                .range
+                .back_with_file(dmabuf.as_raw_fd(), 0, true)
+                .is_ok();
+        Ok(Self { object, cpu_access })
+    }
+
+    pub fn export(&self) -> Result<OwnedFd> {
+        self.object.export()
     }
 
     pub(super) fn doorbells(

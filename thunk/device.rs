@@ -1,5 +1,8 @@
 //! One GPU. Nothing is set up on it until it is needed.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
 use super::ioctl::DeviceFile;
 use super::uapi::drm::DeviceInfo;
 use super::uapi::kfd::{self, cache_policy};
@@ -18,6 +21,8 @@ pub struct Device {
     pub(super) doorbells: Lazy<Buffer>,
     registers: Lazy<Buffer>,
     acquired: Lazy<()>,
+    /// How many mappings use each handle of the render node.
+    pub(super) gem_uses: Mutex<BTreeMap<u32, usize>>,
 }
 
 impl Device {
@@ -32,6 +37,7 @@ impl Device {
             doorbells: Lazy::new(),
             registers: Lazy::new(),
             acquired: Lazy::new(),
+            gem_uses: Mutex::default(),
         })
     }
 }

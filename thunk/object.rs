@@ -5,10 +5,12 @@
 //! themselves under one lock and then read the other's record, so a race maps twice, never not at all.
 
 use std::collections::HashMap;
+use std::ops::Range;
+use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::uapi::kfd::{self, AllocFlags};
-use super::{Device, Driver, GpuSet, Reservation, Result, lock};
+use super::{Device, Driver, Error, GpuSet, Reservation, Result, lock};
 
 #[derive(Default)]
 pub struct Promises {
@@ -51,24 +53,41 @@ impl Object {
         flags: AllocFlags,
         user_address: usize,
     ) -> Result<(Arc<Self>, u64)> {
-        driver.acquire(device)?;
-        let reply = driver.kfd.call(kfd::AllocMemory {
-            va_addr: range.start() as u64,
-            size: range.len() as u64,
-            handle: 0,
-            mmap_offset: user_address as u64,
-            gpu_id: device.gpu_id,
-            flags: (flags | AllocFlags::WRITABLE | AllocFlags::NO_SUBSTITUTE).bits(),
-        })?;
+        let reply = driver.allocate(
+            device,
+            range.start()..range.start() + range.len(),
+            flags,
+            user_address,
+        )?;
+        Ok((
+            Self::adopt(driver, device, reply.handle, flags, range),
+            reply.mmap_offset,
+        ))
+    }
+
+    /// Takes over a handle that the kernel has just given out.
+    pub fn adopt(
+        driver: &'static Driver,
+        device: &'static Device,
+        handle: u64,
+        flags: AllocFlags,
+        range: Reservation,
+    ) -> Arc<Self> {
         let home = (!flags.intersects(AllocFlags::GTT | AllocFlags::USERPTR)).then_some(device);
-        let object = Self {
+        Arc::new(Self {
             driver,
-            handle: Some(reply.handle),
+            handle: Some(handle),
             home,
             access: Mutex::default(),
             range,
-        };
-        Ok((Arc::new(object), reply.mmap_offset))
+        })
+    }
+
+    pub fn export(&self) -> Result<OwnedFd> {
+        self.driver.export(
+            self.handle
+                .ok_or_else(|| Error::Unsupported("there is no GPU".to_owned()))?,
+        )
     }
 
     pub fn without_gpu(driver: &'static Driver, range: Reservation) -> Arc<Self> {
@@ -174,6 +193,24 @@ impl Object {
 }
 
 impl Driver {
+    pub(super) fn allocate(
+        &self,
+        device: &Device,
+        range: Range<usize>,
+        flags: AllocFlags,
+        user_address: usize,
+    ) -> Result<kfd::AllocMemory> {
+        self.acquire(device)?;
+        self.kfd.call(kfd::AllocMemory {
+            va_addr: range.start as u64,
+            size: range.len() as u64,
+            handle: 0,
+            mmap_offset: user_address as u64,
+            gpu_id: device.gpu_id,
+            flags: (flags | AllocFlags::WRITABLE | AllocFlags::NO_SUBSTITUTE).bits(),
+        })
+    }
+
     /// Whether GPU `from` can map memory that lives on `home`.
     pub fn reaches(&self, from: usize, home: &Device) -> bool {
         from == home.index

@@ -179,6 +179,15 @@ impl Machine {
         })
     }
 
+    /// As [`Self::gpu_set`], where an empty list means every GPU.
+    pub fn gpus_or_all(&self, handles: &[hsa_agent_t]) -> Result<GpuSet> {
+        if handles.is_empty() {
+            Ok(self.visible_gpus)
+        } else {
+            self.gpu_set(handles)
+        }
+    }
+
     pub fn nearest_cpu(&self, agent: &Agent) -> &Agent {
         let node = self.driver.nearest_cpu(agent.node);
         self.cpus()

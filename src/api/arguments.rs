@@ -3,7 +3,8 @@
 //! Only C can make these types, so each holds null or a pointer that is valid for the use that its
 //! entry point documents. That is the reason for every `unsafe` block here.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::os::fd::BorrowedFd;
 
 use super::prelude::INVALID_ARGUMENT;
 use crate::abi::*;
@@ -158,6 +159,12 @@ impl Opaque {
     pub fn get(self) -> *mut c_void {
         self.0 as *mut c_void
     }
+}
+
+/// A descriptor that the caller keeps open during the call.
+pub fn descriptor<'call>(number: c_int) -> Option<BorrowedFd<'call>> {
+    // SAFETY: the number is not -1, and one that is not open only makes the kernel refuse it.
+    (number >= 0).then(|| unsafe { BorrowedFd::borrow_raw(number) })
 }
 
 /// A callback that must not be null.

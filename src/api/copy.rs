@@ -38,6 +38,27 @@ fn async_ends(
     }
 }
 
+/// A client may have no handle for the GPU that imported VRAM is on, and then names its own twice.
+#[inline]
+fn with_real_owners<'a>(runtime: &'a Runtime, ends: Ends<'a>, transfer: Transfer) -> Ends<'a> {
+    if ends.source.index != ends.destination.index && !runtime.machine.config.discover_copy_agents {
+        return ends;
+    }
+    let Some(copier) = ends.source.as_gpu().or(ends.destination.as_gpu()) else {
+        return ends;
+    };
+    let owners = [transfer.destination, transfer.source]
+        .into_iter()
+        .filter_map(|address| runtime.memory.import_info(address));
+    let peer = owners
+        .map(|info| info.owner)
+        .find(|owner| owner.gpu.is_some() && owner.index != copier.agent.index);
+    peer.map_or(ends, |destination| Ends {
+        destination,
+        source: copier.agent,
+    })
+}
+
 /// Checks a copy's signals, and submits it unless it is empty.
 #[inline]
 fn ordered(
@@ -130,7 +151,11 @@ entry_points!(
             transfer(dst, src, size)?,
             dep_signals.list(num_dep_signals)?,
         );
-        let ends = async_ends(runtime, dst_agent, src_agent)?;
+        let ends = with_real_owners(
+            runtime,
+            async_ends(runtime, dst_agent, src_agent)?,
+            transfer,
+        );
         ordered(
             runtime,
             dependencies,

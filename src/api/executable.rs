@@ -1,9 +1,9 @@
 //! Reading code objects, and loading them into executables.
 
-use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use super::agent::check_profile;
+use super::arguments::descriptor;
 use super::prelude::*;
 use crate::loader::{PROGRAM, Reader};
 
@@ -20,13 +20,8 @@ pub fn read_file(
 ) -> Result<()> {
     let runtime = current()?;
     reader.check()?;
-    ensure!(file >= 0, HSA_STATUS_ERROR_INVALID_FILE);
-    // SAFETY: the client keeps its descriptor open during the call, and a closed one only fails.
-    publish(
-        runtime,
-        Reader::from_file(unsafe { BorrowedFd::borrow_raw(file) }, part)?,
-        reader,
-    )
+    let file = descriptor(file).ok_or(HSA_STATUS_ERROR_INVALID_FILE)?;
+    publish(runtime, Reader::from_file(file, part)?, reader)
 }
 
 fn create(

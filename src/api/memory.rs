@@ -25,11 +25,7 @@ fn lock(
 ) -> Result<()> {
     ensure!(address != 0 && size > 0, INVALID_ARGUMENT);
     agent_ptr.put(std::ptr::null_mut())?;
-    let gpus = if agents.is_empty() {
-        runtime.machine.visible_gpus
-    } else {
-        runtime.machine.gpu_set(agents)?
-    };
+    let gpus = runtime.machine.gpus_or_all(agents)?;
     agent_ptr.put(runtime.memory.lock(pool, address, size, gpus)? as *mut _)
 }
 
@@ -87,10 +83,9 @@ entry_points!(
             num_agents > 0 && flags.is_null() && !ptr.is_null(),
             INVALID_ARGUMENT
         );
-        runtime.memory.allow_access(
-            ptr as usize,
-            runtime.machine.gpu_set(agents.slice(num_agents)?)?,
-        )
+        runtime
+            .memory
+            .allow_access(ptr as usize, agents.slice(num_agents)?)
     }
 
     /// Checks its arguments. Coarse-grained memory needs no change of owner on these GPUs.

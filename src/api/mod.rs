@@ -19,6 +19,7 @@ mod pool;
 mod profiling;
 mod queue;
 mod queue_index;
+mod sharing;
 mod signal;
 mod signal_value;
 mod signal_wait;

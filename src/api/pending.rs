@@ -7,5 +7,4 @@ mod code_object;
 pub mod finalizer;
 pub mod image;
 pub mod sampling;
-mod sharing;
-mod virtual_memory;
+mod storage;

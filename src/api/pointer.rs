@@ -32,6 +32,20 @@ fn describe(found: &PointerInfo) -> hsa_amd_pointer_info_t {
     }
 }
 
+fn describe_reservation(runtime: &Runtime, address: usize) -> hsa_amd_pointer_info_t {
+    let unknown = hsa_amd_pointer_info_t::new_zeroed();
+    let described = runtime
+        .memory
+        .inspect_reservation(address, |start, reserved| hsa_amd_pointer_info_t {
+            r#type: HSA_EXT_POINTER_TYPE_RESERVED_ADDR,
+            hostBaseAddress: start as *mut _,
+            sizeInBytes: reserved.size,
+            registered: !reserved.with_pages,
+            ..unknown
+        });
+    described.unwrap_or(unknown)
+}
+
 entry_points!(
     /// Set `info->size` first. An address that the runtime does not know is no error, and has the
     /// type `HSA_EXT_POINTER_TYPE_UNKNOWN`. Given the last three arguments, it also lists the GPUs
@@ -50,7 +64,9 @@ entry_points!(
             .min(size_of::<hsa_amd_pointer_info_t>() as u32);
         ensure!(!ptr.is_null() && size > 0, INVALID_ARGUMENT);
         let found = runtime.memory.pointer_info(ptr as usize);
-        let described = found.as_ref().map_or_else(FromZeros::new_zeroed, describe);
+        let described = found
+            .as_ref()
+            .map_or_else(|| describe_reservation(runtime, ptr as usize), describe);
         info.put_prefix(&hsa_amd_pointer_info_t { size, ..described }, size as usize)?;
         let wanted = alloc.filter(|_| !num_agents_accessible.is_null() && !accessible.is_null());
         let Some((alloc, found)) = wanted.zip(found) else {

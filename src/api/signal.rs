@@ -13,8 +13,10 @@ fn create(
 ) -> Result<()> {
     let runtime = current()?;
     signal.check()?;
-    let mut for_host =
-        attributes & u64::from(HSA_AMD_SIGNAL_AMD_GPU_ONLY.0 | HSA_AMD_SIGNAL_IPC.0) == 0;
+    if attributes & u64::from(HSA_AMD_SIGNAL_IPC.0) != 0 {
+        return signal.put(runtime.signals.create_shared(value)?.handle());
+    }
+    let mut for_host = attributes & u64::from(HSA_AMD_SIGNAL_AMD_GPU_ONLY.0) == 0;
     if for_host && count > 0 {
         let consumers = consumers.slice(count)?;
         ensure!(

@@ -1,6 +1,16 @@
 //! Reserving addresses, and mapping memory at them.
 
+use std::ops::Range;
+use std::os::fd::IntoRawFd;
+
+use super::arguments::descriptor;
+use super::pool::pool;
 use super::prelude::*;
+
+fn range(va: *mut c_void, size: usize) -> Result<Range<usize>> {
+    ensure!(!va.is_null() && size > 0, INVALID_ARGUMENT);
+    Ok(va as usize..required((va as usize).checked_add(size))?)
+}
 
 fn reserve(
     va: Out<*mut c_void>,
@@ -12,11 +22,12 @@ fn reserve(
     let runtime = current()?;
     va.check()?;
     let with_pages = flags & u64::from(HSA_AMD_VMEM_ADDRESS_NO_REGISTER.0) != 0;
-    va.put(
-        runtime
-            .virtual_memory
-            .reserve(size, address as usize, alignment as usize, with_pages)? as *mut _,
-    )
+    va.put(runtime.memory.reserve_addresses(
+        size,
+        address as usize,
+        alignment as usize,
+        with_pages,
+    )? as *mut _)
 }
 
 entry_points!(
@@ -45,6 +56,128 @@ entry_points!(
     fn hsa_amd_vmem_address_free(va: *mut c_void, size: usize) -> Result<()> {
         let runtime = current()?;
         ensure!(!va.is_null() && size > 0, INVALID_ARGUMENT);
-        runtime.virtual_memory.free(va as usize, size)
+        runtime.memory.free_addresses(va as usize, size)
+    }
+
+    /// Allocates memory that has no address. `size` is a multiple of the pool's granule.
+    fn hsa_amd_vmem_handle_create(
+        pool: hsa_amd_memory_pool_t,
+        size: usize,
+        r#type: hsa_amd_memory_type_t,
+        _flags: u64,
+        memory_handle: Out<hsa_amd_vmem_alloc_handle_t>,
+    ) -> Result<()> {
+        let runtime = current()?;
+        memory_handle.check().and(required(r#type.name()))?;
+        let pool = required(self::pool(runtime, pool).ok())?;
+        let handle =
+            runtime.with_room(pool, || runtime.memory.create_handle(pool, size, r#type))?;
+        memory_handle.put(hsa_amd_vmem_alloc_handle_t { handle })
+    }
+
+    /// The memory is freed once every handle is released and every mapping unmapped.
+    fn hsa_amd_vmem_handle_release(memory_handle: hsa_amd_vmem_alloc_handle_t) -> Result<()> {
+        current()?.memory.release_handle(memory_handle.handle)
+    }
+
+    /// Maps whole pages at reserved addresses. No agent has access until `hsa_amd_vmem_set_access`.
+    fn hsa_amd_vmem_map(
+        va: *mut c_void,
+        size: usize,
+        in_offset: usize,
+        memory_handle: hsa_amd_vmem_alloc_handle_t,
+        _flags: u64,
+    ) -> Result<()> {
+        current()?
+            .memory
+            .map_handle(range(va, size)?, memory_handle.handle, in_offset)
+    }
+
+    /// Unmaps one or more whole mappings that follow each other.
+    fn hsa_amd_vmem_unmap(va: *mut c_void, size: usize) -> Result<()> {
+        current()?.memory.unmap_handles(range(va, size)?)
+    }
+
+    /// Agents that are not listed keep the access that they have.
+    fn hsa_amd_vmem_set_access(
+        va: *mut c_void,
+        size: usize,
+        desc: In<hsa_amd_memory_access_desc_t>,
+        desc_cnt: usize,
+    ) -> Result<()> {
+        let (
+            Runtime {
+                memory, machine, ..
+            },
+            range,
+        ) = (current()?, range(va, size)?);
+        let listed = desc.slice(required(
+            desc_cnt.try_into().ok().filter(|count| *count > 0),
+        )?)?;
+        let wanted = listed.iter().map(|access| {
+            required(access.permissions.name())?;
+            Ok((machine.agent(access.agent_handle)?, access.permissions))
+        });
+        memory.set_access(range, &wanted.collect::<Result<Vec<_>>>()?)
+    }
+
+    fn hsa_amd_vmem_get_access(
+        va: *mut c_void,
+        perms: Out<hsa_access_permission_t>,
+        agent_handle: hsa_agent_t,
+    ) -> Result<()> {
+        let Runtime {
+            memory, machine, ..
+        } = current()?;
+        range(va, 1).and(perms.put(HSA_ACCESS_PERMISSION_NONE))?;
+        perms.put(memory.access(va as usize, machine.agent(agent_handle)?)?)
+    }
+
+    /// Gives a dma-buf descriptor, which the caller closes.
+    fn hsa_amd_vmem_export_shareable_handle(
+        dmabuf_fd: Out<c_int>,
+        handle: hsa_amd_vmem_alloc_handle_t,
+        _flags: u64,
+    ) -> Result<()> {
+        let memory = &current()?.memory;
+        dmabuf_fd.put(-1)?;
+        dmabuf_fd.put(memory.export_handle(handle.handle)?.into_raw_fd())
+    }
+
+    /// The descriptor may be closed once this returns.
+    fn hsa_amd_vmem_import_shareable_handle(
+        dmabuf_fd: c_int,
+        handle: Out<hsa_amd_vmem_alloc_handle_t>,
+    ) -> Result<()> {
+        let memory = &current()?.memory;
+        handle.check()?;
+        let dmabuf = descriptor(dmabuf_fd).ok_or(HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS)?;
+        handle.put(hsa_amd_vmem_alloc_handle_t {
+            handle: memory.import_handle(dmabuf)?,
+        })
+    }
+
+    /// Gives the handle that is mapped at `addr`, which must then be released once more.
+    fn hsa_amd_vmem_retain_alloc_handle(
+        memory_handle: Out<hsa_amd_vmem_alloc_handle_t>,
+        addr: *mut c_void,
+    ) -> Result<()> {
+        let memory = &current()?.memory;
+        memory_handle.check().and(range(addr, 1))?;
+        memory_handle.put(hsa_amd_vmem_alloc_handle_t {
+            handle: memory.retain_handle(addr as usize)?,
+        })
+    }
+
+    fn hsa_amd_vmem_get_alloc_properties_from_handle(
+        memory_handle: hsa_amd_vmem_alloc_handle_t,
+        pool: Out<hsa_amd_memory_pool_t>,
+        r#type: Out<hsa_amd_memory_type_t>,
+    ) -> Result<()> {
+        let memory = &current()?.memory;
+        pool.check().and(r#type.check())?;
+        let (handle, kind) = memory.describe_handle(memory_handle.handle)?;
+        pool.put(hsa_amd_memory_pool_t { handle })
+            .and(r#type.put(kind))
     }
 );

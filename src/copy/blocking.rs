@@ -9,14 +9,21 @@ use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::gpu::{aql, pm4};
-use crate::memory::{Allocation, Options, Pool, PoolKind};
+use crate::memory::{Allocation, Options, PointerInfo, Pool, PoolKind};
 use crate::signal::Signal;
 use crate::thunk::GpuSet;
 
 /// Copying this much through memory that the GPU already has costs less than pinning it.
 const LARGEST_STAGED: usize = 256 << 10;
-/// Bounds the host memory that a copy between two GPUs takes.
+/// Bounds the host memory that a staged copy takes.
 const RELAY_BYTES: usize = 32 << 20;
+
+/// The offset and length of each part of a copy that goes through staging.
+fn parts(len: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..len)
+        .step_by(RELAY_BYTES)
+        .map(move |offset| (offset, (len - offset).min(RELAY_BYTES)))
+}
 
 impl Copies {
     fn finish(&self, gpu: GpuAgent, submit: impl FnOnce(Signal) -> Result<()>) -> Result<()> {
@@ -43,15 +50,37 @@ impl Copies {
         let Some(info) = self.memory.pointer_info(address) else {
             return Ok(None);
         };
-        let gpu = info.owner.as_gpu();
+        let Some(owner) = info.owner.as_gpu() else {
+            return Ok(None);
+        };
+        let spans_mappings = || {
+            info.kind == HSA_EXT_POINTER_TYPE_HSA_VMEM
+                && self.memory.is_mapped(address..address.saturating_add(len))
+        };
         ensure!(
-            gpu.is_none() || info.offset_of(address, len).is_some(),
+            info.offset_of(address, len).is_some() || spans_mappings(),
             HSA_STATUS_ERROR_INVALID_ARGUMENT,
             "a copy of {len} bytes at {address:#x} runs past the end of the {} allocated at {:#x}",
             info.size,
             info.gpu_start
         );
-        Ok(gpu)
+        self.user_of(owner, &info).map(Some)
+    }
+
+    /// A GPU that can use some VRAM: its owner, unless a client has mapped it for others alone.
+    fn user_of<'a>(&'a self, owner: GpuAgent<'a>, info: &PointerInfo) -> Result<GpuAgent<'a>> {
+        let user = info
+            .gpus
+            .contains(owner.gpu.device.index)
+            .then_some(owner)
+            .or_else(|| self.machine.gpus_in(info.gpus).next());
+        user.ok_or_else(|| {
+            explained!(
+                HSA_STATUS_ERROR_INVALID_ALLOCATION,
+                "no GPU has been given access to {:#x}",
+                info.gpu_start
+            )
+        })
     }
 
     /// The CPU's address for host memory that a client may name by the GPUs' address.
@@ -90,7 +119,7 @@ impl Copies {
     ) -> Result<()> {
         let (to, from) = (self.holder(destination, len)?, self.holder(source, len)?);
         // SAFETY: the caller's promise, for each side that is host memory or staging.
-        let on_cpu = |destination, source| unsafe {
+        let on_cpu = |destination, source, len| unsafe {
             Transfer {
                 destination,
                 source,
@@ -100,7 +129,11 @@ impl Copies {
         };
         let (gpu, host) = match (to, from) {
             (None, None) => {
-                on_cpu(self.host_address(destination), self.host_address(source));
+                on_cpu(
+                    self.host_address(destination),
+                    self.host_address(source),
+                    len,
+                );
                 return Ok(());
             }
             (Some(to), Some(from)) => {
@@ -117,29 +150,33 @@ impl Copies {
             (Some(gpu), None) => (gpu, self.host_address(source)),
             (None, Some(gpu)) => (gpu, self.host_address(destination)),
         };
-        let on_gpu = |host| match to {
-            Some(_) => self.run(gpu, destination, Operation::CopyFrom(host), len),
-            None => self.run(gpu, host, Operation::CopyFrom(source), len),
+        let on_gpu = |host, offset, len| match to {
+            Some(_) => self.run(gpu, destination + offset, Operation::CopyFrom(host), len),
+            None => self.run(gpu, host, Operation::CopyFrom(source + offset), len),
         };
-        let is_ours = self
-            .memory
-            .pointer_info(host)
-            .is_some_and(|info| info.kind == HSA_EXT_POINTER_TYPE_HSA);
-        if len > LARGEST_STAGED || is_ours {
+        let in_place = match self.memory.pointer_info(host).map(|info| info.kind) {
+            Some(HSA_EXT_POINTER_TYPE_HSA) => true,
+            None | Some(HSA_EXT_POINTER_TYPE_LOCKED) => len > LARGEST_STAGED,
+            // The pages of a dma-buf cannot be pinned.
+            Some(_) => false,
+        };
+        if in_place {
             let pinned = self
                 .memory
                 .pin(self.host_pool(gpu), host, len, gpu.agent.gpu_set())?;
-            return on_gpu(pinned.gpu_address);
+            return on_gpu(pinned.gpu_address, 0, len);
         }
-        let staging = self.staging(gpu, len, GpuSet::EMPTY)?;
-        if to.is_some() {
-            on_cpu(staging.address(), host);
-        }
-        on_gpu(staging.address())?;
-        if to.is_none() {
-            on_cpu(host, staging.address());
-        }
-        Ok(())
+        let staging = self.staging(gpu, len.min(RELAY_BYTES), GpuSet::EMPTY)?;
+        parts(len).try_for_each(|(offset, len)| {
+            if to.is_some() {
+                on_cpu(staging.address(), host + offset, len);
+            }
+            on_gpu(staging.address(), offset, len)?;
+            if to.is_none() {
+                on_cpu(host + offset, staging.address(), len);
+            }
+            Ok(())
+        })
     }
 
     fn copy_vram(
@@ -157,8 +194,7 @@ impl Copies {
         }
         // Neither GPU may have access to the other's memory.
         let relay = self.staging(to, len.min(RELAY_BYTES), from.agent.gpu_set())?;
-        (0..len).step_by(RELAY_BYTES).try_for_each(|offset| {
-            let part = (len - offset).min(RELAY_BYTES);
+        parts(len).try_for_each(|(offset, part)| {
             self.run(
                 from,
                 relay.address(),
@@ -185,7 +221,12 @@ impl Copies {
             .offset_of(address, len)
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         if let Some(gpu) = info.owner.as_gpu() {
-            return self.run(gpu, address, Operation::Fill(value), len);
+            return self.run(
+                self.user_of(gpu, &info)?,
+                address,
+                Operation::Fill(value),
+                len,
+            );
         }
         // SAFETY: the words are aligned, and inside live host memory that the client asked to have written.
         unsafe { std::slice::from_raw_parts_mut((info.host_start + offset) as *mut u32, count) }

@@ -30,6 +30,8 @@ struct State {
     idle: VecDeque<(usize, BlockId)>,
     idle_bytes: usize,
     used_lately: bool,
+    /// Freed runs of exported slabs, which wait for the whole slab to be given up.
+    withheld: Vec<(usize, usize)>,
 }
 
 pub struct Heap {
@@ -70,6 +72,19 @@ impl State {
         })
     }
 
+    /// Sets a freed run aside. With the last of a slab, frees them all and returns true.
+    #[cold]
+    fn withhold(&mut self, first: usize, pages: usize, is_last: bool) -> bool {
+        self.withheld.push((first, pages));
+        if is_last {
+            let of_slab = |run: &mut (usize, usize)| run.0 / SLAB_PAGES == first / SLAB_PAGES;
+            self.withheld
+                .extract_if(.., of_slab)
+                .for_each(|(first, pages)| self.extents.free(first, pages));
+        }
+        is_last
+    }
+
     /// Takes out cached blocks until at most `keep` bytes are left.
     #[cold]
     fn evict(&mut self, keep: usize) -> Vec<BlockId> {
@@ -96,6 +111,7 @@ impl Heap {
             idle: VecDeque::new(),
             idle_bytes: 0,
             used_lately: false,
+            withheld: Vec::new(),
         };
         Self {
             cache_cap,
@@ -159,13 +175,24 @@ impl Heap {
         );
         found.record.size.store(0, Release);
         state.used_lately = true;
+        let exported = found.block.exported.load(Relaxed);
+        // What others may still have mapped must go back to the kernel, and never to another owner.
+        let mut keep = self.cache_cap;
         if found.block.is_slab.load(Relaxed) {
             let page = (found.start % HUGE_PAGE) >> index.page_shift;
             found.block.slab().set_start(page, false);
             let first = found.block.slab_number.load(Relaxed) as usize * SLAB_PAGES + page;
-            state
-                .extents
-                .free(first, ((found.size - 1) >> index.page_shift) + 1);
+            let pages = ((found.size - 1) >> index.page_shift) + 1;
+            if !exported {
+                state.extents.free(first, pages);
+            } else if state.withhold(first, pages, found.block.slab().is_empty()) {
+                keep = 0;
+            }
+        } else if exported {
+            let caching = state.cached_bytes() > 0;
+            drop(state);
+            index.remove(found.id);
+            return Ok(caching);
         } else {
             let len = found.block.len.load(Relaxed);
             state.idle_bytes += len;
@@ -177,8 +204,8 @@ impl Heap {
             }
         }
         let cached = state.cached_bytes();
-        if cached > self.cache_cap {
-            let evicted = state.evict(self.cache_cap);
+        if cached > keep {
+            let evicted = state.evict(keep);
             let caching = state.cached_bytes() > 0;
             drop(state);
             evicted.into_iter().for_each(|block| index.remove(block));

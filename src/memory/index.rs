@@ -47,6 +47,10 @@ impl SlabRecords {
         word.store(if starts_here { bits | bit } else { bits & !bit }, Release);
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.starts.iter().all(|word| word.load(Relaxed) == 0)
+    }
+
     #[inline]
     fn start_at_or_before(&self, page: usize) -> Option<usize> {
         let mut word = page / 64;
@@ -66,6 +70,8 @@ pub struct Block {
     pub len: AtomicUsize,
     pub heap: AtomicU32,
     pub is_slab: AtomicBool,
+    /// Another process or driver may have it mapped.
+    pub exported: AtomicBool,
     /// A slab's number in its heap.
     pub slab_number: AtomicU32,
     /// The GPUs that the whole block is promised to.
@@ -147,6 +153,7 @@ impl Index {
         block.len.store(len, Relaxed);
         block.heap.store(heap, Relaxed);
         block.is_slab.store(is_slab, Relaxed);
+        block.exported.store(false, Relaxed);
         block.gpus.store(gpus.0, Relaxed);
         *lock(&block.buffer) = Some(buffer);
         self.point(start, len, id + 1);

@@ -1,6 +1,8 @@
 //! Allocating memory from pools, and choosing which GPUs can reach it.
 
 mod extents;
+mod foreign;
+mod free_callbacks;
 mod heap;
 mod index;
 mod locked;
@@ -10,10 +12,8 @@ mod pool;
 mod shared;
 mod virtual_memory;
 
-use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use heap::{Heap, LARGEST_IN_SLAB, Placement};
 use index::{Block, BlockId, Found, Index};
@@ -22,7 +22,6 @@ pub use pointer::PointerInfo;
 use pool::HEAPS_PER_AGENT;
 pub use pool::{Options, Pool, PoolKind};
 pub use shared::SharedMemory;
-pub use virtual_memory::VirtualMemory;
 
 use crate::abi::*;
 use crate::agent::{Agent, Machine};
@@ -33,17 +32,15 @@ use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock};
 /// A heap keeps at most this much free memory, and at most a 32nd of its pool.
 const CACHE_CAP: usize = 512 << 20;
 
-/// A client's function to call before an address is freed, and a number that identifies it.
-pub type FreeCallback = (usize, Box<dyn FnOnce() + Send>);
-
 pub struct Memory {
     machine: Arc<Machine>,
     janitor: Arc<Janitor>,
     heaps: Box<[OnceLock<Box<Heap>>]>,
     index: Index,
     locked: locked::LockedRanges,
-    free_callbacks: Mutex<BTreeMap<usize, Vec<FreeCallback>>>,
-    has_free_callbacks: AtomicBool,
+    imports: foreign::Imports,
+    virtual_memory: virtual_memory::VirtualMemory,
+    free_callbacks: free_callbacks::FreeCallbacks,
 }
 
 impl Memory {
@@ -58,8 +55,9 @@ impl Memory {
                 janitor,
                 index: Index::new(),
                 locked: Default::default(),
-                free_callbacks: Mutex::default(),
-                has_free_callbacks: false.into(),
+                imports: Default::default(),
+                virtual_memory: Default::default(),
+                free_callbacks: Default::default(),
             }
         })
     }
@@ -252,9 +250,8 @@ impl Memory {
     #[inline]
     pub fn free(&self, address: usize) -> Result<()> {
         let found = self.starting_at(address)?;
-        if self.has_free_callbacks.load(Relaxed) {
-            self.call_free_callbacks(found.start..found.start + found.size);
-        }
+        self.free_callbacks
+            .announce(found.start..found.start + found.size)?;
         let heap = self.heaps[found.block.heap.load(Relaxed) as usize].get();
         if heap
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
@@ -279,11 +276,20 @@ impl Memory {
         Ok(())
     }
 
-    /// Makes `gpus`, and the owner, the GPUs that can use an allocation.
+    /// Makes `agents`, and the owner, the ones that can use an allocation.
     ///
     /// One that shares a block stays mapped to any GPU that a neighbour has needed.
-    pub fn allow_access(&self, address: usize, gpus: GpuSet) -> Result<()> {
-        let found = self.starting_at(address)?;
+    pub fn allow_access(&self, address: usize, agents: &[hsa_agent_t]) -> Result<()> {
+        let gpus = self.machine.gpu_set(agents)?;
+        let Ok(found) = self.starting_at(address) else {
+            return self.share_import(address, gpus).unwrap_or_else(|| {
+                let agents: Result<Vec<_>> = agents
+                    .iter()
+                    .map(|agent| self.machine.agent(*agent))
+                    .collect();
+                self.allow_mapped_access(address, &agents?)
+            });
+        };
         let owner = self.pool_of(found.block).0.owner;
         let (gpus, had) = (
             gpus | owner.gpu_set(),
@@ -321,42 +327,6 @@ impl Memory {
                 .block,
             gpus,
         )
-    }
-
-    /// Calls `callback` before the allocation around `address` is freed.
-    pub fn add_free_callback(&self, address: usize, callback: FreeCallback) -> Result<()> {
-        ensure!(
-            self.index.find(address).is_some(),
-            HSA_STATUS_ERROR_INVALID_ALLOCATION
-        );
-        lock(&self.free_callbacks)
-            .entry(address)
-            .or_default()
-            .push(callback);
-        self.has_free_callbacks.store(true, Relaxed);
-        Ok(())
-    }
-
-    pub fn remove_free_callback(&self, address: usize, identity: usize) -> Result<()> {
-        let mut all = lock(&self.free_callbacks);
-        let callbacks = all
-            .get_mut(&address)
-            .ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-        let removed = callbacks
-            .extract_if(.., |callback| callback.0 == identity)
-            .count();
-        ensure!(removed > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT);
-        Ok(())
-    }
-
-    #[cold]
-    fn call_free_callbacks(&self, range: std::ops::Range<usize>) {
-        let due: Vec<_> = lock(&self.free_callbacks)
-            .extract_if(range, |_, _| true)
-            .collect();
-        due.into_iter()
-            .flat_map(|(_, callbacks)| callbacks)
-            .for_each(|(_, callback)| callback());
     }
 }
 

@@ -38,7 +38,11 @@ impl Memory {
     #[inline]
     pub fn pointer_info(&self, address: usize) -> Option<PointerInfo<'_>> {
         let Some(found) = self.index.find(address) else {
-            return self.locked.pointer_info(address, self.machine.first_cpu());
+            return self
+                .locked
+                .pointer_info(address, self.machine.first_cpu())
+                .or_else(|| self.import_info(address))
+                .or_else(|| self.mapped_pointer_info(address));
         };
         let (pool, options) = self.pool_of(found.block);
         Some(PointerInfo {
@@ -59,7 +63,9 @@ impl Memory {
                 found.record.user_data.store(user_data, Relaxed);
                 Ok(())
             }
-            Err(_) => self.locked.set_user_data(address, user_data),
+            Err(_) => self
+                .set_import_data(address, user_data)
+                .unwrap_or_else(|| self.locked.set_user_data(address, user_data)),
         }
     }
 }

@@ -4,22 +4,23 @@
 //! thread woken for another signal simply sleeps again.
 
 mod handlers;
+mod shared;
 mod slot;
 mod storage;
 mod wait;
 mod watches;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 pub use slot::{Condition, Signal};
-use slot::{FOR_HOST, LIVE, Slot, WATCHED};
+use slot::{FOR_HOST, LIVE, SHARED, Slot, WATCHED};
 pub use wait::{Backoff, Patience, wait_until};
 
 use crate::abi::*;
 use crate::agent::Machine;
 use crate::error::Result;
-use crate::thunk::Event;
+use crate::thunk::{Event, lock};
 
 const SHARED_EVENTS: usize = 64;
 /// The event index of a signal that has none.
@@ -31,6 +32,8 @@ pub struct Signals {
     handlers: handlers::Handlers,
     events: [OnceLock<Option<Event>>; SHARED_EVENTS],
     storage: storage::Storage,
+    /// By address.
+    shared: Mutex<foldhash::HashMap<usize, shared::SharedSignal>>,
 }
 
 /// A signal of the runtime's own, which is destroyed when this is dropped.
@@ -47,6 +50,7 @@ impl Signals {
             handlers: Default::default(),
             events: std::array::from_fn(|_| OnceLock::new()),
             storage: storage::Storage::new(),
+            shared: Mutex::default(),
         })
     }
 
@@ -97,7 +101,10 @@ impl Signals {
     /// The live signal that a client's handle names.
     #[inline]
     pub fn get(&self, handle: hsa_signal_t) -> Result<Signal> {
-        let signal = self.storage.slot_at(handle.handle as usize);
+        let signal = self
+            .storage
+            .slot_at(handle.handle as usize)
+            .or_else(|| self.find_shared(handle.handle as usize));
         signal
             .filter(|signal| signal.slot().flags.load(Acquire) & LIVE != 0)
             .ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)
@@ -107,8 +114,10 @@ impl Signals {
     pub fn destroy(&self, signal: Signal) -> Result<()> {
         let before = signal.slot().flags.fetch_and(!LIVE, SeqCst);
         ensure!(before & LIVE != 0, HSA_STATUS_ERROR_INVALID_SIGNAL);
-        if before & WATCHED == 0 {
+        if before & (WATCHED | SHARED) == 0 {
             self.return_slot(signal);
+        } else if before & SHARED != 0 {
+            lock(&self.shared).remove(&signal.address());
         }
         Ok(())
     }

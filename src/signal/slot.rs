@@ -21,6 +21,8 @@ pub(super) const WATCHED: u32 = 2;
 pub(super) const CHANGED: u32 = 4;
 /// It was not created for GPUs alone, so it may have handlers.
 pub(super) const FOR_HOST: u32 = 8;
+/// Other processes may have its first half mapped.
+pub(super) const SHARED: u32 = 16;
 
 /// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs.
 #[repr(C, align(64))]
@@ -125,6 +127,13 @@ impl Signal {
             .iter()
             .for_each(|tick| tick.store(0, Relaxed));
         slot.queue.store(0, Relaxed);
+        self.join(pool, event_index);
+    }
+
+    /// Sets the fields that belong to this process.
+    #[inline]
+    pub(super) fn join(self, pool: &Signals, event_index: usize) {
+        let slot = self.slot();
         slot.copy_agent.store(0, Relaxed);
         slot.event.store(event_index as u32, Relaxed);
         slot.pool

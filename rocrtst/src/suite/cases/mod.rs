@@ -31,9 +31,11 @@ mod queue;
 mod queue_setup;
 mod scratch;
 mod scratch_policy;
+mod sharing;
 mod signal;
 mod svm;
 mod variables;
+mod virtual_memory;
 
 areas!(
     lifetime,
@@ -41,6 +43,8 @@ areas!(
     arguments,
     memory,
     svm,
+    virtual_memory,
+    sharing,
     signal,
     handler,
     queue,

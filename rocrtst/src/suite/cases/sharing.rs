@@ -1,0 +1,257 @@
+//! Memory and signals shared between processes, and as dma-bufs.
+
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+
+use super::support::*;
+use crate::case::exit;
+
+const SIZE: usize = 8 * KIB;
+
+/// One end of a line between two processes.
+struct Line(UnixStream);
+
+impl Line {
+    fn send(&mut self, handle: hsa_amd_ipc_memory_t) {
+        self.0.write_all(handle.handle.as_bytes()).unwrap();
+    }
+
+    fn receive(&mut self) -> hsa_amd_ipc_memory_t {
+        let mut handle = [0; 8];
+        self.0.read_exact(handle.as_mut_bytes()).unwrap();
+        hsa_amd_ipc_memory_t { handle }
+    }
+
+    /// Returns once the other process has got to the same point.
+    fn meet(&mut self) {
+        self.send(FromZeros::new_zeroed());
+        self.receive();
+    }
+}
+
+/// Runs each function in a process with a runtime of its own. Neither ends before the other.
+unsafe fn two_processes(
+    owner: impl FnOnce(&System, &mut Line),
+    borrower: impl FnOnce(&System, &mut Line),
+) {
+    let (near, far) = UnixStream::pair().unwrap();
+    let child = libc::fork();
+    let mut line = Line(if child == 0 {
+        drop(near);
+        far
+    } else {
+        drop(far);
+        near
+    });
+    let system = System::start();
+    if child == 0 {
+        borrower(&system, &mut line);
+        line.meet();
+        exit(0);
+    }
+    owner(&system, &mut line);
+    line.meet();
+}
+
+unsafe fn handle_of(buffer: &Buffer) -> hsa_amd_ipc_memory_t {
+    out(|it| hsa_amd_ipc_memory_create(buffer.address, buffer.size, it))
+}
+
+unsafe fn attach(handle: hsa_amd_ipc_memory_t, size: usize) -> *mut c_void {
+    out(|it| hsa_amd_ipc_memory_attach(&handle, size, 0, null(), it))
+}
+
+unsafe fn assert_refused(handle: hsa_amd_ipc_memory_t) {
+    hsa_amd_ipc_memory_attach(&handle, SIZE, 0, null(), &mut null_mut())
+        .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+}
+
+cases!(
+    fn two_processes_use_one_allocation_and_one_signal() {
+        two_processes(
+            |system, line| {
+                let (_neighbour, data) = (
+                    system.vram(SIZE),
+                    system.vram(SIZE).holding(&pattern(1, SIZE)),
+                );
+                let done = Signal::with_attribute(1, HSA_AMD_SIGNAL_IPC);
+                line.send(handle_of(&data));
+                line.send(out(|it| hsa_amd_ipc_signal_create(*done, it)));
+                done.wait();
+                assert_bytes(&data.download(), &pattern(2, SIZE));
+                line.meet();
+            },
+            |system, line| {
+                let (data, handle) = (attach(line.receive(), SIZE), line.receive());
+                let done = out(|it| hsa_amd_ipc_signal_attach(&handle, it));
+                let info = pointer_info(data);
+                assert_eq!((info.agentBaseAddress, info.sizeInBytes), (data, SIZE));
+                assert_bytes(
+                    &read_by_kernel(system, system.gpu, data, 400),
+                    &pattern(1, SIZE)[..400],
+                );
+                let source = system.host_with(&pattern(2, SIZE));
+                hsa_amd_memory_async_copy(
+                    data,
+                    system.gpu,
+                    source.address,
+                    system.cpu,
+                    SIZE,
+                    0,
+                    null(),
+                    done,
+                )
+                .check();
+                line.meet();
+                hsa_signal_destroy(done).check();
+                hsa_amd_ipc_memory_detach(data).check();
+                assert_eq!(pointer_info(data).r#type, HSA_EXT_POINTER_TYPE_UNKNOWN);
+            },
+        );
+    }
+
+    #[stock_fails("it gives freed memory out again while another process has it mapped")]
+    fn memory_that_was_shared_is_never_given_out_again() {
+        const SIZES: [usize; 2] = [SIZE, 4 * MIB];
+        two_processes(
+            |system, line| {
+                let _neighbour = system.vram(SIZE);
+                for size in SIZES {
+                    let data = system.vram(size).holding(&pattern(1, size));
+                    line.send(handle_of(&data));
+                    line.meet();
+                    drop(data);
+                    let _next = system.vram(size).holding(&pattern(2, size));
+                    line.meet();
+                    line.meet();
+                }
+            },
+            |system, line| {
+                for size in SIZES {
+                    let data = attach(line.receive(), size);
+                    line.meet();
+                    line.meet();
+                    assert_bytes(
+                        &read_by_kernel(system, system.gpu, data, 400), &pattern(1, size)[..400],
+                    );
+                    line.meet();
+                }
+            },
+        );
+    }
+
+    #[stock_fails("its handles are addresses, which outlast their memory")]
+    fn a_stale_or_altered_handle_is_refused() {
+        let system = System::start();
+        let (kept, freed) = (system.vram(SIZE), system.vram(SIZE));
+        let (good, stale) = (handle_of(&kept), handle_of(&freed));
+        assert_eq!(handle_of(&kept).handle, good.handle);
+        drop(freed);
+        let _successor = handle_of(&system.vram(SIZE));
+        assert_refused(stale);
+        for word in 0..7 {
+            let mut altered = good;
+            altered.handle[word] ^= 1;
+            assert_refused(altered);
+        }
+        assert_eq!(pointer_info(attach(good, SIZE)).r#type, HSA_EXT_POINTER_TYPE_IPC);
+        drop((kept, system));
+        let _system = System::start();
+        assert_refused(good);
+    }
+
+    #[stock_fails("it serves any user")]
+    fn another_user_is_refused() {
+        if libc::geteuid() != 0 || libc::seteuid(65534) != 0 || libc::seteuid(0) != 0 {
+            skip("needs the right to change users");
+        }
+        two_processes(
+            |system, line| {
+                let data = system.vram(SIZE);
+                line.send(handle_of(&data));
+                line.meet();
+            },
+            |_, line| {
+                let handle = line.receive();
+                attach(handle, SIZE);
+                assert_eq!(libc::seteuid(65534), 0);
+                assert_refused(handle);
+                line.meet();
+            },
+        );
+    }
+
+    fn only_whole_allocations_and_ipc_signals_have_handles() {
+        let (system, mut handle) = (System::start(), FromZeros::new_zeroed());
+        let data = system.vram(SIZE);
+        hsa_amd_ipc_memory_create(data.at(4 * KIB), 4 * KIB, &mut handle)
+            .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        hsa_amd_ipc_signal_create(*Signal::new(0), &mut handle)
+            .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        hsa_amd_ipc_memory_detach(data.address).is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+    }
+
+    fn a_dmabuf_maps_as_an_interop_buffer() {
+        let (mut system, bytes) = (System::start(), pattern(5, SIZE));
+        let (_neighbour, data) = (system.vram(SIZE), system.vram(SIZE).holding(&bytes));
+        let (mut descriptor, mut size) = (0, 0);
+        let offset =
+            out(|it| hsa_amd_portable_export_dmabuf(data.at(400), 400, &mut descriptor, it));
+        let mapped = out(|it| {
+            hsa_amd_interop_map_buffer(
+                1,
+                &mut system.gpu,
+                descriptor,
+                0,
+                &mut size,
+                it,
+                null_mut(),
+                null_mut(),
+            )
+        });
+        hsa_amd_portable_close_dmabuf(descriptor).check();
+        assert_eq!(libc::fcntl(descriptor, libc::F_GETFD), -1);
+        assert!(offset as usize + 400 <= size);
+        assert_eq!(pointer_info(mapped).r#type, HSA_EXT_POINTER_TYPE_GRAPHICS);
+        assert_bytes(
+            &read_by_kernel(&system, system.gpu, mapped.byte_add(offset as usize), 400),
+            &bytes[400..800],
+        );
+        hsa_amd_interop_unmap_buffer(mapped).check();
+        let export =
+            |address, size| hsa_amd_portable_export_dmabuf_v2(address, size, &mut 0, &mut 0, 0);
+        export(data.address, 2 * SIZE).is(HSA_STATUS_ERROR_INVALID_ALLOCATION);
+        export(system.host(SIZE).address, SIZE).is(HSA_STATUS_ERROR_INVALID_AGENT);
+    }
+
+    #[machine("--gpu gfx942,gfx942")]
+    #[env("HSA_DISCOVER_COPY_AGENTS", "1")]
+    #[traced]
+    fn hsa_discover_copy_agents() {
+        let mut system = System::start();
+        let (far, near) = (
+            system.gpus[1].pool(COARSE).allocate(4 * MIB),
+            system.vram(SIZE),
+        );
+        let mut descriptor = 0;
+        out(|it| hsa_amd_portable_export_dmabuf(far.address, far.size, &mut descriptor, it));
+        let mapped = out(|it| {
+            hsa_amd_interop_map_buffer(
+                1,
+                &mut system.gpu,
+                descriptor,
+                0,
+                &mut 0,
+                it,
+                null_mut(),
+                null_mut(),
+            )
+        });
+        let engine = |to| {
+            Trace::of(|| copy((to, system.cpu), (near.address, system.gpu), SIZE))
+                .last("sdma.copy")
+                .number("queue")
+        };
+        assert_ne!(engine(mapped), engine(system.host(SIZE).address));
+    }
+);

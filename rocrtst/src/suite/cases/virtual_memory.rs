@@ -1,0 +1,216 @@
+//! Reserved addresses, and memory that is mapped at them.
+
+use super::support::*;
+
+const SIZE: usize = 2 * MIB;
+const READ_WRITE: hsa_access_permission_t = HSA_ACCESS_PERMISSION_RW;
+
+fn start() -> System {
+    let system = System::start();
+    if !system_info::<bool>(HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED) {
+        skip("needs a kernel with virtual memory handles");
+    }
+    system
+}
+
+unsafe fn reserve(size: usize) -> *mut c_void {
+    out(|it| hsa_amd_vmem_address_reserve(it, size, 0, 0))
+}
+
+unsafe fn create(gpu: hsa_agent_t, size: usize) -> hsa_amd_vmem_alloc_handle_t {
+    out(|it| hsa_amd_vmem_handle_create(gpu.pool(COARSE), size, MEMORY_TYPE_PINNED, 0, it))
+}
+
+unsafe fn allow(
+    address: *mut c_void,
+    size: usize,
+    agent_handle: hsa_agent_t,
+    permissions: hsa_access_permission_t,
+) {
+    let access = hsa_amd_memory_access_desc_t {
+        permissions,
+        agent_handle,
+    };
+    hsa_amd_vmem_set_access(address, size, &access, 1).check();
+}
+
+unsafe fn mapped(handle: hsa_amd_vmem_alloc_handle_t, gpu: hsa_agent_t) -> *mut c_void {
+    let address = reserve(SIZE);
+    hsa_amd_vmem_map(address, SIZE, 0, handle, 0).check();
+    allow(address, SIZE, gpu, READ_WRITE);
+    address
+}
+
+unsafe fn upload(system: &System, address: *mut c_void, bytes: &[u8]) {
+    copy(
+        (address, system.gpu),
+        (system.host_with(bytes).address, system.cpu),
+        bytes.len(),
+    );
+}
+
+fn open_files() -> usize {
+    std::fs::read_dir("/proc/self/fd").unwrap().count()
+}
+
+cases!(
+    fn a_reservation_is_aligned_placed_and_described() {
+        let _system = start();
+        let address = out(|it| hsa_amd_vmem_address_reserve_align(it, SIZE, 0, 64 * MIB as u64, 0));
+        assert!((address as usize).is_multiple_of(64 * MIB));
+        let info = pointer_info(address.byte_add(100));
+        assert_eq!(
+            (
+                info.r#type,
+                info.hostBaseAddress,
+                info.sizeInBytes,
+                info.registered
+            ),
+            (HSA_EXT_POINTER_TYPE_RESERVED_ADDR, address, SIZE, true)
+        );
+        assert_ne!(
+            out(|it| hsa_amd_vmem_address_reserve(it, SIZE, address as u64, 0)),
+            address
+        );
+        hsa_amd_vmem_address_free(address, SIZE / 2).is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        hsa_amd_vmem_address_free(address, SIZE).check();
+        hsa_amd_vmem_address_free(address, SIZE).is(HSA_STATUS_ERROR_INVALID_ALLOCATION);
+        assert_eq!(
+            out(|it| hsa_amd_vmem_address_reserve(it, SIZE, address as u64, 0)),
+            address
+        );
+    }
+
+    fn a_kernel_reads_across_two_handles() {
+        let (system, bytes) = (start(), pattern(1, 800));
+        let address = reserve(2 * SIZE);
+        for half in [address, address.byte_add(SIZE)] {
+            hsa_amd_vmem_map(half, SIZE, 0, create(system.gpu, SIZE), 0).check();
+        }
+        assert_eq!(
+            out(|it| hsa_amd_vmem_get_access(address, it, system.gpu)),
+            HSA_ACCESS_PERMISSION_NONE
+        );
+        allow(address, 2 * SIZE, system.gpu, READ_WRITE);
+        let seam = address.byte_add(SIZE - 400);
+        upload(&system, seam, &bytes);
+        allow(address, 2 * SIZE, system.gpu, HSA_ACCESS_PERMISSION_RO);
+        assert_bytes(
+            &read_by_kernel(&system, system.gpu, seam, bytes.len()),
+            &bytes,
+        );
+        let info = pointer_info(address);
+        assert_eq!(
+            (info.r#type, info.sizeInBytes, info.agentOwner),
+            (HSA_EXT_POINTER_TYPE_HSA_VMEM, SIZE, system.gpu)
+        );
+        hsa_amd_vmem_unmap(address, SIZE + SIZE / 2).is(HSA_STATUS_ERROR_INVALID_ALLOCATION);
+        hsa_amd_vmem_address_free(address, 2 * SIZE).is(HSA_STATUS_ERROR_RESOURCE_FREE);
+        hsa_amd_vmem_unmap(address, 2 * SIZE).check();
+        hsa_amd_vmem_address_free(address, 2 * SIZE).check();
+    }
+
+    #[stock_fails("it lets a GPU write whatever the permission")]
+    #[faults]
+    #[aborts]
+    #[prints(|text| text.contains("read-only"))]
+    fn read_only_access_stops_a_write() {
+        let system = start();
+        let address = mapped(create(system.gpu, SIZE), system.gpu);
+        allow(address, SIZE, system.gpu, HSA_ACCESS_PERMISSION_RO);
+        assert_eq!(
+            out(|it| hsa_amd_vmem_get_access(address, it, system.gpu)),
+            HSA_ACCESS_PERMISSION_RO
+        );
+        upload(&system, address, &[1; 4]);
+    }
+
+    fn an_imported_handle_shows_the_same_memory() {
+        let (system, bytes) = (start(), pattern(2, 400));
+        let handle = create(system.gpu, SIZE);
+        let descriptor = out(|it| hsa_amd_vmem_export_shareable_handle(it, handle, 0));
+        let imported = out(|it| hsa_amd_vmem_import_shareable_handle(descriptor, it));
+        libc::close(descriptor);
+        let [first, second] = [handle, imported].map(|handle| mapped(handle, system.gpu));
+        upload(&system, first, &bytes);
+        hsa_amd_vmem_unmap(first, SIZE).check();
+        assert_bytes(
+            &read_by_kernel(&system, system.gpu, second, bytes.len()),
+            &bytes,
+        );
+    }
+
+    #[machine("--gpu gfx942")]
+    fn memory_lasts_until_it_is_released_and_unmapped() {
+        let (system, bytes) = (start(), pattern(3, 400));
+        let handle = create(system.gpu, SIZE);
+        let address = mapped(handle, system.gpu);
+        assert_eq!(
+            out(|it| hsa_amd_vmem_retain_alloc_handle(it, address)),
+            handle
+        );
+        let mut kind = MEMORY_TYPE_NONE;
+        let pool = out(|it| hsa_amd_vmem_get_alloc_properties_from_handle(handle, it, &mut kind));
+        assert_eq!((pool, kind), (system.gpu.pool(COARSE), MEMORY_TYPE_PINNED));
+        for status in [
+            HSA_STATUS_SUCCESS,
+            HSA_STATUS_SUCCESS,
+            HSA_STATUS_ERROR_INVALID_ALLOCATION,
+        ] {
+            hsa_amd_vmem_handle_release(handle).is(status);
+        }
+        allow(address, SIZE, system.cpu, READ_WRITE);
+        address.copy_from(bytes.as_ptr().cast(), bytes.len());
+        assert_bytes(
+            &read_by_kernel(&system, system.gpu, address, bytes.len()),
+            &bytes,
+        );
+        let before = system.gpu.available_memory();
+        hsa_amd_vmem_unmap(address, SIZE).check();
+        assert!(system.gpu.available_memory() >= before + SIZE);
+    }
+
+    fn mappings_must_fit_and_not_overlap() {
+        let system = start();
+        let (address, handle) = (reserve(2 * SIZE), create(system.gpu, SIZE));
+        hsa_amd_vmem_map(address.byte_add(SIZE + SIZE / 2), SIZE, 0, handle, 0)
+            .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        hsa_amd_vmem_map(address, SIZE, 0, handle, 0).check();
+        hsa_amd_vmem_map(address.byte_add(SIZE / 2), SIZE, 0, handle, 0)
+            .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        hsa_amd_vmem_handle_create(
+            system.gpu.pool(COARSE),
+            100,
+            MEMORY_TYPE_NONE,
+            0,
+            &mut FromZeros::new_zeroed(),
+        )
+        .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+    }
+
+    #[stock_fails("it maps from the start of the handle, whatever the offset")]
+    fn a_mapping_can_start_inside_its_handle() {
+        let (system, bytes) = (start(), pattern(4, 400));
+        let (handle, window) = (create(system.gpu, SIZE), reserve(SIZE / 2));
+        upload(
+            &system,
+            mapped(handle, system.gpu).byte_add(SIZE / 2),
+            &bytes,
+        );
+        hsa_amd_vmem_map(window, SIZE / 2, SIZE / 2, handle, 0).check();
+        allow(window, SIZE / 2, system.gpu, READ_WRITE);
+        assert_bytes(
+            &read_by_kernel(&system, system.gpu, window, bytes.len()),
+            &bytes,
+        );
+    }
+
+    fn handles_hold_no_descriptors() {
+        let system = start();
+        let before = open_files();
+        for _ in 0..50 {
+            mapped(create(system.gpu, SIZE), system.gpu);
+        }
+        assert!(open_files() < before + 10);
+    }
+);

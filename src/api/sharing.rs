@@ -1,0 +1,149 @@
+//! Memory and signals shared with other processes and drivers.
+
+use std::os::fd::IntoRawFd;
+
+use super::arguments::descriptor;
+use super::prelude::*;
+use crate::ipc::Ipc;
+
+fn export(
+    ptr: *const c_void,
+    size: usize,
+    dmabuf: Out<c_int>,
+    offset: Out<u64>,
+    flags: u64,
+) -> Result<()> {
+    let Runtime { memory, .. } = current()?;
+    ensure!(
+        !ptr.is_null() && size > 0 && !dmabuf.is_null() && !offset.is_null(),
+        INVALID_ARGUMENT
+    );
+    let owner = memory
+        .pointer_info(ptr as usize)
+        .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
+        .owner;
+    let gpu = owner.as_gpu().ok_or(HSA_STATUS_ERROR_INVALID_AGENT)?;
+    let over_pcie = flags & u64::from(HSA_AMD_DMABUF_MAPPING_TYPE_PCIE.0) != 0;
+    ensure!(
+        !over_pcie || gpu.has_large_bar(),
+        HSA_STATUS_ERROR_NOT_SUPPORTED
+    );
+    let (descriptor, start) = memory.export(ptr as usize, size)?;
+    offset
+        .put(start as u64)
+        .and(dmabuf.put(descriptor.into_raw_fd()))
+}
+
+entry_points!(
+    /// Makes a handle to a whole allocation of VRAM, for another process of the same user. It works
+    /// until the memory is freed.
+    fn hsa_amd_ipc_memory_create(
+        ptr: *mut c_void,
+        len: usize,
+        handle: Out<hsa_amd_ipc_memory_t>,
+    ) -> Result<()> {
+        let ipc = &current()?.ipc;
+        ensure!(!ptr.is_null() && !handle.is_null(), INVALID_ARGUMENT);
+        handle.put(ipc.offer_memory(ptr as usize, len)?)
+    }
+
+    /// Maps the memory for the agents, or with none listed for all that can reach it. The mapping
+    /// outlasts the other process's.
+    fn hsa_amd_ipc_memory_attach(
+        handle: In<hsa_amd_ipc_memory_t>,
+        len: usize,
+        num_agents: u32,
+        mapping_agents: In<hsa_agent_t>,
+        mapped_ptr: Out<*mut c_void>,
+    ) -> Result<()> {
+        let Runtime { ipc, machine, .. } = current()?;
+        mapped_ptr.check()?;
+        let gpus = machine.gpus_or_all(mapping_agents.slice(num_agents)?)?;
+        mapped_ptr.put(ipc.attach_memory(handle.get()?, len, gpus)? as *mut _)
+    }
+
+    fn hsa_amd_ipc_memory_detach(mapped_ptr: *mut c_void) -> Result<()> {
+        current()?
+            .memory
+            .release_import(mapped_ptr as usize, HSA_EXT_POINTER_TYPE_IPC)
+    }
+
+    /// Makes a handle to a signal that was created with `HSA_AMD_SIGNAL_IPC`.
+    fn hsa_amd_ipc_signal_create(
+        signal: hsa_signal_t,
+        handle: Out<hsa_amd_ipc_signal_t>,
+    ) -> Result<()> {
+        let Runtime { ipc, signals, .. } = current()?;
+        handle.check()?;
+        handle.put(ipc.offer_signal(signals, signals.get(signal)?)?)
+    }
+
+    /// `hsa_signal_destroy` releases the signal.
+    fn hsa_amd_ipc_signal_attach(
+        handle: In<hsa_amd_ipc_signal_t>,
+        signal: Out<hsa_signal_t>,
+    ) -> Result<()> {
+        let signals = &current()?.signals;
+        signal.check()?;
+        signal.put(Ipc::attach_signal(signals, handle.get()?)?.handle())
+    }
+
+    /// Gives a dma-buf descriptor of the block of VRAM around a range, and the range's offset in it.
+    fn hsa_amd_portable_export_dmabuf(
+        ptr: *const c_void,
+        size: usize,
+        dmabuf: Out<c_int>,
+        offset: Out<u64>,
+    ) -> Result<()> {
+        export(ptr, size, dmabuf, offset, 0)
+    }
+
+    /// `flags` is an `hsa_amd_dma_buf_mapping_type_t`.
+    fn hsa_amd_portable_export_dmabuf_v2(
+        ptr: *const c_void,
+        size: usize,
+        dmabuf: Out<c_int>,
+        offset: Out<u64>,
+        flags: u64,
+    ) -> Result<()> {
+        export(ptr, size, dmabuf, offset, flags)
+    }
+
+    fn hsa_amd_portable_close_dmabuf(dmabuf: c_int) -> Result<()> {
+        nix::unistd::close(dmabuf).map_err(|_| HSA_STATUS_ERROR_RESOURCE_FREE)
+    }
+
+    /// Maps the dma-buf `interop_handle` for the agents. `flags` is 0. The metadata, which is
+    /// optional, lasts until the buffer is unmapped.
+    fn hsa_amd_interop_map_buffer(
+        num_agents: u32,
+        agents: Out<hsa_agent_t>,
+        interop_handle: hsa_handle_t,
+        flags: u32,
+        size: Out<usize>,
+        ptr: Out<*mut c_void>,
+        metadata_size: Out<usize>,
+        metadata: Out<*const c_void>,
+    ) -> Result<()> {
+        let Runtime {
+            memory, machine, ..
+        } = current()?;
+        ensure!(
+            num_agents > 0 && flags == 0 && !size.is_null() && !ptr.is_null(),
+            INVALID_ARGUMENT
+        );
+        let gpus = machine.gpu_set(agents.input().slice(num_agents)?)?;
+        let dmabuf = descriptor(interop_handle).ok_or(HSA_STATUS_ERROR)?;
+        let imported = memory.import(dmabuf, None, HSA_EXT_POINTER_TYPE_GRAPHICS, gpus)?;
+        metadata_size.offer(imported.metadata.len());
+        metadata.offer(imported.metadata.cast());
+        size.put(imported.range.len())
+            .and(ptr.put(imported.range.start as *mut _))
+    }
+
+    fn hsa_amd_interop_unmap_buffer(ptr: *mut c_void) -> Result<()> {
+        current()?
+            .memory
+            .release_import(ptr as usize, HSA_EXT_POINTER_TYPE_GRAPHICS)
+    }
+);

@@ -1,0 +1,143 @@
+//! The socket over which one process hands another a dma-buf.
+//!
+//! A client sends a token, and gets a descriptor and a range of it, or a closed connection. Each
+//! side talks only to its own user.
+
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags, Shutdown, sockopt};
+use zerocopy::IntoBytes;
+
+use crate::abi::*;
+use crate::config::Config;
+use crate::error::Result;
+use crate::worker::Worker;
+
+/// A client sends its token as it connects, so one that is slower holds up the others only this long.
+const SERVER_PATIENCE: Duration = Duration::from_secs(1);
+/// Only a stopped process, or a dead one whose child keeps its socket, takes this long.
+const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
+
+pub type Token = [u32; 4];
+/// The random number in a server's address.
+pub type Name = [u32; 2];
+
+pub struct Offer {
+    pub dmabuf: OwnedFd,
+    /// The offset and length of the memory in it.
+    pub part: [usize; 2],
+}
+
+pub struct Server {
+    pub name: Name,
+    listener: Arc<UnixListener>,
+    _thread: Worker,
+}
+
+fn address([high, low]: Name) -> io::Result<SocketAddr> {
+    SocketAddr::from_abstract_name(format!("rocr-ipc-{high:08x}{low:08x}"))
+}
+
+fn admit(stream: &UnixStream, patience: Duration) -> io::Result<()> {
+    let user = socket::getsockopt(stream, sockopt::PeerCredentials)?.uid();
+    if user != nix::unistd::geteuid().as_raw() {
+        return Err(io::Error::other(format!(
+            "the other process runs as another user, {user}"
+        )));
+    }
+    stream.set_read_timeout(Some(patience))
+}
+
+fn answer(mut stream: UnixStream, find: impl Fn(Token) -> Option<Offer>) -> io::Result<()> {
+    admit(&stream, SERVER_PATIENCE)?;
+    let mut token = Token::default();
+    stream.read_exact(token.as_mut_bytes())?;
+    let offer = find(token).ok_or_else(|| io::Error::other("its handle is stale"))?;
+    let (bytes, descriptors) = (
+        [IoSlice::new(offer.part.as_bytes())],
+        [offer.dmabuf.as_raw_fd()],
+    );
+    socket::sendmsg::<()>(
+        stream.as_raw_fd(),
+        &bytes,
+        &[ControlMessage::ScmRights(&descriptors)],
+        MsgFlags::MSG_NOSIGNAL,
+        None,
+    )?;
+    Ok(())
+}
+
+impl Server {
+    pub fn start(
+        name: Name,
+        config: &Config,
+        find: impl Fn(Token) -> Option<Offer> + Send + 'static,
+    ) -> Result<Self> {
+        let listener = address(name).and_then(|address| UnixListener::bind_addr(&address));
+        let listener = Arc::new(listener.map_err(|error| {
+            explained!(
+                HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+                "cannot open the IPC socket: {error}"
+            )
+        })?);
+        let incoming = listener.clone();
+        let thread = Worker::spawn("rocr-ipc", config, move || {
+            for stream in incoming.incoming() {
+                match stream.map(|stream| answer(stream, &find)) {
+                    Ok(Ok(())) => {}
+                    Ok(Err(error)) => log::info!("an IPC request is refused: {error}"),
+                    Err(error) if error.raw_os_error() == Some(libc::EINVAL) => return,
+                    // Descriptors have run out, and some may be closed soon.
+                    Err(_) => std::thread::sleep(Duration::from_millis(10)),
+                }
+            }
+        })?;
+        Ok(Self {
+            name,
+            listener,
+            _thread: thread,
+        })
+    }
+}
+
+impl Drop for Server {
+    /// Ends the thread, and refuses clients even if a child has inherited the socket.
+    fn drop(&mut self) {
+        let _ = socket::shutdown(self.listener.as_raw_fd(), Shutdown::Both);
+    }
+}
+
+pub fn request(name: Name, token: Token) -> io::Result<Offer> {
+    let stream = UnixStream::connect_addr(&address(name)?);
+    let mut stream = stream.map_err(|error| {
+        io::Error::other(format!(
+            "its process has ended, or is in another network namespace ({error})"
+        ))
+    })?;
+    admit(&stream, CLIENT_PATIENCE)?;
+    stream.write_all(token.as_bytes())?;
+    let (mut part, mut control) = ([0; 2], nix::cmsg_space!(RawFd));
+    let mut bytes = [IoSliceMut::new(part.as_mut_bytes())];
+    let reply = loop {
+        match socket::recvmsg::<()>(
+            stream.as_raw_fd(),
+            &mut bytes,
+            Some(&mut control),
+            MsgFlags::MSG_CMSG_CLOEXEC,
+        ) {
+            Err(nix::Error::EINTR) => {}
+            reply => break reply?.cmsgs()?.next(),
+        }
+    };
+    let Some(ControlMessageOwned::ScmRights(descriptors)) = reply else {
+        return Err(io::Error::other("what it names has been freed"));
+    };
+    // SAFETY: the kernel has just opened the descriptor for this message, which has room for one.
+    let dmabuf = unsafe { OwnedFd::from_raw_fd(descriptors[0]) };
+    Ok(Offer { dmabuf, part })
+}

@@ -1,0 +1,183 @@
+//! Memory that crosses to or from another process or driver as a dma-buf.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Memory, PointerInfo};
+use crate::abi::*;
+use crate::agent::Agent;
+use crate::error::Result;
+use crate::thunk::uapi::kfd::AllocFlags;
+use crate::thunk::{Buffer, DmabufInfo, GpuSet, HUGE_PAGE, lock};
+
+struct Import {
+    buffer: Buffer,
+    kind: hsa_amd_pointer_type_t,
+    size: usize,
+    owner: usize,
+    gpus: GpuSet,
+    /// Clients hold a pointer to it.
+    metadata: Vec<u8>,
+    user_data: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Imports {
+    by_address: Mutex<BTreeMap<usize, Import>>,
+    ever_used: AtomicBool,
+}
+
+pub struct Imported {
+    pub range: Range<usize>,
+    /// Valid until the memory is released.
+    pub metadata: *const [u8],
+}
+
+impl Memory {
+    /// A descriptor for the block around `len` bytes at `address`, and their offset in it.
+    ///
+    /// Whoever gets it can outlast the allocation, so its memory is never given out again.
+    pub fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
+        let found = self
+            .index
+            .find(address)
+            .filter(|found| len <= found.start + found.size - address);
+        let block = found.ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?.block;
+        let buffer = lock(&block.buffer);
+        let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        let dmabuf = buffer
+            .export()
+            .map_err(|error| explained!(HSA_STATUS_ERROR, "cannot export {address:#x}: {error}"))?;
+        block.exported.store(true, Relaxed);
+        Ok((dmabuf, address - buffer.address()))
+    }
+
+    /// Absent for VRAM on a GPU that is hidden from this process.
+    pub(super) fn owner_of(&self, info: &DmabufInfo) -> Option<&Agent> {
+        if !info.flags.contains(AllocFlags::VRAM) {
+            return Some(self.machine.first_cpu());
+        }
+        self.machine
+            .gpus_in(GpuSet::only(info.device.index))
+            .next()
+            .map(|gpu| gpu.agent)
+    }
+
+    /// Maps `part` of a dma-buf, or all of it, for its owner and `gpus`.
+    pub fn import(
+        &self,
+        dmabuf: BorrowedFd,
+        part: Option<Range<usize>>,
+        kind: hsa_amd_pointer_type_t,
+        gpus: GpuSet,
+    ) -> Result<Imported> {
+        let driver = self.machine.driver;
+        let refused = |error| {
+            explained!(
+                HSA_STATUS_ERROR,
+                "cannot import a descriptor as GPU memory: {error}"
+            )
+        };
+        let info = driver.dmabuf_info(dmabuf).map_err(refused)?;
+        let part = part.unwrap_or(0..info.len);
+        ensure!(
+            !part.is_empty() && part.end <= info.len,
+            HSA_STATUS_ERROR_INVALID_ARGUMENT
+        );
+        let in_vram = info.flags.contains(AllocFlags::VRAM);
+        let gpus: GpuSet = gpus
+            .iter()
+            .filter(|gpu| !in_vram || driver.reaches(*gpu, info.device))
+            .collect();
+        let owner = self
+            .owner_of(&info)
+            .or_else(|| self.machine.gpus_in(gpus).next().map(|gpu| gpu.agent));
+        let owner = owner.ok_or_else(|| {
+            explained!(
+                HSA_STATUS_ERROR_INVALID_AGENT,
+                "no GPU here has a link to the imported VRAM"
+            )
+        })?;
+        let range = driver.reserve(info.len, HUGE_PAGE.min(info.len.next_power_of_two()))?;
+        let (buffer, gpus) = (
+            Buffer::import(driver, dmabuf, &info, range).map_err(refused)?,
+            gpus | owner.gpu_set(),
+        );
+        buffer.promise(gpus)?;
+        let start = buffer.address() + part.start;
+        let import = Import {
+            buffer,
+            kind,
+            size: part.len(),
+            owner: owner.index,
+            gpus,
+            metadata: info.metadata,
+            user_data: 0,
+        };
+        let imported = Imported {
+            range: start..start + part.len(),
+            metadata: import.metadata.as_slice(),
+        };
+        self.imports.ever_used.store(true, Relaxed);
+        lock(&self.imports.by_address).insert(start, import);
+        Ok(imported)
+    }
+
+    pub fn release_import(&self, address: usize, kind: hsa_amd_pointer_type_t) -> Result<()> {
+        let import = lock(&self.imports.by_address)
+            .extract_if(address..=address, |_, import| import.kind == kind)
+            .next();
+        import.map(drop).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)
+    }
+
+    fn change_import(
+        &self,
+        address: usize,
+        change: impl FnOnce(&mut Import) -> Result<()>,
+    ) -> Option<Result<()>> {
+        lock(&self.imports.by_address).get_mut(&address).map(change)
+    }
+
+    /// Adds to the GPUs that can use the import at `address`, if there is one.
+    pub(super) fn share_import(&self, address: usize, gpus: GpuSet) -> Option<Result<()>> {
+        self.change_import(address, |import| {
+            import.buffer.promise(gpus)?;
+            import.gpus |= gpus;
+            Ok(())
+        })
+    }
+
+    pub(super) fn set_import_data(&self, address: usize, user_data: usize) -> Option<Result<()>> {
+        self.change_import(address, |import| {
+            import.user_data = user_data;
+            Ok(())
+        })
+    }
+
+    #[inline]
+    pub fn import_info(&self, address: usize) -> Option<PointerInfo<'_>> {
+        let imports = self
+            .imports
+            .ever_used
+            .load(Relaxed)
+            .then(|| lock(&self.imports.by_address))?;
+        let (&start, import) = imports
+            .range(..=address)
+            .next_back()
+            .filter(|(start, import)| address - *start < import.size)?;
+        Some(PointerInfo {
+            kind: import.kind,
+            gpu_start: start,
+            host_start: start,
+            size: import.size,
+            owner: &self.machine.agents[import.owner],
+            cache_flags: AllocFlags::empty(),
+            gpus: import.gpus,
+            user_data: import.user_data,
+        })
+    }
+}

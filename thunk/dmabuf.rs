@@ -1,0 +1,219 @@
+//! Memory as dma-buf descriptors, and memory that has no address until a client maps it.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+
+use super::uapi::drm::{self, va};
+use super::uapi::kfd::{self, AllocFlags};
+use super::{Device, Driver, Error, Reservation, Result, lock};
+
+/// The most metadata that the driver keeps for a buffer.
+const METADATA_BYTES: usize = 256;
+
+pub struct DmabufInfo {
+    pub len: usize,
+    /// The GPU that the kernel files the buffer under.
+    pub device: &'static Device,
+    pub flags: AllocFlags,
+    /// What a graphics driver has recorded about its layout.
+    pub metadata: Vec<u8>,
+}
+
+impl DmabufInfo {
+    pub fn cpu_access(&self) -> bool {
+        self.flags.intersects(AllocFlags::GTT | AllocFlags::PUBLIC)
+    }
+}
+
+impl Driver {
+    pub fn dmabuf_info(&'static self, dmabuf: BorrowedFd) -> Result<DmabufInfo> {
+        let mut metadata = vec![0; METADATA_BYTES];
+        let reply = self.kfd.call(kfd::GetDmabufInfo {
+            metadata_ptr: metadata.as_mut_ptr() as u64,
+            metadata_size: METADATA_BYTES as u32,
+            dmabuf_fd: dmabuf.as_raw_fd() as u32,
+            ..Default::default()
+        })?;
+        metadata.truncate(reply.metadata_size as usize);
+        let device = self
+            .devices()
+            .iter()
+            .find(|device| device.gpu_id == reply.gpu_id);
+        let device = device.ok_or_else(|| {
+            Error::Unsupported(format!(
+                "a dma-buf is on GPU {}, which this process cannot open",
+                reply.gpu_id
+            ))
+        })?;
+        Ok(DmabufInfo {
+            len: reply.size as usize,
+            device,
+            flags: AllocFlags::from_bits_retain(reply.flags),
+            metadata,
+        })
+    }
+
+    /// Returns the handle of a kernel object at `address`, or at none if that is zero.
+    pub(super) fn import(
+        &self,
+        device: &Device,
+        dmabuf: BorrowedFd,
+        address: usize,
+    ) -> Result<u64> {
+        self.acquire(device)?;
+        let (gpu_id, dmabuf_fd) = (device.gpu_id, dmabuf.as_raw_fd() as u32);
+        Ok(self
+            .kfd
+            .call(kfd::ImportDmabuf {
+                va_addr: address as u64,
+                handle: 0,
+                gpu_id,
+                dmabuf_fd,
+            })?
+            .handle)
+    }
+
+    pub(super) fn export(&self, handle: u64) -> Result<OwnedFd> {
+        let reply = self.kfd.call(kfd::ExportDmabuf {
+            handle,
+            flags: libc::O_CLOEXEC as u32,
+            dmabuf_fd: 0,
+        })?;
+        // SAFETY: the kernel has just opened the descriptor for this call.
+        Ok(unsafe { OwnedFd::from_raw_fd(reply.dmabuf_fd as i32) })
+    }
+}
+
+/// Memory with no address. It holds no descriptor, since clients make thousands.
+pub struct Physical {
+    driver: &'static Driver,
+    handle: u64,
+    pub len: usize,
+}
+
+impl Physical {
+    /// `flags` has `VRAM` or `GTT`.
+    pub fn new(
+        driver: &'static Driver,
+        device: &Device,
+        len: usize,
+        flags: AllocFlags,
+    ) -> Result<Self> {
+        Ok(Self {
+            driver,
+            handle: driver
+                .allocate(device, 0..len, driver.with_cache_policy(flags), 0)?
+                .handle,
+            len,
+        })
+    }
+
+    pub fn import(driver: &'static Driver, dmabuf: BorrowedFd, info: &DmabufInfo) -> Result<Self> {
+        Ok(Self {
+            driver,
+            handle: driver.import(info.device, dmabuf, 0)?,
+            len: info.len,
+        })
+    }
+
+    pub fn export(&self) -> Result<OwnedFd> {
+        self.driver.export(self.handle)
+    }
+
+    /// Shows the CPU the bytes from `offset` on at `range`, as `protection` allows.
+    pub fn map_to_cpu(&self, range: &Reservation, offset: usize, protection: i32) -> Result<()> {
+        range.back_with_shared(self.export()?.as_raw_fd(), offset as u64, protection)
+    }
+
+    /// Shows `device` the bytes from `offset` on at `range`, as `protection` allows.
+    pub fn map_to_gpu(
+        &self,
+        device: &'static Device,
+        range: &Reservation,
+        offset: usize,
+        protection: i32,
+    ) -> Result<GpuMapping> {
+        // Only the address space that KFD has acquired is the one that queues use.
+        self.driver.acquire(device)?;
+        let gem = GemHandle::open(device, self.export()?.as_fd())?;
+        let allowed = |needs, flags| if protection & needs != 0 { flags } else { 0 };
+        let request = drm::GemVa {
+            handle: gem.handle,
+            pad: 0,
+            operation: va::OP_MAP,
+            flags: allowed(libc::PROT_READ, va::READABLE | va::EXECUTABLE)
+                | allowed(libc::PROT_WRITE, va::WRITABLE),
+            va_address: range.start() as u64,
+            offset_in_bo: offset as u64,
+            map_size: range.len() as u64,
+        };
+        device.render.call(request)?;
+        Ok(GpuMapping { gem, request })
+    }
+}
+
+impl Drop for Physical {
+    fn drop(&mut self) {
+        if let Err(error) = self.driver.kfd.call(kfd::FreeMemory {
+            handle: self.handle,
+        }) {
+            log::warn!("{error}; {} bytes stay allocated", self.len);
+        }
+    }
+}
+
+/// The render node gives one buffer one handle however often it is opened, so the uses are counted here.
+struct GemHandle {
+    device: &'static Device,
+    handle: u32,
+}
+
+impl GemHandle {
+    fn open(device: &'static Device, dmabuf: BorrowedFd) -> Result<Self> {
+        let mut uses = lock(&device.gem_uses);
+        let handle = device
+            .render
+            .call(drm::PrimeFdToHandle {
+                fd: dmabuf.as_raw_fd(),
+                ..Default::default()
+            })?
+            .handle;
+        *uses.entry(handle).or_default() += 1;
+        Ok(Self { device, handle })
+    }
+}
+
+impl Drop for GemHandle {
+    fn drop(&mut self) {
+        let mut uses = lock(&self.device.gem_uses);
+        if *uses
+            .entry(self.handle)
+            .and_modify(|count| *count -= 1)
+            .or_default()
+            == 0
+        {
+            uses.remove(&self.handle);
+            if let Err(error) = self.device.render.call(drm::GemClose {
+                handle: self.handle,
+                pad: 0,
+            }) {
+                log::warn!("{error}");
+            }
+        }
+    }
+}
+
+pub struct GpuMapping {
+    gem: GemHandle,
+    request: drm::GemVa,
+}
+
+impl Drop for GpuMapping {
+    fn drop(&mut self) {
+        if let Err(error) = self.gem.device.render.call(drm::GemVa {
+            operation: va::OP_UNMAP,
+            ..self.request
+        }) {
+            log::warn!("{error}; {:#x} stays mapped", self.request.va_address);
+        }
+    }
+}
