@@ -39,14 +39,17 @@ impl Device {
         let name = tables
             .find_map(|table| find_name(&table, info.device_id, info.pci_rev).map(String::from));
         let of_apu = self.is_apu()?;
-let name = name.or_else(|| of_apu.then(cpu::model_name)?.map(|cpu| apu_name(&cpu)));
-Ok(name.unwrap_or_else(|| UNLISTED_NAME.to_owned()))
+        let name = name.or_else(|| of_apu.then(cpu::model_name)?.map(|cpu| apu_name(&cpu)));
+        Ok(name.unwrap_or_else(|| UNLISTED_NAME.to_owned()))
     }
 }
 
 /// An APU that the table lacks goes by the graphics part of its processor's name.
 fn apu_name(cpu: &str) -> String {
-cpu.find("Radeon").map_or_else(|| cpu.to_owned(), |at| format!("AMD {}", cpu[at..].trim_end()))
+    cpu.find("Radeon").map_or_else(
+        || cpu.to_owned(),
+        |at| format!("AMD {}", cpu[at..].trim_end()),
+    )
 }
 
 /// Looks a GPU up in lines of the form `device id, revision, name`, with hexadecimal numbers.

@@ -698,50 +698,6 @@ hsa_status_t HSA_API hsa_amd_spm_set_dest_buffer(
     void* dest,
     bool* is_data_loss);
 
-hsa_status_t HSA_API hsa_amd_interop_map_buffer(
-    uint32_t num_agents,
-    hsa_agent_t* agents,
-    hsa_handle_t interop_handle,
-    uint32_t flags,
-    size_t* size,
-    void** ptr,
-    size_t* metadata_size,
-    const void** metadata);
-
-hsa_status_t HSA_API hsa_amd_interop_unmap_buffer(void* ptr);
-
-hsa_status_t HSA_API hsa_amd_ipc_memory_create(void* ptr, size_t len, hsa_amd_ipc_memory_t* handle);
-
-hsa_status_t HSA_API hsa_amd_ipc_memory_attach(
-    const hsa_amd_ipc_memory_t* handle,
-    size_t len,
-    uint32_t num_agents,
-    const hsa_agent_t* mapping_agents,
-    void** mapped_ptr);
-
-hsa_status_t HSA_API hsa_amd_ipc_memory_detach(void* mapped_ptr);
-
-hsa_status_t HSA_API hsa_amd_ipc_signal_create(hsa_signal_t signal, hsa_amd_ipc_signal_t* handle);
-
-hsa_status_t HSA_API hsa_amd_ipc_signal_attach(
-    const hsa_amd_ipc_signal_t* handle,
-    hsa_signal_t* signal);
-
-hsa_status_t HSA_API hsa_amd_portable_export_dmabuf(
-    const void* ptr,
-    size_t size,
-    int* dmabuf,
-    uint64_t* offset);
-
-hsa_status_t HSA_API hsa_amd_portable_export_dmabuf_v2(
-    const void* ptr,
-    size_t size,
-    int* dmabuf,
-    uint64_t* offset,
-    uint64_t flags);
-
-hsa_status_t HSA_API hsa_amd_portable_close_dmabuf(int dmabuf);
-
 hsa_status_t HSA_API hsa_amd_ais_file_write(
     hsa_amd_ais_file_handle_t handle,
     void* device_ptr,
@@ -757,53 +713,6 @@ hsa_status_t HSA_API hsa_amd_ais_file_read(
     int64_t file_offset,
     uint64_t* size_copied,
     int32_t* status);
-
-hsa_status_t HSA_API hsa_amd_vmem_handle_create(
-    hsa_amd_memory_pool_t pool,
-    size_t size,
-    hsa_amd_memory_type_t type,
-    uint64_t flags,
-    hsa_amd_vmem_alloc_handle_t* memory_handle);
-
-hsa_status_t HSA_API hsa_amd_vmem_handle_release(hsa_amd_vmem_alloc_handle_t memory_handle);
-
-hsa_status_t HSA_API hsa_amd_vmem_map(
-    void* va,
-    size_t size,
-    size_t in_offset,
-    hsa_amd_vmem_alloc_handle_t memory_handle,
-    uint64_t flags);
-
-hsa_status_t HSA_API hsa_amd_vmem_unmap(void* va, size_t size);
-
-hsa_status_t HSA_API hsa_amd_vmem_set_access(
-    void* va,
-    size_t size,
-    const hsa_amd_memory_access_desc_t* desc,
-    size_t desc_cnt);
-
-hsa_status_t HSA_API hsa_amd_vmem_get_access(
-    void* va,
-    hsa_access_permission_t* perms,
-    hsa_agent_t agent_handle);
-
-hsa_status_t HSA_API hsa_amd_vmem_export_shareable_handle(
-    int* dmabuf_fd,
-    hsa_amd_vmem_alloc_handle_t handle,
-    uint64_t flags);
-
-hsa_status_t HSA_API hsa_amd_vmem_import_shareable_handle(
-    int dmabuf_fd,
-    hsa_amd_vmem_alloc_handle_t* handle);
-
-hsa_status_t HSA_API hsa_amd_vmem_retain_alloc_handle(
-    hsa_amd_vmem_alloc_handle_t* memory_handle,
-    void* addr);
-
-hsa_status_t HSA_API hsa_amd_vmem_get_alloc_properties_from_handle(
-    hsa_amd_vmem_alloc_handle_t memory_handle,
-    hsa_amd_memory_pool_t* pool,
-    hsa_amd_memory_type_t* type);
 
 /**
  * Set `info->size` first. An address that the runtime does not know is no error, and has the
@@ -888,6 +797,66 @@ hsa_status_t HSA_API hsa_amd_queue_get_info(
     hsa_queue_t* queue,
     hsa_queue_info_attribute_t attribute,
     void* value);
+
+/**
+ * Makes a handle to a whole allocation of VRAM, for another process of the same user. It works
+ * until the memory is freed.
+ */
+hsa_status_t HSA_API hsa_amd_ipc_memory_create(void* ptr, size_t len, hsa_amd_ipc_memory_t* handle);
+
+/**
+ * Maps the memory for the agents, or with none listed for all that can reach it. The mapping
+ * outlasts the other process's.
+ */
+hsa_status_t HSA_API hsa_amd_ipc_memory_attach(
+    const hsa_amd_ipc_memory_t* handle,
+    size_t len,
+    uint32_t num_agents,
+    const hsa_agent_t* mapping_agents,
+    void** mapped_ptr);
+
+hsa_status_t HSA_API hsa_amd_ipc_memory_detach(void* mapped_ptr);
+
+/** Makes a handle to a signal that was created with `HSA_AMD_SIGNAL_IPC`. */
+hsa_status_t HSA_API hsa_amd_ipc_signal_create(hsa_signal_t signal, hsa_amd_ipc_signal_t* handle);
+
+/** `hsa_signal_destroy` releases the signal. */
+hsa_status_t HSA_API hsa_amd_ipc_signal_attach(
+    const hsa_amd_ipc_signal_t* handle,
+    hsa_signal_t* signal);
+
+/** Gives a dma-buf descriptor of the block of VRAM around a range, and the range's offset in it. */
+hsa_status_t HSA_API hsa_amd_portable_export_dmabuf(
+    const void* ptr,
+    size_t size,
+    int* dmabuf,
+    uint64_t* offset);
+
+/** `flags` is an `hsa_amd_dma_buf_mapping_type_t`. */
+hsa_status_t HSA_API hsa_amd_portable_export_dmabuf_v2(
+    const void* ptr,
+    size_t size,
+    int* dmabuf,
+    uint64_t* offset,
+    uint64_t flags);
+
+hsa_status_t HSA_API hsa_amd_portable_close_dmabuf(int dmabuf);
+
+/**
+ * Maps the dma-buf `interop_handle` for the agents. `flags` is 0. The metadata, which is
+ * optional, lasts until the buffer is unmapped.
+ */
+hsa_status_t HSA_API hsa_amd_interop_map_buffer(
+    uint32_t num_agents,
+    hsa_agent_t* agents,
+    hsa_handle_t interop_handle,
+    uint32_t flags,
+    size_t* size,
+    void** ptr,
+    size_t* metadata_size,
+    const void** metadata);
+
+hsa_status_t HSA_API hsa_amd_interop_unmap_buffer(void* ptr);
 
 /** `attributes` is a mask of `hsa_amd_signal_attribute_t`. */
 hsa_status_t HSA_API hsa_amd_signal_create(
@@ -1000,6 +969,61 @@ hsa_status_t HSA_API hsa_amd_vmem_address_reserve_align(
 
 /** Frees a whole reservation, in which nothing may be mapped. */
 hsa_status_t HSA_API hsa_amd_vmem_address_free(void* va, size_t size);
+
+/** Allocates memory that has no address. `size` is a multiple of the pool's granule. */
+hsa_status_t HSA_API hsa_amd_vmem_handle_create(
+    hsa_amd_memory_pool_t pool,
+    size_t size,
+    hsa_amd_memory_type_t type,
+    uint64_t flags,
+    hsa_amd_vmem_alloc_handle_t* memory_handle);
+
+/** The memory is freed once every handle is released and every mapping unmapped. */
+hsa_status_t HSA_API hsa_amd_vmem_handle_release(hsa_amd_vmem_alloc_handle_t memory_handle);
+
+/** Maps whole pages at reserved addresses. No agent has access until `hsa_amd_vmem_set_access`. */
+hsa_status_t HSA_API hsa_amd_vmem_map(
+    void* va,
+    size_t size,
+    size_t in_offset,
+    hsa_amd_vmem_alloc_handle_t memory_handle,
+    uint64_t flags);
+
+/** Unmaps one or more whole mappings that follow each other. */
+hsa_status_t HSA_API hsa_amd_vmem_unmap(void* va, size_t size);
+
+/** Agents that are not listed keep the access that they have. */
+hsa_status_t HSA_API hsa_amd_vmem_set_access(
+    void* va,
+    size_t size,
+    const hsa_amd_memory_access_desc_t* desc,
+    size_t desc_cnt);
+
+hsa_status_t HSA_API hsa_amd_vmem_get_access(
+    void* va,
+    hsa_access_permission_t* perms,
+    hsa_agent_t agent_handle);
+
+/** Gives a dma-buf descriptor, which the caller closes. */
+hsa_status_t HSA_API hsa_amd_vmem_export_shareable_handle(
+    int* dmabuf_fd,
+    hsa_amd_vmem_alloc_handle_t handle,
+    uint64_t flags);
+
+/** The descriptor may be closed once this returns. */
+hsa_status_t HSA_API hsa_amd_vmem_import_shareable_handle(
+    int dmabuf_fd,
+    hsa_amd_vmem_alloc_handle_t* handle);
+
+/** Gives the handle that is mapped at `addr`, which must then be released once more. */
+hsa_status_t HSA_API hsa_amd_vmem_retain_alloc_handle(
+    hsa_amd_vmem_alloc_handle_t* memory_handle,
+    void* addr);
+
+hsa_status_t HSA_API hsa_amd_vmem_get_alloc_properties_from_handle(
+    hsa_amd_vmem_alloc_handle_t memory_handle,
+    hsa_amd_memory_pool_t* pool,
+    hsa_amd_memory_type_t* type);
 
 #ifdef __cplusplus
 }

@@ -132,7 +132,8 @@ cases!(
                     line.meet();
                     line.meet();
                     assert_bytes(
-                        &read_by_kernel(system, system.gpu, data, 400), &pattern(1, size)[..400],
+                        &read_by_kernel(system, system.gpu, data, 400),
+                        &pattern(1, size)[..400],
                     );
                     line.meet();
                 }
@@ -154,7 +155,10 @@ cases!(
             altered.handle[word] ^= 1;
             assert_refused(altered);
         }
-        assert_eq!(pointer_info(attach(good, SIZE)).r#type, HSA_EXT_POINTER_TYPE_IPC);
+        assert_eq!(
+            pointer_info(attach(good, SIZE)).r#type,
+            HSA_EXT_POINTER_TYPE_IPC
+        );
         drop((kept, system));
         let _system = System::start();
         assert_refused(good);
