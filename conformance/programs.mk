@@ -1,7 +1,7 @@
 # Builds the conformance programs into the current folder. It runs in the ROCm root.
 
 HERE := $(dir $(lastword $(MAKEFILE_LIST)))
-VPATH := $(HERE)hip $(HERE)probe
+VPATH := $(HERE)hip $(HERE)probe $(HERE)opencl
 RULES := $(lastword $(MAKEFILE_LIST))
 
 GPUS := gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151 gfx1201
@@ -9,7 +9,7 @@ RDNA := $(filter gfx1%,$(GPUS))
 # Fusing is off so that the device rounds as the host does.
 HIPCC := hipcc -std=c++17 -ffp-contract=off -Wall -Werror
 
-all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing module.hsaco probe $(GPUS:%=%.hsaco)
+all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing module.hsaco buffers probe $(GPUS:%=%.hsaco)
 
 %: %.hip check.h $(RULES)
 	$(HIPCC) -O2 $(GPUS:%=--offload-arch=%) $< -o $@
@@ -28,6 +28,9 @@ module.hsaco: module.hip $(RULES)
 
 gfx%.hsaco: kernels.cl $(RULES)
 	clang-22 -O2 --target=amdgcn-amd-amdhsa -mcpu=gfx$* -nogpulib $< -o $@
+
+buffers: buffers.c $(RULES)
+	gcc -O1 -Wall -Werror $< -o $@ -l:libOpenCL.so.1
 
 probe: probe.c harness.h $(RULES)
 	gcc -O1 -Wall -Werror $< -o $@ -lhsa-runtime64

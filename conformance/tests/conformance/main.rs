@@ -35,7 +35,7 @@ fn clean(run: Run) -> Run {
 }
 
 /// The programs check their own results, and print a line for each case that passes.
-fn hip(machine: Machine, runtime: Runtime, command: &[&str], cases: usize) -> String {
+fn checked(machine: Machine, runtime: Runtime, command: &[&str], cases: usize) -> String {
     let output = clean(machine.run(runtime, command)).output;
     assert_eq!(
         output
@@ -49,12 +49,12 @@ fn hip(machine: Machine, runtime: Runtime, command: &[&str], cases: usize) -> St
 }
 
 fn hip_programs(machine: Machine, runtime: Runtime) {
-    hip(machine, runtime, &["./arithmetic"], 16);
-    hip(machine, runtime, &["./arithmetic-O0"], 16);
+    checked(machine, runtime, &["./arithmetic"], 16);
+    checked(machine, runtime, &["./arithmetic-O0"], 16);
     if machine.name.starts_with("gfx1") {
-        hip(machine, runtime, &["./arithmetic-wave64"], 16);
+        checked(machine, runtime, &["./arithmetic-wave64"], 16);
     }
-    let output = hip(machine, runtime, &["./cooperation"], 6);
+    let output = checked(machine, runtime, &["./cooperation"], 6);
     let printed = |prefix| {
         output
             .lines()
@@ -70,20 +70,17 @@ fn hip_programs(machine: Machine, runtime: Runtime) {
 
 /// The one program that needs no calls to the host, which HIP refuses without PCIe atomics.
 fn hip_services(machine: Machine, runtime: Runtime) {
-    let output = hip(machine, runtime, &["./runtime", "module.hsaco"], 15);
+    let output = checked(machine, runtime, &["./runtime", "module.hsaco"], 15);
     assert!(
         output.contains("GPU 1 "),
         "the second GPU was not used:\n{output}"
     );
 }
 
-fn same_rocminfo(machine: Machine) {
+fn same_listing(machine: Machine, program: &str) {
     let [stock, ours] = [Runtime::Stock, Runtime::Ours]
-        .map(|runtime| clean(machine.run(runtime, &["rocminfo"])).output);
-    assert!(
-        stock.contains("amdgcn-amd-amdhsa--gfx"),
-        "stock found no GPU:\n{stock}"
-    );
+        .map(|runtime| clean(machine.run(runtime, &[program])).output);
+    assert!(stock.contains(" gfx"), "stock found no GPU:\n{stock}");
     let differing: Vec<_> = stock
         .lines()
         .zip(ours.lines())
@@ -92,7 +89,7 @@ fn same_rocminfo(machine: Machine) {
         .collect();
     assert!(
         stock == ours,
-        "rocminfo differs (stock, ours): {differing:#?}"
+        "{program} differs (stock, ours): {differing:#?}"
     );
 }
 
@@ -189,7 +186,7 @@ macro_rules! machines {
     };
     (@rocminfo) => {
         #[test]
-        fn rocminfo() { same_rocminfo(MACHINE) }
+        fn rocminfo() { same_listing(MACHINE, "rocminfo") }
     };
     (@traces) => {
         #[test]
@@ -198,7 +195,12 @@ macro_rules! machines {
     (@hip) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_programs(MACHINE, runtime)); };
     (@services) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_services(MACHINE, runtime)); };
     (@numa) => { machines!(@both numa_under_stock, numa_under_ours, |runtime| numa_placement(MACHINE, runtime)); };
-    (@sharing) => { machines!(@both sharing_under_stock, sharing_under_ours, |runtime| hip(MACHINE, runtime, &["./sharing"], 6)); };
+    (@sharing) => { machines!(@both sharing_under_stock, sharing_under_ours, |runtime| checked(MACHINE, runtime, &["./sharing"], 6)); };
+    (@opencl) => {
+        #[test]
+        fn clinfo() { same_listing(MACHINE, "clinfo") }
+        machines!(@both opencl_under_stock, opencl_under_ours, |runtime| checked(MACHINE, runtime, &["./buffers"], 3));
+    };
     (@every_gpu) => { machines!(@both every_gpu_under_stock, every_gpu_under_ours, |runtime| probe(MACHINE, runtime, "every_gpu")); };
     (@queues) => { machines!(@both queues_under_stock, queues_under_ours, |runtime| for scenario in ["queue", "rectangle"] { probe(MACHINE, runtime, scenario); }); };
     (@both $stock:ident, $ours:ident, |$runtime:ident| $body:expr) => {
@@ -210,7 +212,8 @@ macro_rules! machines {
 }
 
 machines! {
-    one_gfx942: "--gpu gfx942" => rocminfo;
+    one_gfx942: "--gpu gfx942" => rocminfo, opencl;
+    one_gfx1100: "--gpu gfx1100" => rocminfo, opencl;
     gfx942: "--gpu gfx942,gfx942" => rocminfo, hip, sharing, traces;
     gfx90a: "--gpu gfx90a,gfx90a" => rocminfo, hip, sharing, traces;
     gfx950: "--gpu gfx950,gfx950" => rocminfo, hip, traces;
