@@ -5,14 +5,21 @@ use std::io::{BufRead, BufReader};
 
 use super::{Cache, sysfs};
 
-/// The model name of the first processor, or nothing where the kernel gives none.
+/// The model name of the processor with this APIC id, or of the first.
 ///
 /// The kernel writes `/proc/cpuinfo` one processor at a time, so stopping early saves the rest.
-pub fn model_name() -> Option<String> {
+pub fn model_name(apic_id: Option<u32>) -> Option<String> {
     let lines = BufReader::with_capacity(512, File::open("/proc/cpuinfo").ok()?).lines();
+    let mut name = None;
     lines.map_while(Result::ok).find_map(|line| {
-        let (key, value) = line.split_once(':')?;
-        (key.trim_end() == "model name").then(|| value.trim_start().to_owned())
+        let (key, value) = line
+            .split_once(':')
+            .map(|(key, value)| (key.trim_end(), value.trim_start()))?;
+        if key == "model name" {
+            name = Some(value.to_owned());
+        }
+        let is_wanted = apic_id.is_none_or(|id| key == "apicid" && value.parse() == Ok(id));
+        name.take_if(|_| is_wanted)
     })
 }
 

@@ -110,10 +110,16 @@ impl Driver {
         })
     }
 
-    pub fn set_trap_handler(&self, device: &Device, code: &Buffer) -> Result<()> {
+    pub fn set_trap_handler(
+        &self,
+        device: &Device,
+        code: &Buffer,
+        data: Option<&Buffer>,
+    ) -> Result<()> {
         let tba_addr = code.address() as u64;
         self.kfd.call(kfd::SetTrapHandler {
             tba_addr,
+            tma_addr: data.map_or(0, Buffer::address) as u64,
             gpu_id: device.gpu_id,
             ..Default::default()
         })?;

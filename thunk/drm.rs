@@ -39,7 +39,11 @@ impl Device {
         let name = tables
             .find_map(|table| find_name(&table, info.device_id, info.pci_rev).map(String::from));
         let of_apu = self.is_apu()?;
-        let name = name.or_else(|| of_apu.then(cpu::model_name)?.map(|cpu| apu_name(&cpu)));
+        let name = name.or_else(|| {
+            of_apu
+                .then(|| cpu::model_name(None))?
+                .map(|cpu| apu_name(&cpu))
+        });
         Ok(name.unwrap_or_else(|| UNLISTED_NAME.to_owned()))
     }
 }

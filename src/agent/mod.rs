@@ -92,7 +92,9 @@ impl Agent {
                 .marketing_name()
                 .inspect_err(|error| log::warn!("{error}"))
                 .unwrap_or_default(),
-            None => thunk::cpu::model_name().unwrap_or_default(),
+            None => {
+                thunk::cpu::model_name(Some(self.properties().cpu_core_id_base)).unwrap_or_default()
+            }
         })
     }
 

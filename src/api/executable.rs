@@ -44,6 +44,7 @@ fn load(
     executable: hsa_executable_t,
     agent: Option<hsa_agent_t>,
     reader: hsa_code_object_reader_t,
+    options: In<c_char>,
     loaded: Out<hsa_loaded_code_object_t>,
 ) -> Result<()> {
     let Runtime {
@@ -56,7 +57,12 @@ fn load(
         .ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)?;
     let agent = agent.map(|agent| machine.agent(agent)).transpose()?;
     loaded.offer(hsa_loaded_code_object_t {
-        handle: loader.load(executable.handle, agent, reader)?,
+        handle: loader.load(
+            executable.handle,
+            agent,
+            reader,
+            options.text().unwrap_or_default(),
+        )?,
     });
     Ok(())
 }
@@ -159,10 +165,16 @@ entry_points!(
     fn hsa_executable_load_program_code_object(
         executable: hsa_executable_t,
         code_object_reader: hsa_code_object_reader_t,
-        _options: *const c_char,
+        options: In<c_char>,
         loaded_code_object: Out<hsa_loaded_code_object_t>,
     ) -> Result<()> {
-        load(executable, None, code_object_reader, loaded_code_object)
+        load(
+            executable,
+            None,
+            code_object_reader,
+            options,
+            loaded_code_object,
+        )
     }
 
     /// Loads a code object of version 3 to 6. A failure leaves the executable as it was.
@@ -170,13 +182,14 @@ entry_points!(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
         code_object_reader: hsa_code_object_reader_t,
-        _options: *const c_char,
+        options: In<c_char>,
         loaded_code_object: Out<hsa_loaded_code_object_t>,
     ) -> Result<()> {
         load(
             executable,
             Some(agent),
             code_object_reader,
+            options,
             loaded_code_object,
         )
     }

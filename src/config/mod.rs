@@ -123,6 +123,8 @@ variables! {
     "HSA_ENABLE_QUEUE_FAULT_MESSAGE" queue_fault_message: bool = true, "1";
     /// Looks for the file behind a code object in memory among all mappings, not only libraries.
     "HSA_LOADER_ENABLE_MMAP_URI" uri_from_mappings: bool = false, "0";
+    /// Loader options, after the caller's: see below.
+    "LOADER_OPTIONS_APPEND" loader_options: Option<Text> = None, "none";
     /// What is logged: 3 errors, 4 warnings, 6 information, 7 each ioctl and each failed call.
     "HSAKMT_DEBUG_LEVEL" log_level: u32 = 4, "4";
     /// Uses the kernel's shared virtual memory for locked memory and context-save areas.
@@ -147,10 +149,9 @@ impl Config {
     pub fn from_environment() -> Self {
         let mut config = Self::default();
         for (name, text) in std::env::vars_os() {
-            if let Some(name) = name
-                .to_str()
-                .filter(|name| name.starts_with("HSA") || name.starts_with("ROCR_"))
-            {
+            if let Some(name) = name.to_str().filter(|name| {
+                name.starts_with("HSA") || name.starts_with("ROCR_") || name.starts_with("LOADER_")
+            }) {
                 config.set(name, &text.to_string_lossy());
             }
         }
@@ -175,6 +176,9 @@ impl Config {
             "HSA_MODEL_TOPOLOGY" | "HSA_MODEL_LIB" | "HSA_MODEL_MEMFILE" => !text.is_empty(),
             _ => false,
         };
+        if name == "HSA_ENABLE_IPC_MODE_LEGACY" && bool::parse(text.trim()) == Some(true) {
+            log::info!("{name} is ignored: IPC always uses dma-buf");
+        }
         if other_back_end {
             log::warn!("{name} is ignored: this runtime drives GPUs through /dev/kfd only");
         }

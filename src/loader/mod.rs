@@ -2,6 +2,7 @@
 
 mod code_object;
 mod debugger;
+mod options;
 mod reader;
 mod symbols;
 
@@ -173,8 +174,21 @@ impl Loader {
     }
 
     /// Returns the handle of the loaded code object. A failure leaves the executable as it was.
-    pub fn load(&self, handle: u64, agent: Option<&Agent>, reader: Arc<Reader>) -> Result<u64> {
+    pub fn load(
+        &self,
+        handle: u64,
+        agent: Option<&Agent>,
+        reader: Arc<Reader>,
+        options: &[u8],
+    ) -> Result<u64> {
         self.change(handle, |executable| {
+            let appended = self
+                .machine
+                .config
+                .loader_options
+                .as_ref()
+                .map_or("", |text| &text.0);
+            let reader = options::apply([&String::from_utf8_lossy(options), appended], reader)?;
             let object = CodeObject::parse(reader.bytes())?;
             let gpu = gpu_for(&object, agent)?;
             let pool = Pool {

@@ -152,6 +152,8 @@ impl Queues {
             state: Mutex::new(state),
             kit,
         });
+        // The doorbell may have been that of a queue that failed.
+        self.take_trap_message(&queue);
         if gpu.gpu.cu_mask.is_some() && !self.machine.config.cu_mask_skip_init {
             // A mask that cannot be applied has been explained, and leaves a usable queue.
             let _ = queue.set_cu_mask(gpu, &[]);

@@ -23,11 +23,12 @@ use crate::agent::{GpuAgent, Machine};
 use crate::error::Result;
 use crate::gpu::aql::PACKET_BYTES;
 use crate::janitor::{Cache, Janitor};
-use crate::memory::{Memory, Options, Pool};
+use crate::memory::{Memory, Options, Pool, PoolKind};
 use crate::scratch::ScratchPool;
 use crate::signal::{Signal, Signals};
 use crate::thunk::context_save::Layout;
 use crate::thunk::{Buffer, Lazy, lock};
+use crate::trap::Messages;
 
 pub const LEAST_PACKETS: u32 = 64;
 pub const MOST_PACKETS: u32 = 1 << 17;
@@ -53,8 +54,8 @@ struct SpareKits {
 
 struct PerGpu {
     scratch: ScratchPool,
-    /// Present once the GPU is ready for queues. Old kernels leave traps to their own handler.
-    trap_handler: Lazy<Option<Buffer>>,
+    /// Present once the GPU is ready for queues. Only old kernels need the messages.
+    trap_handler: Lazy<(Buffer, Option<Messages>)>,
     /// The context-save layout that the kernel has accepted.
     layout: OnceLock<Layout>,
     spare_kits: Mutex<SpareKits>,
@@ -123,20 +124,43 @@ impl Queues {
     fn activate(&self, gpu: GpuAgent) -> Result<&PerGpu> {
         let (per_gpu, driver) = (self.per_gpu(gpu), self.machine.driver);
         per_gpu.trap_handler.get_or_try_init(|| -> Result<_> {
-            self.monitor()?;
+            let monitor = self.monitor()?;
             driver.activate(gpu.gpu.device)?;
             self.machine.start_clock(gpu)?;
             per_gpu.scratch.prepare()?;
-            if !driver.has_queue_exceptions() {
-                return Ok(None);
-            }
+            let messages = (!driver.has_queue_exceptions()).then(|| {
+                let pool = Pool {
+                    owner: self.machine.nearest_cpu(gpu.agent),
+                    kind: PoolKind::Kernarg,
+                };
+                self.memory
+                    .whole_buffer(pool, Options::empty(), Messages::BYTES)
+            });
+            let messages = messages
+                .transpose()?
+                .map(|buffer| Messages::new(buffer, &monitor.queue_event));
             let code = crate::trap::handler(gpu.family());
             let buffer = self.firmware_buffer(gpu, code.len())?;
             buffer.write(0, code);
-            driver.set_trap_handler(gpu.gpu.device, &buffer)?;
-            Ok(Some(buffer))
+            driver.set_trap_handler(
+                gpu.gpu.device,
+                &buffer,
+                messages.as_ref().map(|messages| &messages.0),
+            )?;
+            Ok((buffer, messages))
         })?;
         Ok(per_gpu)
+    }
+
+    /// The exceptions that an old kernel has not told the queue of.
+    fn take_trap_message(&self, queue: &AqlQueue) -> i64 {
+        let handler = self
+            .per_gpu(self.machine.gpu_at(queue.agent))
+            .trap_handler
+            .get();
+        handler
+            .and_then(|(_, messages)| messages.as_ref())
+            .map_or(0, |messages| messages.take(queue.doorbell_address()))
     }
 
     fn monitored_queues(&self) -> Vec<Arc<AqlQueue>> {

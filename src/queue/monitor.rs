@@ -152,14 +152,18 @@ impl Queues {
 
     /// Does what the queue has asked for. An error stops the queue, and is returned only once.
     fn attend(&self, queue: &AqlQueue) -> Result<()> {
-        if queue.kit.request.load() == 0 && queue.kit.exceptions.load() == 0 {
+        let trapped = self.take_trap_message(queue);
+        if queue.kit.request.load() | queue.kit.exceptions.load() | trapped == 0 {
             return Ok(());
         }
         let mut state = lock(&queue.state);
         if state.hardware.is_none() || state.failed {
             return Ok(());
         }
-        let (request, exceptions) = (queue.kit.request.load(), queue.kit.exceptions.load());
+        let (request, exceptions) = (
+            queue.kit.request.load(),
+            queue.kit.exceptions.load() | trapped,
+        );
         let status_of = |matches: &dyn Fn(u32, i64) -> bool| {
             ERRORS
                 .iter()

@@ -59,6 +59,13 @@
 #define WAIT_FOR_MESSAGES s_wait_kmcnt 0
 #endif
 
+.macro wait_for_memory
+  s_waitcnt vmcnt(0) lgkmcnt(0)
+#if GENERATION >= 10
+  s_waitcnt_vscnt null, 0
+#endif
+.endm
+
 // Adds a cause to the message if SCC is set.
 .macro report_if_scc cause
   s_cselect_b32 ttmp2, \cause, 0
@@ -138,6 +145,28 @@ await_doorbell:
   WAIT_FOR_MESSAGES
   s_and_b32 ttmp2, ttmp2, DOORBELL_MASK
   s_or_b32 ttmp3, ttmp3, ttmp2
+#endif
+
+#if GENERATION < 12
+  // An old kernel takes every message for the id of an event. There the runtime gives us memory in
+  // ttmp14-15 to leave it in. No debugger works on such a kernel, so the wave's registers are ours.
+  s_cmp_eq_u64 ttmp[14:15], 0
+  s_cbranch_scc1 send
+  s_mov_b64 exec, 1
+  s_and_b32 ttmp2, ttmp3, DOORBELL_MASK
+  s_lshl_b32 ttmp2, ttmp2, 2
+  wait_for_memory
+  v_mov_b32 v0, ttmp2
+  v_mov_b32 v1, ttmp3
+  global_store_dword v0, v1, ttmp[14:15] offset:16
+  s_load_dwordx2 ttmp[4:5], ttmp[14:15], 0
+  s_load_dword ttmp3, ttmp[14:15], 8
+  wait_for_memory
+  v_mov_b32 v0, 0
+  v_mov_b32 v1, ttmp3
+  global_store_dword v0, v1, ttmp[4:5]
+  wait_for_memory
+send:
 #endif
 
   s_mov_b32 ttmp2, m0

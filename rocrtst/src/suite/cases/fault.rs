@@ -86,6 +86,19 @@ cases!(
         assert_queue_error("abort_wave", HSA_STATUS_ERROR_EXCEPTION, |_| {});
     }
 
+    #[machine("--gpu gfx90a --kfd-version 1.11")]
+    #[faults]
+    fn an_old_kernel_reports_traps_on_gfx90a() {
+        assert_queue_error("abort_wave", HSA_STATUS_ERROR_EXCEPTION, |_| {});
+    }
+
+    #[stock_fails("halts the wave and reports nothing")]
+    #[machine("--gpu gfx1030 --kfd-version 1.11")]
+    #[faults]
+    fn an_old_kernel_reports_traps_on_gfx1030() {
+        assert_queue_error("abort_wave", HSA_STATUS_ERROR_EXCEPTION, |_| {});
+    }
+
     #[faults]
     fn an_illegal_instruction() {
         assert_queue_error(

@@ -35,6 +35,7 @@ mod sharing;
 mod signal;
 mod svm;
 mod variables;
+mod variables_for_debugging;
 mod virtual_memory;
 
 areas!(
@@ -59,5 +60,6 @@ areas!(
     queue_setup,
     scratch_policy,
     engines,
-    variables
+    variables,
+    variables_for_debugging
 );

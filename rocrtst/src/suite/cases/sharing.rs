@@ -110,7 +110,7 @@ cases!(
         );
     }
 
-    #[stock_fails("it gives freed memory out again while another process has it mapped")]
+    #[stock_fails("gives freed memory out again while another process has it mapped")]
     fn memory_that_was_shared_is_never_given_out_again() {
         const SIZES: [usize; 2] = [SIZE, 4 * MIB];
         two_processes(
@@ -141,7 +141,7 @@ cases!(
         );
     }
 
-    #[stock_fails("its handles are addresses, which outlast their memory")]
+    #[stock_fails("has handles that are addresses, which outlast their memory")]
     fn a_stale_or_altered_handle_is_refused() {
         let system = System::start();
         let (kept, freed) = (system.vram(SIZE), system.vram(SIZE));
@@ -164,7 +164,7 @@ cases!(
         assert_refused(good);
     }
 
-    #[stock_fails("it serves any user")]
+    #[stock_fails("serves any user")]
     fn another_user_is_refused() {
         if libc::geteuid() != 0 || libc::seteuid(65534) != 0 || libc::seteuid(0) != 0 {
             skip("needs the right to change users");

@@ -110,7 +110,7 @@ cases!(
         hsa_amd_vmem_address_free(address, 2 * SIZE).check();
     }
 
-    #[stock_fails("it lets a GPU write whatever the permission")]
+    #[stock_fails("lets a GPU write whatever the permission")]
     #[faults]
     #[aborts]
     #[prints(|text| text.contains("read-only"))]
@@ -188,7 +188,7 @@ cases!(
         .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
     }
 
-    #[stock_fails("it maps from the start of the handle, whatever the offset")]
+    #[stock_fails("maps from the start of the handle, whatever the offset")]
     fn a_mapping_can_start_inside_its_handle() {
         let (system, bytes) = (start(), pattern(4, 400));
         let (handle, window) = (create(system.gpu, SIZE), reserve(SIZE / 2));
