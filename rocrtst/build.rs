@@ -1,13 +1,15 @@
-//! Generates the bindings from the runtime's own declarations, and the table of kernel objects.
+//! Generates the bindings from the runtime's own declarations, the table of kernel objects, and the
+//! libraries that pose as tools.
 
 use std::path::Path;
+use std::process::Command;
 use std::{env, fs};
 
 use rocr_headers::model::Interface;
 use rocr_headers::{bindings, files_under, probe};
 
 fn main() -> anyhow::Result<()> {
-    for input in ["../src/abi", "../src/api", "kernels"] {
+    for input in ["../src/abi", "../src/api", "kernels", "shim.c"] {
         println!("cargo::rerun-if-changed={input}");
     }
     // The benchmark counts ioctls by defining the function itself.
@@ -25,6 +27,25 @@ fn main() -> anyhow::Result<()> {
 
     let interface = Interface::read()?;
     let out = env::var("OUT_DIR")?;
+    for (variant, soname) in [
+        ("NAMED", None),
+        ("RESIDENT", None),
+        ("REGISTER", Some("librocprofiler-register.so.0")),
+        ("AQLPROFILE", Some("libhsa-amd-aqlprofile64.so")),
+    ] {
+        let mut compile = Command::new(env::var("CC").unwrap_or("cc".into()));
+        compile.args([
+            "-shared",
+            "-fPIC",
+            "shim.c",
+            &format!("-D{variant}"),
+            "-o",
+            &format!("{out}/shim-{variant}.so"),
+        ]);
+        // A library that is already loaded under a name is the one that `dlopen` finds by it.
+        compile.args(soname.map(|name| format!("-Wl,-soname,{name}")));
+        anyhow::ensure!(compile.status()?.success(), "{compile:?} failed");
+    }
     let write = |name: &str, text: String| fs::write(Path::new(&out).join(name), text);
     write("bindings.rs", bindings::bindings(&interface))?;
     write("widths.rs", bindings::info_widths(&interface))?;

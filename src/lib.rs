@@ -3,6 +3,7 @@
 #[macro_use]
 mod error;
 
+#[macro_use]
 pub mod abi;
 mod agent;
 mod api;
@@ -22,6 +23,7 @@ mod signal;
 mod status;
 #[path = "../thunk/mod.rs"]
 mod thunk;
+mod tools;
 mod trap;
 mod worker;
 

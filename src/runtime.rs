@@ -17,9 +17,11 @@ use crate::memory::{Memory, Options, Pool, SharedMemory};
 use crate::queue::Queues;
 use crate::signal::Signals;
 use crate::thunk::{self, Driver, GpuSet, ProcessLocal, lock};
+use crate::tools::{Tables, Tools};
 
 /// Each part depends only on those after it, which is also the order in which they are dropped.
 pub struct Runtime {
+    tools: Tools,
     pub signal_groups: HandleTable<Arc<[hsa_signal_t]>>,
     pub loader: Loader,
     pub copies: Arc<Copies>,
@@ -48,7 +50,7 @@ extern "C" fn forget_in_child() {
     CURRENT.store(std::ptr::null_mut(), Ordering::Release);
 }
 
-pub fn init() -> Result<()> {
+pub fn init(tables: &'static Tables) -> Result<()> {
     let mut users = lock(USERS.get());
     ensure!(*users < i32::MAX as u32, HSA_STATUS_ERROR_REFCOUNT_OVERFLOW);
     if *users == 0 {
@@ -58,11 +60,13 @@ pub fn init() -> Result<()> {
             // SAFETY: the handler only stores to an atomic, and the library is never unloaded.
             unsafe { libc::pthread_atfork(None, None, Some(forget_in_child)) };
         });
-        let runtime = Runtime::start().map_err(|error| {
+        let runtime = Runtime::start(tables).map_err(|error| {
             log::error!("hsa_init failed: {error}");
             HSA_STATUS_ERROR_OUT_OF_RESOURCES
         })?;
         CURRENT.store(Box::into_raw(Box::new(runtime)), Ordering::Release);
+        let runtime = current()?;
+        runtime.tools.start(&runtime.machine.config);
     }
     *users += 1;
     Ok(())
@@ -89,7 +93,7 @@ pub fn shut_down() -> Result<()> {
 }
 
 impl Runtime {
-    fn start() -> thunk::Result<Self> {
+    fn start(tables: &'static Tables) -> thunk::Result<Self> {
         let config = Config::from_environment();
         logging::set_level(config.log_level);
         if let Some(reason) = &config.refusal {
@@ -127,6 +131,7 @@ impl Runtime {
         );
         let loader = Loader::new(machine.clone(), memory.clone(), copies.clone());
         Ok(Self {
+            tools: Tools::new(tables),
             signal_groups: Default::default(),
             loader,
             copies,
@@ -141,6 +146,7 @@ impl Runtime {
     }
 
     fn stop(&self) {
+        self.tools.stop();
         self.queues.faults.announce_shutdown();
         self.signals.stop_handlers();
         self.copies.host.stop();

@@ -2,15 +2,16 @@
 
 use crate::model::{Interface, Kind, Linkage, Signature, Type};
 
-/// One `bind!(exported|extension fn NAME(PARAMETERS) -> RESULT);` line for each entry point. The
+/// One `bind!(exported|extension|tool fn NAME(PARAMETERS) -> RESULT);` line for each entry point. The
 /// client defines `bind!`.
 pub fn bindings(interface: &Interface) -> String {
     let mut text = String::new();
     for function in &interface.functions {
         let lookup = match function.linkage {
             Linkage::Exported => "exported",
-            Linkage::Extension => "extension",
-            Linkage::Declared(_) => continue,
+            Linkage::Extension if function.name.contains("_loader_") => "extension",
+            Linkage::Extension => "tool",
+            Linkage::Declared => continue,
         };
         text += &format!(
             "bind!({lookup} fn {}{});\n",

@@ -105,10 +105,10 @@ pub struct Function {
 #[derive(Clone, PartialEq)]
 pub enum Linkage {
     Exported,
-    /// Reached through an extension table.
+    /// Reached through a table.
     Extension,
-    /// Only declared, in this file of `src/abi`.
-    Declared(String),
+    /// Defined by another library.
+    Declared,
 }
 
 impl Interface {

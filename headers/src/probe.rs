@@ -1,8 +1,8 @@
 //! Programs that print what a compiler makes of the interface, one fact on each line, so that two
 //! sets of headers can be compared.
 
-use crate::c;
 use crate::model::*;
+use crate::{c, template};
 
 /// These use C++ alone, in AMD's version.
 const CPP_AREAS: [&str; 3] = ["api_table", "elf", "elf_header"];
@@ -84,16 +84,13 @@ pub fn program(interface: &Interface, cpp: bool) -> String {
             }
         }
     }
-    for Function {
-        name,
-        signature,
-        linkage,
-        ..
+    for function @ Function {
+        name, signature, ..
     } in &interface.functions
     {
         if cpp {
             lines.push(format!("MANGLED(\"{name}\", decltype({name}))"));
-        } else if !matches!(linkage, Linkage::Declared(area) if !available(area)) {
+        } else if template::home(function) != Some("hsa_api_trace") {
             let ty = c::prototype(signature, "", None);
             let same = format!("__builtin_types_compatible_p(__typeof__({name}), {ty})");
             lines.push(format!(

@@ -6,11 +6,13 @@
 
 use anyhow::{Result, bail};
 
-use crate::model::{Function, Interface, Kind, Linkage};
+use crate::model::{Function, Interface, Kind};
 use crate::{c, files_under, repository, stem};
 
 /// The header of a function, by the first prefix of its name that matches.
-const HOMES: [(&str, &str); 7] = [
+const HOMES: [(&str, &str); 9] = [
+    ("hsa_amd_queue_intercept_", "hsa_api_trace"),
+    ("hsa_amd_runtime_queue_", "hsa_api_trace"),
     ("hsa_ven_amd_aqlprofile_", "hsa_ven_amd_aqlprofile"),
     ("hsa_ven_amd_loader_", "hsa_ven_amd_loader"),
     ("hsa_ven_amd_pcs_", "hsa_ven_amd_pc_sampling"),
@@ -71,10 +73,7 @@ fn expand(interface: &Interface, header: &str, directive: &str) -> Result<Vec<St
     Ok(declarations)
 }
 
-fn home(function: &Function) -> Option<&'static str> {
-    if matches!(&function.linkage, Linkage::Declared(area) if area == "api_table") {
-        return Some("hsa_api_trace");
-    }
+pub(crate) fn home(function: &Function) -> Option<&'static str> {
     HOMES
         .iter()
         .find(|(prefix, _)| function.name.starts_with(prefix))

@@ -47,6 +47,7 @@ fn loader_table() -> hsa_ven_amd_loader_1_03_pfn_t {
 
 macro_rules! bind {
     (@address exported $name:ident) => { exported(stringify!($name)) };
+    (@address tool $name:ident) => { vendor_table().$name };
     (@address extension $name:ident) => { loader_table().$name };
     ($lookup:ident fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty) => {
         #[inline]

@@ -12,12 +12,14 @@ mod program;
 mod queue;
 mod signal;
 mod system;
+mod tool;
 
 pub use std::ffi::{c_char, c_int, c_void};
 pub use std::ptr::{null, null_mut};
 
 pub use {
     abi::*, api::*, call::*, memory::*, process::*, program::*, queue::*, signal::*, system::*,
+    tool::*,
 };
 
 pub const KIB: usize = 1 << 10;

@@ -34,6 +34,17 @@ pub struct Queue {
     errors: Box<Errors>,
 }
 
+type Callback = Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>;
+type Create = unsafe fn(
+    hsa_agent_t,
+    u32,
+    u32,
+    Callback,
+    *mut c_void,
+    u32,
+    u32,
+    *mut *mut hsa_queue_t,
+) -> hsa_status_t;
 type Errors = Mutex<Vec<(hsa_status_t, usize)>>;
 
 // SAFETY: the queue takes packets from any thread.
@@ -60,11 +71,16 @@ impl Queue {
 
     #[track_caller]
     pub fn with(gpu: hsa_agent_t, size: u32, kind: hsa_queue_type_t) -> Self {
+        Self::made_by(hsa_queue_create, gpu, size, kind)
+    }
+
+    #[track_caller]
+    pub fn made_by(create: Create, gpu: hsa_agent_t, size: u32, kind: hsa_queue_type_t) -> Self {
         let errors = Box::<Errors>::default();
         let (data, unknown) = (context(&*errors), u32::MAX);
         // SAFETY: the callback's context lives as long as the queue.
         let raw = out(|queue| unsafe {
-            hsa_queue_create(
+            create(
                 gpu,
                 size,
                 kind.0,

@@ -324,28 +324,3 @@ pub struct HsaApiTable {
     pub tools_: *mut ToolsApiTable,
     pub pc_sampling_ext_: *mut PcSamplingExtTable,
 }
-
-// Not exported: tools reach these through `AmdExtTable`.
-unsafe extern "C" {
-    pub fn hsa_amd_queue_intercept_register(
-        queue: *mut hsa_queue_t,
-        callback: hsa_amd_queue_intercept_handler,
-        user_data: *mut c_void,
-    ) -> hsa_status_t;
-    pub fn hsa_amd_queue_intercept_create(
-        agent_handle: hsa_agent_t,
-        size: u32,
-        r#type: hsa_queue_type32_t,
-        callback: Option<
-            unsafe extern "C" fn(status: hsa_status_t, source: *mut hsa_queue_t, data: *mut c_void),
-        >,
-        data: *mut c_void,
-        private_segment_size: u32,
-        group_segment_size: u32,
-        queue: *mut *mut hsa_queue_t,
-    ) -> hsa_status_t;
-    pub fn hsa_amd_runtime_queue_create_register(
-        callback: hsa_amd_runtime_queue_notifier,
-        user_data: *mut c_void,
-    ) -> hsa_status_t;
-}

@@ -78,6 +78,8 @@ macro_rules! c_handle {
 
 /// A table of function addresses. In C each slot has the type of the function that it is named
 /// after; a table that starts with a version also adds `_fn` to each name.
+///
+/// `TABLE!(other)` expands to `other!(TABLE { SLOTS })`, so that code can fill a table in.
 macro_rules! c_function_table {
     ($(#[$meta:meta])* $name:ident $(($version:ident: $version_type:ty))? { $($slot:ident,)* }) => {
         $(#[$meta])*
@@ -86,6 +88,15 @@ macro_rules! c_function_table {
         pub struct $name {
             $(pub $version: $version_type,)?
             $(pub $slot: *const c_void,)*
+        }
+
+        impl $name {
+            pub const SLOTS: &[&str] = &[$(stringify!($slot)),*];
+        }
+
+        macro_rules! $name {
+            ($then:ident) => { $then!($name { $($slot)* }) };
+            ($then:ident $argument:expr) => { $then!($name { $($slot)* } $argument) };
         }
     };
 }

@@ -9,7 +9,7 @@
 
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
 // Each crate that includes this module uses only part of it.
-#![allow(dead_code, unused_imports)]
+#![allow(dead_code, unused_imports, unused_macros)]
 
 use core::ffi::{c_char, c_int, c_void};
 
@@ -24,19 +24,25 @@ mod amd_event;
 mod amd_memory;
 mod amd_packet;
 mod amd_sharing;
+#[macro_use]
 mod api_table;
 mod api_table_version;
+#[macro_use]
 mod aqlprofile;
 mod code_object;
 mod elf;
 mod elf_header;
 mod executable;
+#[macro_use]
 mod finalizer;
+#[macro_use]
 mod image;
 mod isa;
 mod kernel_code;
+#[macro_use]
 mod loader;
 mod packet;
+#[macro_use]
 mod pc_sampling;
 mod queue;
 mod queue_descriptor;

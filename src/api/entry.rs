@@ -3,8 +3,8 @@
 //!
 //! Invoke them with parentheses, which lets rustfmt format the bodies.
 
-/// Declares exported C functions: each gets a panic boundary, and `packaging/exports.map` gives
-/// it its symbol version.
+/// Declares exported C functions. Each gets a panic boundary, and an export that jumps through the
+/// function's slot in the tools' tables. `packaging/exports.map` gives it its symbol version.
 macro_rules! entry_points {
     ($(
         $(#[$meta:meta])*
@@ -12,13 +12,33 @@ macro_rules! entry_points {
     )*) => {$(
         extension_entry_points!(
             $(#[$meta])*
-            #[unsafe(no_mangle)]
             fn $name($($parameter: $type),*) $(-> $outcome)? $body
         );
+
+        const _: () = {
+            type Function = unsafe extern "C" fn(
+                $($type),*
+            ) $(-> <$outcome as $crate::api::boundary::Outcome>::C)?;
+
+            #[unsafe(export_name = stringify!($name))]
+            unsafe extern "C" fn export(
+                $($parameter: $type),*
+            ) $(-> <$outcome as $crate::api::boundary::Outcome>::C)? {
+                // SAFETY: a slot holds its own function or a tool's of the same type, and the
+                // caller's arguments go on unchanged.
+                unsafe {
+                    let function = match const { $crate::api::table::Slot::of(stringify!($name)) } {
+                        Some(slot) => std::mem::transmute::<*mut std::ffi::c_void, Function>(slot.get()),
+                        None => $name,
+                    };
+                    function($($parameter),*)
+                }
+            }
+        };
     )*};
 }
 
-/// Declares C functions that clients reach only through an extension table.
+/// Declares C functions that clients reach only through a table.
 macro_rules! extension_entry_points {
     ($(
         $(#[$meta:meta])*

@@ -1,17 +1,8 @@
 //! Which extensions there are, and their function tables.
 
-use super::loader::*;
-use super::pending::finalizer::*;
-use super::pending::image::*;
-use super::pending::sampling::*;
 use super::prelude::*;
-
-/// Fills each slot of a table with the function that it is named after.
-macro_rules! table {
-    ($type:ident: $($slot:ident),* $(,)?) => {
-        $type { $($slot: $slot as *const c_void),* }
-    };
-}
+use super::table as tables;
+use crate::tools::aqlprofile;
 
 /// The bit mask of the extensions that the system has, or that a GPU has.
 pub fn mask(runtime: &Runtime, of_gpu: bool) -> [u8; 128] {
@@ -19,6 +10,7 @@ pub fn mask(runtime: &Runtime, of_gpu: bool) -> [u8; 128] {
     let extensions = [
         (HSA_EXTENSION_IMAGES, !config.disable_images),
         (HSA_EXTENSION_AMD_PROFILER, true),
+        (HSA_EXTENSION_AMD_AQLPROFILE, aqlprofile::is_installed()),
         (
             HSA_EXTENSION_AMD_PC_SAMPLING,
             of_gpu && !config.disable_pc_sampling,
@@ -57,60 +49,11 @@ fn put_table(extension: u16, major: u16, len: usize, table: InfoOut) -> Result<(
     ensure!(len > 0, INVALID_ARGUMENT);
     ensure!(major == 1, HSA_STATUS_ERROR);
     match hsa_extension_t(extension.into()) {
-        HSA_EXTENSION_AMD_LOADER => table.cast().put_prefix(
-            &table!(hsa_ven_amd_loader_1_03_pfn_t:
-                hsa_ven_amd_loader_query_host_address,
-                hsa_ven_amd_loader_query_segment_descriptors,
-                hsa_ven_amd_loader_query_executable,
-                hsa_ven_amd_loader_executable_iterate_loaded_code_objects,
-                hsa_ven_amd_loader_loaded_code_object_get_info,
-                hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size,
-                hsa_ven_amd_loader_iterate_executables,
-            ),
-            len,
-        ),
-        HSA_EXTENSION_IMAGES => table.cast().put_prefix(
-            &table!(hsa_ext_images_1_pfn_t:
-                hsa_ext_image_get_capability,
-                hsa_ext_image_data_get_info,
-                hsa_ext_image_create,
-                hsa_ext_image_destroy,
-                hsa_ext_image_copy,
-                hsa_ext_image_import,
-                hsa_ext_image_export,
-                hsa_ext_image_clear,
-                hsa_ext_sampler_create,
-                hsa_ext_sampler_destroy,
-                hsa_ext_image_get_capability_with_layout,
-                hsa_ext_image_data_get_info_with_layout,
-                hsa_ext_image_create_with_layout,
-                hsa_ext_sampler_create_v2,
-            ),
-            len,
-        ),
-        HSA_EXTENSION_FINALIZER => table.cast().put_prefix(
-            &table!(hsa_ext_finalizer_1_00_pfn_t:
-                hsa_ext_program_create,
-                hsa_ext_program_destroy,
-                hsa_ext_program_add_module,
-                hsa_ext_program_iterate_modules,
-                hsa_ext_program_get_info,
-                hsa_ext_program_finalize,
-            ),
-            len,
-        ),
-        HSA_EXTENSION_AMD_PC_SAMPLING => table.cast().put_prefix(
-            &table!(hsa_ven_amd_pc_sampling_1_00_pfn_t:
-                hsa_ven_amd_pcs_iterate_configuration,
-                hsa_ven_amd_pcs_create,
-                hsa_ven_amd_pcs_create_from_id,
-                hsa_ven_amd_pcs_destroy,
-                hsa_ven_amd_pcs_start,
-                hsa_ven_amd_pcs_stop,
-                hsa_ven_amd_pcs_flush,
-            ),
-            len,
-        ),
+        HSA_EXTENSION_AMD_LOADER => table.cast().put_prefix(&tables::loader(), len),
+        HSA_EXTENSION_IMAGES => table.cast().put_prefix(&tables::images(), len),
+        HSA_EXTENSION_FINALIZER => table.cast().put_prefix(&tables::finalizer(), len),
+        HSA_EXTENSION_AMD_PC_SAMPLING => table.cast().put_prefix(&tables::sampling(), len),
+        HSA_EXTENSION_AMD_AQLPROFILE => table.cast().put_prefix(&aqlprofile::table()?, len),
         _ => Err(HSA_STATUS_ERROR),
     }
 }

@@ -7,9 +7,11 @@ mod agent;
 mod agent_info;
 mod arguments;
 mod boundary;
+mod code_object;
 mod copy;
 mod executable;
 mod extension;
+mod finalizer;
 mod isa;
 mod loader;
 mod memory;
@@ -26,7 +28,20 @@ mod signal_wait;
 mod svm;
 mod symbol;
 mod system;
+mod table;
+mod tools;
 mod virtual_memory;
+
+/// The function behind each slot of the dispatch tables.
+mod functions {
+    pub use super::{
+        agent::*, code_object::*, copy::*, executable::*, extension::*, finalizer::*, isa::*,
+        loader::*, memory::*, pending::image::*, pending::sampling::*, pending::sharing::*,
+        pending::virtual_memory::*, pointer::*, pool::*, profiling::*, queue::*, queue_index::*,
+        signal::*, signal_value::*, signal_wait::*, svm::*, symbol::*, system::*, tools::*,
+        virtual_memory::*,
+    };
+}
 
 /// What every file of entry points uses.
 mod prelude {

@@ -3,8 +3,6 @@
 // The parameters are named for the generated headers.
 #![allow(unused_variables)]
 
-mod code_object;
-pub mod finalizer;
 pub mod image;
 pub mod sampling;
-mod storage;
+pub mod storage;

@@ -51,8 +51,11 @@ entry_points!(
             return queue.put(runtime.queues.share_cooperative(gpu)? as *mut _);
         }
         let callback = callback.map(|callback| -> ErrorCallback {
-            // SAFETY: the client's callback takes its own queue and data.
-            Box::new(move |status, queue| unsafe { callback(status, queue as *mut _, data.get()) })
+            Box::new(move |status, queue| {
+                let queue = runtime.queues.client_address(queue);
+                // SAFETY: the client's callback takes its own queue and data.
+                unsafe { callback(status, queue as *mut _, data.get()) }
+            })
         });
         let private_bytes =
             Some(private_segment_size).filter(|bytes| ![0, u32::MAX].contains(bytes));

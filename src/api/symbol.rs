@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::handles;
-use crate::loader::{Executable, KernelDescriptor, Origin, PROGRAM, Symbol, SymbolKind};
+use crate::loader::{KernelDescriptor, Origin, PROGRAM, Symbol, SymbolKind, Symbols};
 
 const KERNARG_ALIGNMENT: u32 = 16;
 /// Attributes that clients use although no header gives them for this call.
@@ -50,19 +50,28 @@ fn visit_symbols(
         .try_for_each(|index| checked(callback(handle(executable, index))))
 }
 
+/// `module::name`, or just the name if the module is null or empty.
+pub fn qualified(module: In<c_char>, name: In<c_char>) -> Result<Vec<u8>> {
+    Ok(match module.text().unwrap_or_default() {
+        [] => name.text()?.to_vec(),
+        module => [module, b"::", name.text()?].concat(),
+    })
+}
+
 /// The module and the rest of a name of the form `module::name`.
 fn split(name: &[u8]) -> (&[u8], &[u8]) {
     let colons = name.windows(2).rposition(|pair| pair == b"::");
     colons.map_or((&[], name), |at| (&name[..at], &name[at + 2..]))
 }
 
-fn put_info(
-    executable: &Executable,
+pub fn put_info(
+    symbols: &Symbols,
     symbol: &Symbol,
+    kernel: impl FnOnce() -> Option<KernelDescriptor>,
     attribute: hsa_executable_symbol_info_t,
     value: InfoOut,
 ) -> Result<()> {
-    let name = || split(executable.symbols.name(symbol));
+    let name = || split(symbols.name(symbol));
     let (is_kernel, weak) = match symbol.origin {
         Origin::Loaded { kind, weak, .. } => (matches!(kind, SymbolKind::Kernel), weak),
         Origin::External(_) => (false, false),
@@ -88,7 +97,7 @@ fn put_info(
         }),
         HSA_EXECUTABLE_SYMBOL_INFO_IS_DEFINITION => value.put(true),
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_CALL_CONVENTION => value.put(0u32),
-        _ => match executable.kernel(symbol) {
+        _ => match kernel() {
             Some(kernel) => put_kernel_info(&kernel, attribute, value),
             None => put_variable_info(symbol, attribute, value),
         },
@@ -156,10 +165,7 @@ entry_points!(
         symbol: Out<hsa_executable_symbol_t>,
     ) -> Result<()> {
         current().and(symbol.check())?;
-        let name = match module_name.text().unwrap_or_default() {
-            [] => symbol_name.text()?.to_vec(),
-            module => [module, b"::", symbol_name.text()?].concat(),
-        };
+        let name = qualified(module_name, symbol_name)?;
         symbol.put(find(executable, &name, PROGRAM).or_else(|_| find(executable, &name, agent))?)
     }
 
@@ -191,7 +197,13 @@ entry_points!(
                 .symbols
                 .all()
                 .get(handles::part(executable_symbol.handle))?;
-            Some(put_info(executable, symbol, attribute, value))
+            Some(put_info(
+                &executable.symbols,
+                symbol,
+                || executable.kernel(symbol),
+                attribute,
+                value,
+            ))
         });
         outcome
             .ok()

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::boundary::pending;
 use super::extension;
 use super::prelude::*;
 use crate::agent::{TICKS_PER_SECOND, system_ticks};
@@ -15,7 +14,7 @@ const BUILD: &str = concat!("rocr-rs ", env!("CARGO_PKG_VERSION"), "\0");
 entry_points!(
     /// Starts the runtime, or counts one more user of it.
     fn hsa_init() -> Result<()> {
-        runtime::init()
+        runtime::init(&super::table::TABLES)
     }
 
     /// Undoes one `hsa_init`. The last releases every queue, signal and allocation.
@@ -71,10 +70,5 @@ entry_points!(
         let handler = move |event: &hsa_amd_event_t| unsafe { callback(event, data.get()) } == HSA_STATUS_SUCCESS;
         runtime.queues.faults.add_handler(Arc::new(handler));
         Ok(())
-    }
-
-    fn hsa_amd_enable_logging(flags: *mut u8, file: *mut c_void) -> hsa_status_t {
-        let _ = (flags, file);
-        pending("hsa_amd_enable_logging")
     }
 );

@@ -5,7 +5,7 @@ mod values;
 
 pub use lists::{cu_masks, visible_gpus};
 pub use values::{GfxOverride, ThreadPriority};
-use values::{NotZero, Size, Text, Value};
+use values::{Names, NotZero, Size, Text, Value};
 
 use crate::thunk::Settings;
 
@@ -125,6 +125,16 @@ variables! {
     "HSA_LOADER_ENABLE_MMAP_URI" uri_from_mappings: bool = false, "0";
     /// Loader options, after the caller's: see below.
     "LOADER_OPTIONS_APPEND" loader_options: Option<Text> = None, "none";
+    /// Tools to load, in order. Spaces separate them; double quotes and backslashes protect a space.
+    "HSA_TOOLS_LIB" tools: Names = Names(Vec::new()), "none";
+    /// Says why a tool could not be loaded.
+    "HSA_TOOLS_REPORT_LOAD_FAILURE" report_tool_failures: bool = true, "1";
+    /// Keeps the dispatch tables from rocprofiler-register.
+    "HSA_TOOLS_DISABLE_REGISTER" disable_profiler_register: bool = false, "0";
+    /// Says why rocprofiler-register did not take the tables.
+    "HSA_TOOLS_REPORT_REGISTER_FAILURE" report_register_failures: bool = false, "0";
+    /// Loads other tools even when rocprofiler-register has taken the tables.
+    "HSA_TOOLS_ROCPROFILER_V1_TOOLS" tools_beside_profiler: bool = false, "0";
     /// What is logged: 3 errors, 4 warnings, 6 information, 7 each ioctl and each failed call.
     "HSAKMT_DEBUG_LEVEL" log_level: u32 = 4, "4";
     /// Uses the kernel's shared virtual memory for locked memory and context-save areas.
@@ -236,6 +246,14 @@ mod tests {
             config("HSA_OVERRIDE_GFX_VERSION_2", "9.0.10").node_overrides[0].0,
             2
         );
+    }
+
+    #[test]
+    fn quotes_and_backslashes_keep_a_tools_name_whole() {
+        let names = config("HSA_TOOLS_LIB", r#""a b.so"  it's.so c\ d\".so "e""#)
+            .tools
+            .0;
+        assert_eq!(names, ["a b.so", "it's.so", "c d\".so", "e"]);
     }
 
     #[test]

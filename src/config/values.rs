@@ -7,18 +7,44 @@ pub trait Value: Sized {
     /// Whether going on without the value could run code on the wrong processor.
     const ESSENTIAL: bool = false;
 
-    /// `text` has no spaces or quotes around it.
+    /// Whether quotes are part of its syntax.
+    const READS_QUOTES: bool = false;
+
+    /// `text` has no spaces or quotes around it, unless it reads them itself.
     fn parse(text: &str) -> Option<Self>;
 }
 
 /// Stores the value of a variable. One that cannot be understood is reported and changes nothing.
 pub fn assign<T: Value>(field: &mut T, name: &str, text: &str, refusal: &mut Option<String>) {
     let bare = text.trim_matches(|c: char| c.is_whitespace() || c == '"' || c == '\'');
-    match T::parse(bare) {
+    match T::parse(if T::READS_QUOTES { text } else { bare }) {
         Some(value) => *field = value,
         None if bare.is_empty() => {}
         None if T::ESSENTIAL => *refusal = Some(format!("{name}={text:?} is not {}", T::ACCEPTS)),
         None => log::warn!("{name}={text:?} is ignored: it takes {}", T::ACCEPTS),
+    }
+}
+
+/// File names.
+#[derive(Clone, Debug)]
+pub struct Names(pub Vec<String>);
+
+impl Value for Names {
+    const ACCEPTS: &'static str = "library names";
+    const READS_QUOTES: bool = true;
+
+    fn parse(text: &str) -> Option<Self> {
+        let (mut names, mut quoted, mut characters) = (vec![String::new()], false, text.chars());
+        while let Some(character) = characters.next() {
+            match character {
+                '"' => quoted = !quoted,
+                '\\' => names.last_mut()?.extend(characters.next()),
+                _ if character.is_whitespace() && !quoted => names.push(String::new()),
+                _ => names.last_mut()?.push(character),
+            }
+        }
+        names.retain(|name| !name.is_empty());
+        Some(Self(names))
     }
 }
 

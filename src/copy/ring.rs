@@ -14,6 +14,7 @@ use crate::queue::Queues;
 use crate::signal::Backoff;
 use crate::thunk::uapi::kfd::{AllocFlags, LinkFlags, MAX_QUEUE_PRIORITY};
 use crate::thunk::{Buffer, GpuSet, HardwareQueue, QueueKind, QueueSpec, lock, page_size};
+use crate::tools::packet_log;
 
 const RING_BYTES: usize = 1 << 20;
 /// The most words in one submission, such that it always fits after padding to the ring's end.
@@ -114,6 +115,12 @@ impl SdmaRing {
         self.ring.write(
             (writer.written as usize + padding) % RING_BYTES,
             &writer.words[..],
+        );
+        packet_log::submitted(
+            HSA_AMD_LOG_FLAG_SDMA,
+            self.ring.address(),
+            end - len as u64,
+            &writer.words,
         );
         writer.written = end;
         self.pointers.atomic_u64(WRITE_POINTER).store(end, Release);

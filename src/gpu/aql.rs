@@ -33,6 +33,11 @@ pub fn barrier(signals: impl Iterator<Item = usize>) -> Packet {
     barrier
 }
 
+/// Lowers a signal when the queue reaches it.
+pub fn completion(signal: usize) -> Packet {
+    packet(HSA_PACKET_TYPE_BARRIER_AND, HSA_FENCE_SCOPE_NONE, 0, signal)
+}
+
 /// A one-dimensional dispatch whose reads and writes are coherent with the whole system.
 pub fn dispatch(
     kernel: usize,

@@ -30,6 +30,7 @@ pub struct CodeObject<'a> {
     symbols: SymbolTable<'a, Header>,
     names: &'a [u8],
     pub isa: Isa,
+    pub version: u32,
     pub image_size: usize,
     /// Where in the file the first segment is.
     pub file_offset: usize,
@@ -134,8 +135,8 @@ impl<'a> CodeObject<'a> {
         if header.e_type(LE) != elf::ET_DYN {
             return Err(invalid("it has not been linked as a shared object"));
         }
+        let version = u32::from(header.e_ident.abi_version) + 2;
         if !ABI_VERSIONS.contains(&header.e_ident.abi_version) {
-            let version = u32::from(header.e_ident.abi_version) + 2;
             return Err(invalid(format_args!(
                 "it is version {version}, and 3 to 6 are supported"
             )));
@@ -156,6 +157,7 @@ impl<'a> CodeObject<'a> {
             symbols,
             names,
             isa,
+            version,
             image_size: 0,
             file_offset: 0,
         };

@@ -4,6 +4,7 @@ mod code_object;
 mod debugger;
 mod options;
 mod reader;
+mod stored;
 mod symbols;
 
 use std::collections::BTreeMap;
@@ -13,8 +14,8 @@ use std::sync::{Arc, Mutex};
 pub use code_object::{CodeObject, KernelDescriptor, SymbolKind};
 pub use debugger::_amdgpu_r_debug;
 pub use reader::Reader;
-use symbols::Symbols;
-pub use symbols::{Origin, Symbol};
+pub use stored::StoredObject;
+pub use symbols::{Origin, Symbol, Symbols};
 use zerocopy::FromBytes;
 
 use crate::abi::*;
@@ -51,6 +52,7 @@ pub struct Loader {
     memory: Arc<Memory>,
     copies: Arc<Copies>,
     pub readers: HandleTable<Arc<Reader>>,
+    pub stored: HandleTable<Arc<StoredObject>>,
     executables: HandleTable<Executable>,
     /// The handle of each loaded code object, by its address in VRAM.
     by_address: Mutex<BTreeMap<usize, u64>>,
@@ -93,6 +95,7 @@ impl Loader {
             memory,
             copies,
             readers: Default::default(),
+            stored: Default::default(),
             executables: Default::default(),
             by_address: Mutex::default(),
             debugger: Default::default(),
@@ -223,26 +226,10 @@ impl Loader {
             })?;
             let (index, mut has_variables) = (executable.objects.len(), false);
             let defined = object.symbols().map(|definition| {
-                let code_object::Definition {
-                    name,
-                    offset,
-                    size,
-                    kind,
-                    weak,
-                } = definition?;
-                has_variables |= matches!(kind, SymbolKind::Variable { writable: true, .. });
-                let origin = Origin::Loaded {
-                    object: index as u32,
-                    kind,
-                    size,
-                    weak,
-                };
-                Ok(Symbol {
-                    name: [name.start as u32, name.end as u32],
-                    agent,
-                    address: base.wrapping_add(offset as u64),
-                    origin,
-                })
+                let definition = definition?;
+                has_variables |=
+                    matches!(definition.kind, SymbolKind::Variable { writable: true, .. });
+                Ok(definition.placed(index as u32, agent, base))
             });
             symbols.extend(object.names(), object.symbol_count(), defined)?;
             let (file_offset, loaded) = (object.file_offset, handles::whole(handle) | index as u64);

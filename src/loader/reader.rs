@@ -21,6 +21,7 @@ const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
 enum Bytes {
     Borrowed(&'static [u8]),
     Mapped(Mmap),
+    Owned(Box<[u8]>),
 }
 
 pub struct Reader {
@@ -139,6 +140,12 @@ impl Reader {
         )
     }
 
+    pub fn from_copy(bytes: &[u8]) -> Self {
+        let copy = Box::<[u8]>::from(bytes);
+        let uri = memory_uri(&copy);
+        Self::new(Bytes::Owned(copy), uri)
+    }
+
     /// Takes the whole file unless given an offset and a length.
     pub fn from_file(descriptor: BorrowedFd, part: Option<(u64, usize)>) -> Result<Self> {
         let unreadable = |error| {
@@ -182,6 +189,7 @@ impl Reader {
         match &self.bytes {
             Bytes::Borrowed(bytes) => bytes,
             Bytes::Mapped(mapped) => mapped,
+            Bytes::Owned(bytes) => bytes,
         }
     }
 }

@@ -6,7 +6,7 @@ use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::code_object::SymbolKind;
+use super::code_object::{Definition, SymbolKind};
 use crate::abi::*;
 use crate::error::Result;
 use crate::handles::PART_BITS;
@@ -32,6 +32,31 @@ pub struct Symbol {
     pub agent: hsa_agent_t,
     pub address: u64,
     pub origin: Origin,
+}
+
+impl Definition {
+    /// The symbol once its code object, the executable's `object`th, is at `base`.
+    #[inline]
+    pub fn placed(self, object: u32, agent: hsa_agent_t, base: u64) -> Symbol {
+        let Self {
+            name,
+            offset,
+            size,
+            kind,
+            weak,
+        } = self;
+        Symbol {
+            name: [name.start as u32, name.end as u32],
+            agent,
+            address: base.wrapping_add(offset as u64),
+            origin: Origin::Loaded {
+                object,
+                kind,
+                size,
+                weak,
+            },
+        }
+    }
 }
 
 #[derive(Default)]

@@ -243,7 +243,7 @@ impl Queues {
         let (scratch, failed) = (state.scratch.take(), state.failed);
         drop(state);
         if let Some(grant) = scratch {
-            per_gpu.scratch.release(grant);
+            queue.release_scratch(grant, &per_gpu.scratch);
             self.retry_waiting_requests();
         }
         if failed {

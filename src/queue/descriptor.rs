@@ -98,6 +98,26 @@ impl Descriptor {
         self.0.atomic_u64(READ_INDEX).load(Acquire)
     }
 
+    pub fn set_read_index(&self, index: u64) {
+        self.0.atomic_u64(READ_INDEX).store(index, Release);
+    }
+
+    /// Takes on what clients read in another queue's descriptor, but keeps its own ring and indices.
+    pub fn impersonate(&self, other: &Self) {
+        for offset in [
+            at!(hsa_queue.r#type),
+            at!(hsa_queue.features),
+            at!(group_segment_aperture_base_hi),
+            at!(private_segment_aperture_base_hi),
+            at!(max_cu_id),
+            at!(max_wave_id),
+        ] {
+            self.0.write(offset, &other.0.read::<u32>(offset));
+        }
+        self.0
+            .write(at!(hsa_queue.id), &other.0.read::<u64>(at!(hsa_queue.id)));
+    }
+
     pub fn write_index(&self) -> &AtomicU64 {
         self.0.atomic_u64(WRITE_INDEX)
     }

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::gpu::aql::{self, Packet};
 use crate::signal::{Backoff, Signal};
 use crate::thunk::{Buffer, lock};
+use crate::tools::packet_log;
 
 const PACKETS: u32 = 64;
 /// Room for one packet's kernel arguments or PM4 commands.
@@ -29,6 +30,9 @@ impl InternalQueue {
     pub fn new(queues: &Arc<Queues>, gpu: GpuAgent) -> Result<Self> {
         let payloads = queues.firmware_buffer(gpu, PAYLOADS * PAYLOAD_BYTES)?;
         let queue = queues.open(gpu, PACKETS, false, None)?;
+        if let Some(observer) = queues.internal_observer.get() {
+            observer(queue.address(), gpu.agent.handle());
+        }
         Ok(Self {
             queues: queues.clone(),
             queue,
@@ -77,7 +81,14 @@ impl InternalQueue {
                 backoff.pause();
             }
         }
-        kit.ring.publish(index, &packet(index));
+        let packet = packet(index);
+        packet_log::submitted(
+            HSA_AMD_LOG_FLAG_AQL,
+            kit.ring.buffer.address(),
+            index,
+            &packet,
+        );
+        kit.ring.publish(index, &packet);
         kit.descriptor.write_index().store(index + 1, Release);
         kit.doorbell.store(index as i64);
         Ok(())

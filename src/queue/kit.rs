@@ -3,7 +3,7 @@
 //! They are costly to make, so a destroyed queue leaves them for the next. The kernel's queue is
 //! never reused, since it keeps its indices, CU mask and hardware slot.
 
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use zerocopy::IntoBytes;
 
@@ -17,7 +17,7 @@ use crate::memory::{Options, Pool, PoolKind};
 use crate::signal::OwnedSignal;
 use crate::thunk::context_save::Layout;
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{Buffer, ComputeBuffers, Event, page_size};
+use crate::thunk::{Buffer, ComputeBuffers, Event, drain_write_combining, page_size};
 
 pub struct Ring {
     pub buffer: Buffer,
@@ -60,9 +60,20 @@ impl Ring {
         self.buffer.read(self.offset_of(index))
     }
 
+    /// Empties a slot as firmware would, if its writer has finished with it.
+    pub fn take(&self, index: u64) -> Option<Packet> {
+        let header = self.buffer.atomic_u32(self.offset_of(index));
+        let packet = (header.load(Acquire) & 0xff != EMPTY_SLOT).then(|| self.packet(index))?;
+        header.store(EMPTY_SLOT, Release);
+        Some(packet)
+    }
+
     /// Firmware may take the packet as soon as it has a header, so that is written last.
     pub fn publish(&self, index: u64, packet: &Packet) {
         self.buffer.write(self.offset_of(index) + 4, &packet[1..]);
+        if self.in_vram {
+            drain_write_combining();
+        }
         self.buffer
             .atomic_u32(self.offset_of(index))
             .store(packet[0], Release);

@@ -3,6 +3,7 @@
 mod aql;
 mod descriptor;
 mod faults;
+mod intercept;
 mod internal;
 mod kit;
 mod monitor;
@@ -15,6 +16,8 @@ pub use aql::{AqlQueue, ErrorCallback, NORMAL_PRIORITY};
 use descriptor::{Descriptor, Header};
 pub use descriptor::{READ_INDEX, WRITE_INDEX};
 use foldhash::HashMap;
+use intercept::InterceptQueue;
+pub use intercept::write as write_intercepted;
 pub use internal::InternalQueue;
 use kit::{Kit, Ring};
 
@@ -37,13 +40,27 @@ const COOPERATIVE_PACKETS: u32 = 1 << 14;
 /// A queue whose packets the client consumes itself.
 pub struct SoftQueue {
     descriptor: Descriptor,
-    _ring: Ring,
+    ring: Ring,
 }
+
+/// Is told the address and agent of each queue that the runtime makes for itself.
+pub type QueueObserver = Box<dyn Fn(usize, hsa_agent_t) + Send + Sync>;
 
 #[derive(Clone)]
 enum Queue {
     Aql(Arc<AqlQueue>),
     Soft(Arc<SoftQueue>),
+    Intercept(Arc<InterceptQueue>),
+}
+
+impl Queue {
+    fn on_gpu(self) -> Option<Arc<AqlQueue>> {
+        match self {
+            Self::Aql(queue) => Some(queue),
+            Self::Intercept(queue) => Some(queue.real.clone()),
+            Self::Soft(_) => None,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -70,6 +87,7 @@ pub struct Queues {
     signals: Arc<Signals>,
     janitor: Arc<Janitor>,
     pub faults: faults::Faults,
+    pub internal_observer: OnceLock<QueueObserver>,
     /// Clients' queues, by address.
     by_address: Mutex<HashMap<usize, Queue>>,
     /// All AQL queues, the runtime's own included, by address.
@@ -96,6 +114,7 @@ impl Queues {
                 memory,
                 signals,
                 janitor,
+                internal_observer: OnceLock::new(),
                 by_address: Mutex::default(),
                 monitored: Mutex::default(),
                 scratch_awaited: false.into(),
@@ -225,6 +244,18 @@ impl Queues {
         features: u32,
         doorbell: Signal,
     ) -> Result<usize> {
+        let queue = self.new_soft(pool, packets, kind, features, doorbell)?;
+        Ok(self.publish(queue.descriptor.address(), Queue::Soft(Arc::new(queue))))
+    }
+
+    fn new_soft(
+        &self,
+        pool: Pool,
+        packets: u32,
+        kind: u32,
+        features: u32,
+        doorbell: Signal,
+    ) -> Result<SoftQueue> {
         let in_vram = !pool.is_host();
         let reachable = pool.owner.as_gpu().is_none_or(GpuAgent::has_large_bar);
         let len = packets as usize * PACKET_BYTES;
@@ -250,13 +281,7 @@ impl Queues {
             packets,
             doorbell: doorbell.handle(),
         });
-        Ok(self.publish(
-            descriptor.address(),
-            Queue::Soft(Arc::new(SoftQueue {
-                descriptor,
-                _ring: ring,
-            })),
-        ))
+        Ok(SoftQueue { descriptor, ring })
     }
 
     fn publish(&self, address: usize, queue: Queue) -> usize {
@@ -273,15 +298,16 @@ impl Queues {
 
     /// A client's queue on a GPU.
     pub fn aql(&self, address: usize) -> Result<(Arc<AqlQueue>, GpuAgent<'_>)> {
-        let Queue::Aql(queue) = self.get(address)? else {
-            return Err(HSA_STATUS_ERROR_INVALID_QUEUE);
-        };
+        let queue = self
+            .get(address)?
+            .on_gpu()
+            .ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)?;
         let gpu = self.machine.gpu_at(queue.agent);
         Ok((queue, gpu))
     }
 
     pub fn inactivate(&self, address: usize) -> Result<()> {
-        if let Queue::Aql(queue) = self.get(address)? {
+        if let Some(queue) = self.get(address)?.on_gpu() {
             queue.inactivate();
         }
         Ok(())
@@ -292,12 +318,19 @@ impl Queues {
         let descriptor = match &queue {
             Queue::Aql(queue) => &queue.kit.descriptor,
             Queue::Soft(queue) => &queue.descriptor,
+            Queue::Intercept(queue) => &queue.real.kit.descriptor,
         };
         descriptor.set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on);
         Ok(())
     }
 
     pub fn destroy(&self, address: usize) -> Result<()> {
+        if let Ok(front) = self.intercept_queue(address) {
+            front.close();
+            let destroyed = self.destroy(front.real.address());
+            lock(&self.by_address).remove(&address);
+            return destroyed;
+        }
         // The last cooperative client holds this to the end, since a GPU has one such queue at most.
         let mut _cooperative = None;
         if let Ok((queue, gpu)) = self.aql(address) {

@@ -12,9 +12,10 @@ use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::gpu::aql;
-use crate::scratch::{Answer, Demand, MAX_WAVE_BYTES, ScratchPool};
+use crate::scratch::{Answer, Demand, Grant, MAX_WAVE_BYTES, ScratchPool};
 use crate::signal::Backoff;
 use crate::thunk::lock;
+use crate::tools::scratch_events::Event;
 
 pub const NEEDS_WAVE64: i64 = 1;
 pub const NEEDS_WAVE32: i64 = 1 << 10;
@@ -25,8 +26,28 @@ pub const FINISHED_WITH_SCRATCH: i64 = 1 << 9;
 const RECLAIM_PATIENCE: Duration = Duration::from_secs(2);
 
 impl AqlQueue {
-    /// The needs of the first waiting dispatch that uses scratch.
-    fn waiting_demand(&self, pool: &ScratchPool, lanes: u64) -> Option<Demand> {
+    fn event(&self, grant: Option<Grant>) -> Event {
+        let event = Event {
+            queue: self.address(),
+            ..Event::default()
+        };
+        grant.map_or(event, |grant| Event {
+            once: grant.once,
+            bytes: grant.bytes as usize,
+            waves: (grant.bytes / grant.wave_bytes.max(1)) as usize,
+            ..event
+        })
+    }
+
+    pub(super) fn release_scratch(&self, grant: Grant, pool: &ScratchPool) {
+        let event = self.event(Some(grant));
+        event.announce(HSA_AMD_TOOL_EVENT_SCRATCH_FREE_START);
+        pool.release(grant);
+        event.announce(HSA_AMD_TOOL_EVENT_SCRATCH_FREE_END);
+    }
+
+    /// The index and needs of the first waiting dispatch that uses scratch.
+    fn waiting_demand(&self, pool: &ScratchPool, lanes: u64) -> Option<(u64, Demand)> {
         let (first, ring) = (self.kit.descriptor.read_index(), &self.kit.ring);
         let waiting = self
             .kit
@@ -35,15 +56,18 @@ impl AqlQueue {
             .load(Acquire)
             .saturating_sub(first);
         let mut indices = first..=first + waiting.min(ring.packets.into());
-        let (private_bytes, grid, group) =
-            indices.find_map(|index| aql::scratch_needs(&ring.packet(index)))?;
-        Some(pool.geometry.demand(private_bytes, grid, group, lanes))
+        let (index, (private_bytes, grid, group)) =
+            indices.find_map(|index| Some((index, aql::scratch_needs(&ring.packet(index))?)))?;
+        Some((
+            index,
+            pool.geometry.demand(private_bytes, grid, group, lanes),
+        ))
     }
 
     fn give_back_scratch(&self, state: &mut State, pool: &ScratchPool) {
         if let Some(grant) = state.scratch.take() {
             self.kit.descriptor.set_scratch(&pool.geometry, None);
-            pool.release(grant);
+            self.release_scratch(grant, pool);
         }
     }
 
@@ -84,14 +108,16 @@ impl AqlQueue {
         let last_user = descriptor.last_scratch_user(gpu.properties().xccs());
         descriptor.allow_scratch_until(last_user);
         hardware.update(true, state.priority)?;
-        let backoff = Backoff::start();
-        while descriptor.read_index() <= last_user {
-            if backoff.elapsed() > RECLAIM_PATIENCE {
-                return Ok(());
-            }
+        let (event, backoff) = (self.event(state.scratch), Backoff::start());
+        event.announce(HSA_AMD_TOOL_EVENT_SCRATCH_ASYNC_RECLAIM_START);
+        let in_use = || descriptor.read_index() <= last_user;
+        while in_use() && backoff.elapsed() < RECLAIM_PATIENCE {
             backoff.pause();
         }
-        self.give_back_scratch(&mut state, pool);
+        if !in_use() {
+            self.give_back_scratch(&mut state, pool);
+        }
+        event.announce(HSA_AMD_TOOL_EVENT_SCRATCH_ASYNC_RECLAIM_END);
         Ok(())
     }
 }
@@ -107,15 +133,23 @@ impl Queues {
         let gpu = self.machine.gpu_at(queue.agent);
         let pool = &self.per_gpu(gpu).scratch;
         let lanes = if request & NEEDS_WAVE32 != 0 { 32 } else { 64 };
-        let demand = queue
+        let (packet, demand) = queue
             .waiting_demand(pool, lanes)
             .ok_or(HSA_STATUS_ERROR_INVALID_PACKET_FORMAT)?;
+        Event {
+            packet,
+            ..queue.event(None)
+        }
+        .announce(HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_START);
         queue.give_back_scratch(state, pool);
         self.janitor.notice();
-        if queue
-            .take_scratch(state, pool, demand)
-            .inspect_err(|_| self.explain_refusal(gpu, demand))?
-        {
+        let taken = queue.take_scratch(state, pool, demand);
+        Event {
+            packet,
+            ..queue.event(state.scratch)
+        }
+        .announce(HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_END);
+        if taken.inspect_err(|_| self.explain_refusal(gpu, demand))? {
             queue.kit.request.store_silently(0);
         } else {
             self.scratch_awaited.store(true, Relaxed);

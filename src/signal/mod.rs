@@ -13,6 +13,8 @@ mod watches;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+use foldhash::HashMap;
+
 pub use slot::{Condition, Signal};
 use slot::{FOR_HOST, LIVE, SHARED, Slot, WATCHED};
 pub use wait::{Backoff, Patience, wait_until};
@@ -26,14 +28,17 @@ const SHARED_EVENTS: usize = 64;
 /// The event index of a signal that has none.
 const POLLED: usize = SHARED_EVENTS;
 
+pub type Redirection = Arc<dyn Fn() + Send + Sync>;
+
 pub struct Signals {
     this: Weak<Self>,
     machine: Arc<Machine>,
     handlers: handlers::Handlers,
+    redirections: Mutex<HashMap<Signal, Redirection>>,
     events: [OnceLock<Option<Event>>; SHARED_EVENTS],
     storage: storage::Storage,
     /// By address.
-    shared: Mutex<foldhash::HashMap<usize, shared::SharedSignal>>,
+    shared: Mutex<HashMap<usize, shared::SharedSignal>>,
 }
 
 /// A signal of the runtime's own, which is destroyed when this is dropped.
@@ -48,6 +53,7 @@ impl Signals {
             this: this.clone(),
             machine,
             handlers: Default::default(),
+            redirections: Mutex::default(),
             events: std::array::from_fn(|_| OnceLock::new()),
             storage: storage::Storage::new(),
             shared: Mutex::default(),
@@ -120,6 +126,12 @@ impl Signals {
             lock(&self.shared).remove(&signal.address());
         }
         Ok(())
+    }
+
+    #[cold]
+    fn run_redirection(&self, signal: Signal) {
+        let function = lock(&self.redirections).get(&signal).cloned();
+        function.iter().for_each(|function| function());
     }
 
     #[cold]

@@ -9,16 +9,18 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 
-use super::Signals;
+use super::{Redirection, Signals};
 use crate::abi::*;
 use crate::gpu::sdma::SignalWord;
-use crate::thunk::{Event, drain_write_combining};
+use crate::thunk::{Event, drain_write_combining, lock};
 
 pub(super) const LIVE: u32 = 1;
 /// It has handlers, so its slot is not reused until they are gone.
 pub(super) const WATCHED: u32 = 2;
 /// The handler thread has yet to look at its latest change.
 pub(super) const CHANGED: u32 = 4;
+/// Stores by the host call a function instead.
+const REDIRECTED: u32 = 8;
 /// It was not created for GPUs alone, so it may have handlers.
 pub(super) const FOR_HOST: u32 = 8;
 /// Other processes may have its first half mapped.
@@ -230,8 +232,23 @@ impl Signal {
             // SAFETY: `become_doorbell` stored a doorbell's address, and those are never unmapped.
             unsafe { AtomicI64::from_ptr(self.slot().value.load(Relaxed) as *mut i64) }
                 .store(index, Release);
+        } else if self.slot().flags.load(Relaxed) & REDIRECTED != 0 {
+            self.pool().run_redirection(self);
+            return true;
         }
         is_doorbell
+    }
+
+    /// Makes each store by the host call `function` and leave the value alone, or ends that.
+    pub fn redirect_stores(self, function: Option<Redirection>) {
+        let mut redirections = lock(&self.pool().redirections);
+        if let Some(function) = function {
+            redirections.insert(self, function);
+            self.slot().flags.fetch_or(REDIRECTED, SeqCst);
+        } else {
+            self.slot().flags.fetch_and(!REDIRECTED, SeqCst);
+            redirections.remove(&self);
+        }
     }
 
     /// Changes the value with a sequentially consistent `operation`, and wakes its observers.

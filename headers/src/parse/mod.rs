@@ -59,7 +59,7 @@ impl Interface {
                             docs: docs(&it.attrs),
                             name: it.sig.ident.to_string(),
                             signature: types::signature(&it.sig.inputs, &it.sig.output)?,
-                            linkage: Linkage::Declared(area.into()),
+                            linkage: Linkage::Declared,
                         });
                     }
                 }

@@ -16,11 +16,13 @@ macro_rules! areas {
 
 mod arguments;
 mod copy;
+mod deprecated;
 mod engines;
 mod fault;
 mod handler;
 mod identity;
 mod info;
+mod intercept;
 mod lifetime;
 mod loader;
 mod loader_extension;
@@ -34,6 +36,7 @@ mod scratch_policy;
 mod sharing;
 mod signal;
 mod svm;
+mod tools;
 mod variables;
 mod variables_for_debugging;
 mod virtual_memory;
@@ -61,5 +64,8 @@ areas!(
     scratch_policy,
     engines,
     variables,
-    variables_for_debugging
+    variables_for_debugging,
+    tools,
+    intercept,
+    deprecated
 );

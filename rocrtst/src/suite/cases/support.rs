@@ -242,3 +242,17 @@ pub unsafe fn submit_bad_packet_without_callback() -> (System, Signal) {
     submit(queue, barrier(hsa_packet_type_t(0xff), &[], &done));
     (system, done)
 }
+
+pub fn has_extension(extension: hsa_extension_t) -> bool {
+    let mask: [u8; 128] = system_info(HSA_SYSTEM_INFO_EXTENSIONS);
+    mask[extension.0 as usize / 8] >> (extension.0 % 8) & 1 == 1
+}
+
+/// Starts the runtime with one tool, whose `OnLoad` is `start`.
+pub unsafe fn start_with_tool(start: fn() -> bool) -> System {
+    let tool = Shim::new(NAMED_TOOL, "tool", start);
+    std::env::set_var("HSA_TOOLS_LIB", format!("\"{}\"", tool.path.display()));
+    let system = System::start();
+    std::env::remove_var("HSA_TOOLS_LIB");
+    system
+}

@@ -59,11 +59,6 @@ fn allocation_flags(pool: hsa_amd_memory_pool_t) -> String {
         .into()
 }
 
-unsafe fn has_extension(extension: hsa_extension_t) -> bool {
-    let mask: [u8; 128] = system_info(HSA_SYSTEM_INFO_EXTENSIONS);
-    mask[extension.0 as usize / 8] >> (extension.0 % 8) & 1 == 1
-}
-
 /// The CPUs that a handler may run on, when the runtime is started from a thread bound to one.
 unsafe fn handler_cpus(_: &System) -> c_int {
     let (signal, (sender, counts)) = (Signal::new(0), std::sync::mpsc::channel());

@@ -1,9 +1,11 @@
-//! The HSAIL finalizer.
+//! The HSAIL finalizer. ROCm ships none, so each call fails as it does in AMD's runtime.
 
-use std::ffi::{c_char, c_void};
+// The parameters are named for the generated headers.
+#![allow(unused_variables)]
 
-use crate::abi::*;
-use crate::api::boundary::pending;
+use super::prelude::*;
+
+const NO_FINALIZER: hsa_status_t = HSA_STATUS_ERROR_NOT_INITIALIZED;
 
 entry_points!(
     fn hsa_ext_program_create(
@@ -13,18 +15,18 @@ entry_points!(
         options: *const c_char,
         program: *mut hsa_ext_program_t,
     ) -> hsa_status_t {
-        pending("hsa_ext_program_create")
+        NO_FINALIZER
     }
 
     fn hsa_ext_program_destroy(program: hsa_ext_program_t) -> hsa_status_t {
-        pending("hsa_ext_program_destroy")
+        NO_FINALIZER
     }
 
     fn hsa_ext_program_add_module(
         program: hsa_ext_program_t,
         module: hsa_ext_module_t,
     ) -> hsa_status_t {
-        pending("hsa_ext_program_add_module")
+        NO_FINALIZER
     }
 
     fn hsa_ext_program_iterate_modules(
@@ -38,7 +40,7 @@ entry_points!(
         >,
         data: *mut c_void,
     ) -> hsa_status_t {
-        pending("hsa_ext_program_iterate_modules")
+        NO_FINALIZER
     }
 
     fn hsa_ext_program_get_info(
@@ -46,7 +48,7 @@ entry_points!(
         attribute: hsa_ext_program_info_t,
         value: *mut c_void,
     ) -> hsa_status_t {
-        pending("hsa_ext_program_get_info")
+        NO_FINALIZER
     }
 
     fn hsa_ext_program_finalize(
@@ -58,6 +60,6 @@ entry_points!(
         code_object_type: hsa_code_object_type_t,
         code_object: *mut hsa_code_object_t,
     ) -> hsa_status_t {
-        pending("hsa_ext_program_finalize")
+        NO_FINALIZER
     }
 );

@@ -1,0 +1,37 @@
+// A library that poses as a tool, or as one of AMD's tool libraries, and calls back into the case.
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// The case sets these before it starts the runtime.
+bool (*on_load)(void *context, void *tables, uint64_t version, uint64_t failures, const char **failed);
+void (*on_unload)(void *context);
+void *context;
+
+#if defined(REGISTER)
+
+int rocprofiler_register_library_api_table(const char *name, uint32_t (*get_version)(void), uint32_t version,
+                                           void **tables, uint64_t count, uint64_t *identifier) {
+  return count == 1 && get_version() == version && on_load(context, tables[0], version, 1, &name) ? 0 : 1;
+}
+
+const char *rocprofiler_register_error_string(int status) { return "the shim declines"; }
+
+#elif defined(AQLPROFILE)
+
+uint32_t hsa_ven_amd_aqlprofile_version_major(void) { return 2; }
+uint32_t hsa_ven_amd_aqlprofile_version_minor(void) { return 77; }
+
+#else
+
+#ifdef RESIDENT
+uint32_t HSA_AMD_TOOL_PRIORITY;
+#endif
+
+bool OnLoad(void *tables, uint64_t version, uint64_t failures, const char **failed) {
+  return on_load(context, tables, version, failures, failed);
+}
+
+void OnUnload(void) { on_unload(context); }
+
+#endif

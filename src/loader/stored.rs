@@ -1,0 +1,50 @@
+//! Code objects that the deprecated interface holds and inspects without loading them.
+
+use std::sync::Arc;
+
+use zerocopy::FromBytes;
+
+use super::symbols::Symbols;
+use super::{CodeObject, KernelDescriptor, Origin, PROGRAM, Reader, Symbol, SymbolKind};
+use crate::error::Result;
+use crate::gpu::Isa;
+
+pub struct StoredObject {
+    pub reader: Arc<Reader>,
+    pub isa: Isa,
+    pub version: u32,
+    /// Their addresses are offsets in `image`.
+    pub symbols: Symbols,
+    image: Box<[u8]>,
+}
+
+impl StoredObject {
+    pub fn new(bytes: &[u8]) -> Result<Self> {
+        let reader = Arc::new(Reader::from_copy(bytes));
+        let (object, mut symbols) = (CodeObject::parse(reader.bytes())?, Symbols::default());
+        let defined = object
+            .symbols()
+            .map(|definition| Ok(definition?.placed(0, PROGRAM, 0)));
+        symbols.extend(object.names(), object.symbol_count(), defined)?;
+        let (isa, version, image) = (object.isa, object.version, object.image()?);
+        Ok(Self {
+            reader,
+            isa,
+            version,
+            symbols,
+            image,
+        })
+    }
+
+    pub fn kernel(&self, symbol: &Symbol) -> Option<KernelDescriptor> {
+        let is_kernel = matches!(
+            symbol.origin,
+            Origin::Loaded {
+                kind: SymbolKind::Kernel,
+                ..
+            }
+        );
+        let bytes = is_kernel.then(|| &self.image[symbol.address as usize..])?;
+        Some(KernelDescriptor::read_from_prefix(bytes).ok()?.0)
+    }
+}

@@ -1,0 +1,88 @@
+//! The dispatch tables. Tools overwrite their slots, and every export jumps through its slot.
+
+use std::cell::UnsafeCell;
+use std::ffi::c_void;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::scratch_events;
+use crate::abi::*;
+
+/// A table that tools may write to at any time, so its slots are only ever used atomically.
+pub struct Patchable<T> {
+    live: UnsafeCell<T>,
+    original: T,
+}
+
+// SAFETY: `original` never changes, and all access to `live` is atomic.
+unsafe impl<T> Sync for Patchable<T> {}
+
+/// The slots of each table follow its version.
+const FIRST_SLOT: usize = size_of::<ApiTableVersion>() / size_of::<usize>();
+
+impl<T: Copy> Patchable<T> {
+    pub const fn new(original: T) -> Self {
+        Self {
+            live: UnsafeCell::new(original),
+            original,
+        }
+    }
+
+    pub const fn address(&self) -> *mut T {
+        self.live.get()
+    }
+
+    const fn words(&self) -> &[AtomicPtr<c_void>] {
+        // SAFETY: a table is a version and pointers, which is a whole number of aligned words.
+        unsafe {
+            std::slice::from_raw_parts(self.address().cast(), size_of::<T>() / size_of::<usize>())
+        }
+    }
+
+    pub const fn slot(&self, index: usize) -> &AtomicPtr<c_void> {
+        &self.words()[FIRST_SLOT + index]
+    }
+
+    fn reset(&self) {
+        let original = Self::new(self.original);
+        for (live, original) in self.words().iter().zip(original.words()) {
+            live.store(original.load(Relaxed), Relaxed);
+        }
+    }
+}
+
+pub struct Tables {
+    pub root: Patchable<HsaApiTable>,
+    pub core: &'static Patchable<CoreApiTable>,
+    pub amd: &'static Patchable<AmdExtTable>,
+    pub finalizer: &'static Patchable<FinalizerExtTable>,
+    pub image: &'static Patchable<ImageExtTable>,
+    pub sampling: &'static Patchable<PcSamplingExtTable>,
+}
+
+impl Tables {
+    pub fn root(&self) -> *mut HsaApiTable {
+        self.root.address()
+    }
+
+    pub fn reset(&self) {
+        self.root.reset();
+        self.core.reset();
+        self.amd.reset();
+        self.finalizer.reset();
+        self.image.reset();
+        self.sampling.reset();
+        scratch_events::TABLE.reset();
+    }
+}
+
+impl ApiTableVersion {
+    pub const fn of<T>(major: u32, step: u32) -> Self {
+        Self {
+            major_id: major,
+            minor_id: size_of::<T>() as u32,
+            step_id: step,
+            reserved: 0,
+        }
+    }
+}
