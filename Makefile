@@ -71,7 +71,7 @@ test: test-tools all rocrtst
 
 conformance: test-tools all rocrtst
 	scripts/rocm-root
-	$(CARGO) test --locked --package rocr-headers --features stock --test stock
+	KFDSIM=$(OUT)/kfdsim $(CARGO) test --locked --package rocr-headers --features stock --test stock
 	scripts/rocm-root -- $(ROCRTST) --stock
 	$(CARGO) test --locked --package conformance
 

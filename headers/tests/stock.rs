@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use common::{our_headers, output, run};
+use common::{our_headers, output, run, scratch_file};
 use rocr_headers::model::Interface;
 use rocr_headers::{probe, repository};
 
@@ -124,4 +124,51 @@ fn exports_and_their_versions_are_equal() {
     let ours = exports(repository().join("target/stage/lib/libhsa-runtime64.so.1"));
     assert!(stock.contains("hsa_init@@ROCR_1"));
     assert_same("exports", &ours.lines().collect(), &stock.lines().collect());
+}
+
+#[test]
+fn a_tool_built_against_stocks_headers_sees_calls_and_dispatches() {
+    let (tool, program) = (scratch_file("libtracer.so"), scratch_file("axpy"));
+    let compile = |compiler: &str, source: &str, result: &Path, options: &[&str]| {
+        // Only the HSA headers, since the rest of that folder belongs to another C library.
+        let include = scratch_file("stock-include");
+        std::fs::create_dir_all(&include).unwrap();
+        output(
+            Command::new("ln")
+                .arg("-sfn")
+                .arg(stock_headers())
+                .arg(include.join("hsa")),
+        );
+        output(
+            Command::new(compiler)
+                .current_dir(repository())
+                .arg("-I")
+                .arg(include)
+                .arg(source)
+                .args(options)
+                .arg("-o")
+                .arg(result),
+        );
+    };
+    compile("c++", "examples/tracer.cpp", &tool, &["-shared", "-fPIC"]);
+    compile(
+        "cc",
+        "examples/axpy.c",
+        &program,
+        &["-Ltarget/stage/lib", "-lhsa-runtime64"],
+    );
+    let mut traced = Command::new(repository().join(std::env::var("KFDSIM").unwrap()));
+    traced
+        .current_dir(repository())
+        .arg("--")
+        .arg(program)
+        .arg("rocrtst/kernels");
+    traced
+        .env("LD_LIBRARY_PATH", "target/stage/lib")
+        .env("HSA_TOOLS_LIB", format!("{tool:?}"));
+    let printed = output(&mut traced);
+    assert!(
+        printed.contains("allocating 400000 bytes") && printed.contains("dispatching 100000"),
+        "{printed}"
+    );
 }

@@ -703,6 +703,57 @@ hsa_status_t HSA_API hsa_agent_iterate_caches(
 
 hsa_status_t HSA_API hsa_cache_get_info(hsa_cache_t cache, hsa_cache_info_t attribute, void* value);
 
+/** Copies the object's bytes into memory that `alloc_callback` provides. */
+hsa_status_t HSA_API hsa_code_object_serialize(
+    hsa_code_object_t code_object,
+    hsa_status_t (*alloc_callback)(size_t size, hsa_callback_data_t data, void** address),
+    hsa_callback_data_t callback_data,
+    const char* options,
+    void** serialized_code_object,
+    size_t* serialized_code_object_size);
+
+/** Checks the bytes, and keeps a copy of them. */
+hsa_status_t HSA_API hsa_code_object_deserialize(
+    void* serialized_code_object,
+    size_t serialized_code_object_size,
+    const char* options,
+    hsa_code_object_t* code_object);
+
+hsa_status_t HSA_API hsa_code_object_destroy(hsa_code_object_t code_object);
+
+hsa_status_t HSA_API hsa_code_object_get_info(
+    hsa_code_object_t code_object,
+    hsa_code_object_info_t attribute,
+    void* value);
+
+hsa_status_t HSA_API hsa_executable_load_code_object(
+    hsa_executable_t executable,
+    hsa_agent_t agent,
+    hsa_code_object_t code_object,
+    const char* options);
+
+hsa_status_t HSA_API hsa_code_object_get_symbol(
+    hsa_code_object_t code_object,
+    const char* symbol_name,
+    hsa_code_symbol_t* symbol);
+
+hsa_status_t HSA_API hsa_code_object_get_symbol_from_name(
+    hsa_code_object_t code_object,
+    const char* module_name,
+    const char* symbol_name,
+    hsa_code_symbol_t* symbol);
+
+/** Names are written without a NUL. */
+hsa_status_t HSA_API hsa_code_symbol_get_info(
+    hsa_code_symbol_t code_symbol,
+    hsa_code_symbol_info_t attribute,
+    void* value);
+
+hsa_status_t HSA_API hsa_code_object_iterate_symbols(
+    hsa_code_object_t code_object,
+    hsa_status_t (*callback)(hsa_code_object_t code_object, hsa_code_symbol_t symbol, void* data),
+    void* data);
+
 /** Copies between any two of VRAM and host memory, and returns when it is done. */
 hsa_status_t HSA_API hsa_memory_copy(void* dst, const void* src, size_t size);
 
@@ -881,54 +932,6 @@ hsa_status_t HSA_API hsa_memory_assign_agent(
 hsa_status_t HSA_API hsa_memory_register(void* ptr, size_t size);
 
 hsa_status_t HSA_API hsa_memory_deregister(void* ptr, size_t size);
-
-hsa_status_t HSA_API hsa_code_object_serialize(
-    hsa_code_object_t code_object,
-    hsa_status_t (*alloc_callback)(size_t size, hsa_callback_data_t data, void** address),
-    hsa_callback_data_t callback_data,
-    const char* options,
-    void** serialized_code_object,
-    size_t* serialized_code_object_size);
-
-hsa_status_t HSA_API hsa_code_object_deserialize(
-    void* serialized_code_object,
-    size_t serialized_code_object_size,
-    const char* options,
-    hsa_code_object_t* code_object);
-
-hsa_status_t HSA_API hsa_code_object_destroy(hsa_code_object_t code_object);
-
-hsa_status_t HSA_API hsa_code_object_get_info(
-    hsa_code_object_t code_object,
-    hsa_code_object_info_t attribute,
-    void* value);
-
-hsa_status_t HSA_API hsa_executable_load_code_object(
-    hsa_executable_t executable,
-    hsa_agent_t agent,
-    hsa_code_object_t code_object,
-    const char* options);
-
-hsa_status_t HSA_API hsa_code_object_get_symbol(
-    hsa_code_object_t code_object,
-    const char* symbol_name,
-    hsa_code_symbol_t* symbol);
-
-hsa_status_t HSA_API hsa_code_object_get_symbol_from_name(
-    hsa_code_object_t code_object,
-    const char* module_name,
-    const char* symbol_name,
-    hsa_code_symbol_t* symbol);
-
-hsa_status_t HSA_API hsa_code_symbol_get_info(
-    hsa_code_symbol_t code_symbol,
-    hsa_code_symbol_info_t attribute,
-    void* value);
-
-hsa_status_t HSA_API hsa_code_object_iterate_symbols(
-    hsa_code_object_t code_object,
-    hsa_status_t (*callback)(hsa_code_object_t code_object, hsa_code_symbol_t symbol, void* data),
-    void* data);
 
 /** Visits the agent's own regions if it is a GPU, then those of host memory. */
 hsa_status_t HSA_API hsa_agent_iterate_regions(

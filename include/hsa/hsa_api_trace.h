@@ -61,11 +61,7 @@ typedef struct ToolsApiTable {
   hsa_amd_tool_event hsa_amd_tool_scratch_event_async_reclaim_end_fn;
 } ToolsApiTable;
 
-hsa_status_t HSA_API hsa_amd_queue_intercept_register(
-    hsa_queue_t* queue,
-    hsa_amd_queue_intercept_handler callback,
-    void* user_data);
-
+/** Like `hsa_queue_create`, for a queue whose packets pass through interceptors. */
 hsa_status_t HSA_API hsa_amd_queue_intercept_create(
     hsa_agent_t agent_handle,
     uint32_t size,
@@ -76,6 +72,13 @@ hsa_status_t HSA_API hsa_amd_queue_intercept_create(
     uint32_t group_segment_size,
     hsa_queue_t** queue);
 
+/** Adds an interceptor, which sees packets before those that were added earlier. */
+hsa_status_t HSA_API hsa_amd_queue_intercept_register(
+    hsa_queue_t* queue,
+    hsa_amd_queue_intercept_handler callback,
+    void* user_data);
+
+/** Sets the one callback that is told of the queues that the runtime makes for itself. */
 hsa_status_t HSA_API hsa_amd_runtime_queue_create_register(
     hsa_amd_runtime_queue_notifier callback,
     void* user_data);

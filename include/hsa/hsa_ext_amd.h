@@ -948,6 +948,10 @@ hsa_status_t HSA_API hsa_amd_register_system_event_handler(
     hsa_amd_system_event_callback_t callback,
     void* data);
 
+/**
+ * `flags` is 8 bytes, with a bit for each `hsa_amd_log_flag_t`. `file` is a `FILE*` that stays
+ * open while the log is on, or null for standard error.
+ */
 hsa_status_t HSA_API hsa_amd_enable_logging(uint8_t* flags, void* file);
 
 hsa_status_t HSA_API hsa_amd_vmem_address_reserve(

@@ -58,8 +58,8 @@ unsafe extern "C" fn on_load(
     count: u64,
     failed: *const *const c_char,
 ) -> bool {
-    // SAFETY: the runtime passes `count` C strings.
     let name = |index| {
+        // SAFETY: the runtime passes `count` C strings.
         unsafe { CStr::from_ptr(*failed.add(index)) }
             .to_str()
             .unwrap()

@@ -43,8 +43,9 @@ impl Library {
     /// Fails with the dynamic loader's reason.
     pub fn open(name: &CStr) -> Result<Self, String> {
         let library = Self::with_flags(name, libc::RTLD_NODELETE);
-        // SAFETY: a failed `dlopen` leaves a message for this thread.
         library.ok_or_else(|| {
+            // SAFETY: a failed `dlopen` leaves a message for this thread.
+
             unsafe { CStr::from_ptr(libc::dlerror()) }
                 .to_string_lossy()
                 .into()

@@ -10,9 +10,9 @@ fn intercepted(gpu: hsa_agent_t, kind: hsa_queue_type_t) -> Queue {
     Queue::made_by(hsa_amd_queue_intercept_create, gpu, 64, kind)
 }
 
-/// Adds an interceptor that takes each packet, its index and a writer. It must outlive the queue.
-unsafe fn intercept<F: Fn(Packet, u64, &dyn Fn(&[Packet]))>(queue: &Queue, interceptor: &F) {
-    unsafe extern "C" fn call<F: Fn(Packet, u64, &dyn Fn(&[Packet]))>(
+/// Adds an interceptor that takes packets, the first one's index and a writer. It must outlive the queue.
+unsafe fn intercept<F: Fn(&[Packet], u64, &dyn Fn(&[Packet]))>(queue: &Queue, interceptor: &F) {
+    unsafe extern "C" fn call<F: Fn(&[Packet], u64, &dyn Fn(&[Packet]))>(
         packets: *const c_void,
         count: u64,
         index: u64,
@@ -21,9 +21,11 @@ unsafe fn intercept<F: Fn(Packet, u64, &dyn Fn(&[Packet]))>(queue: &Queue, inter
     ) {
         let write =
             |packets: &[Packet]| writer.unwrap()(packets.as_ptr().cast(), packets.len() as u64);
-        for packet in std::slice::from_raw_parts(packets.cast::<Packet>(), count as usize) {
-            (*data.cast::<F>())(*packet, index, &write);
-        }
+        (*data.cast::<F>())(
+            std::slice::from_raw_parts(packets.cast(), count as usize),
+            index,
+            &write,
+        );
     }
     hsa_amd_queue_intercept_register(queue.raw, Some(call::<F>), context(interceptor)).check();
 }
@@ -51,6 +53,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
+    #[stock_fails("crashes after destroying it")]
     fn a_cooperative_queue_can_be_intercepted() {
         let system = start_with_tool(|| true);
         let (queue, program) = (
@@ -68,9 +71,9 @@ cases!(
         );
         let repeating = |name: &'static str, times: usize| {
             let seen = &seen;
-            move |packet, index, write: &dyn Fn(&[Packet])| {
+            move |packets: &[Packet], index, write: &dyn Fn(&[Packet])| {
                 seen.lock().unwrap().push((name, index, libc::gettid()));
-                (0..times).for_each(|_| write(&[packet]));
+                (0..times).for_each(|_| write(packets));
             }
         };
         let (old, new) = (repeating("old", 1), repeating("new", 2));
@@ -93,7 +96,8 @@ cases!(
             Signal::new(1),
         );
         hsa_amd_profiling_set_profiler_enabled(queue.raw, 1).check();
-        let timed = |packet: Packet, _, write: &dyn Fn(&[Packet])| {
+        let timed = |packets: &[Packet], _, write: &dyn Fn(&[Packet])| {
+            let packet = packets[0];
             write(&[Packet {
                 completion_signal: *own,
                 ..packet
@@ -114,7 +118,7 @@ cases!(
         let system = start_with_tool(|| true);
         let queue = intercepted(system.gpu, HSA_QUEUE_TYPE_MULTI);
         let (gate, done) = (Signal::new(1), Signal::new(50 * 10));
-        let tenfold = |packet, _, write: &dyn Fn(&[Packet])| write(&[packet; 10]);
+        let tenfold = |packets: &[Packet], _, write: &dyn Fn(&[Packet])| write(&packets.repeat(10));
         intercept(&queue, &tenfold);
         (0..50).for_each(|_| queue.submit(lowering(&[*gate], &done)));
         assert_held(&done, 500);
@@ -122,15 +126,16 @@ cases!(
         done.wait();
     }
 
-    #[stock_fails("stalls when a tool writes more than the queue holds")]
+    #[stock_fails("aborts when a tool writes again to a full queue")]
     fn a_rewrite_may_be_longer_than_the_queue() {
         let system = start_with_tool(|| true);
         let (queue, done) = (
             intercepted(system.gpu, HSA_QUEUE_TYPE_MULTI),
             Signal::new(3 * 400),
         );
-        let flood =
-            |packet, _, write: &dyn Fn(&[Packet])| (0..2).for_each(|_| write(&[packet; 200]));
+        let flood = |packets: &[Packet], _, write: &dyn Fn(&[Packet])| {
+            (0..2).for_each(|_| write(&packets.repeat(200)))
+        };
         intercept(&queue, &flood);
         (0..3).for_each(|_| queue.submit(lowering(&[], &done)));
         done.wait();
@@ -142,9 +147,9 @@ cases!(
             intercepted(system.gpu, HSA_QUEUE_TYPE_MULTI),
             Signal::new(1500),
         );
-        let counted = |packet, index, write: &dyn Fn(&[Packet])| {
-            seen.lock().unwrap().push(index);
-            write(&[packet]);
+        let counted = |packets: &[Packet], index, write: &dyn Fn(&[Packet])| {
+            seen.lock().unwrap().extend((index..).take(packets.len()));
+            write(packets);
         };
         intercept(&queue, &counted);
         in_threads(3, |_| {
@@ -154,6 +159,7 @@ cases!(
         assert!(seen.lock().unwrap().iter().copied().eq(0..1500));
     }
 
+    #[stock_fails("watches a copy of the signal, and so never notices")]
     fn a_gpu_can_ring_the_doorbell() {
         let system = start_with_tool(|| true);
         let (queue, other, done) = (
@@ -196,7 +202,9 @@ cases!(
             ..FromZeros::new_zeroed()
         };
         let marker: Packet = std::mem::transmute(marker);
-        let marked = |packet, _, write: &dyn Fn(&[Packet])| write(&[packet, marker, packet]);
+        let marked = |packets: &[Packet], _, write: &dyn Fn(&[Packet])| {
+            write(&[packets[0], marker, packets[0]])
+        };
         intercept(&queue, &marked);
         (0..2).for_each(|_| queue.submit(lowering(&[], &done)));
         done.wait();

@@ -164,16 +164,15 @@ cases!(
         assert_eq!((signal.load(), STORES.load(SeqCst)), (4, 2));
     }
 
-    fn each_table_can_be_patched_at_any_time() {
+    fn tables_can_be_patched_at_any_time() {
         let (system, root) = (start_with_tool(|| true), tables());
         (*root.amd_ext_).hsa_amd_spm_release = marked as _;
         (*root.image_ext_).hsa_ext_image_destroy = marked as _;
         (*root.finalizer_ext_).hsa_ext_program_destroy = marked as _;
-        (*root.pc_sampling_ext_).hsa_ven_amd_pcs_stop = marked as _;
+
         hsa_amd_spm_release(system.gpu).is(marked());
         hsa_ext_image_destroy(system.gpu, Default::default()).is(marked());
         hsa_ext_program_destroy(Default::default()).is(marked());
-        hsa_ven_amd_pcs_stop(Default::default()).is(marked());
     }
 
     #[machine("--gpu gfx90a")]

@@ -53,7 +53,7 @@ unsafe fn engine_packets(
 
 /// The flags that the driver is asked for when `pool` has to grow.
 fn allocation_flags(pool: hsa_amd_memory_pool_t) -> String {
-    Trace::of(|| drop(pool.allocate(512 * MIB)))
+    Trace::of(|| drop(pool.allocate(96 * MIB)))
         .last("ioctl ALLOC_MEMORY_OF_GPU")
         .text("flags")
         .into()
@@ -410,25 +410,33 @@ cases!(
         assert!(allocation_flags(system.gpu.pool(COARSE)).contains("GTT"));
     }
 
-    fn hsa_use_svm() {
-        assert_changes("HSA_USE_SVM", "0", [true, false], |system| {
-            assert_gpu_computes(system, system.gpu);
-            system_info::<bool>(HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED)
-        });
+    #[traced]
+    fn memory_is_cached_paged_and_shared_by_default() {
+        let system = System::start();
+        assert!(system_info::<bool>(HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED));
+        assert!(!allocation_flags(system.gpu.pool(COARSE)).contains("COHERENT"));
+        assert!(allocation_flags(system.cpu.pool(FINE)).contains("USERPTR"));
     }
 
+    #[env("HSA_USE_SVM", "0")]
+    fn hsa_use_svm() {
+        let system = System::start();
+        assert!(!system_info::<bool>(HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED));
+        assert_gpu_computes(&system, system.gpu);
+    }
+
+    #[env("HSA_DISABLE_CACHE", "1")]
     #[traced]
     fn hsa_disable_cache() {
-        assert_changes("HSA_DISABLE_CACHE", "1", [false, true], |it| {
-            allocation_flags(it.gpu.pool(COARSE)).contains("COHERENT")
-        });
+        let system = System::start();
+        assert!(allocation_flags(system.gpu.pool(COARSE)).contains("COHERENT"));
     }
 
+    #[env("HSA_USERPTR_FOR_PAGED_MEM", "0")]
     #[traced]
     fn hsa_userptr_for_paged_mem() {
-        assert_changes("HSA_USERPTR_FOR_PAGED_MEM", "0", [true, false], |it| {
-            allocation_flags(it.cpu.pool(FINE)).contains("USERPTR")
-        });
+        let system = System::start();
+        assert!(allocation_flags(system.cpu.pool(FINE)).contains("GTT"));
     }
 
     #[machine("--gpu gfx950")]
