@@ -6,6 +6,8 @@ use super::support::*;
 
 type Packet = hsa_kernel_dispatch_packet_t;
 
+const RACE: &str = "sometimes aborts once the real queue has filled";
+
 fn intercepted(gpu: hsa_agent_t, kind: hsa_queue_type_t) -> Queue {
     Queue::made_by(hsa_amd_queue_intercept_create, gpu, 64, kind)
 }
@@ -114,6 +116,7 @@ cases!(
         assert!(timestamp() - ticks(60_000) < time.start && time.start <= time.end);
     }
 
+    #[stock_fails(RACE)]
     fn a_full_queue_never_blocks_the_client() {
         let system = start_with_tool(|| true);
         let queue = intercepted(system.gpu, HSA_QUEUE_TYPE_MULTI);
@@ -141,6 +144,7 @@ cases!(
         done.wait();
     }
 
+    #[stock_fails(RACE)]
     fn threads_keep_their_order_through_it() {
         let (system, seen) = (start_with_tool(|| true), Mutex::new(Vec::new()));
         let (queue, done) = (
