@@ -36,10 +36,9 @@ mod virtual_memory;
 mod functions {
     pub use super::{
         agent::*, code_object::*, copy::*, executable::*, extension::*, finalizer::*, isa::*,
-        loader::*, memory::*, pending::image::*, pending::sampling::*, pending::sharing::*,
-        pending::virtual_memory::*, pointer::*, pool::*, profiling::*, queue::*, queue_index::*,
-        signal::*, signal_value::*, signal_wait::*, svm::*, symbol::*, system::*, tools::*,
-        virtual_memory::*,
+        loader::*, memory::*, pending::image::*, pending::sampling::*, pending::storage::*,
+        pointer::*, pool::*, profiling::*, queue::*, queue_index::*, sharing::*, signal::*,
+        signal_value::*, signal_wait::*, svm::*, symbol::*, system::*, tools::*, virtual_memory::*,
     };
 }
 

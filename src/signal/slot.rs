@@ -19,12 +19,12 @@ pub(super) const LIVE: u32 = 1;
 pub(super) const WATCHED: u32 = 2;
 /// The handler thread has yet to look at its latest change.
 pub(super) const CHANGED: u32 = 4;
-/// Stores by the host call a function instead.
-const REDIRECTED: u32 = 16;
 /// It was not created for GPUs alone, so it may have handlers.
 pub(super) const FOR_HOST: u32 = 8;
 /// Other processes may have its first half mapped.
 pub(super) const SHARED: u32 = 16;
+/// Stores by the host call a function instead.
+const REDIRECTED: u32 = 32;
 
 /// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs.
 #[repr(C, align(64))]
