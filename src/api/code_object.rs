@@ -122,7 +122,7 @@ entry_points!(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
         code_object: hsa_code_object_t,
-        _options: *const c_char,
+        options: In<c_char>,
     ) -> Result<()> {
         let Runtime {
             loader, machine, ..
@@ -130,7 +130,12 @@ entry_points!(
         loader.inspect(executable.handle, |_| ())?;
         let reader = stored(code_object.handle)?.reader.clone();
         loader
-            .load(executable.handle, Some(machine.agent(agent)?), reader)
+            .load(
+                executable.handle,
+                Some(machine.agent(agent)?),
+                reader,
+                options.text().unwrap_or_default(),
+            )
             .map(drop)
     }
 
