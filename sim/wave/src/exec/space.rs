@@ -55,7 +55,8 @@ impl Buffer {
         Self {
             base: (u64::from(words[0]) | u64::from(words[1] & 0xffff) << 32) + offset,
             stride,
-            records: words[2].into(),
+            // The scalar offset counts against the size of a raw buffer.
+records: u64::from(words[2]).saturating_sub(if matches!(check, RangeCheck::Offset) { offset } else { 0 }),
             swizzle: element.map(|element| (element, 8 << (words[3] >> 21 & 3))),
             adds_lane,
             check,

@@ -264,7 +264,7 @@ fn buffers_check_their_range() {
         };
         let load = format!(
             "{}; buffer_load_dwordx2 v[2:3], v31, s[8:11], s12 offen offset:4",
-            descriptor(0, 40, raw)
+            descriptor(0, 48, raw)
         );
         lanes(target, &format!("{load}; v_mov_b32 v1, v2"), |lane| {
             if lane < 9 { DATA + 3 + lane } else { 0 }
@@ -288,8 +288,7 @@ fn buffers_check_their_range() {
         let program = Program::new(
             target,
             &format!(
-                "{}; buffer_store_dword v0, v31, s[8:11], s12 offen",
-                descriptor(0, 8, raw)
+                "{}; buffer_store_dword v0, v31, s[8:11], s12 offen", descriptor(0, 16, raw)
             ),
         );
         program.run().unwrap();
