@@ -206,6 +206,21 @@ pub struct Modifiers {
     pub offset_in_vgpr: bool,
     /// A load goes to LDS instead of registers.
     pub to_lds: bool,
+    pub texels: Texels,
+}
+
+/// The fields of an image instruction or a formatted buffer access.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Texels {
+    /// A bit for each of red, green, blue and alpha.
+    pub components: u32,
+    pub short_data: bool,
+    /// Vector registers.
+    pub coordinates: [u16; 3],
+    pub short_coordinates: bool,
+    /// gfx9 leaves this to the descriptor.
+    pub dimension: Option<u32>,
+    pub unnormalised: bool,
 }
 
 /// In a memory instruction the sources are the vector address, the data, the scalar base or

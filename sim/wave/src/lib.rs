@@ -20,6 +20,7 @@ mod schedule;
 mod simd;
 mod stop;
 mod target;
+mod texture;
 mod wave;
 
 pub use dispatch::{Dispatch, Scratch, TrapHandler};

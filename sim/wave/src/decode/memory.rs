@@ -2,7 +2,7 @@
 
 use super::operand::vgpr;
 use super::{Decoder, Word};
-use crate::inst::{Inst, Operand, Place, Type, sgpr};
+use crate::inst::{Inst, Operand, Place, Texels, Type, sgpr};
 use crate::opcodes::Encoding;
 use crate::ops::{Action, Addressing, MemoryOp, Transfer};
 use crate::{Cause, Target};
@@ -157,9 +157,9 @@ impl Decoder<'_> {
             return Err(self.foreign("MTBUF", number - 128));
         }
         let mut inst = self.begin(Encoding::Mubuf, number)?;
-        let Some(op) = memory_op(&inst) else {
+        if matches!(inst.op.action, Action::Control(_)) {
             return Ok(inst);
-        };
+        }
         let (flags, offset_bit, reports_status) = match self.major {
             12 => (second, 30, word.bit(22)),
             11 => (second, 22, second.bit(21)),
@@ -170,7 +170,21 @@ impl Decoder<'_> {
         inst.modifiers.offset_in_vgpr = offset_in_vgpr;
         inst.modifiers.indexed = indexed;
         inst.modifiers.to_lds = self.major <= 10 && word.bit(16);
-        self.set_data(&mut inst, op, self.data(word, second))?;
+        let data = self.data(word, second);
+        if let Some(op) = memory_op(&inst) {
+            self.set_data(&mut inst, op, data)?;
+        } else {
+            self.refuse_if(inst.modifiers.to_lds)?;
+            // The name ends in the components, such as `xy`.
+            let name = inst.opcode.name;
+            let count = name.rsplit('_').next().map_or(0, str::len);
+            let texels = Texels {
+                components: (1 << count) - 1,
+                short_data: name.contains("d16"),
+                ..Texels::default()
+            };
+            self.set_texels(&mut inst, texels, data.dst, data.accumulator);
+        }
         let address_type =
             [Type::None, Type::U32, Type::U64][usize::from(offset_in_vgpr) + usize::from(indexed)];
         inst.src[0] = vgpr(address.field(7, 0), address_type);

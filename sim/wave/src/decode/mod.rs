@@ -1,5 +1,6 @@
 //! From machine words to [`Inst`].
 
+mod image;
 mod memory;
 mod operand;
 mod packed;
@@ -77,8 +78,7 @@ impl Decoder<'_> {
             (0x37, ..=11) | (0x3b, 12) => self.flat(first),
             (0x38, ..=11) | (0x31, 12) => self.buffer(first),
             (0x3a, ..=11) => Err(self.foreign("MTBUF", first.field(18, 15))),
-            (0x3c, ..=11) => Err(self.foreign("MIMG", first.field(25, 18))),
-            (0x34 | 0x39, 12) => Err(self.foreign("VIMAGE", first.field(21, 14))),
+            (0x3c, ..=11) | (0x34 | 0x39, 12) => self.image(first),
             (0x31 | 0x35, 9) | (0x32 | 0x33 | 0x3e, 10..) => {
                 Err(self.foreign("graphics", first.field(31, 24)))
             }

@@ -12,7 +12,7 @@ use crate::wave::{Wave, halves, joined};
 use crate::{Access, Cause};
 
 impl Core<'_> {
-    fn buffer(&self, wave: &Wave, inst: &Inst, offset: u64) -> Buffer {
+    pub(super) fn buffer(&self, wave: &Wave, inst: &Inst, offset: u64) -> Buffer {
         let words = [0, 1, 2, 3].map(|index| wave.sgpr_of(&inst.src[2], index));
         Buffer::new(
             words,

@@ -5,6 +5,7 @@ mod control;
 mod cross;
 mod host;
 mod hwreg;
+mod image;
 mod matrix;
 mod memory;
 mod result;
@@ -161,6 +162,7 @@ impl<'a> Core<'a> {
                 self.scalar_memory(wave, inst, op)?
             }
             Action::Memory(op) => self.vector_memory(wave, inst, op, lds)?,
+            Action::Image(op) => self.image(wave, inst, *op)?,
             Action::Matrix(op) => self.matrices.multiply(wave, inst, op, self.dispatch.target),
         }
         Ok(Flow::Continue)

@@ -56,7 +56,11 @@ impl Buffer {
             base: (u64::from(words[0]) | u64::from(words[1] & 0xffff) << 32) + offset,
             stride,
             // The scalar offset counts against the size of a raw buffer.
-records: u64::from(words[2]).saturating_sub(if matches!(check, RangeCheck::Offset) { offset } else { 0 }),
+            records: u64::from(words[2]).saturating_sub(if matches!(check, RangeCheck::Offset) {
+                offset
+            } else {
+                0
+            }),
             swizzle: element.map(|element| (element, 8 << (words[3] >> 21 & 3))),
             adds_lane,
             check,
@@ -66,6 +70,12 @@ records: u64::from(words[2]).saturating_sub(if matches!(check, RangeCheck::Offse
     /// As scalar loads see it.
     pub fn bytes(&self) -> u64 {
         self.records * self.stride.max(1)
+    }
+
+    /// The address of a formatted element, unless it is out of range.
+    pub fn record(&self, index: u64, offset: u64) -> Option<u64> {
+        self.in_range(index, offset)
+            .then(|| self.base + index * self.stride + offset)
     }
 
     fn in_range(&self, index: u64, offset: u64) -> bool {

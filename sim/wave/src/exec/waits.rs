@@ -68,7 +68,7 @@ pub fn check(wave: &mut Wave, inst: &Inst) -> Result<(), Cause> {
         }
         (Action::Control(Control::MessageWithReply), _) | (_, Encoding::Smem) => SCALAR,
         (_, Encoding::Ds) => LDS,
-        (Action::Memory(_), _) => VECTOR,
+        (Action::Memory(_) | Action::Image(_), _) => VECTOR,
         _ => return Ok(()),
     };
     if inst.dst.exists() {

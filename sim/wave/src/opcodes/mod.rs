@@ -2,7 +2,8 @@
 //!
 //! A table is made of sections. A header lists the encodings that the section is for and, unless
 //! it is for the whole generation, the targets. Each line gives an opcode and the mnemonics from
-//! there on, less the encoding's prefix. An opcode that is not listed is an illegal instruction.
+//! there on, less the encoding's prefix. An opcode that is not listed is an illegal instruction,
+//! except among the image instructions, of which only those that are run are listed.
 
 use std::sync::OnceLock;
 
@@ -28,10 +29,11 @@ pub enum Encoding {
     Global,
     Scratch,
     Mubuf,
+    Mimg,
 }
 
 /// Each encoding's name and mnemonic prefix, in the order of the enum.
-const ENCODINGS: [(&str, &str); 17] = [
+const ENCODINGS: [(&str, &str); 18] = [
     ("SOP2", "s"),
     ("SOPK", "s"),
     ("SOP1", "s"),
@@ -49,6 +51,7 @@ const ENCODINGS: [(&str, &str); 17] = [
     ("GLOBAL", "global"),
     ("SCRATCH", "scratch"),
     ("MUBUF", "buffer"),
+    ("MIMG", "image"),
 ];
 
 impl Encoding {

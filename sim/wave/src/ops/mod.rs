@@ -5,6 +5,7 @@ mod control;
 mod convert;
 mod cross;
 mod dot;
+mod image;
 mod integer;
 mod kernel;
 mod matrix;
@@ -15,6 +16,7 @@ mod vector;
 
 pub use control::{Condition, Control};
 pub use cross::Cross;
+pub use image::ImageOp;
 pub use kernel::{Denormals, Inputs, Output, Row, VectorOp};
 pub use matrix::{Element, Family, MatrixOp};
 pub use memory::{Addressing, Atomic, MemoryOp, Transfer};
@@ -40,6 +42,7 @@ pub enum Action {
     Vector(VectorOp),
     Cross(Cross),
     Memory(MemoryOp),
+    Image(ImageOp),
     Matrix(MatrixOp),
 }
 
@@ -174,7 +177,8 @@ pub fn lookup(target: Target, encoding: Encoding, name: &str) -> Option<Op> {
         Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vopd => cross::lookup(name)
             .or_else(|| matrix::lookup(target, name))
             .or_else(|| vector::lookup(target, name)),
-        Smem | Ds | Flat | Global | Scratch | Mubuf => control::lookup(target, name)
+        Smem | Ds | Flat | Global | Scratch | Mubuf | Mimg => control::lookup(target, name)
+            .or_else(|| image::lookup(encoding, name))
             .or_else(|| cross::lookup_lds(name))
             .or_else(|| memory::lookup(target, encoding, name)),
     }

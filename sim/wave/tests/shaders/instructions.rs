@@ -288,7 +288,8 @@ fn buffers_check_their_range() {
         let program = Program::new(
             target,
             &format!(
-                "{}; buffer_store_dword v0, v31, s[8:11], s12 offen", descriptor(0, 16, raw)
+                "{}; buffer_store_dword v0, v31, s[8:11], s12 offen",
+                descriptor(0, 16, raw)
             ),
         );
         program.run().unwrap();

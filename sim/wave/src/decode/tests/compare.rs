@@ -13,7 +13,7 @@ pub fn mnemonic(text: &str) -> &str {
         .fold(name, |name, suffix| name.trim_end_matches(suffix))
 }
 
-fn same<T: PartialEq + std::fmt::Debug>(what: &str, ours: T, llvm: T) -> Result<(), String> {
+pub fn same<T: PartialEq + std::fmt::Debug>(what: &str, ours: T, llvm: T) -> Result<(), String> {
     if ours == llvm {
         Ok(())
     } else {
@@ -34,8 +34,8 @@ fn number(text: &str) -> Option<i64> {
 }
 
 /// An instruction's operands, and the modifiers after them.
-struct Text<'a> {
-    operands: Vec<&'a str>,
+pub struct Text<'a> {
+    pub operands: Vec<&'a str>,
     modifiers: Vec<&'a str>,
 }
 
@@ -62,17 +62,17 @@ impl<'a> Text<'a> {
         }
     }
 
-    fn has(&self, flag: &str) -> bool {
+    pub fn has(&self, flag: &str) -> bool {
         self.modifiers.contains(&flag)
     }
 
-    fn value(&self, key: &str) -> Option<&'a str> {
+    pub fn value(&self, key: &str) -> Option<&'a str> {
         self.modifiers
             .iter()
             .find_map(|modifier| modifier.strip_prefix(key)?.strip_prefix(':'))
     }
 
-    fn number(&self, key: &str) -> Option<i64> {
+    pub fn number(&self, key: &str) -> Option<i64> {
         self.value(key).and_then(number)
     }
 
@@ -107,6 +107,9 @@ pub fn instruction(inst: &Inst, text: &str, target: Target) -> Result<(), String
         ) => operands(inst, &parsed, target),
         Action::Control(_) if inst.dst.exists() => operand(&inst.dst, parsed.operands[0], target),
         Action::Control(_) => Ok(()),
+        Action::Image(_) if inst.opcode.encoding == Encoding::Mimg => {
+            super::image::compare(inst, &parsed, target)
+        }
         _ => operands(inst, &parsed, target).and_then(|()| match inst.opcode.encoding {
             Encoding::Smem
             | Encoding::Ds
@@ -180,7 +183,7 @@ fn operands(inst: &Inst, text: &Text, target: Target) -> Result<(), String> {
     Ok(())
 }
 
-fn operand<'a>(ours: &Operand, text: &'a str, target: Target) -> Result<(), String> {
+pub fn operand<'a>(ours: &Operand, text: &'a str, target: Target) -> Result<(), String> {
     let inside = |text: &'a str, open, close| match text
         .strip_prefix(open)
         .and_then(|rest: &str| rest.strip_suffix(close))

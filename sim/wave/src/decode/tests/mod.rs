@@ -1,6 +1,7 @@
 //! The decoder against LLVM's disassembler, on every opcode with seeded random operand fields.
 
 mod compare;
+mod image;
 mod samples;
 
 use std::collections::BTreeSet;
@@ -13,7 +14,10 @@ use crate::{Cause, Target};
 
 /// All that LLVM knows and the interpreter does not run, as parts of mnemonics.
 const NOT_RUN: [(&str, &[&str]); 9] = [
-    ("images and typed buffers", &["image_", "_format_"]),
+    (
+        "typed buffers",
+        &["tbuffer_", "_hi_format_", "_format_d16_hi"],
+    ),
     (
         "graphics",
         &[
@@ -82,6 +86,8 @@ const FORMS_NOT_RUN: &[&str] = &[
     "v_nop ",
     " gds",
     " tfe",
+    " lwe",
+    " r128",
     "src_lds_direct",
     "src_pops_exiting_wave_id",
 ];
@@ -201,13 +207,21 @@ fn check(target: Target, text: &str, words: &[u32]) -> Result<Vec<(&'static str,
             encoding,
             opcode,
             ..
-        }) if (listed || FORMS_NOT_RUN.iter().any(|form| text.contains(form)))
+        }) if (listed
+            || FORMS_NOT_RUN.iter().any(|form| text.contains(form))
+            || text.contains("_format_") && text.contains(" lds"))
             && mnemonic
                 .as_ref()
                 .is_none_or(|mnemonic| mnemonic == name || text.contains("::")) =>
         {
             Ok(vec![(encoding, opcode)])
         }
+        // Only the image instructions in the tables are run.
+        Err(Cause::UnknownInstruction {
+            mnemonic: None,
+            encoding: "MIMG",
+            ..
+        }) => Ok(Vec::new()),
         Err(Cause::IllegalInstruction { .. }) if name == "v_illegal" => Ok(Vec::new()),
         Err(Cause::IllegalInstruction { word }) if name == "s_code_end" => {
             Ok(vec![("SOPP", word >> 16 & 0x7f)])

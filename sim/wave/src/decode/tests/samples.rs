@@ -231,6 +231,49 @@ pub fn formats(target: Target) -> Vec<Format> {
             ),
         });
     }
+    let registers: &[_] = &[(8, 4), (32, 8), (40, 8), (48, 5), (64, 16)];
+    let gfx12_image: [&[_]; 2] = [&[(0, 3), (22, 4), (32, 8), (41, 7), (64, 24)], &flags(4..7)];
+    formats.extend(match major {
+        9 => vec![format(
+            Mimg,
+            0xf000_0000,
+            18,
+            0..128,
+            &[&registers[..4], &[(53, 5), (63, 1)], &flags(12..17)],
+        )],
+        10 => vec![format(
+            Mimg,
+            0xf000_0000,
+            18,
+            0..128,
+            &[
+                registers,
+                &[(1, 1), (3, 3), (12, 1), (53, 5)],
+                &flags(62..64),
+            ],
+        )],
+        11 => vec![format(
+            Mimg,
+            0xf000_0000,
+            18,
+            0..128,
+            &[
+                registers,
+                &[(0, 1), (2, 3), (7, 1), (58, 5)],
+                &flags(16..18),
+            ],
+        )],
+        _ => vec![
+            format(Mimg, 0xd000_0000, 14, 0..27, &gfx12_image),
+            format(
+                Mimg,
+                0xe400_0000,
+                14,
+                27..128,
+                &[&gfx12_image.concat(), &[(13, 1), (55, 7)]],
+            ),
+        ],
+    });
     if major >= 11 {
         let fields = &[(0, 9), (9, 8), (22, 4), (32, 9), (41, 8), (49, 7), (56, 8)];
         formats.push(format(Vopd, 0xc800_0000, 17, 0..32, &[fields]));

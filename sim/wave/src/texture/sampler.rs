@@ -1,0 +1,58 @@
+//! A sampler descriptor: which texels a coordinate reaches, and with what weights.
+
+use super::{Color, TexelFormat};
+
+pub struct Sampler(pub [u32; 4]);
+
+/// Hardware filters with this many positions between two texels.
+const STEPS: f64 = 256.0;
+
+impl Sampler {
+    pub fn is_linear(&self) -> bool {
+        self.0[2] >> 20 & 1 != 0
+    }
+
+    pub fn is_unnormalised(&self) -> bool {
+        self.0[0] >> 15 & 1 != 0
+    }
+
+    /// The two texels along `axis` for a position in texels, and the weight of the second.
+    /// A texel outside `0..size` is the border.
+    pub fn taps(&self, axis: usize, position: f64, size: i64, linear: bool) -> ([i64; 2], f64) {
+        let position = (position * STEPS).round() / STEPS - if linear { 0.5 } else { 0.0 };
+        let first = i64::from(position.floor() as i32);
+        let mode = self.0[0] >> (3 * axis) & 7;
+        let wrap = |texel: i64| {
+            // Odd modes mirror, about zero only unless they also repeat.
+            let texel = if mode % 2 == 1 && texel < 0 {
+                -1 - texel
+            } else {
+                texel
+            };
+            match mode {
+                0 => texel.rem_euclid(size),
+                1 => (texel % (2 * size)).min(2 * size - 1 - texel % (2 * size)),
+                2 | 3 => texel.clamp(0, size - 1),
+                _ => texel,
+            }
+        };
+        (
+            [first, first + 1].map(wrap),
+            if linear && position.is_finite() {
+                position - position.floor()
+            } else {
+                0.0
+            },
+        )
+    }
+
+    pub fn border(&self, format: &TexelFormat) -> Color {
+        let mut color = format.decode(0);
+        match self.0[3] >> 30 {
+            1 => color[3] = format.one(),
+            2 => color = [format.one(); 4],
+            _ => {}
+        }
+        color
+    }
+}
