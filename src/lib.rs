@@ -11,6 +11,7 @@ mod config;
 mod copy;
 mod gpu;
 mod handles;
+mod image;
 mod ipc;
 mod janitor;
 mod loader;

@@ -9,6 +9,7 @@ use crate::config::Config;
 use crate::copy::Copies;
 use crate::error::Result;
 use crate::handles::HandleTable;
+use crate::image::Images;
 use crate::ipc::Ipc;
 use crate::janitor::Janitor;
 use crate::loader::{_amdgpu_r_debug, Loader};
@@ -23,6 +24,7 @@ use crate::tools::{Tables, Tools};
 pub struct Runtime {
     tools: Tools,
     pub signal_groups: HandleTable<Arc<[hsa_signal_t]>>,
+    pub images: Images,
     pub loader: Loader,
     pub copies: Arc<Copies>,
     pub queues: Arc<Queues>,
@@ -133,6 +135,7 @@ impl Runtime {
         Ok(Self {
             tools: Tools::new(tables),
             signal_groups: Default::default(),
+            images: Images::new(machine.clone(), memory.clone()),
             loader,
             copies,
             queues,

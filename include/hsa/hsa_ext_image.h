@@ -210,6 +210,7 @@ hsa_status_t HSA_API hsa_ext_image_data_get_info(
     hsa_access_permission_t access_permission,
     hsa_ext_image_data_info_t* image_data_info);
 
+/** A pitch of 0 asks for the least that the GPU can use. */
 hsa_status_t HSA_API hsa_ext_image_data_get_info_with_layout(
     hsa_agent_t agent,
     const hsa_ext_image_descriptor_t* image_descriptor,
@@ -238,6 +239,7 @@ hsa_status_t HSA_API hsa_ext_image_create_with_layout(
 
 hsa_status_t HSA_API hsa_ext_image_destroy(hsa_agent_t agent, hsa_ext_image_t image);
 
+/** The formats must be the same, except that sRGBA and 8-bit RGBA are converted. */
 hsa_status_t HSA_API hsa_ext_image_copy(
     hsa_agent_t agent,
     hsa_ext_image_t src_image,
@@ -262,6 +264,7 @@ hsa_status_t HSA_API hsa_ext_image_export(
     size_t dst_slice_pitch,
     const hsa_ext_image_region_t* image_region);
 
+/** `data` is four floats or integers, as the format is read; for a depth image, one float. */
 hsa_status_t HSA_API hsa_ext_image_clear(
     hsa_agent_t agent,
     hsa_ext_image_t image,

@@ -220,8 +220,7 @@ fn put_for_cpu(cpu: &Agent, attribute: hsa_agent_info_t, value: InfoOut) -> Resu
 
 /// Clients read these as 32-bit numbers, although the specification says `size_t`.
 fn image_limit(attribute: hsa_agent_info_t) -> Result<&'static [u32]> {
-    const SIDE: u32 = 16384;
-    const LAYERS: u32 = 8192;
+    use crate::image::{MOST_LAYERS as LAYERS, MOST_PER_SIDE as SIDE};
     Ok(match attribute {
         HSA_EXT_AGENT_INFO_IMAGE_1D_MAX_ELEMENTS | HSA_EXT_AGENT_INFO_IMAGE_1DA_MAX_ELEMENTS => {
             &[SIDE]

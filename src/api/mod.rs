@@ -12,6 +12,7 @@ mod copy;
 mod executable;
 mod extension;
 mod finalizer;
+mod image;
 mod isa;
 mod loader;
 mod memory;
@@ -35,8 +36,8 @@ mod virtual_memory;
 /// The function behind each slot of the dispatch tables.
 mod functions {
     pub use super::{
-        agent::*, code_object::*, copy::*, executable::*, extension::*, finalizer::*, isa::*,
-        loader::*, memory::*, pending::image::*, pending::sampling::*, pending::storage::*,
+        agent::*, code_object::*, copy::*, executable::*, extension::*, finalizer::*, image::*,
+        isa::*, loader::*, memory::*, pending::image::*, pending::sampling::*, pending::storage::*,
         pointer::*, pool::*, profiling::*, queue::*, queue_index::*, sharing::*, signal::*,
         signal_value::*, signal_wait::*, svm::*, symbol::*, system::*, tools::*, virtual_memory::*,
     };

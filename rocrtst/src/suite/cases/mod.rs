@@ -21,6 +21,7 @@ mod engines;
 mod fault;
 mod handler;
 mod identity;
+mod image;
 mod info;
 mod intercept;
 mod lifetime;
@@ -49,6 +50,7 @@ areas!(
     svm,
     virtual_memory,
     sharing,
+    image,
     signal,
     handler,
     queue,

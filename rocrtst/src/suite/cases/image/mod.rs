@@ -1,0 +1,43 @@
+//! Images and samplers.
+
+mod checks;
+mod fixture;
+
+use fixture::Fixture;
+
+/// Each check is a case on the machine's own GPU, and all run again on each generation.
+macro_rules! image_cases {
+    ($($check:ident),*) => {
+        cases!(
+            $(fn $check() {
+                checks::$check(&Fixture::start(0));
+            })*
+
+            #[machine("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            fn on_every_generation() {
+                let system = rocrtst::System::start();
+                for gpu in 0..system.gpus.len() {
+                    let fixture = Fixture::start(gpu);
+                    $(checks::$check(&fixture);)*
+                }
+            }
+
+            #[machine("--gpu gfx1100")]
+            #[stock_fails("its converting kernel gets its arguments in the wrong order")]
+            fn a_copy_from_srgb_converts() {
+                checks::a_copy_from_srgb_converts(&Fixture::start(0));
+            }
+        );
+    };
+}
+
+image_cases!(
+    a_kernel_and_an_export_see_what_was_imported,
+    regions_change_nothing_around_them,
+    clears_and_kernels_agree_on_every_format,
+    channel_orders_are_as_named,
+    a_linear_image_is_the_clients_own_array,
+    samplers_filter_and_wrap,
+    impossible_images_are_refused,
+    descriptors_are_those_of_amds_runtime
+);
