@@ -30,6 +30,7 @@ const UNSIMULATED: [(u8, &str); 14] = [
 /// The interface version that added a command.
 fn first_version(command: u8) -> u32 {
     match command {
+        0x20 | 0x21 => 5,
         0x22 => 7,
         0x23 => 9,
         0x24 => 12,

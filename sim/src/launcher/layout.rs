@@ -3,7 +3,7 @@
 use crate::chips::Chip;
 use crate::machine::{Gpu, MAX_GPUS};
 use crate::topology::{Node, Properties};
-use crate::uapi::kfd::{CacheType, LinkFlags, heap_type, link_type};
+use crate::uapi::kfd::{CacheType, Capability, LinkFlags, heap_type, link_type};
 use anyhow::{Result, ensure};
 
 /// Everything about a machine that the user can choose.
@@ -162,7 +162,7 @@ impl Layout {
             hive_id: placed.hive_id, num_sdma_engines: chip.sdma_engines, num_sdma_xgmi_engines: chip.xgmi_engines,
             num_sdma_queues_per_engine: chip.queues_per_engine, num_cp_queues: if chip.is_rdna() { 8 } else { 24 },
             max_engine_clk_fcompute: chip.clock_mhz, local_mem_size: 0, fw_version: chip.firmware,
-            capability: chip.capability, capability2: 0, debug_prop: chip.debug_properties,
+            capability: self.capability(chip), capability2: 0, debug_prop: chip.debug_properties,
             sdma_fw_version: chip.sdma_firmware,
             unique_id: if chip.apu { 0 } else { 0x51b0_c0de_0000_0001 + index as u64 },
             num_xcc: chip.xccs, max_engine_clk_ccompute: 2750,
@@ -181,6 +181,16 @@ impl Layout {
             caches: caches(chip, first_simd),
             ..Node::default()
         }
+    }
+
+    fn capability(&self, chip: &Chip) -> u32 {
+        let mut capability = Capability::from_bits_retain(chip.capability);
+        for (first_version, flags) in [(4, Capability::SRAM_EDC), (5, Capability::SVM_API)] {
+            if self.kfd_minor < first_version {
+                capability -= flags;
+            }
+        }
+        capability.bits()
     }
 
     /// The link between two nodes, and whether it is direct.
@@ -237,6 +247,12 @@ impl Layout {
                     }
                     count => engines(chip.sdma_engines, count),
                 };
+                // Each pair of gfx90a is joined as the two dies of an MI250 are.
+                let links = if chip.version == 90010 && near.card / 2 == far.card / 2 {
+                    4
+                } else {
+                    1
+                };
                 let (weight, speed) = match (near.card == far.card, self.partitioned) {
                     (true, _) => (13, 819_200),
                     (false, true) => (41, 0),
@@ -246,7 +262,7 @@ impl Layout {
                     Link {
                         kind: link_type::XGMI,
                         weight,
-                        bandwidth: (speed, speed),
+                        bandwidth: (speed, speed * links),
                         engines,
                         flags: enabled,
                     },

@@ -26,7 +26,7 @@ use std::process::{Command, ExitStatus};
 
 const LIBRARY: &str = "libkfdsim.so";
 /// The minor versions of the KFD interface that the driver can present.
-const KFD_MINORS: std::ops::RangeInclusive<u32> = 6..=23;
+const KFD_MINORS: std::ops::RangeInclusive<u32> = 3..=23;
 /// The status for the launcher's own failures, as `env` and `timeout` have it.
 const FAILED: i32 = 125;
 
@@ -46,7 +46,7 @@ struct Options {
     /// Give each GPU this much memory, in MiB
     #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u64).range(256..=1 << 22))]
     vram: Option<u64>,
-    /// The version of the kernel interface, from 1.6 to 1.23
+    /// The version of the kernel interface, from 1.3 to 1.23
     #[arg(long, value_name = "VERSION", default_value = "1.23", value_parser = kfd_minor)]
     kfd_version: u32,
     /// Record the decoded ioctls, queue descriptors and packets
