@@ -1,7 +1,7 @@
 //! MFMA and WMMA: unpack the factors, multiply, and add into the registers of the result.
 //!
-//! Sums are kept in `f64` and rounded once, which holds integer results exactly too. Products of
-//! f32 and f64 are added one by one with a rounding each, as a chain of FMAs would.
+//! Sums are kept in `f64` and rounded once, which holds integer results exactly too. Hardware
+//! rounds more often, so the last bit of a floating-point result can differ.
 
 use crate::Target;
 use crate::float::{Format, half};
@@ -44,17 +44,17 @@ impl<'a> Layout<'a> {
         self.op.blocks * self.op.size * self.op.size / self.lanes
     }
 
-    /// The block and row of a lane's `item`th result. Its column is the lane's place in its run.
-    fn result(&self, item: usize, lane: usize) -> (usize, usize) {
-        let MatrixOp { size, blocks, .. } = *self.op;
-        let (run, runs) = (lane / size, self.lanes / size);
+    /// The block and row of the `item`th result in a run of `SIZE` lanes, one for each column.
+    #[inline(always)]
+    fn result<const SIZE: usize>(&self, item: usize, run: usize) -> (usize, usize) {
+        let (blocks, runs) = (self.op.blocks, self.lanes / SIZE);
         match (self.op.family, self.op.sum.bits()) {
             (Family::Wmma11, _) => (0, item * runs + run),
             (Family::Wmma12, _) => (0, 8 * (run % 2) + 4 * (run / 2) + item),
             (Family::Mfma, 64) => (run % blocks, item * runs + run / blocks),
             (Family::Mfma, _) => {
                 let row = 4 * (item / 4 * runs + run) + item % 4;
-                (row / size, row % size)
+                (row / SIZE, row % SIZE)
             }
         }
     }
@@ -89,12 +89,15 @@ impl Matrices {
                     controls.signed[index],
                     values,
                 );
+                if index == 1 && controls.b_pattern != 0 {
+                    *values = std::array::from_fn(|lane| values[b_lane(controls.b_pattern, lane)]);
+                }
                 if controls.negated[index][item % 2] {
                     *values = values.map(|value| -value);
                 }
             }
         }
-        let rounds_each = op.factors[0] == Element::Float(Format::F32);
+
         // The sum and the result may overlap only exactly, so each register is read before it is written.
         for item in 0..layout.results_per_lane() {
             let place = layout.register(item, controls.high_half);
@@ -115,7 +118,7 @@ impl Matrices {
                 16 => Self::accumulate::<16>,
                 _ => Self::accumulate::<32>,
             };
-            accumulate(self, &layout, &controls, item, rounds_each, &mut sums);
+            accumulate(self, &layout, &controls, item, &mut sums);
             pack(wave, inst, place, op.sum, &sums);
         }
     }
@@ -126,10 +129,11 @@ impl Matrices {
         layout: &Layout,
         controls: &Controls,
         item: usize,
-        rounds_each: bool,
+
         sums: &mut Values,
     ) {
         let [a, b] = &self.factors;
+        let parts = layout.op.depth / layout.per_lane;
         accelerated(
             sums,
             #[inline(always)]
@@ -140,28 +144,18 @@ impl Matrices {
                     .iter_mut()
                     .enumerate()
                 {
-                    let (block, row) = layout.result(item, run * SIZE);
+                    let (block, row) = layout.result::<SIZE>(item, run);
                     let mut total = *sums;
-                    for part in 0..layout.op.depth / layout.per_lane {
+                    for part in 0..parts {
                         let first_lane = |block| (part * layout.op.blocks + block) * SIZE;
                         let a_lane =
                             first_lane(block & !controls.broadcast_mask | controls.broadcast_block)
                                 + row;
                         for (a, b) in a.iter().zip(b) {
                             let factor = a[a_lane % 64];
-                            let columns: [f64; SIZE] = match controls.b_pattern {
-                                0 => b.as_chunks().0[first_lane(block) / SIZE],
-                                pattern => std::array::from_fn(|column| {
-                                    b[b_lane(pattern, first_lane(block) + column)]
-                                }),
-                            };
-                            for (sum, column) in total.iter_mut().zip(columns) {
-                                let exact = factor.mul_add(column, *sum);
-                                *sum = if rounds_each {
-                                    (exact as f32).into()
-                                } else {
-                                    exact
-                                };
+                            let columns: &[f64; SIZE] = &b.as_chunks().0[first_lane(block) / SIZE];
+                            for column in 0..SIZE {
+                                total[column] = factor.mul_add(columns[column], total[column]);
                             }
                         }
                     }

@@ -1,8 +1,8 @@
 //! Address spaces: where in host memory each lane's address leads.
 
 use super::Tlb;
-use crate::simd::lanes_of;
-use crate::{Access, Cause};
+use crate::simd::{lanes_of, vectorised};
+use crate::{Access, Cause, Mapping};
 
 pub type Addresses = [u64; 64];
 
@@ -131,6 +131,12 @@ impl Memories<'_, '_> {
         located: &mut Located,
     ) -> Result<bool, Cause> {
         let offset = piece.offset as u64;
+        if let Some(first) = lanes_of(located.mask).next()
+            && let Some(window) = self.window(space, addresses[first], piece.access)
+            && located.fill_from(window, addresses, piece, self.lanes)
+        {
+            return Ok(true);
+        }
         match space {
             Space::Global => {
                 located.fill(|lane| self.global(addresses[lane].wrapping_add(offset), piece))
@@ -149,6 +155,35 @@ impl Memories<'_, '_> {
                 }
                 address => self.global(address.wrapping_add(offset), piece),
             }),
+        }
+    }
+
+    /// Plain memory around one lane's address, which usually holds the other lanes' too.
+    fn window(&mut self, space: &Space, address: u64, access: Access) -> Option<Mapping> {
+        match space {
+            Space::Lds => Some(Mapping {
+                start: 0,
+                len: size_of_val(self.lds) as u64,
+                host: self.lds.as_mut_ptr().cast(),
+            }),
+            Space::Global | Space::Flat => self.tlb.cached(address, access),
+            Space::Buffer(
+                buffer @ Buffer {
+                    swizzle: None,
+                    adds_lane: false,
+                    check: RangeCheck::Offset,
+                    ..
+                },
+            ) => {
+                let mapping = self.tlb.cached(buffer.base, access)?;
+                let skipped = buffer.base - mapping.start;
+                Some(Mapping {
+                    start: 0,
+                    len: buffer.records.min(mapping.len - skipped),
+                    host: mapping.host.wrapping_add(skipped as usize),
+                })
+            }
+            _ => None,
         }
     }
 
@@ -225,6 +260,27 @@ impl Memories<'_, '_> {
 }
 
 impl Located {
+    /// Succeeds if every lane's piece lies within `window`.
+    fn fill_from(
+        &mut self,
+        window: Mapping,
+        addresses: &Addresses,
+        piece: Piece,
+        lanes: usize,
+    ) -> bool {
+        let Some(last) = window.len.checked_sub((piece.offset + piece.bytes) as u64) else {
+            return false;
+        };
+        let (mask, host, mut outside) = (self.mask, window.host.wrapping_add(piece.offset), 0);
+        vectorised(lanes, &mut outside, move |outside, lane| {
+            *outside |= u64::from(addresses[lane].wrapping_sub(window.start) > last) & mask >> lane;
+        });
+        vectorised(lanes, &mut self.hosts, move |hosts, lane| {
+            hosts[lane] = host.wrapping_add(addresses[lane].wrapping_sub(window.start) as usize);
+        });
+        outside == 0
+    }
+
     #[inline(always)]
     fn fill(&mut self, mut find: impl FnMut(usize) -> Result<Found, Cause>) -> Result<bool, Cause> {
         for lane in lanes_of(self.mask) {

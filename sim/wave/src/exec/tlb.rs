@@ -46,13 +46,20 @@ impl<'a> Tlb<'a> {
     }
 
     #[inline(always)]
-    pub fn mapping(&mut self, address: u64, access: Access) -> Result<Mapping, Cause> {
+    fn mapping(&mut self, address: u64, access: Access) -> Result<Mapping, Cause> {
         let recent = self.entries[usize::from(access == Access::Write)][0];
         if holds(&recent, address) {
             Ok(recent)
         } else {
             self.search(address, access)
         }
+    }
+
+    pub fn cached(&self, address: u64, access: Access) -> Option<Mapping> {
+        self.entries[usize::from(access == Access::Write)]
+            .iter()
+            .copied()
+            .find(|mapping| holds(mapping, address))
     }
 
     fn search(&mut self, address: u64, access: Access) -> Result<Mapping, Cause> {

@@ -114,7 +114,7 @@ unsafe fn copy<const BYTES: usize>(
             unsafe { host::store(host(lane), BYTES, value) };
         }
     } else {
-        for lane in lanes_of(located.mask) {
+        let mut load = |lane: usize| {
             // SAFETY: the caller vouches for the range.
             let [low, high] = halves(unsafe { host::load(host(lane), BYTES) });
             data[row][lane] = if BYTES < 4 {
@@ -125,6 +125,9 @@ unsafe fn copy<const BYTES: usize>(
             if BYTES == 8 {
                 data[(row + 1) % 4][lane] = high;
             }
-        }
+        };
+        let leading = located.mask.trailing_ones();
+        (0..leading.min(64) as usize).for_each(&mut load);
+        lanes_of(located.mask & u64::MAX.unbounded_shl(leading)).for_each(load);
     }
 }
