@@ -9,13 +9,16 @@ RDNA := $(filter gfx1%,$(GPUS))
 # Fusing is off so that the device rounds as the host does.
 HIPCC := hipcc -std=c++17 -ffp-contract=off -Wall -Werror
 
-all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing module.hsaco buffers probe $(GPUS:%=%.hsaco)
+all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images module.hsaco attributes buffers probe $(GPUS:%=%.hsaco)
 
 %: %.hip check.h $(RULES)
 	$(HIPCC) -O2 $(GPUS:%=--offload-arch=%) $< -o $@
 
 # Its kernels are trivial, so it is built only for the machines that run it.
 sharing: GPUS := gfx90a gfx942 gfx1100 gfx1201
+
+# gfx942 and gfx950 have no image hardware.
+images: GPUS := gfx90a gfx1030 gfx1100 gfx1201
 
 %-O0: %.hip check.h $(RULES)
 	$(HIPCC) -O0 $(GPUS:%=--offload-arch=%) $< -o $@
@@ -32,7 +35,7 @@ gfx%.hsaco: kernels.cl $(RULES)
 buffers: buffers.c $(RULES)
 	gcc -O1 -Wall -Werror $< -o $@ -l:libOpenCL.so.1
 
-probe: probe.c harness.h $(RULES)
+probe attributes: %: %.c harness.h $(RULES)
 	gcc -O1 -Wall -Werror $< -o $@ -lhsa-runtime64
 
 .DELETE_ON_ERROR:

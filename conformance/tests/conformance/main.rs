@@ -1,6 +1,7 @@
 //! Runs real clients under AMD's runtime ("stock") and under ours, on the simulator.
 
 mod allowed;
+mod attributes;
 mod bench;
 mod trace;
 
@@ -201,6 +202,11 @@ macro_rules! machines {
         fn clinfo() { same_listing(MACHINE, "clinfo") }
         machines!(@both opencl_under_stock, opencl_under_ours, |runtime| checked(MACHINE, runtime, &["./buffers"], 3));
     };
+    (@attributes) => {
+        #[test]
+        fn attributes() { attributes::agree(MACHINE) }
+    };
+    (@images) => { machines!(@both images_under_stock, images_under_ours, |runtime| checked(MACHINE, runtime, &["./images"], 4)); };
     (@every_gpu) => { machines!(@both every_gpu_under_stock, every_gpu_under_ours, |runtime| probe(MACHINE, runtime, "every_gpu")); };
     (@queues) => { machines!(@both queues_under_stock, queues_under_ours, |runtime| for scenario in ["queue", "rectangle"] { probe(MACHINE, runtime, scenario); }); };
     (@both $stock:ident, $ours:ident, |$runtime:ident| $body:expr) => {
@@ -215,14 +221,14 @@ machines! {
     one_gfx942: "--gpu gfx942" => rocminfo, opencl;
     one_gfx1100: "--gpu gfx1100" => rocminfo, opencl;
     gfx942: "--gpu gfx942,gfx942" => rocminfo, hip, sharing, traces;
-    gfx90a: "--gpu gfx90a,gfx90a" => rocminfo, hip, sharing, traces;
+    gfx90a: "--gpu gfx90a,gfx90a" => rocminfo, hip, images, sharing, traces;
     gfx950: "--gpu gfx950,gfx950" => rocminfo, hip, traces;
-    gfx1030: "--gpu gfx1030,gfx1030" => rocminfo, hip, traces;
-    gfx1100: "--gpu gfx1100,gfx1100" => rocminfo, hip, sharing, traces;
+    gfx1030: "--gpu gfx1030,gfx1030" => rocminfo, hip, images, traces;
+    gfx1100: "--gpu gfx1100,gfx1100" => rocminfo, hip, images, sharing, traces;
     gfx1151: "--gpu gfx1151,gfx1100" => rocminfo, hip, traces;
-    gfx1201: "--gpu gfx1201,gfx1201" => rocminfo, hip, sharing, traces;
-    desktop: "--machine desktop --gpu gfx1030,gfx1100" => rocminfo, services, traces;
-    mixed: "--gpu gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201" => rocminfo, every_gpu;
+    gfx1201: "--gpu gfx1201,gfx1201" => rocminfo, hip, images, sharing, traces;
+    desktop: "--machine desktop --gpu gfx1030,gfx1100" => rocminfo, attributes, services, traces;
+    mixed: "--gpu gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201" => rocminfo, attributes, every_gpu;
     server: "--machine server" => rocminfo, every_gpu, numa, traces;
     cpx: "--machine cpx" => rocminfo, every_gpu;
     old_kernel: "--gpu gfx90a,gfx90a --kfd-version 1.11" => rocminfo, every_gpu, queues;
