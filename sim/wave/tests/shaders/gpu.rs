@@ -88,6 +88,14 @@ impl Gpu {
             .map(|word| word.load(Relaxed))
     }
 
+    pub fn write(&self, address: u64, words: &[u32]) {
+        let cells = self.words_from(address).expect("an allocation");
+        cells
+            .iter()
+            .zip(words)
+            .for_each(|(cell, &word)| cell.store(word, Relaxed));
+    }
+
     pub fn read_u64(&self, address: u64) -> Vec<u64> {
         let words: Vec<u32> = self.read(address).collect();
         words

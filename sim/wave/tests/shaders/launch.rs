@@ -197,3 +197,32 @@ fn a_kernel_can_interrupt_the_host() {
         );
     }
 }
+
+/// A kernel that jumps into data must end in a report, not in a panic of the simulator.
+#[test]
+fn random_words_run_or_stop_with_a_cause() {
+    let rng = &mut fastrand::Rng::with_seed(1);
+    for target in Target::ALL {
+        let mut program = Program::new(
+            target,
+            "s_mov_b64 s[8:9], s[4:5]; v_mov_b32 v2, s4; v_mov_b32 v3, s5; noise: .fill 4, 4, 0; s_endpgm",
+        );
+        let (noise, mut finished) = (program.gpu.symbols["noise"], 0);
+        let end = program.gpu.read(noise + 16).next().unwrap();
+        for _ in 0..30_000 {
+            let operands = rng.u32(..) & rng.u32(..);
+            program.gpu.write(
+                noise,
+                &[
+                    rng.u32(..) | (u32::from(rng.bool()) * 0xc000_0000),
+                    operands,
+                    end,
+                    end,
+                ],
+            );
+            program.gpu.polls_left = AtomicU64::new(1);
+            finished += u32::from(kfdsim_wave::run(&program.gpu, &program.dispatch).is_ok());
+        }
+        assert!(finished > 3000, "{target:?} finished only {finished}");
+    }
+}
