@@ -39,6 +39,7 @@ unsafe fn submits_behind_a_held_copy(system: &System) -> bool {
 
 cases!(
     #[machine("--gpu gfx906 --kfd-version 1.3")]
+    #[stock_fails("fails its second init on this kernel")]
     fn hsa_ignore_sramecc_misreport() {
         hsa_init().check();
         assert_eq!(agents_of(HSA_DEVICE_TYPE_GPU), []);
