@@ -67,6 +67,7 @@ test: test-tools all rocrtst
 	scripts/build-kernels --check
 	$(CARGO) test --locked --workspace --exclude conformance
 	$(USE_OURS) $(ROCRTST)
+	$(USE_OURS) $(ROCRTST) --gpu gfx1100 image::
 	packaging/test-install
 
 conformance: test-tools all rocrtst

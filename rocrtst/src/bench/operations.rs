@@ -55,6 +55,9 @@ pub const OPERATIONS: &[Operation] = &[
     timed("Host allocate, allow, touch and free, 4 KiB", |_| host_memory(4 * KIB)),
     timed("Host allocate, allow, touch and free, 1 MiB", |_| host_memory(MIB)),
     timed("Lock and unlock 1 MiB", |_| lock()),
+    timed("Virtual memory create, map, allow and undo", |_| virtual_memory()),
+    timed("Managed memory reserve, share and free", |_| managed_memory()),
+    timed("IPC handle create, attach and detach", |_| ipc()),
     timed("Pointer info among 10,000 blocks, 1 thread", |_| find_pointers(1)),
     timed("Pointer info among 10,000 blocks, 2 threads", |_| find_pointers(2)),
     timed("Queue create and destroy", |_| queue_lifetime()),
@@ -62,6 +65,7 @@ pub const OPERATIONS: &[Operation] = &[
     timed("Load, freeze and destroy, 2,000 kernels", |objects| load(objects, 2000)),
     timed("Symbol lookup among 2,000 kernels", find_symbols),
     timed("Submitting a 4 KiB copy", |_| submit_copies()),
+    timed("Blocking 4 KiB copy from ordinary memory", |_| blocking_copy()),
     timed("Dispatch round trip", |_| dispatch()),
     timed("Handler round trip, alone", |_| handler(0)),
     timed("Handler round trip, 1,000 pending", |_| handler(1000)),
@@ -178,6 +182,60 @@ fn lock() -> Sample {
     repeated(100, || unsafe {
         out(|it| hsa_amd_memory_lock(address, MIB, null_mut(), 0, it));
         hsa_amd_memory_unlock(address).check();
+    })
+}
+
+fn virtual_memory() -> Sample {
+    const SIZE: usize = 2 * MIB;
+    let system = System::start();
+    let pool = system.gpu.pool(COARSE);
+    let access = hsa_amd_memory_access_desc_t {
+        permissions: HSA_ACCESS_PERMISSION_RW,
+        agent_handle: system.gpu,
+    };
+    // SAFETY: the call takes only numbers, and its output.
+    let address = out(|it| unsafe { hsa_amd_vmem_address_reserve(it, SIZE, 0, 0) });
+    // SAFETY: the addresses stay reserved, and nothing else uses them.
+    repeated(10, || unsafe {
+        let handle = out(|it| hsa_amd_vmem_handle_create(pool, SIZE, MEMORY_TYPE_PINNED, 0, it));
+        hsa_amd_vmem_map(address, SIZE, 0, handle, 0).check();
+        hsa_amd_vmem_set_access(address, SIZE, &access, 1).check();
+        hsa_amd_vmem_unmap(address, SIZE).check();
+        hsa_amd_vmem_handle_release(handle).check();
+    })
+}
+
+fn managed_memory() -> Sample {
+    let (system, flags) = (System::start(), HSA_AMD_VMEM_ADDRESS_NO_REGISTER.0.into());
+    let mut access = hsa_amd_svm_attribute_pair_t {
+        attribute: HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE.0.into(),
+        value: system.gpu.handle,
+    };
+    // SAFETY: each range is used only between its reservation and its release.
+    repeated(10, || unsafe {
+        let pages = out(|it| hsa_amd_vmem_address_reserve_align(it, MIB, 0, 0, flags));
+        hsa_amd_svm_attributes_set(pages, MIB, &mut access, 1).check();
+        hsa_amd_vmem_address_free(pages, MIB).check();
+    })
+}
+
+fn ipc() -> Sample {
+    let system = System::start();
+    let data = system.vram(8 * MIB);
+    // SAFETY: the buffer outlives its handle and each attachment.
+    repeated(1, || unsafe {
+        let handle = out(|it| hsa_amd_ipc_memory_create(data.address, data.size, it));
+        let attached = out(|it| hsa_amd_ipc_memory_attach(&handle, data.size, 0, null(), it));
+        hsa_amd_ipc_memory_detach(attached).check();
+    })
+}
+
+fn blocking_copy() -> Sample {
+    let system = System::start();
+    let (source, target) = (vec![1u8; 4 * KIB], system.vram(4 * KIB));
+    // SAFETY: both buffers have that size.
+    repeated(10, || unsafe {
+        hsa_memory_copy(target.address, source.as_ptr().cast(), 4 * KIB).check()
     })
 }
 
