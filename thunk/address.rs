@@ -31,11 +31,21 @@ pub struct Reservation {
 impl Reservation {
     /// Reserves `len` bytes at a multiple of `alignment`, with `guard` unused bytes on each side.
     pub fn new(len: usize, alignment: usize, guard: usize) -> Result<Self> {
+        Self::anywhere(len, alignment, guard, PROT_NONE)
+    }
+
+    /// Memory like any other of the process, which a child inherits.
+    pub fn of_ordinary_pages(len: usize, alignment: usize) -> Result<Self> {
+        Self::anywhere(len, alignment, 0, PROT_READ | PROT_WRITE).inspect(Self::ask_for_huge_pages)
+    }
+
+    fn anywhere(len: usize, alignment: usize, guard: usize, protection: i32) -> Result<Self> {
         let padded = len
             .saturating_add(alignment - page_size())
             .saturating_add(guard.saturating_mul(2));
         // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
-        let outer = unsafe { libc::mmap(std::ptr::null_mut(), padded, PROT_NONE, UNBACKED, -1, 0) };
+        let outer =
+            unsafe { libc::mmap(std::ptr::null_mut(), padded, protection, UNBACKED, -1, 0) };
         if outer == libc::MAP_FAILED {
             return Err(Error::last("mmap"));
         }
@@ -115,12 +125,16 @@ impl Reservation {
         unsafe { libc::madvise(self.start as _, self.len, advice) };
     }
 
-    /// Backs the range with memory like any other of the process, which a child inherits.
-    pub fn back_with_ordinary_pages(&self) -> Result<()> {
-        self.replace(PROT_READ | PROT_WRITE, UNBACKED, -1, 0)?;
+    fn ask_for_huge_pages(&self) {
         if self.len >= HUGE_PAGE {
             self.advise(libc::MADV_HUGEPAGE);
         }
+    }
+
+    /// Makes the range as [`Self::of_ordinary_pages`] would have.
+    pub fn back_with_ordinary_pages(&self) -> Result<()> {
+        self.replace(PROT_READ | PROT_WRITE, UNBACKED, -1, 0)?;
+        self.ask_for_huge_pages();
         Ok(())
     }
 
@@ -138,9 +152,7 @@ impl Reservation {
         if let Some(node) = numa_node {
             self.prefer_node(node as usize);
         }
-        if self.len >= HUGE_PAGE {
-            self.advise(libc::MADV_HUGEPAGE);
-        }
+        self.ask_for_huge_pages();
         Ok(())
     }
 

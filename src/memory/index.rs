@@ -136,11 +136,17 @@ impl Index {
     }
 
     fn point(&self, start: usize, len: usize, value: u32) {
-        for granule in start / HUGE_PAGE..(start + len).div_ceil(HUGE_PAGE) {
-            let branch =
-                self.root.get_or_init(empty)[granule / FAN_OUT / FAN_OUT].get_or_init(empty);
-            branch[granule / FAN_OUT % FAN_OUT].get_or_init(empty)[granule % FAN_OUT]
-                .store(value, Release);
+        let (first, end) = (start / HUGE_PAGE, (start + len).div_ceil(HUGE_PAGE));
+        for number in first / FAN_OUT..end.div_ceil(FAN_OUT) {
+            let branch = self.root.get_or_init(empty)[number / FAN_OUT].get_or_init(empty);
+            let (leaf, base) = (
+                branch[number % FAN_OUT].get_or_init(empty),
+                number * FAN_OUT,
+            );
+            let granules = &leaf[first.saturating_sub(base)..(end - base).min(FAN_OUT)];
+            granules
+                .iter()
+                .for_each(|granule| granule.store(value, Release));
         }
     }
 

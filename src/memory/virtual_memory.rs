@@ -196,17 +196,13 @@ impl Memory {
         let alignment = alignment.max(page_size());
         let exact = (wanted != 0 && wanted.is_multiple_of(alignment))
             .then(|| Reservation::at(wanted, len).ok());
-        let anywhere = || {
-            Reservation::new(
-                len,
-                alignment.max(if len >= HUGE_PAGE { HUGE_PAGE } else { 0 }),
-                0,
-            )
-        };
-        let range = Arc::new(exact.flatten().map_or_else(anywhere, Ok)?);
-        if with_pages {
-            range.back_with_ordinary_pages()?;
-        }
+        let alignment = alignment.max(if len >= HUGE_PAGE { HUGE_PAGE } else { 0 });
+        let range = Arc::new(match (exact.flatten(), with_pages) {
+            (Some(range), true) => range.back_with_ordinary_pages().map(|()| range)?,
+            (Some(range), false) => range,
+            (None, true) => Reservation::of_ordinary_pages(len, alignment)?,
+            (None, false) => Reservation::new(len, alignment, 0)?,
+        });
         let start = range.start();
         self.virtual_memory.ever_used.store(true, Ordering::Relaxed);
         self.ranges().reserved.insert(

@@ -51,6 +51,7 @@ pub const OPERATIONS: &[Operation] = &[
     timed("Signal wait, already satisfied", |_| on_signal(Signal::wait)),
     timed("VRAM allocate and free, 4 KiB", |_| vram(4 * KIB)),
     timed("VRAM allocate and free, 8 MiB", |_| vram(8 * MIB)),
+    timed("VRAM allocate and free, 2 GiB (never cached)", |_| vram(2048 * MIB)),
     timed("VRAM allocate and free, mixed sizes", |_| mixed_vram()),
     timed("Host allocate, allow, touch and free, 4 KiB", |_| host_memory(4 * KIB)),
     timed("Host allocate, allow, touch and free, 1 MiB", |_| host_memory(MIB)),
