@@ -38,6 +38,21 @@ impl<'call> Awaited<'call> {
         Ok(awaited)
     }
 
+    /// From the arrays of the vendor calls, which have no way to say why they are refused.
+    fn listed(
+        count: u32,
+        handles: Out<hsa_signal_t>,
+        kinds: Out<hsa_signal_condition_t>,
+        operands: Out<Value>,
+    ) -> Option<Self> {
+        Self::new(
+            handles.input().slice(count).ok()?,
+            kinds.input(),
+            operands.input(),
+        )
+        .ok()
+    }
+
     fn condition(&self, index: usize) -> Condition {
         Condition {
             kind: self.kinds[index],
@@ -159,12 +174,7 @@ entry_points!(
         wait_hint: hsa_wait_state_t,
         satisfying_value: Out<hsa_signal_value_t>,
     ) -> u32 {
-        let awaited = signals
-            .input()
-            .slice(signal_count)
-            .and_then(|signals| Awaited::new(signals, conds.input(), values.input()));
-        let found = awaited
-            .ok()
+        let found = Awaited::listed(signal_count, signals, conds, values)
             .and_then(|awaited| awaited.any(Patience::new(timeout_hint, wait_hint)));
         found
             .inspect(|(_, value)| satisfying_value.offer(*value))
@@ -182,12 +192,7 @@ entry_points!(
         wait_hint: hsa_wait_state_t,
         satisfying_values: Out<hsa_signal_value_t>,
     ) -> u32 {
-        let awaited = signals
-            .input()
-            .slice(signal_count)
-            .and_then(|signals| Awaited::new(signals, conds.input(), values.input()));
-        let found = awaited
-            .ok()
+        let found = Awaited::listed(signal_count, signals, conds, values)
             .and_then(|awaited| awaited.all(Patience::new(timeout_hint, wait_hint)));
         found.map_or(TIMED_OUT, |values| {
             // The array is optional.

@@ -1,7 +1,7 @@
 //! Asynchronous copies between CPU agents, which the CPU makes.
 
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -56,7 +56,7 @@ impl HostCopies {
             // SAFETY: the caller's promise.
             unsafe { transfer.run_on_cpu() };
             ticks.inspect(|[_, end]| end.store(system_ticks(), Release));
-            completion.update(|value| value.fetch_sub(1, SeqCst));
+            completion.decrement();
         };
         let pending: Vec<Signal> = order
             .dependencies

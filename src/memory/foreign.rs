@@ -42,11 +42,9 @@ impl Memory {
     ///
     /// Whoever gets it can outlast the allocation, so its memory is never given out again.
     pub fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
-        let found = self
-            .index
-            .find(address)
-            .filter(|found| len <= found.start + found.size - address);
-        let block = found.ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?.block;
+        let block = self
+            .block_holding(address, len)
+            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         let buffer = lock(&block.buffer);
         let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         let dmabuf = buffer

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Memory, Options, PointerInfo, Pool};
+use super::{Memory, Options, PointerInfo, Pool, pages_around};
 use crate::abi::*;
 use crate::agent::Agent;
 use crate::error::Result;
@@ -123,6 +123,10 @@ pub struct Pinned {
     buffer: Option<Buffer>,
 }
 
+fn locked_flags(pool: Pool) -> AllocFlags {
+    pool.cache_flags(Options::empty()) - AllocFlags::UNCACHED
+}
+
 impl Memory {
     /// Lets `gpus` use `size` bytes at `address`, cached as memory from `pool` is.
     pub fn pin(&self, pool: Pool, address: usize, size: usize, gpus: GpuSet) -> Result<Pinned> {
@@ -136,20 +140,11 @@ impl Memory {
         if gpus.is_empty() {
             return Ok(in_place);
         }
-        if self
-            .index
-            .find(address)
-            .is_some_and(|found| size <= found.start + found.size - address)
-        {
-            return self.lend(address, gpus).map(|()| in_place);
+        if let Some(block) = self.block_holding(address, size) {
+            return self.share_block(block, gpus).map(|()| in_place);
         }
-        let page = page_size();
-        let end = address
-            .checked_add(size)
-            .and_then(|end| end.checked_next_multiple_of(page));
-        let start = address & !(page - 1);
-        let len = end.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)? - start;
-        let flags = pool.cache_flags(Options::empty()) - AllocFlags::UNCACHED;
+        let (pages, flags) = (pages_around(address, size)?, locked_flags(pool));
+        let (start, len) = (pages.start, pages.len());
         // SAFETY: a client may lock only memory that it can read.
         unsafe { driver.check_user_pages(start, len) };
         if driver.has_svm() {
@@ -168,7 +163,7 @@ impl Memory {
         })?;
         buffer.promise(gpus)?;
         Ok(Pinned {
-            gpu_address: buffer.address() + address % page,
+            gpu_address: buffer.address() + address - start,
             buffer: Some(buffer),
         })
     }
@@ -179,7 +174,7 @@ impl Memory {
         let Some(buffer) = pinned.buffer else {
             return Ok(pinned.gpu_address);
         };
-        let flags = pool.cache_flags(Options::empty()) - AllocFlags::UNCACHED;
+        let flags = locked_flags(pool);
         self.locked.add(
             (address, size),
             Range {

@@ -12,6 +12,7 @@ mod pool;
 mod shared;
 mod virtual_memory;
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -27,7 +28,7 @@ use crate::abi::*;
 use crate::agent::{Agent, Machine};
 use crate::error::Result;
 use crate::janitor::{Cache, Janitor};
-use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock};
+use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock, page_size};
 
 /// A heap keeps at most this much free memory, and at most a 32nd of its pool.
 const CACHE_CAP: usize = 512 << 20;
@@ -41,6 +42,14 @@ pub struct Memory {
     imports: foreign::Imports,
     virtual_memory: virtual_memory::VirtualMemory,
     free_callbacks: free_callbacks::FreeCallbacks,
+}
+
+/// The whole pages that `size` bytes at `address` touch.
+fn pages_around(address: usize, size: usize) -> Result<Range<usize>> {
+    let end = address
+        .checked_add(size)
+        .and_then(|end| end.checked_next_multiple_of(page_size()));
+    Ok(address & !(page_size() - 1)..end.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?)
 }
 
 impl Memory {
@@ -242,6 +251,12 @@ impl Memory {
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)
     }
 
+    /// The block of the one allocation that holds all of `len` bytes at `address`.
+    fn block_holding(&self, address: usize, len: usize) -> Option<&Block> {
+        let found = self.index.find(address)?;
+        (len <= found.start + found.size - address).then_some(found.block)
+    }
+
     #[inline]
     fn pool_of(&self, block: &Block) -> (Pool<'_>, Options) {
         Pool::of_heap(&self.machine, block.heap.load(Relaxed) as usize)
@@ -316,17 +331,6 @@ impl Memory {
         }
         found.record.gpus.store(gpus.0, Relaxed);
         Ok(())
-    }
-
-    /// Lets the runtime's own work on `gpus` reach the allocation around `address`.
-    pub fn lend(&self, address: usize, gpus: GpuSet) -> Result<()> {
-        self.share_block(
-            self.index
-                .find(address)
-                .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
-                .block,
-            gpus,
-        )
     }
 }
 

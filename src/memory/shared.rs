@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
+use super::pages_around;
 use crate::abi::*;
 use crate::agent::{Agent, Machine};
 use crate::error::Result;
 use crate::signal::{Condition, Signal, Signals};
 use crate::thunk::uapi::kfd::{SvmAttribute, SvmFlags, svm};
-use crate::thunk::{self, lock, page_size, svm_attribute};
+use crate::thunk::{self, lock, svm_attribute};
 
 /// A migration of 2^18 pages is the largest that is worth its latency.
 const LARGEST_GRANULARITY: u64 = 18;
@@ -22,13 +23,6 @@ pub struct SharedMemory {
     machine: Arc<Machine>,
     /// Prefetches that wait for their dependencies, oldest first.
     waiting: Mutex<Vec<Arc<Prefetch>>>,
-}
-
-fn pages(address: usize, size: usize) -> Result<Range<usize>> {
-    let end = address
-        .checked_add(size)
-        .and_then(|end| end.checked_next_multiple_of(page_size()));
-    Ok(address & !(page_size() - 1)..end.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?)
 }
 
 fn refused(pages: &Range<usize>, error: thunk::Error) -> hsa_status_t {
@@ -156,7 +150,7 @@ impl SharedMemory {
                 .filter(|(_, flags)| !flags.is_empty())
                 .map(|(kind, flags)| svm_attribute(*kind, flags.bits())),
         );
-        let pages = pages(address, size)?;
+        let pages = pages_around(address, size)?;
         self.machine
             .driver
             .set_svm_attributes(pages.clone(), &attributes)
@@ -193,7 +187,7 @@ impl SharedMemory {
                     .all(|other| other.value != query.value)
             }));
         }
-        let pages = pages(address, size)?;
+        let pages = pages_around(address, size)?;
         // Held across the call, so that a prefetch is seen either here or by the kernel.
         let waiting = lock(&self.waiting);
         self.machine
@@ -235,7 +229,7 @@ impl SharedMemory {
         completion: Option<Signal>,
     ) -> Result<()> {
         let prefetch = Arc::new(Prefetch {
-            pages: pages(address, size)?,
+            pages: pages_around(address, size)?,
             location: location(agent),
         });
         lock(&self.waiting).push(prefetch.clone());
@@ -250,7 +244,7 @@ impl SharedMemory {
                 .map_err(|error| refused(&mine.pages, error));
             this.forget(&mine);
             if let Some(signal) = completion {
-                signal.update(|value| value.fetch_sub(1, std::sync::atomic::Ordering::SeqCst));
+                signal.decrement();
             }
         };
         after(signals, dependencies, Box::new(migrate)).inspect_err(|_| self.forget(&prefetch))

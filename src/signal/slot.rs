@@ -262,6 +262,11 @@ impl Signal {
         before
     }
 
+    /// Announces that work done on the host has finished.
+    pub fn decrement(self) {
+        self.update(|value| value.fetch_sub(1, SeqCst));
+    }
+
     /// The ticks that the command processor recorded for the last profiled packet.
     pub fn dispatch_ticks(self) -> [u64; 2] {
         [
