@@ -1,7 +1,9 @@
 //! The host's memory and clocks, reached without passing through this library's own hooks.
 
+use crate::machine::{PAGE, PAGE_VARIABLE};
 use libc::{c_int, c_long};
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 fn errno() -> c_int {
     std::io::Error::last_os_error()
@@ -106,4 +108,19 @@ pub const GPU_CLOCK_KHZ: u32 = 100_000;
 pub fn gpu_clock(gpu: usize) -> u64 {
     nanoseconds(libc::CLOCK_BOOTTIME) / u64::from(1_000_000 / GPU_CLOCK_KHZ)
         + ((gpu as u64 + 1) << 36)
+}
+
+/// The size of the simulated host's pages. Allocators ask for it, so this must not allocate.
+pub fn page() -> u64 {
+    static SIZE: AtomicU64 = AtomicU64::new(0);
+    if SIZE.load(Relaxed) == 0 {
+        // SAFETY: `getenv` gives null or a C string.
+        let asked = unsafe {
+            libc::getenv(PAGE_VARIABLE.as_ptr())
+                .as_ref()
+                .map(|text| libc::atol(text))
+        };
+        SIZE.store(asked.map_or(PAGE, |size| (size as u64).max(PAGE)), Relaxed);
+    }
+    SIZE.load(Relaxed)
 }

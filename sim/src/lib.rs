@@ -9,6 +9,7 @@ mod host;
 mod interpose;
 mod log;
 mod machine;
+mod rule;
 #[path = "../../thunk/uapi/mod.rs"]
 mod uapi;
 

@@ -10,6 +10,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The variable that names the folder.
 pub const ROOT_VARIABLE: &str = "KFDSIM_ROOT";
+/// The variable that gives the size of the host's pages, if they are not 4 KiB.
+pub const PAGE_VARIABLE: &std::ffi::CStr = c"KFDSIM_PAGE_SIZE";
 pub const DESCRIPTION: &str = "machine";
 /// A link to the trace file, present when tracing.
 pub const TRACE: &str = "trace";
@@ -30,6 +32,8 @@ pub const DEVICE_NUMBERS: i64 = 1024;
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct Settings {
     pub system_memory: u64,
+    /// The kernel is one of those that count too few registers for gfx1151, and demand that size.
+    pub early_gfx1151: u64,
     pub kfd_minor: u16,
     pub sockets: u16,
     pub retire_only: u16,

@@ -53,3 +53,4 @@ macro_rules! wire {
 
 pub mod drm;
 pub mod kfd;
+pub mod udmabuf;

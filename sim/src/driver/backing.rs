@@ -27,6 +27,8 @@ pub struct Store {
     file: File,
     /// The same in every process that has the file open.
     pub identity: u64,
+    /// It is a client's memfd, from `udmabuf`. The client owns the pages, and they have no label.
+    pub foreign: bool,
 }
 
 fn reopen(fd: c_int) -> io::Result<File> {
@@ -49,6 +51,21 @@ fn lock(file: &File, kind: c_int, range: &Range<u64>) -> bool {
     unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &request) == 0 }
 }
 
+/// A dma-buf for one extent of the file that `fd` is an open of.
+pub fn open_extent(fd: c_int, extent: &Range<u64>) -> Result<File, c_int> {
+    let file = reopen(fd).map_err(|error| error.raw_os_error().unwrap_or(libc::EIO))?;
+    lock(&file, libc::F_RDLCK, extent)
+        .then_some(file)
+        .ok_or(libc::ENOMEM)
+}
+
+/// Whether `fd` is a memfd that cannot shrink and can be written.
+pub fn is_sealed(fd: c_int) -> bool {
+    // SAFETY: the call takes no pointer.
+    let seals = unsafe { libc::fcntl(fd, libc::F_GET_SEALS) };
+    seals >= 0 && seals & (libc::F_SEAL_SHRINK | libc::F_SEAL_WRITE) == libc::F_SEAL_SHRINK
+}
+
 impl Store {
     pub fn new() -> io::Result<Arc<Store>> {
         // SAFETY: the name is a C string.
@@ -61,6 +78,7 @@ impl Store {
         file.set_len(STORE_BYTES as u64)?;
         Ok(Arc::new(Store {
             identity: file.metadata()?.ino(),
+            foreign: false,
             file,
         }))
     }
@@ -70,6 +88,7 @@ impl Store {
         Ok(Arc::new(Store {
             file: reopen(fd)?,
             identity: dmabuf.store,
+            foreign: is_sealed(fd),
         }))
     }
 }
@@ -83,7 +102,8 @@ pub struct Dmabuf {
 
 impl Dmabuf {
     pub fn of(fd: c_int) -> Option<Dmabuf> {
-        let status = host::status(fd).filter(|status| status.st_size == STORE_BYTES)?;
+        let status =
+            host::status(fd).filter(|status| status.st_size == STORE_BYTES || is_sealed(fd))?;
         let description = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
         let mut numbers = description
             .lines()
@@ -140,17 +160,18 @@ impl Backing {
     }
 
     pub fn export(&self) -> Result<File, c_int> {
-        let file = reopen(self.store.file.as_raw_fd())
-            .map_err(|error| error.raw_os_error().unwrap_or(libc::EIO))?;
-        if lock(&file, libc::F_RDLCK, &self.extent()) {
-            Ok(file)
-        } else {
-            Err(libc::ENOMEM)
-        }
+        open_extent(self.store.file.as_raw_fd(), &self.extent())
+    }
+
+    pub fn is_foreign(&self) -> bool {
+        self.store.foreign
     }
 
     pub fn label<T: FromBytes + IntoBytes>(&self) -> T {
         let mut label = T::new_zeroed();
+        if self.is_foreign() {
+            return label;
+        }
         self.store
             .file
             .read_exact_at(label.as_mut_bytes(), self.position - PAGE)
@@ -225,6 +246,9 @@ impl Drop for Backing {
         if let Some(&view) = self.view.get() {
             // SAFETY: the view is ours, and whoever used it held a reference to `self`.
             unsafe { libc::syscall(libc::SYS_munmap, view, self.size) };
+        }
+        if self.is_foreign() {
+            return;
         }
         let (file, extent, shared) = (&self.store.file, self.extent(), self.shared.load(Relaxed));
         if if shared {

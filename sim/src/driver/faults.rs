@@ -59,6 +59,11 @@ impl Process {
             .broadcast(event_type::MEMORY, transmute!(exception));
     }
 
+    pub fn reset(&self, gpu: usize) -> Option<()> {
+        self.hang(self.devices.get(gpu)?, "the program asked for a reset");
+        Some(())
+    }
+
     /// Goes straight to the GPU reset that would follow a hang.
     pub fn hang(&self, device: &Device, why: &str) {
         self.log

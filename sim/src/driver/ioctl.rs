@@ -1,10 +1,11 @@
 //! Decodes an ioctl, hands it to its handler and records it.
 
 use super::{Outcome, Process, refuse, require, user_array};
+use crate::interpose::failures;
 use crate::interpose::node::{Node, OpenNode};
-use crate::log;
 use crate::uapi::kfd::{AllocFlags, AllocMemory, KFD, Svm};
 use crate::uapi::{IN, OUT, Request};
+use crate::{log, rule};
 use libc::{EBADF, EFAULT, EINVAL, ENOTTY, c_int};
 use std::fmt::Debug;
 use std::sync::atomic::Ordering::Relaxed;
@@ -180,7 +181,9 @@ impl Process {
                     .copy_to(arguments.as_mut_bytes().as_mut_ptr(), size)
             };
         }
-        let outcome = handler(&mut arguments);
+        let outcome = failures::check(rule::Call::Ioctl, T::NAME.as_bytes())
+            .map_err(|errno| refuse(errno, "a rule makes it fail"))
+            .and_then(|()| handler(&mut arguments));
         if T::NUMBER >> 30 & OUT != 0 {
             // SAFETY: as above.
             unsafe { call.argument.copy_from(arguments.as_bytes().as_ptr(), size) };

@@ -2,7 +2,7 @@
 
 use super::gem::Handles;
 use super::ids::Ids;
-use super::mmap::{DOORBELL_BYTES, Grants, MMIO_OFFSET, gpu_offset};
+use super::mmap::{Grants, MMIO_OFFSET, doorbell_bytes, gpu_offset};
 use super::settings::GPUVM;
 use super::sharing::Shared;
 use super::svm::SvmRanges;
@@ -223,7 +223,7 @@ impl Process {
             ENOMEM,
             "the size exceeds the address space",
         )?;
-        let size = size.next_multiple_of(PAGE);
+        let size = size.next_multiple_of(host::page());
         let mut memory = self.memory.write().unwrap();
         let mut in_svm = |start: u64| memory.svm.claims(start..start.saturating_add(size));
         require(
@@ -295,7 +295,7 @@ impl Process {
         } else if has(AllocFlags::USERPTR) {
             let start = arguments.mmap_offset;
             require(
-                start != 0 && start.is_multiple_of(PAGE),
+                start != 0 && start.is_multiple_of(host::page()),
                 EINVAL,
                 "the user address is null or not on a page",
             )?;
@@ -306,7 +306,7 @@ impl Process {
             return Ok(Pages::User(start));
         } else if has(AllocFlags::DOORBELL) {
             require(
-                arguments.size == DOORBELL_BYTES,
+                arguments.size == doorbell_bytes(),
                 EINVAL,
                 "the size is not that of a process's doorbells",
             )?;
@@ -318,9 +318,14 @@ impl Process {
                 "the flags name no kind of memory",
             )?;
             require(
-                arguments.size == PAGE,
+                arguments.size == host::page(),
                 EINVAL,
                 "the register page is one page",
+            )?;
+            require(
+                host::page() == PAGE,
+                ENOMEM,
+                "a large page would show other registers too",
             )?;
             return Ok(Pages::Owned(self.registers(device).clone()));
         }

@@ -17,7 +17,9 @@ pub const EVENTS_OFFSET: u64 = 2 << 62;
 pub const MMIO_OFFSET: u64 = 0;
 const GPU_ID_SHIFT: u32 = 46;
 
-pub const DOORBELL_BYTES: u64 = 2 * PAGE;
+pub fn doorbell_bytes() -> u64 {
+    crate::host::page().max(2 * PAGE)
+}
 
 pub fn gpu_offset(gpu_id: u32) -> u64 {
     u64::from(gpu_id & 0xffff) << GPU_ID_SHIFT
@@ -83,7 +85,7 @@ impl Process {
     pub(super) fn doorbells<'a>(&'static self, device: &'a Device) -> &'a Arc<Backing> {
         device
             .doorbells
-            .get_or_init(|| self.new_pages(DOORBELL_BYTES))
+            .get_or_init(|| self.new_pages(doorbell_bytes()))
     }
 
     pub(super) fn registers<'a>(&'static self, device: &'a Device) -> &'a Arc<Backing> {

@@ -17,6 +17,7 @@ mod settings;
 mod sharing;
 mod svm;
 mod translate;
+pub mod udmabuf;
 
 pub use backing::{Backing, Dmabuf, STORE_BYTES};
 pub use notifier::PageChange;
@@ -238,6 +239,7 @@ impl Process {
             "queues" => self.queues.lock().unwrap().len() as u64,
             "dispatches" => self.dispatches.load(Relaxed),
             "evictions" => self.evictions.load(Relaxed),
+            "injected" => crate::interpose::failures::INJECTED.load(Relaxed),
             "reports" => self.log.reports.load(Relaxed),
             _ => return None,
         })

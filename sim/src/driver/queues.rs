@@ -5,7 +5,7 @@ use super::memory::Memory;
 use super::mmap::{DOORBELL_OFFSET, gpu_offset};
 use super::{Device, Outcome, Process, refuse, require, user_array};
 use crate::device::{Format, Queue};
-use crate::machine::PAGE;
+use crate::machine::{Gpu, PAGE, Settings};
 use crate::uapi::kfd::*;
 use libc::{EBUSY, EFAULT, EINVAL, ENODEV, ENOMEM, ESRCH};
 use std::collections::BTreeMap;
@@ -143,10 +143,12 @@ fn check_schedule(percentage: u32, priority: u32, ring_size: u32) -> Outcome<u32
 fn exact_mapping(memory: &Memory, device: &Device, address: u64, size: u64) -> Option<u64> {
     let start = address & !(PAGE - 1);
     let mapping = memory.spaces[device.index].mappings.get(&start)?;
-    (Some(mapping.end - start) == size.checked_next_multiple_of(PAGE)).then_some(start)
+    (Some(mapping.end - start) == size.checked_next_multiple_of(crate::host::page()))
+        .then_some(start)
 }
 
 fn check_buffers(
+    settings: &Settings,
     memory: &Memory,
     device: &Device,
     arguments: &CreateQueue,
@@ -200,7 +202,19 @@ fn check_buffers(
             why,
         )?);
     }
-    let needed = device.gpu.context_save();
+    // Those kernels took gfx1151's registers for gfx1150's, and accepted no larger area.
+    let early = settings.early_gfx1151 != 0 && device.gpu.version == 110501;
+    let version = device.gpu.version - u32::from(early);
+    let needed = Gpu {
+        version,
+        ..device.gpu
+    }
+    .context_save();
+    require(
+        !early || arguments.ctx_save_restore_size == needed.size,
+        EINVAL,
+        "the context-save size is not the GPU's",
+    )?;
     require(
         arguments.ctl_stack_size == needed.control_stack,
         EINVAL,
@@ -218,7 +232,7 @@ fn check_buffers(
         buffers.mappings.push(mapping);
         return Ok(buffers);
     }
-    buffers.svm = start..start.saturating_add(size.next_multiple_of(PAGE));
+    buffers.svm = start..start.saturating_add(size.next_multiple_of(crate::host::page()));
     let mut uncovered = buffers.svm.end;
     for (start, range) in memory.svm.overlapping(buffers.svm.clone()) {
         if range.end >= uncovered
@@ -257,7 +271,7 @@ impl Process {
         let mut queues = self.queues.lock().unwrap();
         let (doorbell_id, format) = queues.place(device, arguments)?;
         let mut memory = self.memory.write().unwrap();
-        let buffers = check_buffers(&memory, device, arguments, format)?;
+        let buffers = check_buffers(&self.settings, &memory, device, arguments, format)?;
         arguments.queue_id = queues
             .ids
             .take(QUEUES_PER_PROCESS)

@@ -58,8 +58,12 @@ impl Shared {
 
 /// A new descriptor for shared pages.
 pub fn export(backing: &Backing, flags: u32) -> Outcome<c_int> {
-    let fd = backing
-        .export()
+    hand_out(backing.export(), flags)
+}
+
+/// Gives a new dma-buf's descriptor to the caller of an ioctl.
+pub fn hand_out(dmabuf: Result<std::fs::File, c_int>, flags: u32) -> Outcome<c_int> {
+    let fd = dmabuf
         .map_err(|errno| refuse(errno, "no descriptor can be made"))?
         .into_raw_fd();
     if flags as c_int & libc::O_CLOEXEC == 0 {
@@ -141,6 +145,7 @@ impl Process {
             &mut self.memory.write().unwrap(),
             arguments.dmabuf_fd as c_int,
         )?;
+        require(!backing.is_foreign(), EINVAL, "the dma-buf is not amdgpu's")?;
         let label: Label = backing.label();
         let room = std::mem::replace(&mut arguments.metadata_size, label.metadata.data_size_bytes);
         arguments.size = backing.size;
@@ -165,7 +170,14 @@ impl Process {
         let device = self.bound_device(arguments.gpu_id, ENODEV)?;
         let mut memory = self.memory.write().unwrap();
         let backing = self.import(&mut memory, arguments.dmabuf_fd as c_int)?;
-        let label: Label = backing.label();
+        let label = match backing.is_foreign() {
+            true => Label {
+                owner: device.index as u32,
+                flags: AllocFlags::GTT.bits(),
+                ..Label::default()
+            },
+            false => backing.label(),
+        };
         let object = Object {
             owner: label.owner(),
             address: arguments.va_addr,

@@ -4,7 +4,7 @@
 
 use super::{Outcome, Process, refuse, require};
 use crate::host;
-use crate::machine::PAGE;
+
 use crate::uapi::kfd::svm::*;
 use crate::uapi::kfd::{Svm, SvmAttribute, SvmFlags};
 use libc::{EADDRINUSE, EFAULT, EINVAL};
@@ -141,7 +141,8 @@ impl SvmRanges {
 impl Process {
     pub(super) fn svm(&self, header: &Svm, attributes: &mut [SvmAttribute]) -> Outcome {
         let (start, size) = (header.start_addr, header.size);
-        let whole_pages = start != 0 && size != 0 && (start | size).is_multiple_of(PAGE);
+        let whole_pages =
+            start != 0 && size != 0 && (start | size).is_multiple_of(crate::host::page());
         require(whole_pages, EINVAL, "the range is empty or not whole pages")?;
         let range = start..start.saturating_add(size);
         require(

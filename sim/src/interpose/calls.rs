@@ -1,10 +1,13 @@
 //! `ioctl`, the calls that change the address space, and the `kfdsim_*` functions.
 
 use super::node::OpenNode;
-use super::{INSIDE, inside, next, set_errno};
-use crate::driver::{Dmabuf, PageChange, Process};
+use super::{INSIDE, failures, inside, next, pages, set_errno};
+use crate::driver::{Dmabuf, PageChange, Process, udmabuf};
 use crate::host;
+use crate::rule::Call;
+use crate::uapi::Request;
 use crate::uapi::kfd::KFD;
+use crate::uapi::udmabuf::Create;
 use libc::{MAP_FAILED, c_char, c_int, c_ulong, c_void, off_t, size_t};
 use std::ffi::CStr;
 
@@ -17,6 +20,17 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -
         // SAFETY: the caller passes an argument of the size that the request number states.
         let result = inside(|| unsafe { process.ioctl(node, request as u32, argument.cast()) });
         return result.map_or_else(fail, |()| 0);
+    }
+    if request as u32 == Create::NUMBER
+        && inside(|| udmabuf::is_node(fd))
+        && let Some(process) = inside(Process::current)
+    {
+        // SAFETY: as above.
+        let request = unsafe { argument.cast::<Create>().as_ref() }.ok_or(libc::EFAULT);
+        let created = failures::check(Call::Ioctl, Create::NAME.as_bytes()).and(request);
+        return created
+            .and_then(|request| inside(|| process.create_udmabuf(request)))
+            .unwrap_or_else(fail);
     }
     // SAFETY: the caller keeps the real function's contract.
     unsafe {
@@ -60,15 +74,28 @@ unsafe extern "C" fn mmap(
     fd: c_int,
     offset: off_t,
 ) -> *mut c_void {
-    if flags & libc::MAP_FIXED != 0 {
-        notify(address, length, PageChange::Unmapped);
-    }
     let request = host::MapRequest {
         address: address as u64,
         length: length as u64,
         protection,
         flags,
     };
+    let permitted = if INSIDE.get() {
+        Ok(())
+    } else {
+        failures::check(Call::Mmap, b"")
+    };
+    let request = match permitted.and_then(|()| pages::align(request)) {
+        Ok(request) => request,
+        Err(errno) => {
+            set_errno(errno);
+            return MAP_FAILED;
+        }
+    };
+    let length = request.length as size_t;
+    if flags & libc::MAP_FIXED != 0 {
+        notify(address, length, PageChange::Unmapped);
+    }
     let node = (flags & libc::MAP_ANONYMOUS == 0)
         .then(|| OpenNode::of(fd))
         .flatten();
@@ -108,7 +135,10 @@ unsafe extern "C" fn mmap64(
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn munmap(address: *mut c_void, length: size_t) -> c_int {
-    notify(address, length, PageChange::Unmapped);
+    let Ok(length) = pages::whole(address as u64, length as u64) else {
+        return fail(libc::EINVAL);
+    };
+    notify(address, length as size_t, PageChange::Unmapped);
     // SAFETY: the caller answers for the range. Allocators call this, so `dlsym` cannot be used.
     unsafe { libc::syscall(libc::SYS_munmap, address, length) as c_int }
 }
@@ -156,7 +186,7 @@ unsafe extern "C" fn kfdsim_trace_mark(label: *const c_char) {
 
 /// # Safety
 /// `pointer` is null or a C string.
-unsafe fn text(pointer: *const c_char) -> String {
+pub unsafe fn text(pointer: *const c_char) -> String {
     if pointer.is_null() {
         return String::new();
     }

@@ -3,17 +3,20 @@
 //! `open` and `openat` are variadic in C. Their mode is declared here as a fixed argument, which the
 //! calling conventions of x86-64 and AArch64 Linux pass in the same register.
 
-use super::next;
 use super::node::{self, Node};
+use super::{INSIDE, failures, next, set_errno};
 use crate::driver::{Dmabuf, STORE_BYTES};
 use crate::machine::NUMA_NODES;
+use crate::rule::Call;
 use libc::{DIR, FILE, c_char, c_int, c_uint, c_void, size_t, ssize_t};
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
+use std::ptr::null_mut;
 
 /// The files and folders that the simulated machine replaces. One that ends in `:` is a name's prefix.
-const REPLACED: [&str; 8] = [
+const REPLACED: [&str; 9] = [
     "/dev/kfd",
+    "/dev/udmabuf",
     "/dev/dri",
     "/sys/devices/virtual/kfd",
     "/sys/bus/pci/devices",
@@ -22,6 +25,19 @@ const REPLACED: [&str; 8] = [
     "/sys/dev/char/226:",
     "/sys/module/amdgpu",
 ];
+
+/// Those that it replaces only if its folder has them.
+const OPTIONAL: [&str; 3] = [NUMA_NODES, "sys/devices/system/cpu", "proc/cpuinfo"];
+
+/// Whether a rule makes the opening of `path` fail, in which case `errno` has been set.
+///
+/// # Safety
+/// `path` is null or a C string.
+unsafe fn is_refused(path: *const c_char) -> bool {
+    // SAFETY: the caller's promise.
+    let refusal = || failures::check(Call::Open, unsafe { CStr::from_ptr(path) }.to_bytes());
+    !path.is_null() && !INSIDE.get() && refusal().map_err(set_errno).is_err()
+}
 
 /// The stand-in for `path`, if it has one.
 ///
@@ -36,30 +52,34 @@ unsafe fn stand_in(path: *const c_char) -> Option<CString> {
         path.strip_prefix(prefix.as_bytes())
             .is_some_and(|rest| prefix.ends_with(':') || matches!(rest, [] | [b'/', ..]))
     };
-    let is_numa = || {
+    let is_provided = |prefix: &&str| {
         path.strip_prefix(b"/")
-            .is_some_and(|path| path.starts_with(NUMA_NODES.as_bytes()))
+            .is_some_and(|path| path.starts_with(prefix.as_bytes()))
+            && crate::root().is_some_and(|root| root.join(prefix).exists())
     };
-    let replaced =
-        REPLACED.iter().any(replaces) || (is_numa() && crate::root()?.join(NUMA_NODES).exists());
+    let replaced = REPLACED.iter().any(replaces) || OPTIONAL.iter().any(is_provided);
     replaced.then_some(())?;
     CString::new([crate::root()?.as_os_str().as_bytes(), path].concat()).ok()
 }
 
 /// Defines functions that swap `path` for its stand-in and call the real one.
-/// A `then` clause sees the result, and whether the path was swapped.
+/// A `then` clause sees the result, and whether the path was swapped. Those with a `fails` clause
+/// open files, and return that value when a rule refuses them.
 macro_rules! redirect {
-    ($([$($name:ident),+] $arguments:tt -> $result:ty, $path:ident $(, then $after:expr)?;)*) => {
-        $(redirect!(@each [$($name)+] $arguments $result, $path, ($($after)?));)*
+    ($([$($name:ident),+] $arguments:tt -> $result:ty, $path:ident $(, fails $failure:expr)? $(, then $after:expr)?;)*) => {
+        $(redirect!(@each [$($name)+] $arguments $result, $path, ($($failure)?; $($after)?));)*
     };
     (@each [$($name:ident)+] $arguments:tt $result:ty, $path:ident, $after:tt) => {
         $(redirect!(@one $name $arguments $result, $path, $after);)+
     };
-    (@one $name:ident ($($argument:ident: $type:ty),*) $result:ty, $path:ident, ($($after:expr)?)) => {
+    (@one $name:ident ($($argument:ident: $type:ty),*) $result:ty, $path:ident, ($($failure:expr)?; $($after:expr)?)) => {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $type),*) -> $result {
             // SAFETY: the caller keeps the real function's contract, and the stand-in outlives the call.
             unsafe {
+                $(if is_refused($path) {
+                    return $failure;
+                })?
                 let swapped = stand_in($path);
                 let $path = swapped.as_deref().map_or($path, CStr::as_ptr);
                 let result = next!($name: unsafe extern "C" fn($($type),*) -> $result)($($argument),*);
@@ -74,15 +94,15 @@ type Path = *const c_char;
 type Status = *mut libc::stat;
 
 redirect! {
-    [open, open64] (path: Path, flags: c_int, mode: c_uint) -> c_int, path, then opened;
-    [__open_2, __open64_2] (path: Path, flags: c_int) -> c_int, path, then opened;
-    [openat, openat64] (folder: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int, path,
+    [open, open64] (path: Path, flags: c_int, mode: c_uint) -> c_int, path, fails -1, then opened;
+    [__open_2, __open64_2] (path: Path, flags: c_int) -> c_int, path, fails -1, then opened;
+    [openat, openat64] (folder: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int, path, fails -1,
         then |fd, swapped| opened(fd, swapped || folder != libc::AT_FDCWD);
-    [__openat_2, __openat64_2] (folder: c_int, path: Path, flags: c_int) -> c_int, path,
+    [__openat_2, __openat64_2] (folder: c_int, path: Path, flags: c_int) -> c_int, path, fails -1,
         then |fd, swapped| opened(fd, swapped || folder != libc::AT_FDCWD);
-    [fopen, fopen64] (path: Path, mode: Path) -> *mut FILE, path,
+    [fopen, fopen64] (path: Path, mode: Path) -> *mut FILE, path, fails null_mut(),
         then |file: *mut FILE, swapped| if !file.is_null() { opened(libc::fileno(file), swapped) };
-    [opendir] (path: Path) -> *mut DIR, path;
+    [opendir] (path: Path) -> *mut DIR, path, fails null_mut();
     [scandir, scandir64] (path: Path, list: *mut c_void, keep: *mut c_void, order: *mut c_void) -> c_int, path;
     [chdir] (path: Path) -> c_int, path;
     [access, eaccess, euidaccess] (path: Path, mode: c_int) -> c_int, path;

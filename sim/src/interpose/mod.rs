@@ -3,9 +3,11 @@
 //! Each forwards to the real function unless its path or descriptor belongs to the simulated machine.
 
 mod calls;
+pub mod failures;
 mod files;
 pub mod node;
 mod numa;
+mod pages;
 
 use std::cell::Cell;
 use std::ffi::c_int;

@@ -7,6 +7,8 @@ mod layout;
 #[path = "../machine.rs"]
 mod machine;
 mod root;
+#[path = "../rule.rs"]
+mod rule;
 mod topology;
 #[path = "../../../thunk/uapi/mod.rs"]
 mod uapi;
@@ -16,7 +18,7 @@ use chips::{CHIPS, Chip};
 use clap::{Parser, ValueEnum};
 use layout::Layout;
 use root::Root;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
@@ -49,6 +51,15 @@ struct Options {
     /// The version of the kernel interface, from 1.3 to 1.23
     #[arg(long, value_name = "VERSION", default_value = "1.23", value_parser = kfd_minor)]
     kfd_version: u32,
+    /// Be one of the kernels that save too few of gfx1151's registers; needs --kfd-version 1.16 or less
+    #[arg(long)]
+    early_gfx1151: bool,
+    /// The size of the host's pages
+    #[arg(long, value_name = "BYTES", value_parser = ["4096", "16384", "65536"])]
+    page_size: Option<String>,
+    /// Make calls fail: ioctl|mmap|open|any[,name=START][,nth=N][,errno=NAME|delay=MILLISECONDS]
+    #[arg(long, value_name = "RULE")]
+    fail: Vec<rule::Rule>,
     /// Record the decoded ioctls, queue descriptors and packets
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
@@ -136,8 +147,13 @@ impl Options {
             topology::write_tree(&root.topology(), &nodes).context("cannot write the topology")?;
             nodes
         };
+        ensure!(
+            !self.early_gfx1151 || self.kfd_version <= 16,
+            "--early-gfx1151 needs --kfd-version 1.16 or less"
+        );
         let settings = machine::Settings {
             system_memory,
+            early_gfx1151: self.early_gfx1151.into(),
             kfd_minor: self.kfd_version as u16,
             sockets: nodes.iter().filter(|node| node.gpu_id == 0).count() as u16,
             retire_only: self.retire_only.into(),
@@ -197,6 +213,14 @@ fn run(options: &Options) -> Result<ExitStatus> {
         .args(&options.command[1..])
         .env("LD_PRELOAD", preload_list(&root)?)
         .env(machine::ROOT_VARIABLE, root.path());
+    let rules: Vec<_> = options.fail.iter().map(|rule| &*rule.text).collect();
+    command.env(rule::VARIABLE, rules.join("\n"));
+    command.envs(
+        options
+            .page_size
+            .iter()
+            .map(|size| (OsStr::from_bytes(machine::PAGE_VARIABLE.to_bytes()), size)),
+    );
     Ok(supervisor.run(&mut command).unwrap_or_else(|error| {
         eprintln!(
             "kfdsim: cannot run {}: {error}",

@@ -30,6 +30,7 @@ impl Root {
             root.prepare("sys/class/kfd/kfd")?,
         )?;
         root.device_node("dev/kfd", 0)?;
+        root.write("dev/udmabuf", "")?;
         Ok(root)
     }
 
