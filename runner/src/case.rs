@@ -4,6 +4,8 @@
 pub const SKIPPED: i32 = 77;
 /// Names the file that the simulator writes its trace to, for a `#[traced]` case.
 pub const TRACE_VARIABLE: &str = "ROCRTST_TRACE";
+/// Starts each line of standard output that the runner reports as a figure.
+pub(crate) const FIGURE: &str = "figure: ";
 
 #[derive(Clone, Default)]
 pub struct Case {
@@ -62,13 +64,14 @@ impl Case {
         self.prints = Some(check);
     }
 
-    /// AMD's runtime cannot pass it, for this reason.
+    /// AMD's library cannot pass it, for this reason.
     pub fn stock_fails(&mut self, reason: &'static str) {
         self.stock_fails = Some(reason);
     }
 }
 
 /// Defines `cases()` from a list of functions, whose attributes are the methods of `Case`.
+#[macro_export]
 macro_rules! cases {
     (@set $case:ident doc = $text:literal) => {};
     (@set $case:ident $option:ident $(($($argument:expr),* $(,)?))?) => { $case.$option($($($argument),*)?) };
@@ -81,11 +84,16 @@ macro_rules! cases {
                 let mut case = $crate::case::Case::default();
                 case.name = format!("{area}::{}", stringify!($name));
                 case.body = Some($name);
-                $(cases!(@set case $($attribute)*);)*
+                $($crate::cases!(@set case $($attribute)*);)*
                 case
             }),*]
         }
     };
+}
+
+/// Reports a measurement, which has no bearing on the verdict.
+pub fn figure(what: &str, value: f64, unit: &str) {
+    println!("{FIGURE}{what}: {value:.2} {unit}");
 }
 
 /// Ends the case without a verdict.

@@ -1,0 +1,134 @@
+//! Decides whether a case can run here, runs it, and judges how it ended.
+
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::case::{Case, FIGURE, SKIPPED};
+use crate::child::{Ended, Launch};
+use crate::machine::{Gpu, Machine, NODE_VARIABLE};
+use crate::options::Options;
+use crate::select::Exclusions;
+
+pub enum Verdict {
+    Passed { figures: Vec<String> },
+    Skipped { reason: String },
+    Failed { how: String, printed: String },
+}
+
+pub struct Judge {
+    pub options: Options,
+    pub machine: Machine,
+    /// The one under test.
+    pub gpu: Gpu,
+    pub exclusions: Exclusions,
+}
+
+impl Judge {
+    pub fn run(&self, case: &Case) -> Verdict {
+        if let Some(reason) = self.reason_to_skip(case) {
+            return Verdict::Skipped { reason };
+        }
+        match self.launch(case) {
+            Ok(ended) => self.verdict(case, ended),
+            Err(error) => Verdict::Failed {
+                how: format!("did not start: {error:#}"),
+                printed: String::new(),
+            },
+        }
+    }
+
+    fn reason_to_skip(&self, case: &Case) -> Option<String> {
+        let options = &self.options;
+        let real = options.kfdsim.is_none();
+        if let Some(reason) = self.exclusions.reason(&self.gpu.name, &case.name) {
+            Some(reason.into())
+        } else if let Some(reason) = case.stock_fails.filter(|_| options.stock) {
+            Some(format!("stock {reason}"))
+        } else if case.no_driver && (real || Path::new("/dev/kfd").exists()) {
+            Some("needs a machine without /dev/kfd".into())
+        } else if real && (case.machine.is_some() || case.traced) {
+            Some("needs --kfdsim".into())
+        } else if real && case.gpus > self.machine.gpus.len() {
+            Some(format!("needs {} GPUs", case.gpus))
+        } else if real && case.faults && !options.faults {
+            Some("needs --faults".into())
+        } else {
+            None
+        }
+    }
+
+    fn launch(&self, case: &Case) -> Result<Ended> {
+        let options = &self.options;
+        let machine = match case.machine {
+            Some(words) => words.split_whitespace().map(String::from).collect(),
+            None => options.gpus(case.gpus),
+        };
+        let mut launch = Launch::new(options, (!case.no_driver).then_some(machine))?;
+        if case.traced {
+            launch.trace();
+        }
+        let usual_machine = case.machine.is_none() && case.gpus <= self.machine.gpus.len();
+        if options.node.is_some() && usual_machine {
+            launch.set(NODE_VARIABLE, self.gpu.node.to_string());
+            launch.set(
+                "ROCR_VISIBLE_DEVICES",
+                self.machine.order_with_first(&self.gpu),
+            );
+        }
+        for (name, value) in &case.environment {
+            launch.set(name, value);
+        }
+        let limit = Duration::from_secs(options.time_limit.into());
+        launch.run(&["--in-process", &case.name], limit)
+    }
+
+    fn verdict(&self, case: &Case, ended: Ended) -> Verdict {
+        if ended
+            .status
+            .is_some_and(|status| status.code() == Some(SKIPPED))
+        {
+            return Verdict::Skipped {
+                reason: ended.stderr.trim().into(),
+            };
+        }
+        if let Some(how) = self.failure(case, &ended) {
+            return Verdict::Failed {
+                how,
+                printed: ended.stderr,
+            };
+        }
+        let figures = ended
+            .stdout
+            .lines()
+            .filter_map(|line| line.strip_prefix(FIGURE));
+        Verdict::Passed {
+            figures: figures.map(String::from).collect(),
+        }
+    }
+
+    fn failure(&self, case: &Case, Ended { status, stderr, .. }: &Ended) -> Option<String> {
+        let Some(status) = status else {
+            return Some(format!(
+                "took more than {} seconds",
+                self.options.time_limit
+            ));
+        };
+        let ended_well = if case.aborts {
+            status.signal() == Some(libc::SIGABRT)
+        } else {
+            status.success()
+        };
+        if !ended_well {
+            Some(format!("ended with {status}"))
+        } else if !case.faults && stderr.lines().any(|line| line.starts_with("kfdsim:")) {
+            Some("made the simulator report a problem".into())
+        } else if case.prints.is_some_and(|check| !check(stderr)) {
+            Some("did not print what it should".into())
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The runner, driving a small suite of cases that end in every way. This program is both: the
+//! suite when `AS_SUITE` is set, and the tests of it otherwise.
+
+use std::path::Path;
+use std::process::{Command, ExitCode};
+
+use libtest_mimic::{Arguments, Trial};
+use rocr_runner::Suite;
+
+const AS_SUITE: &str = "AS_SUITE";
+
+mod sample {
+    use rocr_runner::case::{figure, skip};
+
+    rocr_runner::cases! {
+        fn passes() {
+            figure("answer", 42.0, "things");
+        }
+
+        fn panics() {
+            panic!("<b> & \u{1b}[1m]]>");
+        }
+
+        fn crashes() {
+            std::process::abort();
+        }
+
+        /// The child keeps the case's output open.
+        fn hangs() {
+            std::process::Command::new("sleep").arg("1000").status().unwrap();
+        }
+
+        fn skips() {
+            skip("needs a unicorn");
+        }
+
+        fn knows_its_node() {
+            assert_eq!(rocr_runner::chosen_node(), Some(2));
+            assert_eq!(std::env::var("ROCR_VISIBLE_DEVICES").unwrap(), "1,0");
+        }
+
+        #[faults]
+        fn resets() {}
+    }
+}
+
+/// The exit status, and all that was printed.
+fn outcome(command: &mut Command) -> (i32, String) {
+    let output = command.env(AS_SUITE, "1").output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    (output.status.code().unwrap(), printed)
+}
+
+/// Runs the suite on what it takes for a real machine with two GPUs.
+fn run(arguments: &[&str]) -> (i32, String) {
+    let program = std::env::current_exe().unwrap();
+    let kfdsim = program.parent().unwrap().with_file_name("kfdsim");
+    assert!(kfdsim.exists(), "run `cargo build -p kfdsim` first");
+    let mut command = Command::new(kfdsim);
+    outcome(
+        command
+            .args(["--gpu", "gfx942,gfx1100", "--"])
+            .arg(program)
+            .args(arguments),
+    )
+}
+
+#[track_caller]
+fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+#[track_caller]
+fn assert_run(arguments: &[&str], status: i32, parts: &[&str]) {
+    let (actual, printed) = run(arguments);
+    assert_eq!(actual, status, "{printed}");
+    assert_has(&printed, parts);
+}
+
+fn each_ending_fails_or_skips_one_case() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let junit = file.path().to_str().unwrap();
+    let summary = [
+        "[7/7]",
+        "2 passed; 3 failed; 2 ignored",
+        "answer: 42.00 things",
+    ];
+    assert_run(
+        &["--node=2", "--time-limit=3", "--junit", junit],
+        1,
+        &summary,
+    );
+    let xml = std::fs::read_to_string(junit).unwrap();
+    let endings = [
+        "more than 3 seconds",
+        "SIGABRT",
+        "needs a unicorn",
+        "needs --faults",
+    ];
+    assert_has(&xml, &endings);
+    assert_has(
+        &xml,
+        &[
+            "failures=\"3\"",
+            "&lt;b&gt; &amp; ]]&gt;",
+            "node 2 (gfx1100)",
+        ],
+    );
+}
+
+fn filters_and_repeats_combine() {
+    let arguments = [
+        "--gtest_filter=*.pa*:*.resets-*panics",
+        "--repeat=3",
+        "--faults",
+    ];
+    assert_run(&arguments, 0, &["6 passed; 0 failed"]);
+    assert_run(&["--exact", "sample::passes"], 0, &["1 passed"]);
+    assert_run(&["--list", "hangs"], 0, &["sample::hangs"]);
+}
+
+fn exclusions_follow_the_chosen_node() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, "gfx11* sample::crashes known\n").unwrap();
+    let list = file.path().to_str().unwrap();
+    assert_run(&["crashes", "--exclude", list, "--node=2"], 0, &[": known"]);
+    assert_run(&["crashes", "--exclude", list], 1, &["1 failed"]);
+}
+
+fn a_run_that_tests_nothing_is_no_success() {
+    assert_run(&["nothing"], 2, &["no case matches"]);
+    assert_run(&["--node=0"], 2, &["node 1 (gfx942), node 2 (gfx1100)"]);
+    assert_run(&["--junit=/nowhere/x"], 2, &["cannot write /nowhere/x"]);
+    assert_run(&["--exclude=/nowhere"], 2, &["cannot read /nowhere"]);
+    if !Path::new("/dev/kfd").exists() {
+        let (status, printed) = outcome(&mut Command::new(std::env::current_exe().unwrap()));
+        assert_eq!(status, 3);
+        assert_has(&printed, &["no GPU to test: cannot open /dev/kfd"]);
+    }
+}
+
+fn main() -> ExitCode {
+    if std::env::var_os(AS_SUITE).is_some() {
+        let (name, library, cases) = ("sample", c"libc.so.6", sample::cases());
+        return Suite {
+            name,
+            library,
+            cases,
+        }
+        .main();
+    }
+    macro_rules! trials {
+        ($($test:ident),*) => {
+            vec![$(Trial::test(stringify!($test), || { $test(); Ok(()) })),*]
+        };
+    }
+    let trials = trials![
+        each_ending_fails_or_skips_one_case,
+        filters_and_repeats_combine,
+        exclusions_follow_the_chosen_node,
+        a_run_that_tests_nothing_is_no_success
+    ];
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
