@@ -43,6 +43,42 @@ pub fn firmware_reclaims(gpu: &Gpu) -> bool {
     }
 }
 
+/// A launch with only what comes from its queue, whatever the format of its packet.
+pub fn on(queue: &Queue) -> Result<Dispatch, Trouble> {
+    static THREADS: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let gpu = &queue.device.gpu;
+    let target = Target::from_version(gpu.major(), gpu.version / 100 % 100, gpu.version % 100)
+        .ok_or_else(|| {
+            Trouble::Hang(format!(
+                "running kernels on {} is not simulated",
+                target_name(gpu.version)
+            ))
+        })?;
+    Ok(Dispatch {
+        target,
+        doorbell_id: queue.doorbell_id,
+        shared_aperture: Setup::LDS_APERTURE,
+        private_aperture: Setup::SCRATCH_APERTURE,
+        trap_handler: queue.device.setup.lock().unwrap().trap_handler,
+        cooperative: queue.cooperative.load(Relaxed),
+        threads: *THREADS,
+        kernel_object: 0,
+        descriptor: [0; 64],
+        user_data: None,
+        grid: [0; 3],
+        workgroup: [0; 3],
+        group_segment_size: 0,
+        private_segment_size: 0,
+        packet_address: 0,
+        queue_address: 0,
+        kernarg_address: 0,
+        dispatch_id: 0,
+        packet_index: 0,
+        scratch: Scratch::default(),
+    })
+}
+
 impl DispatchPacket {
     /// The exception that firmware raises for this packet, if any.
     pub fn defect(&self, gpu: &Gpu) -> Option<(u32, &'static str)> {
@@ -111,16 +147,7 @@ impl DispatchPacket {
         dispatch_id: u64,
         packet_index: u32,
     ) -> Result<Dispatch, Trouble> {
-        static THREADS: LazyLock<usize> =
-            LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
         let gpu = &queue.device.gpu;
-        let target = Target::from_version(gpu.major(), gpu.version / 100 % 100, gpu.version % 100)
-            .ok_or_else(|| {
-                Trouble::Hang(format!(
-                    "running kernels on {} is not simulated",
-                    target_name(gpu.version)
-                ))
-            })?;
         let scratch = Scratch {
             base: descriptor.scratch_base,
             descriptor: descriptor.scratch_resource,
@@ -129,7 +156,6 @@ impl DispatchPacket {
             shader_engines: gpu.shader_engines,
         };
         Ok(Dispatch {
-            target,
             kernel_object: self.kernel_object,
             descriptor: kernel,
             grid: self.grid,
@@ -141,13 +167,8 @@ impl DispatchPacket {
             kernarg_address: self.kernarg,
             dispatch_id,
             packet_index,
-            doorbell_id: queue.doorbell_id,
-            shared_aperture: Setup::LDS_APERTURE,
-            private_aperture: Setup::SCRATCH_APERTURE,
             scratch,
-            trap_handler: queue.device.setup.lock().unwrap().trap_handler,
-            cooperative: queue.cooperative.load(Relaxed),
-            threads: *THREADS,
+            ..on(queue)?
         })
     }
 

@@ -6,6 +6,7 @@
 mod aql;
 mod bus;
 mod code_cache;
+mod compute;
 mod descriptor;
 mod dispatch;
 mod pm4;

@@ -1,6 +1,7 @@
 //! PM4 commands, in the indirect buffer of an AQL vendor packet or in a queue of their own.
 
 use super::bus::Bus;
+use super::compute::Compute;
 use super::queue::Processor;
 use super::stream::{Cursor, Ring, hex};
 use super::{Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
@@ -8,20 +9,26 @@ use crate::host;
 use std::sync::Arc;
 
 const NOP: u32 = 0x10;
+const DISPATCH_DIRECT: u32 = 0x15;
 const WRITE_DATA: u32 = 0x37;
 const WAIT_REG_MEM: u32 = 0x3c;
 const INDIRECT_BUFFER: u32 = 0x3f;
+const EVENT_WRITE: u32 = 0x46;
 const RELEASE_MEM: u32 = 0x49;
 const ACQUIRE_MEM: u32 = 0x58;
+const SET_SH_REG: u32 = 0x76;
+
+/// The event that waits for earlier kernels.
+const CS_PARTIAL_FLUSH: u32 = 7;
 
 const UNSIMULATED: [(u32, &str); 8] = [
-    (0x15, "DISPATCH_DIRECT"),
+    (DISPATCH_DIRECT, "DISPATCH_DIRECT"),
     (0x1e, "ATOMIC_MEM"),
     (0x23, "PRED_EXEC"),
     (0x40, "COPY_DATA"),
-    (0x46, "EVENT_WRITE"),
+    (EVENT_WRITE, "EVENT_WRITE"),
     (0x50, "DMA_DATA"),
-    (0x76, "SET_SH_REG"),
+    (SET_SH_REG, "SET_SH_REG"),
     (0x79, "SET_UCONFIG_REG"),
 ];
 
@@ -38,6 +45,8 @@ pub fn is_jump(header: u32) -> bool {
 #[derive(Default)]
 pub struct Pm4 {
     buffers: Vec<(Ring, Cursor)>,
+    /// Absent in an AQL queue, whose launches are the firmware's.
+    compute: Option<Box<Compute>>,
 }
 
 impl Pm4 {
@@ -63,7 +72,7 @@ impl Pm4 {
         self.buffers.is_empty()
     }
 
-    pub fn step(&mut self, queue: &Queue, bus: &mut Bus) -> Step {
+    pub fn step(&mut self, queue: &Arc<Queue>, bus: &mut Bus) -> Step {
         let level = self.buffers.len() - 1;
         let (ring, mut cursor) = self.buffers[level];
         if cursor.is_drained() {
@@ -75,7 +84,13 @@ impl Pm4 {
         Ok(progress)
     }
 
-    fn run_next(&mut self, queue: &Queue, bus: &mut Bus, ring: Ring, cursor: &mut Cursor) -> Step {
+    fn run_next(
+        &mut self,
+        queue: &Arc<Queue>,
+        bus: &mut Bus,
+        ring: Ring,
+        cursor: &mut Cursor,
+    ) -> Step {
         let header = cursor.peek(bus, ring, 1)?[0];
         hang_unless(header >> 30 == 3, || {
             format!("{header:#010x} is not a type-3 PM4 header")
@@ -97,10 +112,18 @@ impl Pm4 {
         Ok(progress)
     }
 
-    fn execute(&mut self, queue: &Queue, bus: &mut Bus, command: &[u32]) -> Step {
+    fn execute(&mut self, queue: &Arc<Queue>, bus: &mut Bus, command: &[u32]) -> Step {
         let gfx9 = queue.device.gpu.major() == 9;
         match (bits(command[0], 8, 8), &command[1..]) {
             (NOP, _) => {}
+            // A kernel has ended before the next command starts.
+            (EVENT_WRITE, &[event]) if bits(event, 0, 6) == CS_PARTIAL_FLUSH => {}
+            (SET_SH_REG, [offset, values @ ..]) if let Some(compute) = &mut self.compute => {
+                compute.set_registers(*offset, values)?
+            }
+            (DISPATCH_DIRECT, &[x, y, z, initiator]) if let Some(compute) = &mut self.compute => {
+                return compute.dispatch(queue, [x, y, z], initiator);
+            }
             (INDIRECT_BUFFER, [_, _, _]) => {
                 hang_unless(self.buffers.len() < MAX_DEPTH, || {
                     "PM4 indirect buffers are nested too deep".into()
@@ -209,6 +232,7 @@ pub struct Pm4Queue {
 
 impl Processor for Pm4Queue {
     fn ring(&mut self, queue: &Queue, bus: &mut Bus, doorbell: Option<u64>) -> Result<(), Trouble> {
+        self.commands.compute.get_or_insert_default();
         self.cursor.ring(queue, bus, doorbell, 4)
     }
 

@@ -8,6 +8,8 @@ pub struct Dispatch {
     /// The address of the kernel descriptor, which the entry point is relative to.
     pub kernel_object: u64,
     pub descriptor: [u8; 64],
+    /// The user SGPRs of a PM4 launch. Firmware fills those of an AQL one from the descriptor.
+    pub user_data: Option<[u32; 16]>,
     /// Work-items per axis. The last group of an axis may be partial.
     pub grid: [u32; 3],
     pub workgroup: [u16; 3],

@@ -131,6 +131,7 @@ impl<'a> Launch<'a> {
                 dispatch.kernarg_address + 4 * u64::from(index),
             )?);
         }
+        user_sgprs.extend(dispatch.user_data.iter().flatten());
         user_sgprs.resize((rsrc2 >> 1 & 31) as usize, UNINITIALISED);
 
         let entry = dispatch

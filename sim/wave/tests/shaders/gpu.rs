@@ -123,6 +123,7 @@ impl Gpu {
         let kernarg_address = self.allocate_u64(&[arguments, &[0; 32]].concat());
         let [x, y, z] = workgroup.map(u32::from);
         Dispatch {
+            user_data: None,
             target: self.target,
             kernel_object,
             descriptor,
