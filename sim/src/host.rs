@@ -5,7 +5,7 @@ use libc::{c_int, c_long};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-fn errno() -> c_int {
+pub fn errno() -> c_int {
     std::io::Error::last_os_error()
         .raw_os_error()
         .unwrap_or(libc::EIO)

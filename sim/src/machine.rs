@@ -33,7 +33,9 @@ pub const DEVICE_NUMBERS: i64 = 1024;
 pub struct Settings {
     pub system_memory: u64,
     /// The kernel is one of those that count too few registers for gfx1151, and demand that size.
-    pub early_gfx1151: u64,
+    pub early_gfx1151: u32,
+    /// The driver is AMD's own, with the calls that Linux lacks.
+    pub dkms: u32,
     pub kfd_minor: u16,
     pub sockets: u16,
     pub retire_only: u16,

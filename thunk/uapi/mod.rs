@@ -51,6 +51,8 @@ macro_rules! wire {
     )*};
 }
 
+pub mod debug;
+pub mod dkms;
 pub mod drm;
 pub mod kfd;
 pub mod udmabuf;

@@ -7,27 +7,28 @@ use super::stream::{Cursor, Ring, hex};
 use super::{Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
 use crate::host;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 const NOP: u32 = 0x10;
 const DISPATCH_DIRECT: u32 = 0x15;
+const ATOMIC_MEM: u32 = 0x1e;
+const PRED_EXEC: u32 = 0x23;
 const WRITE_DATA: u32 = 0x37;
 const WAIT_REG_MEM: u32 = 0x3c;
 const INDIRECT_BUFFER: u32 = 0x3f;
+const COPY_DATA: u32 = 0x40;
 const EVENT_WRITE: u32 = 0x46;
 const RELEASE_MEM: u32 = 0x49;
+const DMA_DATA: u32 = 0x50;
 const ACQUIRE_MEM: u32 = 0x58;
 const SET_SH_REG: u32 = 0x76;
 
 /// The event that waits for earlier kernels.
 const CS_PARTIAL_FLUSH: u32 = 7;
 
-const UNSIMULATED: [(u32, &str); 8] = [
+const UNSIMULATED: [(u32, &str); 4] = [
     (DISPATCH_DIRECT, "DISPATCH_DIRECT"),
-    (0x1e, "ATOMIC_MEM"),
-    (0x23, "PRED_EXEC"),
-    (0x40, "COPY_DATA"),
     (EVENT_WRITE, "EVENT_WRITE"),
-    (0x50, "DMA_DATA"),
     (SET_SH_REG, "SET_SH_REG"),
     (0x79, "SET_UCONFIG_REG"),
 ];
@@ -36,6 +37,11 @@ const UNSIMULATED: [(u32, &str); 8] = [
 const MAX_DEPTH: usize = 2;
 /// A NOP with this count is only a header.
 const HEADER_ONLY: u32 = 0x3fff;
+const SWAP_64: u32 = 39;
+/// The bits of `COPY_DATA` that copy all 64 bits of an atomic's result to memory.
+const SAVE_ATOMIC_RESULT: u32 = 6 | 2 << 8 | 1 << 16;
+/// The bits of `DMA_DATA` that copy from memory to memory.
+const THROUGH_L2: u32 = 3 << 20 | 3 << 29;
 
 pub fn is_jump(header: u32) -> bool {
     header >> 8 == 0xc0_0200 | INDIRECT_BUFFER
@@ -47,6 +53,8 @@ pub struct Pm4 {
     buffers: Vec<(Ring, Cursor)>,
     /// Absent in an AQL queue, whose launches are the firmware's.
     compute: Option<Box<Compute>>,
+    /// What the last `ATOMIC_MEM` found in memory.
+    atomic_result: u64,
 }
 
 impl Pm4 {
@@ -207,6 +215,28 @@ impl Pm4 {
                 if matches!(bits(control, 24, 3), 1 | 2 | 4) {
                     queue.process.interrupt(context);
                 }
+            }
+            // The XCCs act as one, so commands for the first of them run once, as on hardware.
+            (PRED_EXEC, &[control]) if bits(control, 24, 8) == 1 => {}
+            (ATOMIC_MEM, &[SWAP_64, low, high, data_low, data_high, _, _, _]) => {
+                let address = wide(low, high);
+                queue.trace("pm4.atomic_mem", || format!("to={}", queue.at(address)));
+                let word = bus.atomic64(address, kfdsim_wave::Access::Write)?;
+                self.atomic_result = word.swap(wide(data_low, data_high), SeqCst);
+            }
+            (COPY_DATA, &[control, _, _, low, high])
+                if control & 0x1_0f0f == SAVE_ATOMIC_RESULT =>
+            {
+                let address = wide(low, high);
+                queue.trace("pm4.copy_data", || format!("to={}", queue.at(address)));
+                bus.store64(address, self.atomic_result)?;
+            }
+            (DMA_DATA, &[THROUGH_L2, from_low, from_high, low, high, count]) => {
+                let (to, from) = (wide(low, high), wide(from_low, from_high));
+                queue.trace("pm4.dma_data", || {
+                    format!("from={} to={}", queue.at(from), queue.at(to))
+                });
+                bus.copy(to, from, bits(count, 0, 26).into())?;
             }
             (opcode, _) => {
                 let name = UNSIMULATED

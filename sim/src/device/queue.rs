@@ -5,8 +5,8 @@ use super::stream::Ring;
 use super::{Progress, Step, Trouble, aql, pm4, sdma};
 use crate::driver::{Backing, Device, FaultKind, Process};
 use crate::uapi::kfd::{ContextSaveHeader, CreateQueue, UpdateQueue};
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 /// What a doorbell holds once the device has taken its value.
@@ -38,13 +38,16 @@ struct Running {
 pub struct Queue {
     pub(super) process: &'static Process,
     pub device: &'static Device,
-    pub(super) arguments: CreateQueue,
-    format: Format,
+    pub arguments: CreateQueue,
+    pub format: Format,
     doorbells: Arc<Backing>,
     pub doorbell_id: u32,
     /// Whether the queue holds the GWS.
     pub cooperative: AtomicBool,
     suspended: AtomicBool,
+    held_for_debugger: AtomicBool,
+    /// What a debugger has yet to be told of.
+    pub exceptions: AtomicU64,
     stopped: AtomicBool,
     running: Mutex<Option<Running>>,
 }
@@ -80,6 +83,8 @@ impl Queue {
             doorbell_id,
             cooperative: AtomicBool::new(false),
             suspended: AtomicBool::new(arguments.queue_percentage & 0xff == 0),
+            held_for_debugger: AtomicBool::new(false),
+            exceptions: AtomicU64::new(crate::uapi::debug::QUEUE_NEW),
             stopped: AtomicBool::new(false),
             running: Mutex::new(Some(running)),
         });
@@ -133,7 +138,13 @@ impl Queue {
     }
 
     pub(super) fn is_suspended(&self) -> bool {
-        self.suspended.load(Acquire)
+        self.suspended.load(Acquire) || self.held_for_debugger.load(Acquire)
+    }
+
+    pub fn hold_for_debugger(&self, held: bool) {
+        self.held_for_debugger.store(held, Release);
+        drop(self.running.lock().unwrap());
+        self.process.scheduler.wake();
     }
 
     pub(super) fn step(self: &Arc<Self>) -> Progress {

@@ -7,7 +7,9 @@ use super::{Queue, Trouble, bits, scheduler};
 use crate::driver::{Backing, Fault, FaultKind};
 use crate::host;
 use crate::uapi::kfd::exception;
-use kfdsim_wave::{Access, Cause, Dispatch, FetchError, Interrupt, Machine, Mapping, Stop};
+use kfdsim_wave::{
+    Access, Cause, Dispatch, FetchError, Interrupt, Machine, Mapping, Sample, Stop, TrapHandler,
+};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -145,6 +147,10 @@ unsafe impl Machine for Surroundings<'_> {
 
     fn clock(&self) -> u64 {
         host::gpu_clock(self.queue.device.index)
+    }
+
+    fn sample(&self, instructions: u32, trap: &mut dyn FnMut(Sample, TrapHandler)) -> bool {
+        self.queue.device.sample(instructions, trap)
     }
 
     fn poll(&self, idle: bool) -> bool {

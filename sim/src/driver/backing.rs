@@ -119,6 +119,16 @@ impl Dmabuf {
     }
 }
 
+/// How another process finds shared pages, for as long as this one has them.
+#[repr(C)]
+#[derive(FromBytes, IntoBytes, Immutable)]
+pub struct Whereabouts {
+    pid: u32,
+    fd: c_int,
+    store: u64,
+    extent: [u64; 2],
+}
+
 pub struct Backing {
     store: Arc<Store>,
     /// Where the pages are in the store. The page before them holds a label, once they are shared.
@@ -165,6 +175,25 @@ impl Backing {
 
     pub fn is_foreign(&self) -> bool {
         self.store.foreign
+    }
+
+    pub fn whereabouts(&self) -> Whereabouts {
+        Whereabouts {
+            pid: std::process::id(),
+            fd: self.store.file.as_raw_fd(),
+            store: self.store.identity,
+            extent: [self.position, self.position + self.size],
+        }
+    }
+
+    /// As [`Backing::export`], of another process's pages.
+    pub fn export_from(place: &Whereabouts) -> Option<File> {
+        let path = format!("/proc/{}/fd/{}", place.pid, place.fd);
+        // The process may have ended, and its id passed to another.
+        let status = std::fs::metadata(&path).ok()?;
+        ((status.ino(), status.len()) == (place.store, STORE_BYTES as u64)).then_some(())?;
+        let file = File::options().read(true).write(true).open(path).ok()?;
+        lock(&file, libc::F_RDLCK, &(place.extent[0]..place.extent[1])).then_some(file)
     }
 
     pub fn label<T: FromBytes + IntoBytes>(&self) -> T {

@@ -11,21 +11,14 @@ use std::fmt::Debug;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Commands that Linux or AMD's DKMS driver has, and the simulator does not.
-const UNSIMULATED: [(u8, &str); 14] = [
+const UNSIMULATED: [(u8, &str); 7] = [
     (0x06, "GET_PROCESS_APERTURES"),
     (0x1b, "GET_QUEUE_WAVE_STATE"),
-    (0x1f, "SMI_EVENTS"),
     (0x22, "CRIU_OP"),
-    (0x26, "DBG_TRAP"),
     (0x27, "CREATE_PROCESS"),
     (0x28, "PROFILER"),
-    (0x80, "IPC_IMPORT_HANDLE"),
-    (0x81, "IPC_EXPORT_HANDLE"),
     (0x82, "DBG_TRAP_DEPRECATED"),
     (0x83, "CROSS_MEMORY_COPY"),
-    (0x84, "RLC_SPM"),
-    (0x85, "PC_SAMPLE"),
-    (0x87, "AIS_OP"),
 ];
 
 /// The interface version that added a command.
@@ -36,6 +29,7 @@ fn first_version(command: u8) -> u32 {
         0x23 => 9,
         0x24 => 12,
         0x25 | 0x26 => 13,
+        0x85 => 16,
         0x27 => 19,
         0x28 => 23,
         _ => 0,
@@ -67,7 +61,7 @@ impl Process {
         open: OpenNode,
         request: u32,
         argument: *mut u8,
-    ) -> Result<(), c_int> {
+    ) -> Result<c_int, c_int> {
         self.ioctls.fetch_add(1, Relaxed);
         let call = Call { request, argument };
         let outcome = match open.node {
@@ -77,7 +71,8 @@ impl Process {
             }
             Node::Render { .. } => Err(refuse(ENOTTY, "a KFD ioctl was made on a render node")),
         };
-        outcome.map_err(|refusal| refusal.errno)
+        let value = super::debug::RETURN_VALUE.take();
+        outcome.map(|()| value).map_err(|refusal| refusal.errno)
     }
 
     fn kfd_ioctl(&'static self, open: OpenNode, call: Call) -> Outcome {
@@ -129,6 +124,10 @@ impl Process {
             set_xnack_mode,
             runtime_enable
         );
+        route!(debug_trap, open_smi);
+        if let Some(outcome) = self.dkms_ioctl(call) {
+            return outcome;
+        }
         let svm = |header: &mut Svm| {
             let room = call.size().saturating_sub(size_of::<Svm>()) / 8;
             require(

@@ -354,6 +354,7 @@ impl Process {
             .remove(&handle)
             .expect("the object was just found");
         memory.account(&object, u64::wrapping_sub);
+        self.dkms.object_freed(handle);
         let device = self.device((handle >> 32) as u32)?;
         memory.spaces[device.index].handles.give_back(handle as u32);
         match &object.pages {

@@ -3,6 +3,8 @@
 //! Locks are taken in this order: `queues`, a queue's processor, `memory`, `events`.
 
 mod backing;
+mod debug;
+mod dkms;
 mod drm;
 mod events;
 mod faults;
@@ -15,6 +17,7 @@ mod notifier;
 mod queues;
 mod settings;
 mod sharing;
+mod smi;
 mod svm;
 mod translate;
 pub mod udmabuf;
@@ -69,6 +72,7 @@ pub struct Device {
     /// Set by a fault. The kernel never restarts the process's queues on this GPU.
     pub halted: AtomicBool,
     pub code: CodeCache,
+    sampler: dkms::Sampler,
 }
 
 impl Device {
@@ -92,6 +96,9 @@ pub struct Process {
     queues: Mutex<queues::Queues>,
     pub scheduler: Scheduler,
     runtime_enabled: AtomicBool,
+    debug: debug::Debug,
+    dkms: dkms::Dkms,
+    smi: smi::Smi,
     xnack: AtomicBool,
     ioctls: AtomicU64,
     evictions: AtomicU64,
@@ -165,6 +172,7 @@ impl Process {
             registers: OnceLock::new(),
             halted: AtomicBool::new(false),
             code: CodeCache::default(),
+            sampler: Default::default(),
         };
         let devices: Vec<Device> = gpus.enumerate().map(device).collect();
         Ok(Process {
@@ -181,6 +189,9 @@ impl Process {
             queues: Mutex::default(),
             scheduler: Scheduler::default(),
             runtime_enabled: AtomicBool::new(false),
+            debug: Default::default(),
+            dkms: Default::default(),
+            smi: Default::default(),
             xnack: AtomicBool::new(false),
             ioctls: AtomicU64::new(0),
             evictions: AtomicU64::new(0),
@@ -237,6 +248,7 @@ impl Process {
             "svm_ranges" => memory().svm.len() as u64,
             "events" => self.events.lock().unwrap().len() as u64,
             "queues" => self.queues.lock().unwrap().len() as u64,
+            "smi_listeners" => self.smi.listeners() as u64,
             "dispatches" => self.dispatches.load(Relaxed),
             "evictions" => self.evictions.load(Relaxed),
             "injected" => crate::interpose::failures::INJECTED.load(Relaxed),

@@ -44,10 +44,10 @@ impl Process {
             .next()
             .is_some();
         if pinned || (change == PageChange::Discarded && !self.xnack.load(Relaxed)) {
-            self.evict(&format!(
-                "{change:?} start={:#x} end={:#x}",
-                range.start, range.end
-            ));
+            self.evict(
+                pinned,
+                &format!("{change:?} start={:#x} end={:#x}", range.start, range.end),
+            );
         }
         if change != PageChange::Discarded {
             if memory
@@ -60,6 +60,7 @@ impl Process {
                     .iter()
                     .for_each(|device| device.halted.store(true, Release));
             }
+            self.announce_unmapping(&memory.svm, range.clone());
             memory.svm.remove(range);
         }
         self.mapping_epoch.fetch_add(1, Release);
@@ -81,7 +82,7 @@ impl Process {
         for line in areas.lines() {
             if let Some(flags) = line.strip_prefix("VmFlags:") {
                 if registered && !flags.contains(" dc") && !flags.contains(" sh") {
-                    return self.evict("Forked");
+                    return self.evict(true, "Forked");
                 }
             } else if let Some(area) = address_range(line) {
                 registered = memory.has_user_pages(&area);
@@ -89,7 +90,8 @@ impl Process {
         }
     }
 
-    fn evict(&self, cause: &str) {
+    fn evict(&self, of_userptr: bool, cause: &str) {
+        self.announce_eviction(of_userptr);
         self.evictions.fetch_add(1, Relaxed);
         self.log.trace(|| format!("evict {cause}"));
     }

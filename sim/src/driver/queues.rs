@@ -251,6 +251,11 @@ fn check_buffers(
 }
 
 impl Process {
+    pub(super) fn all_queues(&self) -> Vec<Arc<Queue>> {
+        let queues = self.queues.lock().unwrap();
+        queues.by_id.values().map(|it| it.queue.clone()).collect()
+    }
+
     pub(super) fn create_queue(&'static self, arguments: &mut CreateQueue) -> Outcome {
         arguments.ring_size = check_schedule(
             arguments.queue_percentage,

@@ -163,6 +163,7 @@ impl Process {
                 "the process has queues",
             )?;
         }
+        *self.debug.runtime.lock().unwrap() = *arguments;
         self.runtime_enabled.store(enable, Relaxed);
         Ok(())
     }

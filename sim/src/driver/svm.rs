@@ -19,8 +19,8 @@ pub struct SvmRange {
     /// One bit per GPU, as is `in_place`.
     access: u64,
     in_place: u64,
-    preferred: u32,
-    prefetched: u32,
+    pub preferred: u32,
+    pub prefetched: u32,
     granularity: u32,
     /// The number of queues that have their context-save area here.
     pub queues: u32,
@@ -172,6 +172,7 @@ impl Process {
                     .map(|attribute| self.named_gpu(attribute))
                     .collect::<Outcome<Vec<_>>>()?;
                 memory.svm.cover(range.clone(), xnack);
+                self.announce_prefetch(&memory.svm, range.clone(), attributes);
                 for found in memory.svm.overlapping_mut(range) {
                     attributes
                         .iter()

@@ -19,7 +19,7 @@ unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: *mut c_void) -
     {
         // SAFETY: the caller passes an argument of the size that the request number states.
         let result = inside(|| unsafe { process.ioctl(node, request as u32, argument.cast()) });
-        return result.map_or_else(fail, |()| 0);
+        return result.unwrap_or_else(fail);
     }
     if request as u32 == Create::NUMBER
         && inside(|| udmabuf::is_node(fd))

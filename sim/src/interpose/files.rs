@@ -48,6 +48,10 @@ unsafe fn stand_in(path: *const c_char) -> Option<CString> {
     let path = (!path.is_null())
         .then(|| unsafe { CStr::from_ptr(path) })?
         .to_bytes();
+    if path == b"/proc/self/maps" && !INSIDE.get() {
+        let copy = super::inside(|| crate::driver::Process::existing()?.disguised_maps())?;
+        return CString::new(copy.as_os_str().as_bytes()).ok();
+    }
     let replaces = |prefix: &&str| {
         path.strip_prefix(prefix.as_bytes())
             .is_some_and(|rest| prefix.ends_with(':') || matches!(rest, [] | [b'/', ..]))

@@ -51,6 +51,9 @@ struct Options {
     /// The version of the kernel interface, from 1.3 to 1.23
     #[arg(long, value_name = "VERSION", default_value = "1.23", value_parser = kfd_minor)]
     kfd_version: u32,
+    /// Be AMD's DKMS driver, which adds legacy IPC, SPM, PC sampling and AIS
+    #[arg(long)]
+    dkms: bool,
     /// Be one of the kernels that save too few of gfx1151's registers; needs --kfd-version 1.16 or less
     #[arg(long)]
     early_gfx1151: bool,
@@ -153,6 +156,7 @@ impl Options {
         );
         let settings = machine::Settings {
             system_memory,
+            dkms: self.dkms.into(),
             early_gfx1151: self.early_gfx1151.into(),
             kfd_minor: self.kfd_version as u16,
             sockets: nodes.iter().filter(|node| node.gpu_id == 0).count() as u16,

@@ -24,7 +24,7 @@ mod texture;
 mod wave;
 
 pub use dispatch::{Dispatch, Scratch, TrapHandler};
-pub use machine::{Access, FetchError, Interrupt, Machine, Mapping};
+pub use machine::{Access, FetchError, Interrupt, Machine, Mapping, Sample};
 pub use schedule::run;
 pub use stop::{Cause, Stop};
 pub use target::Target;

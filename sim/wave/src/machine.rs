@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::TrapHandler;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
     Read,
@@ -47,6 +49,14 @@ pub struct Interrupt {
     pub privileged: bool,
 }
 
+/// How a profiler samples a wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sample {
+    HostTrap,
+    /// gfx942's stochastic sampling.
+    Snapshot,
+}
+
 /// The world outside the shader engines. Methods are called from every thread of a dispatch.
 ///
 /// # Safety
@@ -73,4 +83,10 @@ pub unsafe trait Machine: Sync {
     /// Called every few thousand instructions; `false` cancels the dispatch. It may block, to
     /// suspend the queue. `idle` says that a wave ran `s_sleep`, so it awaits another agent.
     fn poll(&self, idle: bool) -> bool;
+
+    /// Says whether waves are being sampled, before one runs up to `instructions` more. For each
+    /// sample that is due it calls `trap`, which runs the handler on that wave.
+    fn sample(&self, _instructions: u32, _trap: &mut dyn FnMut(Sample, TrapHandler)) -> bool {
+        false
+    }
 }

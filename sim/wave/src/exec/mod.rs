@@ -9,6 +9,7 @@ mod image;
 mod matrix;
 mod memory;
 mod result;
+mod sample;
 mod scalar;
 mod source;
 mod space;
@@ -91,7 +92,13 @@ impl<'a> Core<'a> {
             .iter_mut()
             .filter(|wave| wave.state == State::Running)
         {
-            let flow = self.run_wave(code, wave, &mut group.lds, &mut group.barrier, slice);
+            let (lds, barrier) = (&mut group.lds, &mut group.barrier);
+            let flow = self
+                .take_due_samples(code, wave, (lds, barrier), slice)
+                .and_then(|slice| match wave.state {
+                    State::Running => self.run_wave(code, wave, lds, barrier, slice),
+                    _ => Ok(Flow::Yield),
+                });
             match flow.map_err(|cause| Stop {
                 pc: wave.pc,
                 group: group.id,

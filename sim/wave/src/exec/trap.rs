@@ -2,7 +2,7 @@
 
 use super::Core;
 use crate::wave::{Wave, halves, hwreg};
-use crate::{Cause, Target};
+use crate::{Cause, Target, TrapHandler};
 
 impl Core<'_> {
     /// Gives `cause` back if it is not one that traps, or if there is nowhere to go.
@@ -22,19 +22,25 @@ impl Core<'_> {
         let Some(handler) = self.dispatch.trap_handler.filter(|_| !wave.privileged) else {
             return Err(cause);
         };
-        wave.privileged = true;
         wave.hwregs[flags] |= flag;
+        self.jump_to_handler(wave, handler, id << id_shift);
+        Ok(())
+    }
+
+    /// `marks` goes above the PC, in ttmp1.
+    pub(super) fn jump_to_handler(&self, wave: &mut Wave, handler: TrapHandler, marks: u32) {
+        wave.privileged = true;
         wave.outstanding = Default::default();
         let state = self.register(wave, self.state_register().0);
         let [pc_low, pc_high] = halves(wave.pc);
         let ttmps = wave.ttmps();
-        ttmps[..2].copy_from_slice(&[pc_low, pc_high & 0xffff | id << id_shift]);
+        ttmps[..2].copy_from_slice(&[pc_low, pc_high & 0xffff | marks]);
         ttmps[2..4].copy_from_slice(&halves(handler.tba));
         ttmps[12] = state;
         ttmps[14..].copy_from_slice(&halves(handler.tma));
         // No debugger is attached, and on gfx9 the saved IB_STS shows nothing to replay.
         let (debugger, replay) = (1 << 23, 0xfc00_0000);
-        match target {
+        match self.dispatch.target {
             Target::Gfx942 | Target::Gfx950 => ttmps[13] &= !(debugger | replay),
             Target::Gfx90a => ttmps[11] &= !(debugger | replay),
             _ => ttmps[11] &= !debugger,
@@ -42,6 +48,5 @@ impl Core<'_> {
         // The kernel's handler has just tested the address that it jumps to.
         wave.scc = true;
         wave.pc = handler.tba;
-        Ok(())
     }
 }
