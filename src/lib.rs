@@ -14,6 +14,7 @@ mod handles;
 mod image;
 mod ipc;
 mod janitor;
+mod lifecycle;
 mod loader;
 mod logging;
 mod memory;
@@ -22,6 +23,7 @@ mod runtime;
 mod scratch;
 mod signal;
 mod status;
+mod sync;
 #[path = "../thunk/mod.rs"]
 mod thunk;
 mod tools;

@@ -1,7 +1,6 @@
-//! Start-up and shutdown, and the parts that the entry points reach.
+//! The parts that the entry points reach, and the order in which they start and stop.
 
-use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Arc, Mutex, Once};
+use std::sync::Arc;
 
 use crate::abi::*;
 use crate::agent::{GpuAgent, Machine};
@@ -12,12 +11,13 @@ use crate::handles::HandleTable;
 use crate::image::Images;
 use crate::ipc::Ipc;
 use crate::janitor::Janitor;
+pub use crate::lifecycle::current;
 use crate::loader::{_amdgpu_r_debug, Loader};
 use crate::logging;
 use crate::memory::{Memory, Options, Pool, SharedMemory};
 use crate::queue::Queues;
 use crate::signal::Signals;
-use crate::thunk::{self, Driver, GpuSet, ProcessLocal, lock};
+use crate::thunk::{self, Driver, GpuSet};
 use crate::tools::{Tables, Tools};
 
 /// Each part depends only on those after it, which is also the order in which they are dropped.
@@ -36,73 +36,15 @@ pub struct Runtime {
     pub machine: Arc<Machine>,
 }
 
-static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
-/// How many calls to `hsa_init` have not been matched by `hsa_shut_down`.
-static USERS: ProcessLocal<Mutex<u32>> = ProcessLocal::new();
-
-/// The running runtime. HSA has clients finish their calls before the last `hsa_shut_down`.
-#[inline]
-pub fn current() -> Result<&'static Runtime> {
-    // SAFETY: the pointer is null or a box that is freed only by that last shutdown.
-    unsafe { CURRENT.load(Ordering::Acquire).as_ref() }.ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)
-}
-
-/// A child has neither its parent's threads nor its GPU memory, so it must start afresh.
-extern "C" fn forget_in_child() {
-    CURRENT.store(std::ptr::null_mut(), Ordering::Release);
-}
-
-pub fn init(tables: &'static Tables) -> Result<()> {
-    let mut users = lock(USERS.get());
-    ensure!(*users < i32::MAX as u32, HSA_STATUS_ERROR_REFCOUNT_OVERFLOW);
-    if *users == 0 {
-        static PROCESS_SETUP: Once = Once::new();
-        PROCESS_SETUP.call_once(|| {
-            logging::start();
-            // SAFETY: the handler only stores to an atomic, and the library is never unloaded.
-            unsafe { libc::pthread_atfork(None, None, Some(forget_in_child)) };
-        });
-        let runtime = Runtime::start(tables).map_err(|error| {
-            log::error!("hsa_init failed: {error}");
-            HSA_STATUS_ERROR_OUT_OF_RESOURCES
-        })?;
-        CURRENT.store(Box::into_raw(Box::new(runtime)), Ordering::Release);
-        let runtime = current()?;
-        runtime.tools.start(&runtime.machine.config);
-    }
-    *users += 1;
-    Ok(())
-}
-
-pub fn shut_down() -> Result<()> {
-    let mut users = lock(USERS.get());
-    *users = users
-        .checked_sub(1)
-        .ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)?;
-    if *users == 0 {
-        // Callbacks may use the runtime until their threads have stopped.
-        current()?.stop();
-        // SAFETY: `init` made the pointer from a box, and the swap takes the only stored copy.
-        let runtime =
-            unsafe { Box::from_raw(CURRENT.swap(std::ptr::null_mut(), Ordering::AcqRel)) };
-        let driver = runtime.machine.driver;
-        drop(runtime);
-        if driver.has_queue_exceptions() {
-            driver.disable_runtime()?;
-        }
-    }
-    Ok(())
-}
-
 impl Runtime {
-    fn start(tables: &'static Tables) -> thunk::Result<Self> {
+    pub fn start(tables: &'static Tables) -> thunk::Result<Self> {
         let config = Config::from_environment();
         logging::set_level(config.log_level);
         if let Some(reason) = &config.refusal {
             return Err(thunk::Error::Unsupported(reason.clone()));
         }
         let driver = Driver::open(config.thunk_settings())?;
-        let machine = Arc::new(Machine::discover(driver, config));
+        let machine = Arc::new(Machine::discover(driver, config)?);
         machine
             .agents
             .iter()
@@ -124,6 +66,7 @@ impl Runtime {
             memory.clone(),
             signals.clone(),
             janitor.clone(),
+            |descriptor| current().ok()?.loader.kernel_name(descriptor),
         );
         let copies = Copies::new(
             machine.clone(),
@@ -148,7 +91,11 @@ impl Runtime {
         })
     }
 
-    fn stop(&self) {
+    pub fn start_tools(&self) {
+        self.tools.start(&self.machine.config);
+    }
+
+    pub fn stop(&self) {
         self.tools.stop();
         self.queues.faults.announce_shutdown();
         self.signals.stop_handlers();

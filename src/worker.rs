@@ -1,5 +1,6 @@
 //! The runtime's own threads.
 
+use std::cell::Cell;
 use std::thread::{self, JoinHandle};
 
 use crate::abi::*;
@@ -8,6 +9,15 @@ use crate::error::Result;
 
 /// A thread that is joined when this is dropped, so its owner tells it to stop first.
 pub struct Worker(Option<JoinHandle<()>>);
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether the caller is one of these threads, which a shutdown waits for.
+pub fn is_runtime_thread() -> bool {
+    IS_WORKER.get()
+}
 
 impl Worker {
     pub fn spawn(
@@ -22,6 +32,7 @@ impl Worker {
             .name(name.to_owned())
             .stack_size(STACK_BYTES)
             .spawn(move || {
+                IS_WORKER.set(true);
                 if any_cpu {
                     allow_every_cpu();
                 }

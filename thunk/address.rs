@@ -1,23 +1,32 @@
 //! Ranges of the process's address space. A GPU sees a buffer at the same address as the CPU.
 
 use std::os::fd::RawFd;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use libc::{
     MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED, PROT_NONE, PROT_READ,
     PROT_WRITE,
 };
 
+use super::arena::Lease;
 use super::{Error, Result};
 
 pub const HUGE_PAGE: usize = 2 << 20;
 const UNBACKED: i32 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
+#[inline]
 pub fn page_size() -> usize {
-    // SAFETY: sysconf only reads a constant of the process.
-    static SIZE: LazyLock<usize> =
-        LazyLock::new(|| unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize);
-    *SIZE
+    // A lock here could be inherited by a forked child.
+    static SIZE: AtomicUsize = AtomicUsize::new(0);
+    if SIZE.load(Relaxed) == 0 {
+        // SAFETY: sysconf only reads a constant of the process.
+        SIZE.store(
+            unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize,
+            Relaxed,
+        );
+    }
+    SIZE.load(Relaxed)
 }
 
 /// Addresses that nothing else in the process will be given.
@@ -26,6 +35,7 @@ pub struct Reservation {
     len: usize,
     /// The larger reservation that gets these addresses back.
     parent: Option<Arc<Reservation>>,
+    lease: Option<Lease>,
 }
 
 impl Reservation {
@@ -55,6 +65,7 @@ impl Reservation {
             start,
             len: end - start,
             parent: None,
+            lease: None,
         };
         drop((owned(outer, start), owned(start + len, outer + padded)));
         Ok(owned(start, start + len))
@@ -80,6 +91,7 @@ impl Reservation {
             start: mapped as usize,
             len,
             parent: None,
+            lease: None,
         })
     }
 
@@ -90,7 +102,13 @@ impl Reservation {
             start: self.start + offset,
             len,
             parent: Some(self.clone()),
+            lease: None,
         }
+    }
+
+    pub(super) fn under(mut self, lease: Lease) -> Self {
+        self.lease = Some(lease);
+        self
     }
 
     pub fn start(&self) -> usize {
@@ -149,11 +167,16 @@ impl Reservation {
     /// Backs the range with zeroed pages, on `numa_node` where the kernel allows it.
     pub(super) fn back_with_pages(&self, numa_node: Option<u32>) -> Result<()> {
         self.back_with_sparse_pages()?;
+        self.place(numa_node);
+        Ok(())
+    }
+
+    /// Says where pages that have yet to be touched should come from.
+    pub(super) fn place(&self, numa_node: Option<u32>) {
         if let Some(node) = numa_node {
             self.prefer_node(node as usize);
         }
         self.ask_for_huge_pages();
-        Ok(())
     }
 
     /// Faults all the pages in at once, which costs less than a fault for each.
@@ -205,7 +228,7 @@ impl Reservation {
     /// Keeps the addresses for good, because a GPU may still use them.
     pub(super) fn abandon(&mut self) {
         self.len = 0;
-        std::mem::forget(self.parent.take());
+        std::mem::forget((self.parent.take(), self.lease.take()));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Memory that GPUs can use: each way to allocate it, and the CPU's access to it.
 
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
@@ -20,13 +20,17 @@ pub struct Buffer {
 
 impl Driver {
     /// Reserves addresses for a buffer. Larger ones are aligned further, for larger GPU pages.
-    pub fn reserve(&self, len: usize, least_alignment: usize) -> Result<Reservation> {
+    pub fn reserve(&'static self, len: usize, least_alignment: usize) -> Result<Reservation> {
         let page = page_size();
         let len = len.checked_next_multiple_of(page).unwrap_or(usize::MAX);
         let natural =
             (1 << len.max(1).ilog2()).min(page << self.settings.max_alignment_order.min(30));
         let guard = self.settings.guard_pages.saturating_mul(page);
-        Reservation::new(len, natural.max(least_alignment).max(page), guard)
+        let alignment = natural.max(least_alignment).max(page);
+        match &self.arena {
+            Some(arena) => arena.reserve(len, alignment, guard),
+            None => Reservation::new(len, alignment, guard),
+        }
     }
 
     pub(super) fn with_cache_policy(&self, flags: AllocFlags) -> AllocFlags {
@@ -101,7 +105,24 @@ impl Buffer {
         } else {
             flags | AllocFlags::VRAM
         };
-        let buffer = Self::from_render_node(driver, device, range, flags, cpu_access)?;
+        let own_pages = (driver.settings.use_udmabuf && cpu_access && device.is_apu()?)
+            .then(|| {
+                driver
+                    .back_with_udmabuf(device, &range)
+                    .inspect_err(|error| log::info!("{error}; KFD allocates instead"))
+                    .ok()
+            })
+            .flatten();
+        let buffer = match own_pages {
+            Some(dmabuf) => {
+                let handle = driver.import(device, dmabuf.as_fd(), range.start())?;
+                Self {
+                    object: Object::adopt(driver, device, handle, AllocFlags::GTT, range),
+                    cpu_access,
+                }
+            }
+            None => Self::from_render_node(driver, device, range, flags, cpu_access)?,
+        };
         buffer.map(GpuSet::only(device.index))?;
         Ok(buffer)
     }

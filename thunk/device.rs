@@ -44,7 +44,7 @@ impl Device {
 
 impl Driver {
     /// Takes the GPU's address space for compute, which every other use of the GPU needs first.
-    pub(super) fn acquire(&self, device: &Device) -> Result<()> {
+    pub fn acquire(&self, device: &Device) -> Result<()> {
         device.acquired.get_or_try_init(|| {
             let drm_fd = device.render.descriptor() as u32;
             self.kfd
@@ -52,14 +52,7 @@ impl Driver {
                     drm_fd,
                     gpu_id: device.gpu_id,
                 })
-                .map_err(|error| {
-                    if error.errno() != Some(libc::EBUSY) {
-                        return error;
-                    }
-                    Error::Unsupported(format!(
-                        "{error}; another GPU runtime in this process holds the GPU"
-                    ))
-                })?;
+                .map_err(Error::blaming_another_runtime)?;
             self.set_memory_policy(device)
         })?;
         Ok(())

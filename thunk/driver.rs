@@ -4,7 +4,9 @@
 //! acquired through one render descriptor only, and the event page can be set once only.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::arena::Arena;
 use super::ioctl::DeviceFile;
 use super::object::Promises;
 use super::uapi::kfd::{self, Capability, DeviceApertures, runtime_mode};
@@ -18,6 +20,8 @@ pub struct Settings {
     pub check_userptr: bool,
     pub use_svm: bool,
     pub zero_framebuffer: bool,
+    pub use_udmabuf: bool,
+    pub reserve_addresses: bool,
     pub high_precision_mfma: bool,
     pub guard_pages: usize,
     /// Addresses are aligned to their size, up to a page shifted left by this.
@@ -35,6 +39,8 @@ pub struct Driver {
     apertures: Lazy<Vec<DeviceApertures>>,
     pub(super) event_page: Mutex<Option<Buffer>>,
     pub(super) promises: Mutex<Promises>,
+    pub(super) arena: Option<Arena>,
+    runtime_enabled: AtomicBool,
 }
 
 static OPEN: ProcessLocal<Lazy<Driver>> = ProcessLocal::new();
@@ -64,6 +70,8 @@ impl Driver {
             apertures: Lazy::new(),
             event_page: Mutex::new(None),
             promises: Mutex::default(),
+            arena: settings.reserve_addresses.then(Arena::new).transpose()?,
+            runtime_enabled: false.into(),
         };
         driver.find_nodes()?;
         Ok(driver)
@@ -74,7 +82,16 @@ impl Driver {
         for sysfs_id in 0.. {
             match self.add_node(sysfs_id) {
                 Ok(()) => {}
-                Err(error) if sysfs_id == 0 => return Err(error),
+                // The connection lasts for good, so a passing shortage must not cost it a GPU.
+                Err(error)
+                    if sysfs_id == 0
+                        || matches!(
+                            error.errno(),
+                            Some(libc::ENOMEM | libc::EMFILE | libc::ENFILE)
+                        ) =>
+                {
+                    return Err(error);
+                }
                 Err(error @ Error::Read { .. }) if error.errno() == Some(libc::ENOENT) => break,
                 Err(error) => unusable.push((sysfs_id, error)),
             }
@@ -108,6 +125,7 @@ impl Driver {
     fn add_node(&mut self, sysfs_id: u32) -> Result<()> {
         let node = Node::read(sysfs_id, self.nodes.len() as u32)?;
         if node.is_gpu() {
+            node.properties.check().map_err(Error::Unsupported)?;
             if self.devices.len() == GpuSet::CAPACITY {
                 return Err(Error::Unsupported(format!(
                     "the limit is {} GPUs",
@@ -159,22 +177,31 @@ impl Driver {
 
     /// Tells the kernel, and any debugger, that a runtime is here. It must come before any queue.
     pub fn enable_runtime(&self, r_debug: usize, save_ttmps: bool) -> Result<()> {
+        // An earlier shutdown may have failed to.
+        self.disable_runtime()?;
         let mode_mask = runtime_mode::ENABLE
             | if save_ttmps {
                 runtime_mode::TTMP_SAVE
             } else {
                 0
             };
-        self.kfd.call(kfd::RuntimeEnable {
-            r_debug: r_debug as u64,
-            mode_mask,
-            capabilities_mask: 0,
-        })?;
+        self.kfd
+            .call(kfd::RuntimeEnable {
+                r_debug: r_debug as u64,
+                mode_mask,
+                capabilities_mask: 0,
+            })
+            .map_err(Error::blaming_another_runtime)?;
+        self.runtime_enabled.store(true, Relaxed);
         Ok(())
     }
 
     pub fn disable_runtime(&self) -> Result<()> {
-        self.kfd.call(kfd::RuntimeEnable::default()).map(drop)
+        if self.runtime_enabled.load(Relaxed) {
+            self.kfd.call(kfd::RuntimeEnable::default())?;
+            self.runtime_enabled.store(false, Relaxed);
+        }
+        Ok(())
     }
 
     /// Asks for retryable page faults to be on or off, and returns the mode in force.

@@ -6,7 +6,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{call} failed: {source}")]
+    #[error("{call} failed: {source}{}", limit_behind(source))]
     Call {
         call: &'static str,
         source: io::Error,
@@ -21,6 +21,9 @@ pub enum Error {
     Read { path: String, source: io::Error },
     #[error("{0}")]
     Unsupported(String),
+    /// Another runtime in the process got there first.
+    #[error("{0}")]
+    Taken(String),
 }
 
 impl Error {
@@ -37,7 +40,16 @@ impl Error {
             Self::Call { source, .. } | Self::Open { source, .. } | Self::Read { source, .. } => {
                 source.raw_os_error()
             }
-            Self::Unsupported(_) => None,
+            Self::Unsupported(_) | Self::Taken(_) => None,
         }
+    }
+}
+
+fn limit_behind(error: &io::Error) -> &'static str {
+    match error.raw_os_error() {
+        Some(libc::EMFILE) => {
+            "; the process is out of file descriptors, not of memory: raise ulimit -n"
+        }
+        _ => "",
     }
 }

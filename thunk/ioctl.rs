@@ -37,6 +37,7 @@ impl DeviceFile {
     /// As [`Self::call`], for callers that need the reply of a failed call.
     pub(super) fn call_in_place<R: Request>(&self, argument: &mut R) -> Result<()> {
         self.call_bytes(R::NAME, R::NUMBER, IntoBytes::as_mut_bytes(argument))
+            .map(drop)
     }
 
     pub(super) fn call_bytes(
@@ -44,14 +45,16 @@ impl DeviceFile {
         name: &'static str,
         number: u32,
         argument: &mut [u8],
-    ) -> Result<()> {
+    ) -> Result<i32> {
         assert_eq!((number >> 16 & 0x3fff) as usize, argument.len());
         log::debug!("ioctl {name}");
         loop {
             // SAFETY: the kernel touches as many bytes of the argument as the request number states,
             // which is its length. Each caller in the thunk keeps what the argument points to alive.
-            if unsafe { libc::ioctl(self.descriptor(), number as _, argument.as_mut_ptr()) } >= 0 {
-                return Ok(());
+            let result =
+                unsafe { libc::ioctl(self.descriptor(), number as _, argument.as_mut_ptr()) };
+            if result >= 0 {
+                return Ok(result);
             }
             let error = Error::last(name);
             if !matches!(error.errno(), Some(libc::EINTR | libc::EAGAIN)) {
@@ -67,15 +70,21 @@ fn remedy(path: &str, error: &io::Error) -> String {
             "; is there an AMD GPU with the amdgpu driver loaded? A container needs --device {path}"
         ),
         Some(libc::EACCES) => match std::fs::metadata(path) {
-            Ok(file) => format!(
-                "; join group {}, which owns it, and log in again",
-                file.gid()
-            ),
+            Ok(file) => join_group(file.gid()),
             Err(_) => "; join the group that owns it, usually render, and log in again".to_owned(),
         },
+        Some(libc::EMFILE) => "; raise the limit on open files, ulimit -n".to_owned(),
         Some(libc::EPERM) => {
             format!("; a device cgroup denies it. A container needs --device {path}")
         }
-        _ => String::new(),
+        _ => "; the kernel's log (dmesg) says why amdgpu refused, as it does when it supports none of the GPUs".to_owned(),
     }
+}
+
+fn join_group(id: u32) -> String {
+    let group = nix::unistd::Group::from_gid(id.into()).ok().flatten();
+    let name = group.map_or(id.to_string(), |group| group.name);
+    format!(
+        "; join group {id}, which owns it (sudo usermod -aG {name} $USER), and log in again. A container needs --group-add {id}"
+    )
 }

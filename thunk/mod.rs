@@ -1,6 +1,7 @@
 //! The thunk: all that speaks to the kernel, through `/dev/kfd`, the render nodes and sysfs.
 
 mod address;
+mod arena;
 mod buffer;
 pub mod context_save;
 pub mod cpu;
@@ -14,12 +15,14 @@ mod gpu_set;
 mod ioctl;
 mod link;
 mod object;
+mod other_copy;
 mod process_local;
 mod queue;
 mod svm;
 mod sysfs;
 mod topology;
 pub mod uapi;
+mod udmabuf;
 
 pub use address::{HUGE_PAGE, Reservation, page_size};
 pub use buffer::{Buffer, drain_write_combining};

@@ -62,6 +62,39 @@ impl NodeProperties {
         self.num_xcc.max(1)
     }
 
+    /// Refuses a GPU whose shape is far from any real one's, since sizes are computed from it.
+    pub fn check(&self) -> std::result::Result<(), String> {
+        let ranges = [
+            (
+                "the number of CUs",
+                self.compute_units(),
+                self.xccs()..=4096,
+            ),
+            (
+                "the number of shader engines",
+                self.shader_engines(),
+                self.xccs()..=256,
+            ),
+            ("simd_per_cu", self.simd_per_cu, 1..=16),
+            ("max_waves_per_simd", self.max_waves_per_simd, 1..=64),
+            ("max_slots_scratch_cu", self.max_slots_scratch_cu, 1..=256),
+            ("lds_size_in_kb", self.lds_size_in_kb, 0..=1024),
+            ("num_sdma_engines", self.num_sdma_engines, 0..=16),
+            ("num_sdma_xgmi_engines", self.num_sdma_xgmi_engines, 0..=16),
+        ];
+        match ranges
+            .into_iter()
+            .find(|(_, value, range)| !range.contains(value))
+        {
+            Some((name, value, range)) => Err(format!(
+                "in its properties, {name} is {value}, not {} to {}",
+                range.start(),
+                range.end()
+            )),
+            None => Ok(()),
+        }
+    }
+
     pub fn has(&self, capability: Capability) -> bool {
         self.capability & capability.bits() != 0
     }

@@ -6,7 +6,7 @@ use super::{Agent, Gpu, Machine};
 use crate::config::{self, Config};
 use crate::gpu::{Isa, Processor, Version};
 use crate::thunk::uapi::kfd::Capability;
-use crate::thunk::{Device, Driver, Node, NodeProperties};
+use crate::thunk::{self, Device, Driver, Node, NodeProperties};
 
 /// The doorbells of gfx9 and later, which take a 64-bit index.
 const DOORBELL_TYPE: u32 = 2;
@@ -42,7 +42,10 @@ fn identify(node: &Node, config: &Config) -> Result<[&'static Processor; 2], Str
                 .capability_field(Capability::DOORBELL_TYPE_MASK)
                 == DOORBELL_TYPE
         })
-        .ok_or_else(|| format!("{version} is not supported"))?;
+        .ok_or_else(|| match wanted {
+            Some(_) => format!("HSA_OVERRIDE_GFX_VERSION names {version}, which is not supported"),
+            None => format!("{version} is not supported; this runtime drives gfx900 to gfx1201"),
+        })?;
     // An override is also how a chip that is newer than this runtime gets used.
     Ok([Processor::by_version(real).unwrap_or(presented), presented])
 }
@@ -94,7 +97,7 @@ fn visible_devices(driver: &'static Driver, config: &Config) -> Vec<&'static Dev
 }
 
 impl Machine {
-    pub fn discover(driver: &'static Driver, config: Config) -> Self {
+    pub fn discover(driver: &'static Driver, config: Config) -> thunk::Result<Self> {
         for (id, _) in &config.node_overrides {
             if !driver.nodes().get(*id as usize).is_some_and(Node::is_gpu) {
                 log::warn!(
@@ -105,7 +108,22 @@ impl Machine {
         let xnack = driver.xnack_mode(config.xnack);
         let mut gpus: Vec<Gpu> = Vec::new();
         for device in visible_devices(driver, &config) {
-            match describe_gpu(driver, device, &config, xnack) {
+            let mut described = describe_gpu(driver, device, &config, xnack);
+            // All host memory is filed under the first GPU, so that one must work. Claiming it now also
+            // keeps a second runtime in the process from taking it.
+            if gpus.is_empty() && described.is_ok() {
+                match driver.acquire(device) {
+                    Err(error)
+                        if matches!(error, thunk::Error::Taken(_))
+                            || error.errno() == Some(libc::ENOMEM) =>
+                    {
+                        return Err(error);
+                    }
+                    Err(error) => described = Err(error.to_string()),
+                    Ok(()) => {}
+                }
+            }
+            match described {
                 Ok(gpu) => gpus.push(gpu),
                 Err(reason) => log::warn!(
                     "skipping the GPU of node {}: {reason}",
@@ -141,12 +159,12 @@ impl Machine {
                 product_name: OnceLock::new(),
             })
             .collect();
-        Self {
+        Ok(Self {
             driver,
             config,
             agents,
             visible_gpus,
             xnack,
-        }
+        })
     }
 }

@@ -127,8 +127,14 @@ impl GpuAgent<'_> {
     }
 
     /// Fails once waiting for this GPU is hopeless.
+    #[inline]
     pub fn check_running(self) -> Result<()> {
-        ensure!(!self.gpu.halted.load(Ordering::Relaxed), HSA_STATUS_ERROR);
+        ensure!(
+            !self.gpu.halted.load(Ordering::Relaxed),
+            HSA_STATUS_ERROR,
+            "node {} runs nothing more for this process, after a memory fault or a reset",
+            self.agent.node.id
+        );
         Ok(())
     }
 }

@@ -61,6 +61,9 @@ impl Outcome for Result<()> {
         #[cold]
         fn noted(entry_point: &str, status: hsa_status_t) -> hsa_status_t {
             log::debug!("{entry_point} returns {status:?}");
+            if status == HSA_STATUS_ERROR_NOT_INITIALIZED {
+                crate::lifecycle::explain_absence(entry_point);
+            }
             status
         }
         self.map_or_else(|status| noted(entry_point, status), |()| HSA_STATUS_SUCCESS)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::extension;
 use super::prelude::*;
 use crate::agent::{TICKS_PER_SECOND, system_ticks};
-use crate::{runtime, status};
+use crate::{lifecycle, status};
 
 /// The version of the runtime specification.
 const VERSION: [u16; 2] = [1, 1];
@@ -14,12 +14,12 @@ const BUILD: &str = concat!("rocr-rs ", env!("CARGO_PKG_VERSION"), "\0");
 entry_points!(
     /// Starts the runtime, or counts one more user of it.
     fn hsa_init() -> Result<()> {
-        runtime::init(&super::table::TABLES)
+        lifecycle::init(&super::table::TABLES)
     }
 
     /// Undoes one `hsa_init`. The last releases every queue, signal and allocation.
     fn hsa_shut_down() -> Result<()> {
-        runtime::shut_down()
+        lifecycle::shut_down()
     }
 
     /// Gives a static line that starts with the status's name. It works before `hsa_init`.
@@ -43,7 +43,7 @@ entry_points!(
             HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT => {
                 value.put(machine.gpus().all(|gpu| gpu.gpu.isa.has_xnack_on()))
             }
-            HSA_AMD_SYSTEM_INFO_MWAITX_ENABLED => value.put(false),
+            HSA_AMD_SYSTEM_INFO_MWAITX_ENABLED => value.put(machine.config.mwaitx),
             HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED => value.put(machine.driver.is_at_least(12)),
             HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED => {
                 value.put(machine.driver.is_at_least(15))

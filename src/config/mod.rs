@@ -37,8 +37,7 @@ macro_rules! variables {
         }
 
         /// The name, accepted values, default and meaning of each variable.
-        #[cfg(test)]
-        const REFERENCE: &[[&str; 4]] = &[$([$name, <$type as Value>::ACCEPTS, $shown, concat!($($help),+)],)*];
+        pub const REFERENCE: &[[&str; 4]] = &[$([$name, <$type as Value>::ACCEPTS, $shown, concat!($($help),+)],)*];
     };
 }
 
@@ -81,6 +80,10 @@ variables! {
     "HSA_NO_SCRATCH_RECLAIM" no_scratch_reclaim: bool = false, "0";
     /// Fails a dispatch whose scratch does not fit, instead of lowering occupancy.
     "HSA_NO_SCRATCH_THREAD_LIMITER" no_scratch_limiter: bool = false, "0";
+    /// Says where each new queue's private aperture is, and refuses the queue if it has none.
+    "HSA_CHECK_FLAT_SCRATCH" check_flat_scratch: bool = false, "0";
+    /// Only says that it is ignored, as AMD's runtime also ignores it.
+    "HSA_ENABLE_SCRATCH_ALT" alternate_scratch: bool = false, "0";
     /// Copies with the SDMA engines, rather than with kernels.
     "HSA_ENABLE_SDMA" sdma: Option<bool> = None, "1, except on gfx1013";
     /// Copies between GPUs with the SDMA engines.
@@ -109,6 +112,10 @@ variables! {
     "HSA_FORCE_FINE_GRAIN_PCIE" fine_grain_pcie: bool = false, "0";
     /// Lets GPUs interrupt waiting threads. Otherwise they poll, less often as they wait longer.
     "HSA_ENABLE_INTERRUPT" interrupts: bool = true, "1";
+    /// Dozes with MWAITX instead of spinning, in the first moments of a wait on one signal.
+    "HSA_ENABLE_MWAITX" mwaitx: bool = false, "0";
+    /// Has the handler thread poll every signal that has a handler, and so trust no interrupt.
+    "HSA_WAIT_ANY_DEBUG" poll_handlers: bool = false, "0";
     /// Aborts the process when a signal wait lasts more than this many seconds.
     "HSA_SIGNAL_WAIT_ABORT_TIMEOUT" wait_abort_seconds: u32 = 0, "0 (never)";
     /// The SCHED_FIFO priority of the thread that runs signal handlers.
@@ -123,6 +130,10 @@ variables! {
     "HSA_ENABLE_QUEUE_FAULT_MESSAGE" queue_fault_message: bool = true, "1";
     /// Looks for the file behind a code object in memory among all mappings, not only libraries.
     "HSA_LOADER_ENABLE_MMAP_URI" uri_from_mappings: bool = false, "0";
+    /// Prints each code object as it is loaded. The loader's errors are always printed.
+    "LOADER_ENABLE_LOGGING" log_loads: NotZero = NotZero(false), "0";
+    /// Takes a code object's symbols from `.dynsym` even if it has a `.symtab`.
+    "LOADER_USE_DYNSYM" use_dynsym: NotZero = NotZero(false), "0";
     /// Loader options, after the caller's: see below.
     "LOADER_OPTIONS_APPEND" loader_options: Option<Text> = None, "none";
     /// Tools to load, in order. Spaces separate them; double quotes and backslashes protect a space.
@@ -141,6 +152,11 @@ variables! {
     "HSA_USE_SVM" use_svm: bool = true, "1";
     /// Gives requests for VRAM system memory.
     "HSA_ZFB" zero_framebuffer: u32 = 0, "0";
+    /// Takes an APU's device memory from `/dev/udmabuf` where it can, so that memory cgroups count it.
+    /// Such memory cannot be shared with other processes.
+    "HSA_USE_UDMABUF" use_udmabuf: u32 = 0, "0";
+    /// Reserves the addresses below 1 TiB at start-up, and places buffers there.
+    "HSA_RESERVE_SVM" reserve_addresses: NotZero = NotZero(false), "0";
     /// Makes all memory coherent and uncached.
     "HSA_DISABLE_CACHE" disable_gpu_cache: NotZero = NotZero(false), "0";
     /// Takes host memory from the process's own pages. Otherwise the driver allocates it.
@@ -155,15 +171,41 @@ variables! {
     "HSA_HIGH_PRECISION_MODE" high_precision_mfma: NotZero = NotZero(false), "0";
 }
 
+/// The variable that an unknown name was meant to be. Other software has `HSA_` names of its own,
+/// so it must be very close, and not be set as well.
+fn misspelling_of(name: &str) -> Option<[&'static str; 4]> {
+    let upper = name.to_ascii_uppercase();
+    let distance = |row: &&[&str; 4]| strsim::osa_distance(row[0], &upper);
+    let similar = REFERENCE
+        .iter()
+        .filter(|row| row[0].len().abs_diff(name.len()) <= 2);
+    let close = similar.filter(|row| distance(row) <= row[0].len() / 8 && distance(row) <= 2);
+    close
+        .min_by_key(distance)
+        .filter(|row| std::env::var_os(row[0]).is_none())
+        .copied()
+}
+
 impl Config {
     pub fn from_environment() -> Self {
+        let is_ours = |name: &str| {
+            let start = name.as_bytes().get(..3).unwrap_or_default();
+            [b"HSA", b"ROC", b"LOA"]
+                .iter()
+                .any(|prefix| start.eq_ignore_ascii_case(*prefix))
+        };
         let mut config = Self::default();
         for (name, text) in std::env::vars_os() {
-            if let Some(name) = name.to_str().filter(|name| {
-                name.starts_with("HSA") || name.starts_with("ROCR_") || name.starts_with("LOADER_")
-            }) {
+            if let Some(name) = name.to_str().filter(|name| is_ours(name)) {
                 config.set(name, &text.to_string_lossy());
             }
+        }
+        if config.alternate_scratch {
+            log::warn!("HSA_ENABLE_SCRATCH_ALT is ignored: each queue has one scratch area");
+        }
+        if config.mwaitx && !crate::signal::has_mwaitx() {
+            log::warn!("HSA_ENABLE_MWAITX is ignored: this CPU has no MWAITX");
+            config.mwaitx = false;
         }
         config
     }
@@ -178,6 +220,7 @@ impl Config {
             if version.0.is_some() {
                 self.node_overrides.push((node, version));
             }
+            return;
         }
         let other_back_end = match name {
             "HSA_ENABLE_DTIF" | "HSA_ENABLE_DXG_DETECTION" => {
@@ -191,6 +234,10 @@ impl Config {
         }
         if other_back_end {
             log::warn!("{name} is ignored: this runtime drives GPUs through /dev/kfd only");
+        } else if let Some([meant, accepts, ..]) = misspelling_of(name) {
+            log::warn!(
+                "{name}={text:?} is ignored: the variable is {meant}, and it takes {accepts}"
+            );
         }
     }
 
@@ -209,6 +256,8 @@ impl Config {
             check_userptr: self.check_userptr.0,
             use_svm: self.use_svm,
             zero_framebuffer: self.zero_framebuffer != 0,
+            use_udmabuf: self.use_udmabuf != 0,
+            reserve_addresses: self.reserve_addresses.0,
             high_precision_mfma: self.high_precision_mfma.0,
             guard_pages: self.guard_pages as usize,
             max_alignment_order: self.max_alignment_order,

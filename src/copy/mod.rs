@@ -1,6 +1,7 @@
 //! Copying memory, by SDMA engines, by kernels and by the CPU.
 
 mod blocking;
+mod circle;
 mod host;
 mod policy;
 mod ring;

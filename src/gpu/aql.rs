@@ -74,9 +74,31 @@ pub fn run_pm4(commands: usize, words: usize, completion: usize) -> Packet {
     vendor
 }
 
-/// The private segment size, grid and workgroup of a dispatch packet that needs scratch.
-pub fn scratch_needs(packet: &Packet) -> Option<(u32, [u32; 3], [u32; 3])> {
-    let is_dispatch = packet[0] & 0xff == HSA_PACKET_TYPE_KERNEL_DISPATCH.0;
-    let group = [packet[1] & 0xffff, packet[1] >> 16, packet[2] & 0xffff];
-    (is_dispatch && packet[6] > 0).then_some((packet[6], [packet[3], packet[4], packet[5]], group))
+/// The fields of a dispatch packet, whatever its header says.
+pub struct Launch {
+    pub group: [u32; 3],
+    pub grid: [u32; 3],
+    pub private_bytes: u32,
+    pub kernel: usize,
+    pub completion: hsa_signal_t,
+}
+
+impl Launch {
+    pub fn of(packet: &Packet) -> Self {
+        let address = |word: usize| u64::from(packet[word]) | u64::from(packet[word + 1]) << 32;
+        Self {
+            group: [packet[1] & 0xffff, packet[1] >> 16, packet[2] & 0xffff],
+            grid: [packet[3], packet[4], packet[5]],
+            private_bytes: packet[6],
+            kernel: address(8) as usize,
+            completion: hsa_signal_t {
+                handle: address(14),
+            },
+        }
+    }
+
+    pub fn needing_scratch(packet: &Packet) -> Option<Self> {
+        let is_dispatch = packet[0] & 0xff == HSA_PACKET_TYPE_KERNEL_DISPATCH.0;
+        Some(Self::of(packet)).filter(|launch| is_dispatch && launch.private_bytes > 0)
+    }
 }

@@ -78,9 +78,16 @@ impl Isa {
     }
 
     pub fn generic(self) -> Option<Self> {
-        self.processor
-            .generic()
-            .map(|generic| Self::new(generic, self.sramecc, self.xnack))
+        self.processor.generic().map(|generic| self.on(generic))
+    }
+
+    /// The same features on another processor.
+    pub fn on(self, processor: &'static Processor) -> Self {
+        Self::new(processor, self.sramecc, self.xnack)
+    }
+
+    pub fn with_xnack(self, on: bool) -> Self {
+        Self::new(self.processor, self.sramecc, on.into())
     }
 
     pub fn has_xnack_on(self) -> bool {

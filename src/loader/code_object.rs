@@ -1,5 +1,6 @@
 //! Reading an AMDGPU code object, which is untrusted input. Nothing here touches a GPU.
 
+use std::cell::Cell;
 use std::fmt::Display;
 use std::ops::Range;
 
@@ -21,14 +22,27 @@ type Header = FileHeader64<LE>;
 
 /// The ELF ABI versions of code object versions 3 to 6.
 const ABI_VERSIONS: Range<u8> = 1..5;
+const MAX_IMAGE_BYTES: usize = 1 << 38;
+/// The names of symbols and relocations add up to at most this many times the size of the file.
+const MAX_NAME_REUSE: usize = 256;
+
+#[derive(Clone, Copy)]
+struct Table<'a> {
+    symbols: SymbolTable<'a, Header>,
+    names: &'a [u8],
+}
 
 pub struct CodeObject<'a> {
     file: &'a [u8],
     /// Each loaded segment's place in the image, and its bytes. The rest of the image is zero.
     segments: Vec<(usize, &'a [u8])>,
     sections: SectionTable<'a, Header>,
-    symbols: SymbolTable<'a, Header>,
-    names: &'a [u8],
+    /// The symbols that relocations refer to.
+    dynamic: Table<'a>,
+    /// The symbols that clients are shown.
+    listed: Table<'a>,
+    /// How many more bytes of names may be read. Symbols can share one long name.
+    name_budget: Cell<usize>,
     pub isa: Isa,
     pub version: u32,
     pub image_size: usize,
@@ -142,20 +156,20 @@ impl<'a> CodeObject<'a> {
             )));
         }
         let sections = header.sections(LE, file).map_err(cut_short)?;
-        let symbols = sections
-            .symbols(LE, file, elf::SHT_DYNSYM)
-            .map_err(cut_short)?;
-        let names = sections
-            .section(symbols.string_section())
-            .and_then(|names| names.data(LE, file))
-            .map_err(cut_short)?;
+        let table = |kind| {
+            let symbols = sections.symbols(LE, file, kind)?;
+            let names = sections.section(symbols.string_section())?.data(LE, file)?;
+            Ok::<_, object::Error>(Table { symbols, names })
+        };
+        let dynamic = table(elf::SHT_DYNSYM).map_err(cut_short)?;
         let isa = isa_of(header)?;
         let mut object = Self {
             file,
             segments: Vec::new(),
             sections,
-            symbols,
-            names,
+            dynamic,
+            listed: table(elf::SHT_SYMTAB).unwrap_or(dynamic),
+            name_budget: file.len().saturating_mul(MAX_NAME_REUSE).into(),
             isa,
             version,
             image_size: 0,
@@ -182,7 +196,27 @@ impl<'a> CodeObject<'a> {
         if object.image_size == 0 {
             return Err(invalid("it has nothing to load"));
         }
+        if object.image_size > MAX_IMAGE_BYTES {
+            return Err(invalid(format_args!(
+                "it takes {} bytes of memory, and the limit is 256 GiB",
+                object.image_size
+            )));
+        }
         Ok(object)
+    }
+
+    pub fn ignore_symtab(&mut self) {
+        self.listed = self.dynamic;
+    }
+
+    /// The address and bytes of each section of instructions.
+    pub fn code(&self) -> impl Iterator<Item = (u64, &'a [u8])> {
+        let executable = self
+            .sections
+            .iter()
+            .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_EXECINSTR) != 0);
+        executable
+            .filter_map(|section| Some((section.sh_addr(LE), section.data(LE, self.file).ok()?)))
     }
 
     /// The object as it lies in memory, before relocation.
@@ -196,24 +230,29 @@ impl<'a> CodeObject<'a> {
     }
 
     pub fn names(&self) -> &'a [u8] {
-        self.names
+        self.listed.names
     }
 
     pub fn symbol_count(&self) -> usize {
-        self.symbols.len()
+        self.listed.symbols.len()
     }
 
-    fn name_of(&self, symbol: &Sym64<LE>) -> Result<Range<usize>> {
+    fn name_of(&self, table: &Table, symbol: &Sym64<LE>) -> Result<Range<usize>> {
         let start = symbol.st_name(LE) as usize;
-        let name = self
+        let name = table
             .names
             .get(start..)
             .and_then(|rest| std::ffi::CStr::from_bytes_until_nul(rest).ok());
-        Ok(start
-            ..start
-                + name
-                    .ok_or_else(|| invalid("a symbol's name is out of range"))?
-                    .count_bytes())
+        let len = name
+            .ok_or_else(|| invalid("a symbol's name is out of range"))?
+            .count_bytes();
+        let left = self.name_budget.get().checked_sub(len);
+        self.name_budget.set(left.ok_or_else(|| {
+            invalid(format_args!(
+                "its names add up to more than {MAX_NAME_REUSE} times its size"
+            ))
+        })?);
+        Ok(start..start + len)
     }
 
     pub fn symbols(&self) -> impl Iterator<Item = Result<Definition>> {
@@ -222,15 +261,19 @@ impl<'a> CodeObject<'a> {
                 && symbol.st_bind() != elf::STB_LOCAL
                 && !symbol.is_undefined(LE)
         };
-        self.symbols
+        self.listed
+            .symbols
             .iter()
             .filter(visible)
             .map(|symbol| self.definition(symbol))
     }
 
     fn definition(&self, symbol: &Sym64<LE>) -> Result<Definition> {
-        let (name, offset) = (self.name_of(symbol)?, symbol.st_value(LE) as usize);
-        let (kind, len) = if self.names[name.clone()].ends_with(b".kd") {
+        let (name, offset) = (
+            self.name_of(&self.listed, symbol)?,
+            symbol.st_value(LE) as usize,
+        );
+        let (kind, len) = if self.names()[name.clone()].ends_with(b".kd") {
             (SymbolKind::Kernel, KernelDescriptor::BYTES)
         } else {
             let section = self
@@ -255,7 +298,7 @@ impl<'a> CodeObject<'a> {
         if len > 0 && offset.saturating_add(len) > self.image_size {
             return Err(invalid(format_args!(
                 "{} lies outside it",
-                self.names[name].escape_ascii()
+                self.names()[name].escape_ascii()
             )));
         }
         Ok(Definition {
@@ -284,10 +327,14 @@ impl<'a> CodeObject<'a> {
             .sections
             .iter()
             .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0);
+        let mut unread = self.file.len();
         for section in loaded {
             let Some((relocations, _)) = section.rela(LE, self.file).map_err(invalid)? else {
                 continue;
             };
+            unread = unread
+                .checked_sub(size_of_val(relocations))
+                .ok_or_else(|| invalid("its relocation sections overlap"))?;
             for relocation in relocations {
                 let kind = relocation.r_type(LE, false);
                 let target = match kind {
@@ -325,6 +372,7 @@ impl<'a> CodeObject<'a> {
         external: impl Fn(&[u8]) -> Option<u64>,
     ) -> Result<u64> {
         let symbol = self
+            .dynamic
             .symbols
             .symbol(SymbolIndex(index as usize))
             .map_err(invalid)?;
@@ -336,7 +384,7 @@ impl<'a> CodeObject<'a> {
             };
             return Ok(origin.wrapping_add(symbol.st_value(LE)));
         }
-        let name = &self.names[self.name_of(symbol)?];
+        let name = &self.dynamic.names[self.name_of(&self.dynamic, symbol)?];
         external(name)
             .or((symbol.st_bind() == elf::STB_WEAK).then_some(0))
             .ok_or_else(|| {

@@ -2,10 +2,12 @@
 
 mod code_object;
 mod debugger;
+mod dump;
 mod options;
 mod reader;
 mod stored;
 mod symbols;
+mod target;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,7 +21,7 @@ pub use symbols::{Origin, Symbol, Symbols};
 use zerocopy::FromBytes;
 
 use crate::abi::*;
-use crate::agent::{Agent, GpuAgent, Machine};
+use crate::agent::{Agent, Machine};
 use crate::copy::{Copies, Transfer};
 use crate::error::Result;
 use crate::handles::{self, HandleTable};
@@ -191,9 +193,16 @@ impl Loader {
                 .loader_options
                 .as_ref()
                 .map_or("", |text| &text.0);
-            let reader = options::apply([&String::from_utf8_lossy(options), appended], reader)?;
-            let object = CodeObject::parse(reader.bytes())?;
-            let gpu = gpu_for(&object, agent)?;
+            let given = String::from_utf8_lossy(options);
+            let options = options::Options::parse([&given, appended])?;
+            let reader = options.substitute(reader)?;
+            options.save("hsaco", || reader.bytes());
+            let mut object = CodeObject::parse(reader.bytes())?;
+            if self.machine.config.use_dynsym.0 {
+                object.ignore_symtab();
+            }
+            options.save("isa", || dump::code(&object));
+            let gpu = target::gpu_for(object.isa, agent)?;
             let pool = Pool {
                 owner: gpu.agent,
                 kind: PoolKind::Coarse,
@@ -234,6 +243,14 @@ impl Loader {
             symbols.extend(object.names(), object.symbol_count(), defined)?;
             let (file_offset, loaded) = (object.file_offset, handles::whole(handle) | index as u64);
             lock(&self.by_address).insert(vram.address(), loaded);
+            if self.machine.config.log_loads.0 {
+                log::warn!(
+                    "loaded {} at {base:#x} on node {}: {}",
+                    object.isa,
+                    gpu.agent.node.id,
+                    reader.uri.to_string_lossy()
+                );
+            }
             let reader = reader.clone();
             executable.objects.push(LoadedObject {
                 agent: gpu.agent.index,
@@ -243,6 +260,7 @@ impl Loader {
                 image,
                 has_variables,
             });
+            options.save("exec", || dump::executable(executable));
             Ok(loaded)
         })
     }
@@ -307,6 +325,25 @@ impl Loader {
         Ok(())
     }
 
+    /// The name of the kernel whose descriptor is at a GPU's `address`.
+    pub fn kernel_name(&self, address: usize) -> Option<String> {
+        self.executables
+            .read(self.locate(address)?.0, |executable| {
+                let symbols = &executable.symbols;
+                let kernel = symbols
+                    .all()
+                    .iter()
+                    .find(|symbol| symbol.address == address as u64)?;
+                Some(
+                    symbols
+                        .name(kernel)
+                        .strip_suffix(b".kd")?
+                        .escape_ascii()
+                        .to_string(),
+                )
+            })?
+    }
+
     /// The executable that has code or data at a GPU's `address`, and the host's copy of that byte.
     pub fn locate(&self, address: usize) -> Option<(u64, *const u8)> {
         let handle = *lock(&self.by_address).range(..=address).next_back()?.1;
@@ -318,28 +355,4 @@ impl Loader {
         })?;
         Some((handles::whole(handle), byte?))
     }
-}
-
-/// The GPU that `agent` is, if it can run the object.
-fn gpu_for<'a>(object: &CodeObject, agent: Option<&'a Agent>) -> Result<GpuAgent<'a>> {
-    let agent = agent.ok_or_else(|| {
-        explained!(
-            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
-            "an AMDGPU code object must be loaded for an agent, not for the program"
-        )
-    })?;
-    agent
-        .as_gpu()
-        .filter(|gpu| object.isa.runs_on(gpu.gpu.isa))
-        .ok_or_else(|| {
-            let target = agent
-                .gpu
-                .as_ref()
-                .map_or("a CPU".to_owned(), |gpu| gpu.isa.to_string());
-            let (code, node) = (object.isa, agent.node.id);
-            explained!(
-                HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS,
-                "a code object for {code} cannot run on node {node}, which is {target}"
-            )
-        })
 }

@@ -11,12 +11,15 @@ use super::Reader;
 use crate::abi::*;
 use crate::error::Result;
 
-const USAGE: &str =
-    "the loader takes -dump-code, -dump-dir FOLDER, and -substitute N=FILE or N-M=FILE";
+const USAGE: &str = "the loader takes -dump-code, -dump-isa, -dump-exec, -dump-all, -dump-dir FOLDER, \
+                     and -substitute N=FILE or N-M=FILE";
 
 #[derive(Default)]
-struct Options<'a> {
-    dump: bool,
+pub struct Options<'a> {
+    /// This load's place among those of the process.
+    number: u32,
+    /// The extensions of the files to save.
+    dumps: Vec<&'static str>,
     folder: &'a str,
     substitutes: Vec<(RangeInclusive<u32>, &'a str)>,
 }
@@ -36,50 +39,57 @@ impl<'a> Options<'a> {
         match name.unwrap_or(option) {
             "dump-dir" => self.folder = value()?,
             "substitute" => self.substitutes.push(substitute(value()?)?),
-            "dump-code" | "dump-all" => self.dump = true,
-            "dump-isa" | "dump-exec" | "help" => {
-                log::warn!("{USAGE}; llvm-objdump reads what it saves")
-            }
+            "dump-code" => self.dumps.push("hsaco"),
+            "dump-isa" => self.dumps.push("isa"),
+            "dump-exec" => self.dumps.push("exec"),
+            "dump-all" => self.dumps.extend(["hsaco", "isa", "exec"]),
+            "help" => log::warn!("{USAGE}"),
             _ => return None,
         }
         Some(())
     }
-}
 
-/// Numbers a code object, and returns the one to load in its place.
-pub fn apply(lists: [&str; 2], reader: Arc<Reader>) -> Result<Arc<Reader>> {
-    static LOADS: AtomicU32 = AtomicU32::new(1);
-    let mut options = Options::default();
-    let mut words = lists.iter().flat_map(|list| list.split_whitespace());
-    while let Some(word) = words.next() {
-        ensure!(
-            options.add(word, &mut words).is_some(),
-            HSA_STATUS_ERROR,
-            "{word:?} is not a loader option: {USAGE}"
-        );
-    }
-    let number = LOADS.fetch_add(1, Ordering::Relaxed);
-    let reader = match options
-        .substitutes
-        .iter()
-        .find(|(numbers, _)| numbers.contains(&number))
-    {
-        Some((_, path)) => {
-            let file = File::open(path).map_err(|error| {
-                explained!(
-                    HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
-                    "cannot open the substitute {path}: {error}"
-                )
-            })?;
-            Arc::new(Reader::from_file(file.as_fd(), None)?)
+    pub fn parse(lists: [&'a str; 2]) -> Result<Self> {
+        static LOADS: AtomicU32 = AtomicU32::new(1);
+        let mut options = Self::default();
+        let mut words = lists.iter().flat_map(|list| list.split_whitespace());
+        while let Some(word) = words.next() {
+            ensure!(
+                options.add(word, &mut words).is_some(),
+                HSA_STATUS_ERROR,
+                "{word:?} is not a loader option: {USAGE}"
+            );
         }
-        None => reader,
-    };
-    if options.dump {
-        let path = Path::new(options.folder).join(format!("amdcode{number:03}.hsaco"));
-        if let Err(error) = std::fs::write(&path, reader.bytes()) {
-            log::warn!("cannot save {}: {error}", path.display());
+        options.number = LOADS.fetch_add(1, Ordering::Relaxed);
+        Ok(options)
+    }
+
+    /// The code object to load in place of `reader`'s.
+    pub fn substitute(&self, reader: Arc<Reader>) -> Result<Arc<Reader>> {
+        let Some((_, path)) = self
+            .substitutes
+            .iter()
+            .find(|(numbers, _)| numbers.contains(&self.number))
+        else {
+            return Ok(reader);
+        };
+        let file = File::open(path).map_err(|error| {
+            explained!(
+                HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
+                "cannot open the substitute {path}: {error}"
+            )
+        })?;
+        Ok(Arc::new(Reader::from_file(file.as_fd(), None)?))
+    }
+
+    /// Writes the file with this extension, if it was asked for.
+    pub fn save<T: AsRef<[u8]>>(&self, extension: &str, contents: impl FnOnce() -> T) {
+        if self.dumps.contains(&extension) {
+            let path =
+                Path::new(self.folder).join(format!("amdcode{:03}.{extension}", self.number));
+            if let Err(error) = std::fs::write(&path, contents()) {
+                log::warn!("cannot save {}: {error}", path.display());
+            }
         }
     }
-    Ok(reader)
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
 use super::extents::SLAB_PAGES;
+use super::postmortem::{History, Released};
 use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock, page_size};
 
 const FAN_OUT: usize = 512;
@@ -77,6 +78,8 @@ pub struct Block {
     /// The GPUs that the whole block is promised to.
     pub gpus: AtomicU64,
     pub single: Record,
+    /// The size in `single`, kept after it is freed.
+    pub last_size: AtomicUsize,
     slab: OnceLock<Box<SlabRecords>>,
     pub buffer: Mutex<Option<Buffer>>,
 }
@@ -114,6 +117,7 @@ pub struct Index {
     root: OnceLock<Box<[OnceLock<Box<Branch>>; FAN_OUT]>>,
     blocks: boxcar::Vec<Block>,
     unused: Mutex<Vec<BlockId>>,
+    released: Mutex<History>,
 }
 
 fn empty<T: Default>() -> Box<[T; FAN_OUT]> {
@@ -127,6 +131,7 @@ impl Index {
             root: OnceLock::new(),
             blocks: boxcar::Vec::new(),
             unused: Mutex::default(),
+            released: Mutex::default(),
         }
     }
 
@@ -169,10 +174,22 @@ impl Index {
     /// Gives an empty block back to the kernel.
     pub fn remove(&self, id: BlockId) {
         let block = self.block(id);
-        self.point(block.start.load(Relaxed), block.len.load(Relaxed), 0);
+        let (start, len) = (block.start.load(Relaxed), block.len.load(Relaxed));
+        self.point(start, len, 0);
+        let size = (!block.is_slab.load(Relaxed)).then(|| block.last_size.load(Relaxed));
+        lock(&self.released).record(Released {
+            start,
+            len,
+            size,
+            heap: block.heap.load(Relaxed),
+        });
         let buffer = lock(&block.buffer).take();
         drop(buffer);
         lock(&self.unused).push(id);
+    }
+
+    pub fn released_at(&self, address: usize) -> Option<Released> {
+        lock(&self.released).at(address)
     }
 
     #[inline]

@@ -9,6 +9,7 @@ mod locked;
 mod owned;
 mod pointer;
 mod pool;
+mod postmortem;
 mod shared;
 mod virtual_memory;
 
@@ -141,6 +142,7 @@ impl Memory {
             None => (self.new_block(pool, options, len, false)?, 0),
         };
         self.index.block(block).single.open(size, gpus);
+        self.index.block(block).last_size.store(size, Relaxed);
         Ok(Placement {
             block,
             address: self.index.block(block).start.load(Relaxed),

@@ -133,7 +133,11 @@ impl Queues {
         in_vram: bool,
         callback: Option<ErrorCallback>,
     ) -> Result<Arc<AqlQueue>> {
+        gpu.check_running()?;
         let per_gpu = self.activate(gpu)?;
+        if self.machine.config.check_flat_scratch {
+            self.check_private_aperture(gpu)?;
+        }
         per_gpu.scratch.ensure_reserve()?;
         let (kit, hardware) = self.start_with_any_kit(gpu, per_gpu, packets, in_vram)?;
         kit.doorbell
@@ -160,6 +164,20 @@ impl Queues {
         }
         lock(&self.monitored).insert(queue.address(), queue.clone());
         Ok(queue)
+    }
+
+    fn check_private_aperture(&self, gpu: GpuAgent) -> Result<()> {
+        let (base, node) = (
+            self.machine.driver.apertures(gpu.gpu.device)?.scratch_base,
+            gpu.agent.node.id,
+        );
+        ensure!(
+            base >> 32 != 0,
+            HSA_STATUS_ERROR_INVALID_QUEUE_CREATION,
+            "node {node} has no private aperture"
+        );
+        log::warn!("the private aperture of node {node} is at {base:#x}");
+        Ok(())
     }
 
     fn start_with_any_kit(

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use zerocopy::FromZeros;
 
+use super::Queues;
 use crate::abi::*;
 use crate::agent::{GpuAgent, Machine};
 use crate::logging::print_verbatim;
@@ -103,7 +104,7 @@ impl Faults {
             .inspect(|gpu| gpu.halt())
     }
 
-    pub(super) fn memory_fault(&self, fault: &MemoryException) {
+    pub(super) fn memory_fault(&self, fault: &MemoryException, queues: &Queues) {
         let Some(gpu) = self.halt(fault.gpu_id) else {
             return;
         };
@@ -136,21 +137,16 @@ impl Faults {
                 },
                 causes.first().map_or("Unknown", |cause| cause.1),
             ));
-            if let Some(info) = self.memory.pointer_info(fault.va as usize) {
-                let shared = info.gpus.contains(gpu.gpu.device.index);
-                log::error!(
-                    "the address is in the {} bytes at {:#x} on node {}, which this GPU {} access to",
-                    info.size,
-                    info.gpu_start,
-                    info.owner.node.id,
-                    if shared { "has" } else { "was never given" }
-                );
-            }
+            log::error!(
+                "the page is {}",
+                self.memory.describe_fault(fault.va as usize, gpu)
+            );
+            queues.log_kernels_on(gpu);
         }
         std::process::abort();
     }
 
-    pub(super) fn gpu_reset(&self, reset: &HwException) {
+    pub(super) fn gpu_reset(&self, reset: &HwException, queues: &Queues) {
         const CAUSED_BY_ECC: u32 = 1;
         let Some(gpu) = self.halt(reset.gpu_id) else {
             return;
@@ -174,6 +170,7 @@ impl Faults {
                 "HW Exception by GPU node-{node} (Agent handle: {:#x}) reason :{words}",
                 agent.handle
             ));
+            queues.log_kernels_on(gpu);
             std::process::abort();
         }
     }

@@ -56,6 +56,10 @@ impl InternalQueue {
         packet: impl FnOnce(usize) -> Packet,
     ) -> Result<()> {
         assert!(payload.len() <= PAYLOAD_BYTES);
+        self.queues
+            .machine
+            .gpu_at(self.queue.agent)
+            .check_running()?;
         let _submitting = lock(&self.submitting);
         for group in dependencies.chunks(aql::BARRIER_DEPENDENCIES) {
             self.push(|_| aql::barrier(group.iter().map(|signal| signal.address())))?;

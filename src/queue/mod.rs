@@ -3,6 +3,7 @@
 mod aql;
 mod descriptor;
 mod faults;
+mod in_flight;
 mod intercept;
 mod internal;
 mod kit;
@@ -16,6 +17,7 @@ pub use aql::{AqlQueue, ErrorCallback, NORMAL_PRIORITY};
 use descriptor::{Descriptor, Header};
 pub use descriptor::{READ_INDEX, WRITE_INDEX};
 use foldhash::HashMap;
+use in_flight::KernelNamer;
 use intercept::InterceptQueue;
 pub use intercept::write as write_intercepted;
 pub use internal::InternalQueue;
@@ -87,6 +89,7 @@ pub struct Queues {
     signals: Arc<Signals>,
     janitor: Arc<Janitor>,
     pub faults: faults::Faults,
+    kernel_namer: KernelNamer,
     pub internal_observer: OnceLock<QueueObserver>,
     /// Clients' queues, by address.
     by_address: Mutex<HashMap<usize, Queue>>,
@@ -103,6 +106,7 @@ impl Queues {
         memory: Arc<Memory>,
         signals: Arc<Signals>,
         janitor: Arc<Janitor>,
+        kernel_namer: KernelNamer,
     ) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| {
             janitor.look_after(this.clone());
@@ -114,6 +118,7 @@ impl Queues {
                 memory,
                 signals,
                 janitor,
+                kernel_namer,
                 internal_observer: OnceLock::new(),
                 by_address: Mutex::default(),
                 monitored: Mutex::default(),

@@ -142,10 +142,10 @@ impl Queues {
                 std::thread::sleep(Duration::from_millis(10));
             }
             if let Some(fault) = events.memory_fault() {
-                self.faults.memory_fault(&fault);
+                self.faults.memory_fault(&fault, self);
             }
             if let Some(reset) = events.gpu_reset() {
-                self.faults.gpu_reset(&reset);
+                self.faults.gpu_reset(&reset, self);
             }
         }
     }
@@ -206,6 +206,9 @@ impl Queues {
     }
 
     fn report(&self, queue: &AqlQueue, status: hsa_status_t) {
+        if self.machine.config.queue_fault_message {
+            self.log_kernels_of(queue);
+        }
         if let Some(callback) = &queue.callback {
             callback(status, queue.address());
         } else if self.machine.config.queue_fault_message {

@@ -56,11 +56,12 @@ impl AqlQueue {
             .load(Acquire)
             .saturating_sub(first);
         let mut indices = first..=first + waiting.min(ring.packets.into());
-        let (index, (private_bytes, grid, group)) =
-            indices.find_map(|index| Some((index, aql::scratch_needs(&ring.packet(index))?)))?;
+        let (index, launch) = indices
+            .find_map(|index| Some((index, aql::Launch::needing_scratch(&ring.packet(index))?)))?;
         Some((
             index,
-            pool.geometry.demand(private_bytes, grid, group, lanes),
+            pool.geometry
+                .demand(launch.private_bytes, launch.grid, launch.group, lanes),
         ))
     }
 

@@ -5,10 +5,9 @@
 //! The thread records how it sleeps under the same lock under which others leave it work, so they
 //! always know whether and how to wake it.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::{Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::{OnceLock, PoisonError};
+use std::time::Duration;
 
 use super::slot::CHANGED;
 use super::wait::spin;
@@ -16,6 +15,7 @@ use super::watches::{Groups, Handler, Watch, Watches, members};
 use super::{Backoff, Condition, POLLED, SHARED_EVENTS, Signal, Signals};
 use crate::abi::*;
 use crate::error::Result;
+use crate::sync::{self, AtomicBool, Condvar, Instant, Mutex, MutexGuard};
 use crate::thunk::{Event, EventList, lock};
 use crate::worker::{self, Worker};
 
@@ -133,6 +133,7 @@ struct Runner<'a> {
     seen: [u64; SHARED_EVENTS],
     /// The groups to look over next.
     suspect: Groups,
+    search_put_off: bool,
     due: Vec<Watch>,
     in_sight: Vec<(Signal, Condition)>,
     events: EventList<'a>,
@@ -146,6 +147,7 @@ impl<'a> Runner<'a> {
             pool,
             seen: [0; SHARED_EVENTS],
             suspect: 0,
+            search_put_off: false,
             due: Vec::new(),
             in_sight: Vec::new(),
             events: EventList::default(),
@@ -171,9 +173,7 @@ impl<'a> Runner<'a> {
                 .changed
                 .drain(..)
                 .for_each(|signal| state.watches.take_due_of(signal, &mut self.due));
-            state
-                .watches
-                .take_due_in(std::mem::take(&mut self.suspect), &mut self.due);
+            self.take_suspected(&mut state.watches);
             let functions = std::mem::take(&mut state.functions);
             if self.due.is_empty() && functions.is_empty() {
                 if told {
@@ -189,6 +189,22 @@ impl<'a> Runner<'a> {
             self.since_work = Backoff::start();
             self.check_events_if_overdue(occupied);
         }
+    }
+
+    /// Among many handlers the newest are the likeliest to be due, so they do not wait for a search
+    /// of their whole group. That search is put off once at most.
+    fn take_suspected(&mut self, watches: &mut Watches) {
+        if self.suspect != 0 && watches.is_crowded() && !std::mem::take(&mut self.search_put_off) {
+            watches.take_due_of_newest(&mut self.due);
+            self.search_put_off = !self.due.is_empty();
+        }
+        if !self.search_put_off {
+            watches.take_due_in(std::mem::take(&mut self.suspect), &mut self.due);
+        }
+    }
+
+    fn trusts_events(&self) -> bool {
+        self.pool.machine.driver.has_event_ages() && !self.pool.machine.config.poll_handlers
     }
 
     fn run_due(&mut self) {
@@ -223,7 +239,10 @@ impl<'a> Runner<'a> {
         let occupied = state.watches.occupied();
         if self.since_work.elapsed() < LINGER {
             self.in_sight.clear();
-            if state.watches.len() <= MOST_READ_DIRECTLY {
+            let crowded = state.watches.len() > MOST_READ_DIRECTLY;
+            if crowded {
+                self.in_sight.extend(state.watches.newest_conditions());
+            } else {
                 self.in_sight.extend(state.watches.conditions());
             }
             drop(state);
@@ -232,10 +251,14 @@ impl<'a> Runner<'a> {
                     .in_sight
                     .iter()
                     .find(|(signal, condition)| signal.satisfying(*condition).is_some());
-                met.map(|(signal, _)| 1 << signal.event_index())
-                    .or(handlers.has_news.load(Acquire).then_some(0))
+                met.map(|(signal, _)| Some(*signal))
+                    .or(handlers.has_news.load(Acquire).then_some(None))
             });
-            self.suspect |= found.unwrap_or(0);
+            match found.flatten() {
+                Some(signal) if crowded => lock(&handlers.state).changed.push(signal),
+                Some(signal) => self.suspect |= 1 << signal.event_index(),
+                None => {}
+            }
             return self.check_events_if_overdue(occupied);
         }
         let with_events = occupied & !(1 << POLLED);
@@ -247,7 +270,7 @@ impl<'a> Runner<'a> {
                     .as_ref()
             })
             .flatten();
-        let reliable = wake_event.is_some() && self.pool.machine.driver.has_event_ages();
+        let reliable = wake_event.is_some() && self.trusts_events();
         let must_poll = if reliable {
             occupied != with_events
         } else {
@@ -289,9 +312,9 @@ impl<'a> Runner<'a> {
         };
         let slept = self.events.sleep(timeout).inspect_err(|error| {
             log::debug!("{error}");
-            std::thread::sleep(self.since_work.nap());
+            sync::sleep(self.since_work.nap());
         });
-        let aged = slept.is_ok() && pool.machine.driver.has_event_ages();
+        let aged = slept.is_ok() && self.trusts_events();
         self.suspect |= if aged { groups & 1 << POLLED } else { groups };
         for (group, event) in with_events() {
             let age = event.age();

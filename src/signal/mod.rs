@@ -4,6 +4,7 @@
 //! thread woken for another signal simply sleeps again.
 
 mod handlers;
+mod mwait;
 mod shared;
 mod slot;
 mod storage;
@@ -11,10 +12,11 @@ mod wait;
 mod watches;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::HashMap;
 
+pub use mwait::has_mwaitx;
 pub use slot::{Condition, Signal};
 use slot::{FOR_HOST, LIVE, SHARED, Slot, WATCHED};
 pub use wait::{Backoff, Patience, wait_until};
@@ -22,6 +24,7 @@ pub use wait::{Backoff, Patience, wait_until};
 use crate::abi::*;
 use crate::agent::Machine;
 use crate::error::Result;
+use crate::sync::Mutex;
 use crate::thunk::{Event, lock};
 
 const SHARED_EVENTS: usize = 64;

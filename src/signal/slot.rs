@@ -7,11 +7,12 @@
 use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::{Redirection, Signals};
 use crate::abi::*;
 use crate::gpu::sdma::SignalWord;
+use crate::sync::{AtomicI64, AtomicU32};
 use crate::thunk::{Event, drain_write_combining, lock};
 
 pub(super) const LIVE: u32 = 1;

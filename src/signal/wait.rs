@@ -1,12 +1,13 @@
 //! Waiting for signals: a short spin, since most waits are short, and then sleep.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::{Condition, Signal, Signals};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
+use crate::sync::{self, Instant};
 use crate::thunk::EventList;
 
 /// After this long a spinning thread lets others have its CPU.
@@ -53,9 +54,9 @@ impl Backoff {
 
     pub fn pause(&self) {
         if self.elapsed() < BLOCKED_SPIN {
-            std::thread::yield_now();
+            sync::yield_now();
         } else {
-            std::thread::sleep(self.nap());
+            sync::sleep(self.nap());
         }
     }
 }
@@ -72,7 +73,7 @@ pub(super) fn spin<R>(
             return check();
         }
         if elapsed > SPIN_ALONE {
-            std::thread::yield_now();
+            sync::yield_now();
         }
         for _ in 0..16 {
             if let Some(result) = check() {
@@ -156,7 +157,7 @@ pub fn wait_until<R>(
                 .inspect_err(|error| log::debug!("{error}"))
                 .is_err()
         {
-            std::thread::sleep(clock.nap().min(allowed));
+            sync::sleep(clock.nap().min(allowed));
         }
     }
 }
@@ -191,8 +192,12 @@ impl Signal {
             "{:?} is not a signal condition",
             condition.kind
         );
-        let mut latest = 0;
+        let (mut latest, dozes) = (0, self.pool().machine.config.mwaitx);
         wait_until(&[self], patience, || {
+            if dozes && !condition.holds(self.load()) {
+                // SAFETY: the setting is on only where the CPU has the instruction, and the slot is mapped.
+                unsafe { super::mwait::doze(self.value_address()) };
+            }
             latest = self.load();
             condition.holds(latest).then_some(())
         });

@@ -35,6 +35,8 @@ pub struct Watches {
     occupied: Groups,
     count: usize,
     registered: u64,
+    /// The signals of the latest registrations, which may have no handlers left.
+    newest: [Option<Signal>; 8],
 }
 
 pub fn members(groups: Groups) -> impl Iterator<Item = usize> {
@@ -47,6 +49,12 @@ pub fn members(groups: Groups) -> impl Iterator<Item = usize> {
 }
 
 impl Watched {
+    fn conditions(&self) -> impl Iterator<Item = (Signal, Condition)> {
+        self.waiting
+            .iter()
+            .map(|watch| (watch.signal, watch.condition))
+    }
+
     fn take_due(&mut self, signal: Signal, due: &mut Vec<Watch>) {
         let value = signal.load();
         while let Some(position) = self
@@ -62,6 +70,11 @@ impl Watched {
 impl Watches {
     pub fn len(&self) -> usize {
         self.count
+    }
+
+    /// Whether searching a group takes noticeable time.
+    pub fn is_crowded(&self) -> bool {
+        self.count > 32 * POLLED
     }
 
     pub fn occupied(&self) -> Groups {
@@ -80,6 +93,10 @@ impl Watches {
         watched.count += 1;
         self.count += 1;
         self.registered += 1;
+        if !self.newest.contains(&Some(signal)) {
+            self.newest.rotate_right(1);
+            self.newest[0] = Some(signal);
+        }
         self.occupied |= 1 << signal.event_index();
         signal.slot().flags.fetch_or(WATCHED, SeqCst);
     }
@@ -92,6 +109,14 @@ impl Watches {
         signal.slot().flags.fetch_and(!CHANGED, SeqCst);
         if let Some(watched) = self.watched(signal) {
             watched.take_due(signal, due);
+        }
+    }
+
+    pub fn take_due_of_newest(&mut self, due: &mut Vec<Watch>) {
+        for signal in self.newest.into_iter().flatten() {
+            self.watched(signal)
+                .into_iter()
+                .for_each(|watched| watched.take_due(signal, due));
         }
     }
 
@@ -128,9 +153,18 @@ impl Watches {
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = (Signal, Condition)> {
-        let watched = members(self.occupied).flat_map(|group| self.groups[group].values());
-        watched
-            .flat_map(|watched| &watched.waiting)
-            .map(|watch| (watch.signal, watch.condition))
+        members(self.occupied)
+            .flat_map(|group| self.groups[group].values())
+            .flat_map(Watched::conditions)
+    }
+
+    pub fn newest_conditions(&self) -> impl Iterator<Item = (Signal, Condition)> {
+        let watched = |signal: &Signal| self.groups.get(signal.event_index())?.get(signal);
+        self.newest
+            .iter()
+            .flatten()
+            .filter_map(watched)
+            .flat_map(Watched::conditions)
+            .take(self.newest.len())
     }
 }

@@ -344,15 +344,6 @@ cases!(
         read_by_kernel(&system, system.gpu, UNMAPPED as _, 4);
     }
 
-    #[env("LOADER_ENABLE_LOGGING", "1")]
-    #[prints(|text| text.contains("supplied"))]
-    fn loader_enable_logging() {
-        let system = System::start();
-        Program::empty(system.gpu)
-            .load(object("external", system.gpu))
-            .is(HSA_STATUS_ERROR_VARIABLE_UNDEFINED);
-    }
-
     fn hsa_loader_enable_mmap_uri() {
         assert_changes("HSA_LOADER_ENABLE_MMAP_URI", "1", [false, true], |system| {
             let (image, mut file) = (

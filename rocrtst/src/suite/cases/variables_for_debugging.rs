@@ -141,16 +141,102 @@ cases!(
         let folder = tempfile::tempdir().unwrap();
         let first = folder.path().join("amdcode001.hsaco");
         let options = format!(
-            "-dump-code -dump-dir {} -substitute 2={}",
+            "-dump-all -dump-dir {} -substitute 2={}",
             folder.path().display(),
             first.display()
         );
         let system = start_with("LOADER_OPTIONS_APPEND", &options);
-        let _saved = Program::basic(system.gpu);
+        let saved = Program::basic(system.gpu);
         assert_bytes(&std::fs::read(first).unwrap(), &object("basic", system.gpu));
+        let text = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
+        let (axpy, code) = (saved.kernel("axpy").object, text("amdcode001.isa"));
+        assert!(text("amdcode001.exec").contains(&format!("{axpy:#x} axpy.kd: kernel")));
+        // The word of the kernel that has an illegal instruction.
+        assert!(code.starts_with("amdgcn-amd-amdhsa--gfx") && code.contains(" ffffffff"));
         let mut replaced = Program::empty(system.gpu);
         replaced.load(object("external", system.gpu)).check();
         assert_computes(&system, &Queue::new(system.gpu), &replaced.frozen());
+    }
+
+    #[stock_fails("logs only errors")]
+    #[prints(|text| text.matches("loaded amdgcn-amd-amdhsa--gfx").count() == 1)]
+    fn loader_enable_logging() {
+        let load = |system: System| drop(Program::basic(system.gpu));
+        load(System::start());
+        load(start_with("LOADER_ENABLE_LOGGING", "1"));
+    }
+
+    fn loader_use_dynsym() {
+        let finds_new_name = |system: System| {
+            // The names of `.symtab` come last in the file.
+            let mut image = object("basic", system.gpu);
+            let at = image
+                .windows(8)
+                .rposition(|name| name == b"axpy.kd\0")
+                .unwrap();
+            image[at] = b's';
+            let mut program = Program::empty(system.gpu);
+            program.load(image).check();
+            let program = program.frozen();
+            agent_symbols(&program)
+                .iter()
+                .any(|symbol| symbol.name() == "sxpy.kd")
+        };
+        assert!(finds_new_name(System::start()));
+        assert!(!finds_new_name(start_with("LOADER_USE_DYNSYM", "1")));
+    }
+
+    #[prints(|text| text.contains("MWAITX is on") != text.contains("this CPU has no MWAITX"))]
+    #[stock_fails("says nothing on a CPU without it")]
+    fn hsa_enable_mwaitx() {
+        let is_on = |_: &System| system_info::<bool>(HSA_AMD_SYSTEM_INFO_MWAITX_ENABLED);
+        assert!(!is_on(&System::start()));
+        let system = start_with("HSA_ENABLE_MWAITX", "1");
+        if is_on(&system) {
+            eprintln!("MWAITX is on");
+        }
+        assert_gpu_computes(&system, system.gpu);
+    }
+
+    #[stock_fails("still sleeps until an interrupt")]
+    #[env("HSA_WAIT_ANY_DEBUG", "1")]
+    fn hsa_wait_any_debug() {
+        let (_system, signal, (sender, calls)) = (System::start(), Signal::new(1), channel());
+        signal.on(EQ, 0, move |value| sender.send(value).is_err());
+        pause();
+        hsa_signal_silent_store_screlease(*signal, 0);
+        assert_eq!(calls.recv(), Ok(0));
+    }
+
+    #[stock_fails("says nothing")]
+    #[env("HSA_CHECK_FLAT_SCRATCH", "1")]
+    #[env("HSA_ENABLE_SCRATCH_ALT", "1")]
+    #[prints(|text| text.contains("the private aperture of node") && text.contains("HSA_ENABLE_SCRATCH_ALT is ignored"))]
+    fn hsa_check_flat_scratch_and_hsa_enable_scratch_alt() {
+        let system = System::start();
+        assert_gpu_computes(&system, system.gpu);
+    }
+
+    #[env("HSA_RESERVE_SVM", "1")]
+    fn hsa_reserve_svm() {
+        let system = System::start();
+        assert!(process_status("VmSize") > 100 << 20);
+        // More than there are addresses for, unless they come back.
+        for _ in 0..1200 {
+            assert!(system.vram(1024 * MIB).argument() < 1 << 40);
+        }
+        assert_gpu_computes(&system, system.gpu);
+        assert_round_trip(&system, 1, 3 * MIB);
+    }
+
+    #[machine("--gpu gfx1151")]
+    #[traced]
+    #[env("HSA_USE_UDMABUF", "1")]
+    fn hsa_use_udmabuf() {
+        let system = System::start();
+        let trace = Trace::of(|| assert_round_trip(&system, 1, 4 * MIB));
+        assert_eq!(trace.last("udmabuf").number("size"), 4 * MIB as u64);
+        assert_gpu_computes(&system, system.gpu);
     }
 
     #[env("LOADER_OPTIONS_APPEND", "-dump-everything")]
