@@ -194,7 +194,8 @@ impl<'a> Runner<'a> {
     /// Among many handlers the newest are the likeliest to be due, so they do not wait for a search
     /// of their whole group. That search is put off once at most.
     fn take_suspected(&mut self, watches: &mut Watches) {
-        if self.suspect != 0 && watches.is_crowded() && !std::mem::take(&mut self.search_put_off) {
+        let was_put_off = std::mem::take(&mut self.search_put_off);
+        if self.suspect != 0 && watches.is_crowded() && !was_put_off {
             watches.take_due_of_newest(&mut self.due);
             self.search_put_off = !self.due.is_empty();
         }

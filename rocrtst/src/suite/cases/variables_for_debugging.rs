@@ -232,6 +232,7 @@ cases!(
     #[machine("--gpu gfx1151")]
     #[traced]
     #[env("HSA_USE_UDMABUF", "1")]
+    #[stock_fails("takes an APU with a node of its own for a discrete GPU")]
     fn hsa_use_udmabuf() {
         let system = System::start();
         let trace = Trace::of(|| assert_round_trip(&system, 1, 4 * MIB));
