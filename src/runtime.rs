@@ -16,14 +16,17 @@ use crate::loader::{_amdgpu_r_debug, Loader};
 use crate::logging;
 use crate::memory::{Memory, Options, Pool, SharedMemory};
 use crate::queue::Queues;
+use crate::sampling::Sampling;
 use crate::signal::Signals;
 use crate::thunk::{self, Driver, GpuSet};
-use crate::tools::{Tables, Tools};
+use crate::tools::{SvmLog, Tables, Tools};
 
 /// Each part depends only on those after it, which is also the order in which they are dropped.
 pub struct Runtime {
     tools: Tools,
     pub signal_groups: HandleTable<Arc<[hsa_signal_t]>>,
+    _svm_log: Option<SvmLog>,
+    pub sampling: Sampling,
     pub images: Images,
     pub loader: Loader,
     pub copies: Arc<Copies>,
@@ -78,6 +81,13 @@ impl Runtime {
         Ok(Self {
             tools: Tools::new(tables),
             signal_groups: Default::default(),
+            _svm_log: SvmLog::start(&machine),
+            sampling: Sampling::new(
+                memory.clone(),
+                queues.clone(),
+                copies.clone(),
+                machine.clone(),
+            ),
             images: Images::new(machine.clone(), memory.clone()),
             loader,
             copies,
@@ -97,6 +107,7 @@ impl Runtime {
 
     pub fn stop(&self) {
         self.tools.stop();
+        self.sampling.destroy_all();
         self.queues.faults.announce_shutdown();
         self.signals.stop_handlers();
         self.copies.host.stop();

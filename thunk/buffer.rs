@@ -136,6 +136,15 @@ impl Buffer {
     ) -> Result<Self> {
         let (object, offset) =
             Object::create(driver, device, range, driver.with_cache_policy(flags), 0)?;
+        Self::through_render_node(object, device, offset, cpu_access)
+    }
+
+    pub(super) fn through_render_node(
+        object: Arc<Object>,
+        device: &Device,
+        offset: u64,
+        cpu_access: bool,
+    ) -> Result<Self> {
         object
             .range
             .back_with_file(device.render.descriptor(), offset, cpu_access)?;
@@ -240,6 +249,15 @@ impl Buffer {
 
     pub(super) fn handle(&self) -> Option<u64> {
         self.object.handle()
+    }
+
+    /// The flags that say where an exportable buffer is, and whether the CPU can reach it.
+    pub(super) fn placement(&self) -> AllocFlags {
+        match (self.object.home, self.cpu_access) {
+            (None, _) => AllocFlags::GTT,
+            (Some(_), false) => AllocFlags::VRAM,
+            (Some(_), true) => AllocFlags::VRAM | AllocFlags::PUBLIC,
+        }
     }
 
     /// Maps the buffer to `gpus` now.

@@ -34,21 +34,20 @@ impl Driver {
             ..Default::default()
         })?;
         metadata.truncate(reply.metadata_size as usize);
-        let device = self
-            .devices()
-            .iter()
-            .find(|device| device.gpu_id == reply.gpu_id);
-        let device = device.ok_or_else(|| {
-            Error::Unsupported(format!(
-                "a dma-buf is on GPU {}, which this process cannot open",
-                reply.gpu_id
-            ))
-        })?;
         Ok(DmabufInfo {
             len: reply.size as usize,
-            device,
+            device: self.device_of_import(reply.gpu_id)?,
             flags: AllocFlags::from_bits_retain(reply.flags),
             metadata,
+        })
+    }
+
+    pub(super) fn device_of_import(&self, gpu_id: u32) -> Result<&Device> {
+        let device = self.devices().iter().find(|device| device.gpu_id == gpu_id);
+        device.ok_or_else(|| {
+            Error::Unsupported(format!(
+                "the memory is on GPU {gpu_id}, which this process cannot open"
+            ))
         })
     }
 
@@ -113,6 +112,10 @@ impl Physical {
             handle: driver.import(info.device, dmabuf, 0)?,
             len: info.len,
         })
+    }
+
+    pub(super) fn handle(&self) -> u64 {
+        self.handle
     }
 
     pub fn export(&self) -> Result<OwnedFd> {

@@ -150,6 +150,10 @@ impl Driver {
         &self.nodes[device.node]
     }
 
+    pub fn minor_version(&self) -> u32 {
+        self.minor_version
+    }
+
     /// Whether the kernel interface is version 1.`minor` or later.
     pub fn is_at_least(&self, minor: u32) -> bool {
         self.minor_version >= minor

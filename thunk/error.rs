@@ -19,6 +19,8 @@ pub enum Error {
     },
     #[error("cannot read {path}: {source}")]
     Read { path: String, source: io::Error },
+    #[error("the kernel lacks {0}, which only AMD's DKMS driver has")]
+    NeedsDkms(&'static str),
     #[error("{0}")]
     Unsupported(String),
     /// Another runtime in the process got there first.
@@ -40,6 +42,7 @@ impl Error {
             Self::Call { source, .. } | Self::Open { source, .. } | Self::Read { source, .. } => {
                 source.raw_os_error()
             }
+            Self::NeedsDkms(_) => Some(libc::ENOTTY),
             Self::Unsupported(_) | Self::Taken(_) => None,
         }
     }

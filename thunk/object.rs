@@ -39,7 +39,7 @@ pub struct Object {
     /// Absent for host memory on a machine with no GPU.
     handle: Option<u64>,
     /// The GPU that holds the memory, unless the host does.
-    home: Option<&'static Device>,
+    pub home: Option<&'static Device>,
     access: Mutex<Access>,
     pub range: Reservation,
 }

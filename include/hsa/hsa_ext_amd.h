@@ -629,6 +629,15 @@ hsa_status_t HSA_API hsa_amd_memory_get_preferred_copy_engine(
     hsa_agent_t src_agent,
     uint32_t* recommended_ids_mask);
 
+/** Makes an image of a buffer from `hsa_amd_interop_map_buffer`. `image_layout` is its metadata. */
+hsa_status_t HSA_API hsa_amd_image_create(
+    hsa_agent_t agent,
+    const hsa_ext_image_descriptor_t* image_descriptor,
+    const hsa_amd_image_descriptor_t* image_layout,
+    const void* image_data,
+    hsa_access_permission_t access_permission,
+    hsa_ext_image_t* image);
+
 /**
  * Only the pool's owner can use the memory, until `hsa_amd_agents_allow_access`. `flags` is a
  * mask of `hsa_amd_memory_pool_flag_t`.
@@ -677,42 +686,6 @@ hsa_status_t HSA_API hsa_amd_register_deallocation_callback(
 hsa_status_t HSA_API hsa_amd_deregister_deallocation_callback(
     void* ptr,
     hsa_amd_deallocation_callback_t callback);
-
-hsa_status_t HSA_API hsa_amd_image_create(
-    hsa_agent_t agent,
-    const hsa_ext_image_descriptor_t* image_descriptor,
-    const hsa_amd_image_descriptor_t* image_layout,
-    const void* image_data,
-    hsa_access_permission_t access_permission,
-    hsa_ext_image_t* image);
-
-hsa_status_t HSA_API hsa_amd_spm_acquire(hsa_agent_t preferred_agent);
-
-hsa_status_t HSA_API hsa_amd_spm_release(hsa_agent_t preferred_agent);
-
-hsa_status_t HSA_API hsa_amd_spm_set_dest_buffer(
-    hsa_agent_t preferred_agent,
-    size_t size_in_bytes,
-    uint32_t* timeout,
-    uint32_t* size_copied,
-    void* dest,
-    bool* is_data_loss);
-
-hsa_status_t HSA_API hsa_amd_ais_file_write(
-    hsa_amd_ais_file_handle_t handle,
-    void* device_ptr,
-    uint64_t size,
-    int64_t file_offset,
-    uint64_t* size_copied,
-    int32_t* status);
-
-hsa_status_t HSA_API hsa_amd_ais_file_read(
-    hsa_amd_ais_file_handle_t handle,
-    void* device_ptr,
-    uint64_t size,
-    int64_t file_offset,
-    uint64_t* size_copied,
-    int32_t* status);
 
 /**
  * Set `info->size` first. An address that the runtime does not know is no error, and has the
@@ -797,6 +770,22 @@ hsa_status_t HSA_API hsa_amd_queue_get_info(
     hsa_queue_t* queue,
     hsa_queue_info_attribute_t attribute,
     void* value);
+
+hsa_status_t HSA_API hsa_amd_spm_acquire(hsa_agent_t preferred_agent);
+
+hsa_status_t HSA_API hsa_amd_spm_release(hsa_agent_t preferred_agent);
+
+/**
+ * Waits up to `timeout` milliseconds for the last buffer to fill, reports on it, and goes on in
+ * `dest`. A null `dest` stops the stream.
+ */
+hsa_status_t HSA_API hsa_amd_spm_set_dest_buffer(
+    hsa_agent_t preferred_agent,
+    size_t size_in_bytes,
+    uint32_t* timeout,
+    uint32_t* size_copied,
+    void* dest,
+    bool* is_data_loss);
 
 /**
  * Makes a handle to a whole allocation of VRAM, for another process of the same user. It works
@@ -910,6 +899,27 @@ uint32_t HSA_API hsa_amd_signal_wait_all(
     uint64_t timeout_hint,
     hsa_wait_state_t wait_hint,
     hsa_signal_value_t* satisfying_values);
+
+/**
+ * Writes VRAM to a file, with no copy in host memory. `size_copied` may be less than `size`, and
+ * `status` is zero or a negated `errno`. Both are optional.
+ */
+hsa_status_t HSA_API hsa_amd_ais_file_write(
+    hsa_amd_ais_file_handle_t handle,
+    void* device_ptr,
+    uint64_t size,
+    int64_t file_offset,
+    uint64_t* size_copied,
+    int32_t* status);
+
+/** As `hsa_amd_ais_file_write`, from the file. */
+hsa_status_t HSA_API hsa_amd_ais_file_read(
+    hsa_amd_ais_file_handle_t handle,
+    void* device_ptr,
+    uint64_t size,
+    int64_t file_offset,
+    uint64_t* size_copied,
+    int32_t* status);
 
 /** Applies to every page that the range touches. An attribute or agent may be given only once. */
 hsa_status_t HSA_API hsa_amd_svm_attributes_set(

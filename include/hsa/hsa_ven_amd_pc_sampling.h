@@ -87,11 +87,16 @@ typedef hsa_status_t (*hsa_ven_amd_pcs_iterate_configuration_callback_t)(
     const hsa_ven_amd_pcs_configuration_t* configuration,
     void* callback_data);
 
+/** Lists the ways that the GPU can be sampled or, while it has sessions, those in use. */
 hsa_status_t HSA_API hsa_ven_amd_pcs_iterate_configuration(
     hsa_agent_t agent,
     hsa_ven_amd_pcs_iterate_configuration_callback_t configuration_callback,
     void* callback_data);
 
+/**
+ * The callback gets `buffer_size` bytes at a time, a multiple of 128. A GPU has one session of
+ * each method at most. `latency` is not used.
+ */
 hsa_status_t HSA_API hsa_ven_amd_pcs_create(
     hsa_agent_t agent,
     hsa_ven_amd_pcs_method_kind_t method,
@@ -103,6 +108,7 @@ hsa_status_t HSA_API hsa_ven_amd_pcs_create(
     void* client_callback_data,
     hsa_ven_amd_pcs_t* pc_sampling);
 
+/** Takes over the session `pcs_id`, which the caller has had the driver create. */
 hsa_status_t HSA_API hsa_ven_amd_pcs_create_from_id(
     uint32_t pcs_id,
     hsa_agent_t agent,
@@ -115,12 +121,14 @@ hsa_status_t HSA_API hsa_ven_amd_pcs_create_from_id(
     void* client_callback_data,
     hsa_ven_amd_pcs_t* pc_sampling);
 
+/** Samples that have not been flushed are dropped. */
 hsa_status_t HSA_API hsa_ven_amd_pcs_destroy(hsa_ven_amd_pcs_t pc_sampling);
 
 hsa_status_t HSA_API hsa_ven_amd_pcs_start(hsa_ven_amd_pcs_t pc_sampling);
 
 hsa_status_t HSA_API hsa_ven_amd_pcs_stop(hsa_ven_amd_pcs_t pc_sampling);
 
+/** Calls the session's callback with all samples so far. The callback itself must not flush. */
 hsa_status_t HSA_API hsa_ven_amd_pcs_flush(hsa_ven_amd_pcs_t pc_sampling);
 
 typedef struct hsa_ven_amd_pc_sampling_1_00_pfn_t {

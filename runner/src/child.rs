@@ -112,13 +112,16 @@ pub fn run_here(case: &Case) {
         report(panic);
         exit(1)
     }));
-    let no_core = libc::rlimit {
+    let mut core = libc::rlimit {
         rlim_cur: 0,
         rlim_max: 0,
     };
     // SAFETY: the limits are valid for the call, and the case has this process to itself.
     unsafe {
-        libc::setrlimit(libc::RLIMIT_CORE, &no_core);
+        // The hard limit stays, for the cases that ask for a dump.
+        libc::getrlimit(libc::RLIMIT_CORE, &mut core);
+        core.rlim_cur = 0;
+        libc::setrlimit(libc::RLIMIT_CORE, &core);
         case.body.expect("`cases!` gives each case a body")();
     }
 }

@@ -36,6 +36,11 @@ impl<T: Copy> In<T> {
         Ok(self.slice(1)?[0])
     }
 
+    /// For a structure whose first fields say what follows.
+    pub fn cast<Whole>(self) -> In<Whole> {
+        In(self.0.cast())
+    }
+
     /// An empty array may be null.
     #[inline]
     pub fn slice<'call>(self, len: u32) -> Result<&'call [T]> {

@@ -1,13 +1,9 @@
 //! The boundary between C callers and Rust: no panic crosses it.
 
-use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Mutex;
 
 use crate::abi::*;
 use crate::error::Result;
-use crate::logging;
-use crate::thunk::lock;
 
 /// What the body of an entry point returns, and how C sees it.
 pub trait Outcome {
@@ -79,14 +75,4 @@ impl Outcome for Result<()> {
 pub fn guard<T: Outcome>(entry_point: &'static str, body: impl FnOnce() -> T) -> T::C {
     catch_unwind(AssertUnwindSafe(|| body().into_c(entry_point)))
         .unwrap_or_else(|_| T::after_panic())
-}
-
-/// The result of an entry point that is not implemented. Its first call is logged.
-pub fn pending(entry_point: &'static str) -> hsa_status_t {
-    static REPORTED: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
-    if lock(&REPORTED).insert(entry_point) {
-        logging::start();
-        log::warn!("{entry_point} is not implemented");
-    }
-    HSA_STATUS_ERROR_NOT_SUPPORTED
 }

@@ -1,7 +1,7 @@
 //! Images and samplers.
 
 use super::prelude::*;
-use crate::image::{ALIGNMENT, Format, Image, Layout};
+use crate::image::{ALIGNMENT, Format, Image, Layout, check_origin};
 
 fn capability(
     agent: hsa_agent_t,
@@ -75,6 +75,7 @@ fn create(
         named_format: descriptor.get()?.format,
         address: data as usize,
         is_opaque: pitches.is_none(),
+        is_linear: true,
     };
     image.put(images.create(machine.gpu(agent)?, new)?)
 }
@@ -210,6 +211,31 @@ entry_points!(
             pitches,
             image,
         )
+    }
+
+    /// Makes an image of a buffer from `hsa_amd_interop_map_buffer`. `image_layout` is its metadata.
+    fn hsa_amd_image_create(
+        agent: hsa_agent_t,
+        image_descriptor: In<hsa_ext_image_descriptor_t>,
+        image_layout: In<hsa_amd_image_descriptor_t>,
+        image_data: *const c_void,
+        access_permission: hsa_access_permission_t,
+        image: Out<hsa_ext_image_t>,
+    ) -> Result<()> {
+        let Runtime {
+            images, machine, ..
+        } = current()?;
+        let (gpu, address, _) = (machine.gpu(agent)?, image_data as usize, access_permission);
+        let named = image_descriptor.get()?;
+        ensure!(address != 0 && !image.is_null(), INVALID_ARGUMENT);
+        ensure!(
+            address.is_multiple_of(ALIGNMENT),
+            HSA_STATUS_ERROR_INVALID_ALLOCATION
+        );
+        check_origin(gpu, image_layout.get()?)?;
+        // Version 1 has a descriptor of eight words after its version and device.
+        let [_, _, theirs @ ..] = image_layout.cast::<[u32; 10]>().get()?;
+        image.put(images.adopt(gpu, &named, address, theirs)?)
     }
 
     fn hsa_ext_image_destroy(agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<()> {

@@ -16,16 +16,17 @@ mod image;
 mod isa;
 mod loader;
 mod memory;
-mod pending;
 mod pointer;
 mod pool;
 mod profiling;
 mod queue;
 mod queue_index;
+mod sampling;
 mod sharing;
 mod signal;
 mod signal_value;
 mod signal_wait;
+mod storage;
 mod svm;
 mod symbol;
 mod system;
@@ -37,9 +38,9 @@ mod virtual_memory;
 mod functions {
     pub use super::{
         agent::*, code_object::*, copy::*, executable::*, extension::*, finalizer::*, image::*,
-        isa::*, loader::*, memory::*, pending::image::*, pending::sampling::*, pending::storage::*,
-        pointer::*, pool::*, profiling::*, queue::*, queue_index::*, sharing::*, signal::*,
-        signal_value::*, signal_wait::*, svm::*, symbol::*, system::*, tools::*, virtual_memory::*,
+        isa::*, loader::*, memory::*, pointer::*, pool::*, profiling::*, queue::*, queue_index::*,
+        sampling::*, sharing::*, signal::*, signal_value::*, signal_wait::*, storage::*, svm::*,
+        symbol::*, system::*, tools::*, virtual_memory::*,
     };
 }
 

@@ -5,6 +5,7 @@ use std::os::fd::IntoRawFd;
 use super::arguments::descriptor;
 use super::prelude::*;
 use crate::ipc::Ipc;
+use crate::thunk::Shared;
 
 fn export(
     ptr: *const c_void,
@@ -133,7 +134,9 @@ entry_points!(
             INVALID_ARGUMENT
         );
         let gpus = machine.gpu_set(agents.input().slice(num_agents)?)?;
-        let dmabuf = descriptor(interop_handle).ok_or(HSA_STATUS_ERROR)?;
+        let dmabuf = descriptor(interop_handle)
+            .map(Shared::Dmabuf)
+            .ok_or(HSA_STATUS_ERROR)?;
         let imported = memory.import(dmabuf, None, HSA_EXT_POINTER_TYPE_GRAPHICS, gpus)?;
         metadata_size.offer(imported.metadata.len());
         metadata.offer(imported.metadata.cast());

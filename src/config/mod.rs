@@ -4,8 +4,8 @@ mod lists;
 mod values;
 
 pub use lists::{cu_masks, visible_gpus};
-pub use values::{GfxOverride, ThreadPriority};
-use values::{Names, NotZero, Size, Text, Value};
+pub use values::{CorePattern, GfxOverride, ThreadPriority};
+use values::{FileName, Names, NotZero, Size, Text, Value};
 
 use crate::thunk::Settings;
 
@@ -64,6 +64,12 @@ variables! {
     "HSA_DISABLE_IMAGE" disable_images: bool = false, "0";
     /// Hides the PC sampling extension.
     "HSA_DISABLE_PC_SAMPLING" disable_pc_sampling: bool = false, "0";
+    /// The most that a GPU can record of PC samples before the host takes them.
+    "HSA_PCS_MAX_DEVICE_BUFFER_SIZE" most_sample_bytes: u64 = 256 << 20, "268435456";
+    /// Prints the descriptor of each new image on standard output.
+    "HSA_IMAGE_PRINT_SRD" print_image_descriptors: bool = false, "0";
+    /// Shares memory by the handles of AMD's DKMS driver, where the kernel has them, and not by dma-buf.
+    "HSA_ENABLE_IPC_MODE_LEGACY" legacy_ipc: bool = false, "0";
     /// Presents every GPU as another of its generation. `HSA_OVERRIDE_GFX_VERSION_N` does so for
     /// topology node N alone, counting CPUs.
     "HSA_OVERRIDE_GFX_VERSION" gfx_override: GfxOverride = GfxOverride(None), "the real version";
@@ -128,6 +134,14 @@ variables! {
     "HSA_ENABLE_VM_FAULT_MESSAGE" vm_fault_message: bool = true, "1";
     /// Describes the error of a queue with no callback, and aborts. 0 suppresses both.
     "HSA_ENABLE_QUEUE_FAULT_MESSAGE" queue_fault_message: bool = true, "1";
+    /// Writes no [GPU core dump](debugging.md), whatever `ulimit -c` allows.
+    "HSA_DISABLE_COREDUMP_ON_EXCEPTION" disable_core_dump: bool = false, "0";
+    /// Where a GPU core dump goes.
+    "HSA_COREDUMP_PATTERN" core_dump_pattern: Option<CorePattern> = None, "the kernel's pattern, and `.gpu`";
+    /// Says when a GPU core dump starts and ends, and where it goes.
+    "HSA_COREDUMP_SHOW_PROGRESS" core_dump_progress: bool = false, "0";
+    /// Appends the migrations, page faults and evictions of shared virtual memory to a file.
+    "HSA_SVM_PROFILE" svm_profile: Option<FileName> = None, "none";
     /// Looks for the file behind a code object in memory among all mappings, not only libraries.
     "HSA_LOADER_ENABLE_MMAP_URI" uri_from_mappings: bool = false, "0";
     /// Prints each code object as it is loaded. The loader's errors are always printed.
@@ -229,9 +243,6 @@ impl Config {
             "HSA_MODEL_TOPOLOGY" | "HSA_MODEL_LIB" | "HSA_MODEL_MEMFILE" => !text.is_empty(),
             _ => false,
         };
-        if name == "HSA_ENABLE_IPC_MODE_LEGACY" && bool::parse(text.trim()) == Some(true) {
-            log::info!("{name} is ignored: IPC always uses dma-buf");
-        }
         if other_back_end {
             log::warn!("{name} is ignored: this runtime drives GPUs through /dev/kfd only");
         } else if let Some([meant, accepts, ..]) = misspelling_of(name) {

@@ -48,6 +48,48 @@ impl Value for Names {
     }
 }
 
+#[derive(Clone, Debug)]
+pub struct FileName(pub String);
+
+impl Value for FileName {
+    const ACCEPTS: &'static str = "a file name";
+
+    fn parse(text: &str) -> Option<Self> {
+        (!text.is_empty()).then(|| Self(text.to_owned()))
+    }
+}
+
+/// As the kernel's `core_pattern`, before its `%` specifiers are replaced.
+#[derive(Clone, Debug)]
+pub enum CorePattern {
+    File(String),
+    Command(Vec<String>),
+}
+
+impl CorePattern {
+    pub fn of(text: &str) -> Option<Self> {
+        // Files of variables often keep the quotes around a whole value.
+        let text = text.trim();
+        let unquoted = |quote| text.strip_prefix(quote)?.strip_suffix(quote);
+        let text = unquoted('"').or(unquoted('\'')).unwrap_or(text);
+        match text.strip_prefix('|') {
+            Some(command) => Some(Names::parse(command)?.0)
+                .filter(|words| !words.is_empty())
+                .map(Self::Command),
+            None => FileName::parse(text).map(|name| Self::File(name.0)),
+        }
+    }
+}
+
+impl Value for CorePattern {
+    const ACCEPTS: &'static str = "a file name, or a vertical bar and a command";
+    const READS_QUOTES: bool = true;
+
+    fn parse(text: &str) -> Option<Self> {
+        Self::of(text)
+    }
+}
+
 impl Value for bool {
     const ACCEPTS: &'static str = "0 or 1";
 

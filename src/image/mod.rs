@@ -1,15 +1,18 @@
 //! Images and samplers. A handle is the address of a descriptor, which kernels read.
 
 mod descriptor;
+mod foreign;
 mod format;
 mod layout;
 mod transfer;
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use zerocopy::IntoBytes;
 
+pub use foreign::check_origin;
 pub use format::Format;
 pub use layout::{ALIGNMENT, Layout, MOST_LAYERS, MOST_PER_SIDE};
 
@@ -25,6 +28,8 @@ pub struct Image {
     pub named_format: hsa_ext_image_format_t,
     pub address: usize,
     pub is_opaque: bool,
+    /// Otherwise a graphics driver has tiled it, and only kernels can reach its texels.
+    pub is_linear: bool,
 }
 
 pub struct Images {
@@ -74,9 +79,42 @@ impl Images {
             image.named_format,
             image.address,
         );
-        Ok(hsa_ext_image_t {
-            handle: self.publish(gpu, &words, Some(image))?,
-        })
+        self.publish_image(gpu, words, image)
+    }
+
+    /// `theirs` is the descriptor that a graphics driver made for the image's buffer.
+    pub fn adopt(
+        &self,
+        gpu: GpuAgent,
+        named: &hsa_ext_image_descriptor_t,
+        address: usize,
+        theirs: [u32; 8],
+    ) -> Result<hsa_ext_image_t> {
+        let any = Layout::new(gpu.family(), named, [0; 2])?;
+        let linear = foreign::linear_layout(gpu.family(), named, theirs);
+        let image = Image {
+            layout: linear.unwrap_or(any),
+            named_format: named.format,
+            address,
+            is_opaque: false,
+            is_linear: linear.is_some(),
+        };
+        self.publish_image(gpu, foreign::adapt(gpu.family(), &image, theirs)?, image)
+    }
+
+    fn publish_image(
+        &self,
+        gpu: GpuAgent,
+        words: [u32; 12],
+        image: Image,
+    ) -> Result<hsa_ext_image_t> {
+        if self.machine.config.print_image_descriptors {
+            let text = words.map(|word| format!("{word:#010x} ")).concat();
+            // A closed output is no reason to fail.
+            let _ = writeln!(std::io::stdout(), "\nSRD:{text}\n");
+        }
+        let handle = self.publish(gpu, &words, Some(image))?;
+        Ok(hsa_ext_image_t { handle })
     }
 
     pub fn create_sampler(

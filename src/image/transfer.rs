@@ -19,6 +19,11 @@ pub struct Window {
 
 impl Image {
     pub fn window(&self, offset: hsa_dim3_t, range: hsa_dim3_t) -> Result<Window> {
+        ensure!(
+            self.is_linear,
+            HSA_STATUS_ERROR_NOT_SUPPORTED,
+            "only kernels can read or write an image that a graphics driver has tiled"
+        );
         let layout = &self.layout;
         // Clients leave the range of an axis that the image lacks at 0 or at 1.
         let (offset, mut range) = (layout.axes(offset), layout.axes(range));

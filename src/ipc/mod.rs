@@ -1,10 +1,15 @@
 //! Handles by which another process gets memory or a signal.
 //!
 //! A handle is the name of this process's socket, a random token, and what kind of thing it names.
+//! A legacy handle has the kernel's name for the thing instead. Its kind says so, and any process can
+//! attach either.
 
+mod legacy;
 mod socket;
 
 use std::os::fd::AsFd;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
 use foldhash::HashMap;
@@ -16,10 +21,12 @@ use crate::agent::Machine;
 use crate::error::Result;
 use crate::memory::Memory;
 use crate::signal::{Signal, Signals};
-use crate::thunk::{Buffer, GpuSet, Lazy, lock};
+use crate::thunk::{Buffer, GpuSet, Lazy, Named, Physical, Shared, lock};
 
 const MEMORY: u32 = u32::from_le_bytes(*b"mem1");
 const SIGNAL: u32 = u32::from_le_bytes(*b"sig1");
+/// Turns a kind into its legacy form.
+const LEGACY: u32 = 1 << 31;
 
 #[derive(Clone)]
 enum Subject {
@@ -31,11 +38,14 @@ enum Subject {
 struct Offers {
     by_token: HashMap<Token, Subject>,
     by_address: HashMap<usize, Token>,
+    /// Legacy handles to memory, each with the object that keeps it valid if it has its own.
+    named: HashMap<usize, (hsa_amd_ipc_memory_t, Option<Physical>)>,
 }
 
 pub struct Ipc {
     server: Lazy<Server>,
     offers: Arc<Mutex<Offers>>,
+    use_legacy: AtomicBool,
     machine: Arc<Machine>,
     memory: Arc<Memory>,
 }
@@ -53,25 +63,42 @@ fn random<T: FromBytes + IntoBytes>() -> Result<T> {
 
 impl Offers {
     fn withdraw(&mut self, address: usize) {
+        self.named.remove(&address);
         self.by_address
             .remove(&address)
             .map(|token| self.by_token.remove(&token));
     }
 }
 
-fn fetch(handle: hsa_amd_ipc_memory_t, wanted: u32) -> Result<Offer> {
-    let [high, low, a, b, c, d, kind, _] = handle.handle;
-    ensure!(
-        kind == wanted,
-        HSA_STATUS_ERROR_INVALID_ARGUMENT,
-        "an IPC handle is of another kind, or not from a process that uses this runtime"
-    );
-    socket::request([high, low], [a, b, c, d]).map_err(|error| {
+/// Gives `attach` what a handle names, with the offset in it and, if the handle says, the length.
+fn fetch<T>(
+    handle: hsa_amd_ipc_memory_t,
+    wanted: u32,
+    attach: impl FnOnce(Shared, usize, Option<usize>) -> Result<T>,
+) -> Result<T> {
+    let refused = |why: &dyn std::fmt::Display| {
         explained!(
             HSA_STATUS_ERROR_INVALID_ARGUMENT,
-            "cannot attach an IPC handle: {error}"
+            "cannot attach an IPC handle: {why}"
         )
-    })
+    };
+    let [high, low, a, b, c, d, kind, _] = handle.handle;
+    if kind == wanted | LEGACY {
+        let found = legacy::decode(handle.handle);
+        let (object, offset) = found.ok_or_else(|| refused(&"it is damaged, or another user's"))?;
+        return attach(Shared::Named(object), offset, None);
+    }
+    if kind != wanted {
+        return Err(refused(
+            &"it is of another kind, or not from a process that uses this runtime",
+        ));
+    }
+    let offer = socket::request([high, low], [a, b, c, d]).map_err(|error| refused(&error))?;
+    attach(
+        Shared::Dmabuf(offer.dmabuf.as_fd()),
+        offer.part[0],
+        Some(offer.part[1]),
+    )
 }
 
 impl Ipc {
@@ -79,6 +106,7 @@ impl Ipc {
         Self {
             server: Lazy::new(),
             offers: Arc::default(),
+            use_legacy: machine.config.legacy_ipc.into(),
             machine,
             memory,
         }
@@ -149,14 +177,49 @@ impl Ipc {
             HSA_STATUS_ERROR_INVALID_ARGUMENT,
             "the {len} bytes at {address:#x} are not a whole allocation, so they cannot be shared"
         );
+        let withdraw_when_freed = || {
+            let offers = self.offers.clone();
+            let withdraw = Box::new(move || lock(&offers).withdraw(address));
+            self.memory.add_free_callback(address, (0, withdraw))
+        };
+        if self.use_legacy.load(Relaxed) {
+            let mut offers = lock(&self.offers);
+            if let Some((handle, _)) = offers.named.get(&address) {
+                return Ok(*handle);
+            }
+            let name = |buffer: &Buffer, is_shared| self.name(buffer, is_shared);
+            if let (Some((object, keeper)), offset) = self.memory.export_by(address, len, name)? {
+                let handle = hsa_amd_ipc_memory_t {
+                    handle: legacy::encode(object, offset, MEMORY | LEGACY),
+                };
+                withdraw_when_freed()?;
+                offers.named.insert(address, (handle, keeper));
+                return Ok(handle);
+            }
+        }
         self.offer(address, Subject::Memory { address, len }, || {
             self.memory.export(address, len)?;
-            let offers = self.offers.clone();
-            self.memory.add_free_callback(
-                address,
-                (0, Box::new(move || lock(&offers).withdraw(address))),
-            )
+            withdraw_when_freed()
         })
+    }
+
+    /// Absent if the kernel has no names, and then dma-buf is used from here on.
+    fn name(&self, buffer: &Buffer, apart: bool) -> Result<Option<(Named, Option<Physical>)>> {
+        match buffer.name(self.machine.driver, apart) {
+            Ok(named) => Ok(Some(named)),
+            // Older kernels give EINVAL for a call that they do not know.
+            Err(error) if matches!(error.errno(), Some(libc::ENOTTY | libc::EINVAL)) => {
+                if self.use_legacy.swap(false, Relaxed) {
+                    log::warn!("IPC uses dma-buf despite HSA_ENABLE_IPC_MODE_LEGACY: {error}");
+                }
+                Ok(None)
+            }
+            Err(error) => Err(explained!(
+                HSA_STATUS_ERROR_INVALID_ARGUMENT,
+                "cannot share {:#x}: {error}",
+                buffer.address()
+            )),
+        }
     }
 
     pub fn offer_signal(&self, signals: &Signals, signal: Signal) -> Result<hsa_amd_ipc_signal_t> {
@@ -167,6 +230,13 @@ impl Ipc {
                 "only a signal made with HSA_AMD_SIGNAL_IPC can be shared"
             )
         })?;
+        if let Some(page) = page.upgrade().filter(|_| self.use_legacy.load(Relaxed))
+            && let Some((object, _)) = self.name(&page, false)?
+        {
+            return Ok(hsa_amd_ipc_signal_t {
+                handle: legacy::encode(object, 0, SIGNAL | LEGACY),
+            });
+        }
         self.offer(signal.address(), Subject::Signal(page), || Ok(()))
     }
 
@@ -177,24 +247,22 @@ impl Ipc {
         len: usize,
         gpus: GpuSet,
     ) -> Result<usize> {
-        let Offer {
-            dmabuf,
-            part: [offset, size],
-        } = fetch(handle, MEMORY)?;
-        ensure!(
-            len <= size,
-            HSA_STATUS_ERROR_INVALID_ARGUMENT,
-            "an IPC handle names {size} bytes, not {len}"
-        );
-        let part = offset..offset.saturating_add(size);
-        Ok(self
-            .memory
-            .import(dmabuf.as_fd(), Some(part), HSA_EXT_POINTER_TYPE_IPC, gpus)?
-            .range
-            .start)
+        fetch(handle, MEMORY, |source, offset, size| {
+            let size = size.unwrap_or(len);
+            ensure!(
+                len <= size,
+                HSA_STATUS_ERROR_INVALID_ARGUMENT,
+                "an IPC handle names {size} bytes, not {len}"
+            );
+            let part = offset..offset.saturating_add(size);
+            let imported =
+                self.memory
+                    .import(source, Some(part), HSA_EXT_POINTER_TYPE_IPC, gpus)?;
+            Ok(imported.range.start)
+        })
     }
 
     pub fn attach_signal(signals: &Signals, handle: hsa_amd_ipc_signal_t) -> Result<Signal> {
-        signals.attach(fetch(handle, SIGNAL)?.dmabuf.as_fd())
+        fetch(handle, SIGNAL, |page, _, _| signals.attach(page))
     }
 }

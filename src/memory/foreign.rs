@@ -1,8 +1,8 @@
-//! Memory that crosses to or from another process or driver as a dma-buf.
+//! Memory that crosses to or from another process or driver.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +12,7 @@ use crate::abi::*;
 use crate::agent::Agent;
 use crate::error::Result;
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{Buffer, DmabufInfo, GpuSet, HUGE_PAGE, lock};
+use crate::thunk::{self, Buffer, DmabufInfo, GpuSet, HUGE_PAGE, Place, Shared, lock};
 
 struct Import {
     buffer: Buffer,
@@ -38,20 +38,44 @@ pub struct Imported {
 }
 
 impl Memory {
-    /// A descriptor for the block around `len` bytes at `address`, and their offset in it.
+    /// Shares the block around `len` bytes at `address`, and gives their offset in it. `how` is also
+    /// told whether the block holds other allocations.
     ///
     /// Whoever gets it can outlast the allocation, so its memory is never given out again.
-    pub fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
+    pub fn export_by<T>(
+        &self,
+        address: usize,
+        len: usize,
+        how: impl FnOnce(&Buffer, bool) -> Result<T>,
+    ) -> Result<(T, usize)> {
         let block = self
             .block_holding(address, len)
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         let buffer = lock(&block.buffer);
         let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
-        let dmabuf = buffer
-            .export()
-            .map_err(|error| explained!(HSA_STATUS_ERROR, "cannot export {address:#x}: {error}"))?;
+        let exported = how(buffer, block.is_slab.load(Relaxed))?;
         block.exported.store(true, Relaxed);
-        Ok((dmabuf, address - buffer.address()))
+        Ok((exported, address - buffer.address()))
+    }
+
+    pub fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
+        self.export_by(address, len, |buffer, _| {
+            let dmabuf = buffer.export();
+            dmabuf.map_err(|error| {
+                explained!(HSA_STATUS_ERROR, "cannot export {address:#x}: {error}")
+            })
+        })
+    }
+
+    /// Where the kernel has `len` bytes at `address`, if they are in one allocation or import.
+    pub fn place_of(&self, address: usize, len: usize) -> Option<Place> {
+        if let Some(block) = self.block_holding(address, len) {
+            return lock(&block.buffer).as_ref()?.place_of(address);
+        }
+        let imports = lock(&self.imports.by_address);
+        let (start, import) = imports.range(..=address).next_back()?;
+        (len <= import.size.saturating_sub(address - start))
+            .then(|| import.buffer.place_of(address))?
     }
 
     /// Absent for VRAM on a GPU that is hidden from this process.
@@ -65,22 +89,26 @@ impl Memory {
             .map(|gpu| gpu.agent)
     }
 
-    /// Maps `part` of a dma-buf, or all of it, for its owner and `gpus`.
+    /// Maps `part` of shared memory, or all of it, for its owner and `gpus`.
     pub fn import(
         &self,
-        dmabuf: BorrowedFd,
+        source: Shared,
         part: Option<Range<usize>>,
         kind: hsa_amd_pointer_type_t,
         gpus: GpuSet,
     ) -> Result<Imported> {
         let driver = self.machine.driver;
-        let refused = |error| {
-            explained!(
+        let refused = |error: thunk::Error| match source {
+            Shared::Dmabuf(_) => explained!(
                 HSA_STATUS_ERROR,
                 "cannot import a descriptor as GPU memory: {error}"
-            )
+            ),
+            Shared::Named(_) => explained!(
+                HSA_STATUS_ERROR_INVALID_ARGUMENT,
+                "cannot attach an IPC handle, which may be stale: {error}"
+            ),
         };
-        let info = driver.dmabuf_info(dmabuf).map_err(refused)?;
+        let info = source.info(driver).map_err(refused)?;
         let part = part.unwrap_or(0..info.len);
         ensure!(
             !part.is_empty() && part.end <= info.len,
@@ -102,7 +130,7 @@ impl Memory {
         })?;
         let range = driver.reserve(info.len, HUGE_PAGE.min(info.len.next_power_of_two()))?;
         let (buffer, gpus) = (
-            Buffer::import(driver, dmabuf, &info, range).map_err(refused)?,
+            source.import(driver, &info, range).map_err(refused)?,
             gpus | owner.gpu_set(),
         );
         buffer.promise(gpus)?;

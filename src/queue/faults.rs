@@ -143,6 +143,7 @@ impl Faults {
             );
             queues.log_kernels_on(gpu);
         }
+        crate::coredump::after_exception(&self.machine, gpu);
         std::process::abort();
     }
 

@@ -209,6 +209,9 @@ impl Queues {
         if self.machine.config.queue_fault_message {
             self.log_kernels_of(queue);
         }
+        if queue.kit.exceptions.load() != 0 {
+            crate::coredump::after_exception(&self.machine, self.machine.gpu_at(queue.agent));
+        }
         if let Some(callback) = &queue.callback {
             callback(status, queue.address());
         } else if self.machine.config.queue_fault_message {

@@ -3,7 +3,6 @@
 //! Such a slot straddles two pages. Its `amd_signal_t` ends the first, which is the shared one, and
 //! the runtime's own fields start the second, so no process sees or trusts another's pointers.
 
-use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Weak};
 
@@ -12,7 +11,7 @@ use super::{POLLED, Signal, Signals};
 use crate::abi::*;
 use crate::error::Result;
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{self, Buffer, Reservation, lock, page_size};
+use crate::thunk::{self, Buffer, Reservation, Shared, lock, page_size};
 
 pub(super) struct SharedSignal {
     pub signal: Signal,
@@ -71,15 +70,13 @@ impl Signals {
         self.open_shared(Some(value), |range| self.pinned_page(range))
     }
 
-    pub fn attach(&self, dmabuf: BorrowedFd) -> Result<Signal> {
-        let info = self.machine.driver.dmabuf_info(dmabuf)?;
+    pub fn attach(&self, page: Shared) -> Result<Signal> {
+        let info = page.info(self.machine.driver)?;
         ensure!(
             info.len == page_size() && info.cpu_access(),
             HSA_STATUS_ERROR_INVALID_ARGUMENT
         );
-        self.open_shared(None, |range| {
-            Buffer::import(self.machine.driver, dmabuf, &info, range)
-        })
+        self.open_shared(None, |range| page.import(self.machine.driver, &info, range))
     }
 
     /// The page that another process needs, for as long as the signal lives.

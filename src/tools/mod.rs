@@ -5,12 +5,14 @@ mod library;
 pub mod packet_log;
 mod register;
 pub mod scratch_events;
+mod svm_log;
 mod table;
 
 use std::ffi::{CString, c_char};
 use std::sync::Mutex;
 
 use library::Library;
+pub use svm_log::SvmLog;
 pub use table::{Patchable, Tables};
 
 use crate::abi::*;

@@ -1,4 +1,4 @@
-//! The trap handlers, assembled from `handler.S`.
+//! The trap handlers, assembled from `handler.S` and `sampling.S`.
 
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -13,6 +13,16 @@ pub fn handler(family: Family) -> &'static [u8] {
         Family::Gfx103 => include_bytes!("handler.gfx1030.bin"),
         Family::Gfx11 => include_bytes!("handler.gfx1100.bin"),
         Family::Gfx12 => include_bytes!("handler.gfx1200.bin"),
+    }
+}
+
+/// The handler that also records PC samples. The addresses of its rings go right after it.
+pub fn sampling_handler(family: Family) -> Option<&'static [u8]> {
+    match family {
+        Family::Gfx90a => Some(include_bytes!("sampling.gfx90a.bin")),
+        Family::Gfx94 => Some(include_bytes!("sampling.gfx942.bin")),
+        Family::Gfx12 => Some(include_bytes!("sampling.gfx1200.bin")),
+        _ => None,
     }
 }
 

@@ -16,7 +16,9 @@ macro_rules! areas {
 
 mod arguments;
 mod copy;
+mod core_dump;
 mod deprecated;
+mod dkms;
 mod engines;
 mod fault;
 mod handler;
@@ -32,6 +34,7 @@ mod peer;
 mod profiling;
 mod queue;
 mod queue_setup;
+mod sampling;
 mod scratch;
 mod scratch_policy;
 mod sharing;
@@ -69,5 +72,8 @@ areas!(
     variables_for_debugging,
     tools,
     intercept,
+    sampling,
+    dkms,
+    core_dump,
     deprecated
 );

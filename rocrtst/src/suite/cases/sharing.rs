@@ -34,6 +34,15 @@ unsafe fn two_processes(
     owner: impl FnOnce(&System, &mut Line),
     borrower: impl FnOnce(&System, &mut Line),
 ) {
+    two_processes_after(|_| {}, owner, borrower);
+}
+
+/// `prepare` runs in each before its runtime starts, and is told whether it is the owner.
+unsafe fn two_processes_after(
+    prepare: impl Fn(bool),
+    owner: impl FnOnce(&System, &mut Line),
+    borrower: impl FnOnce(&System, &mut Line),
+) {
     let (near, far) = UnixStream::pair().unwrap();
     let child = libc::fork();
     let mut line = Line(if child == 0 {
@@ -43,6 +52,7 @@ unsafe fn two_processes(
         drop(far);
         near
     });
+    prepare(child != 0);
     let system = System::start();
     if child == 0 {
         borrower(&system, &mut line);
@@ -66,48 +76,107 @@ unsafe fn assert_refused(handle: hsa_amd_ipc_memory_t) {
         .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
 }
 
+unsafe fn assert_two_processes_share() {
+    two_processes(
+        |system, line| {
+            let (_neighbour, data) = (
+                system.vram(SIZE),
+                system.vram(SIZE).holding(&pattern(1, SIZE)),
+            );
+            let done = Signal::with_attribute(1, HSA_AMD_SIGNAL_IPC);
+            line.send(handle_of(&data));
+            line.send(out(|it| hsa_amd_ipc_signal_create(*done, it)));
+            done.wait();
+            assert_bytes(&data.download(), &pattern(2, SIZE));
+            line.meet();
+        },
+        |system, line| {
+            let (data, handle) = (attach(line.receive(), SIZE), line.receive());
+            let done = out(|it| hsa_amd_ipc_signal_attach(&handle, it));
+            let info = pointer_info(data);
+            assert_eq!((info.agentBaseAddress, info.sizeInBytes), (data, SIZE));
+            assert_bytes(
+                &read_by_kernel(system, system.gpu, data, 400),
+                &pattern(1, SIZE)[..400],
+            );
+            let source = system.host_with(&pattern(2, SIZE));
+            hsa_amd_memory_async_copy(
+                data,
+                system.gpu,
+                source.address,
+                system.cpu,
+                SIZE,
+                0,
+                null(),
+                done,
+            )
+            .check();
+            line.meet();
+            hsa_signal_destroy(done).check();
+            hsa_amd_ipc_memory_detach(data).check();
+            assert_eq!(pointer_info(data).r#type, HSA_EXT_POINTER_TYPE_UNKNOWN);
+        },
+    );
+}
+
 cases!(
     fn two_processes_use_one_allocation_and_one_signal() {
-        two_processes(
-            |system, line| {
-                let (_neighbour, data) = (
-                    system.vram(SIZE),
-                    system.vram(SIZE).holding(&pattern(1, SIZE)),
-                );
-                let done = Signal::with_attribute(1, HSA_AMD_SIGNAL_IPC);
-                line.send(handle_of(&data));
-                line.send(out(|it| hsa_amd_ipc_signal_create(*done, it)));
-                done.wait();
-                assert_bytes(&data.download(), &pattern(2, SIZE));
-                line.meet();
-            },
-            |system, line| {
-                let (data, handle) = (attach(line.receive(), SIZE), line.receive());
-                let done = out(|it| hsa_amd_ipc_signal_attach(&handle, it));
-                let info = pointer_info(data);
-                assert_eq!((info.agentBaseAddress, info.sizeInBytes), (data, SIZE));
-                assert_bytes(
-                    &read_by_kernel(system, system.gpu, data, 400),
-                    &pattern(1, SIZE)[..400],
-                );
-                let source = system.host_with(&pattern(2, SIZE));
-                hsa_amd_memory_async_copy(
-                    data,
-                    system.gpu,
-                    source.address,
-                    system.cpu,
-                    SIZE,
-                    0,
-                    null(),
-                    done,
-                )
-                .check();
-                line.meet();
-                hsa_signal_destroy(done).check();
-                hsa_amd_ipc_memory_detach(data).check();
-                assert_eq!(pointer_info(data).r#type, HSA_EXT_POINTER_TYPE_UNKNOWN);
-            },
+        assert_two_processes_share();
+    }
+
+    #[machine("--dkms --gpu gfx942")]
+    #[env("HSA_ENABLE_IPC_MODE_LEGACY", "1")]
+    #[traced]
+    fn hsa_enable_ipc_mode_legacy() {
+        assert_two_processes_share();
+        assert_eq!(Trace::so_far().all("ioctl IPC_IMPORT_HANDLE").len(), 2);
+    }
+
+    #[machine("--dkms --gpu gfx1030 --kfd-version 1.11")]
+    #[env("HSA_ENABLE_IPC_MODE_LEGACY", "1")]
+    fn legacy_handles_work_on_a_kernel_without_dmabuf_export() {
+        assert_two_processes_share();
+    }
+
+    #[machine("--gpu gfx942")]
+    #[env("HSA_ENABLE_IPC_MODE_LEGACY", "1")]
+    #[stock_fails("cannot make a handle")]
+    #[prints(|text| text.matches("IPC uses dma-buf despite HSA_ENABLE_IPC_MODE_LEGACY").count() == 1)]
+    fn legacy_ipc_falls_back_to_dmabuf_on_linux() {
+        assert_two_processes_share();
+    }
+
+    #[machine("--dkms --gpu gfx942")]
+    #[stock_fails("reads a handle as being of its own process's kind")]
+    fn a_handle_says_which_kind_it_is() {
+        let mode = |legacy| std::env::set_var("HSA_ENABLE_IPC_MODE_LEGACY", legacy);
+        let exchange = |legacy, line: &mut Line, system: &System| {
+            let data = system.vram(SIZE).holding(&pattern(legacy, SIZE));
+            line.send(handle_of(&data));
+            let theirs = read_by_kernel(system, system.gpu, attach(line.receive(), SIZE), 400);
+            assert_bytes(&theirs, &pattern(1 - legacy, 400));
+            line.meet();
+        };
+        two_processes_after(
+            |is_owner| mode(if is_owner { "1" } else { "0" }),
+            |system, line| exchange(1, line, system),
+            |system, line| exchange(0, line, system),
         );
+    }
+
+    #[machine("--dkms --gpu gfx942")]
+    #[env("HSA_ENABLE_IPC_MODE_LEGACY", "1")]
+    #[stock_fails("has handles that last as long as their 2 MiB block")]
+    fn a_stale_or_altered_legacy_handle_is_refused() {
+        a_stale_or_altered_handle_is_refused();
+    }
+
+    #[machine("--dkms --gpu gfx942")]
+    #[env("HSA_ENABLE_IPC_MODE_LEGACY", "1")]
+    #[stock_fails("has no check of a legacy handle's user")]
+    #[prints(|text| text.contains("another user's") || text.contains("needs the right"))]
+    fn another_user_is_refused_a_legacy_handle() {
+        another_user_is_refused();
     }
 
     #[stock_fails("gives freed memory out again while another process has it mapped")]

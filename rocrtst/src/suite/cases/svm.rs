@@ -47,6 +47,56 @@ unsafe fn ask(
 }
 
 cases!(
+    #[machine("--gpu gfx942")]
+    fn hsa_svm_profile() {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&log, "kept\n").unwrap();
+        std::env::set_var("HSA_SVM_PROFILE", log.path());
+        let (system, pages) = start();
+        let counter: unsafe extern "C" fn(*const c_char) -> i64 =
+            std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"kfdsim_counter".as_ptr()));
+        eventually(|| counter(c"smi_listeners".as_ptr()) == 1);
+        set(
+            pages,
+            SIZE,
+            &[(HSA_AMD_SVM_ATTRIB_AGENT_ACCESSIBLE, system.gpu.handle)],
+        )
+        .check();
+        for agent in [system.gpu, system.cpu] {
+            let done = Signal::new(1);
+            hsa_amd_svm_prefetch_async(pages, SIZE, agent, 0, null(), *done).check();
+            done.wait();
+        }
+        libc::madvise(pages, SIZE, libc::MADV_DONTNEED);
+        hsa_amd_vmem_address_free(pages, SIZE).check();
+        let gpu = format!("GPU0({:#x})", system.gpu.handle);
+        let range = format!("[{pages:?}, {:?}]", pages.byte_add(SIZE - 1));
+        // AMD's runtime drops the events that it has not read by its shutdown.
+        idle_load();
+        drop(system);
+        let text = std::fs::read_to_string(log).unwrap();
+        let lines = text.strip_prefix("kept\n").unwrap().lines();
+        let events: Vec<_> = lines
+            .map(|line| {
+                line.strip_prefix("ROCr HMM event: ")
+                    .unwrap()
+                    .split_once(' ')
+                    .unwrap()
+                    .1
+            })
+            .collect();
+        let expected = [
+            format!("MIGRATE_START PREFETCH CPU->{gpu} {range}"),
+            format!("MIGRATE_END PREFETCH CPU->{gpu} {range}"),
+            format!("MIGRATE_START PREFETCH {gpu}->CPU {range}"),
+            format!("MIGRATE_END PREFETCH {gpu}->CPU {range}"),
+            format!("QUEUE_EVICTION SVM {gpu}"),
+            format!("QUEUE_RESTORE {gpu}"),
+            format!("UNMAP_FROM_GPU UNMAP_FROM_CPU {gpu} {range}"),
+        ];
+        assert!(events.windows(7).any(|run| run == expected), "{text}");
+    }
+
     fn a_gpu_reads_pages_that_it_was_given() {
         let ((system, pages), bytes) = (start(), pattern(3, 400));
         pages.copy_from(bytes.as_ptr().cast(), bytes.len());

@@ -2,8 +2,9 @@
 
 mod checks;
 mod fixture;
+mod foreign;
 
-use fixture::Fixture;
+use fixture::{FLAT, Fixture, RGBA, UNORM8};
 
 /// Each check is a case on the machine's own GPU, and all run again on each generation.
 macro_rules! image_cases {
@@ -20,6 +21,23 @@ macro_rules! image_cases {
                     let fixture = Fixture::start(gpu);
                     $(checks::$check(&fixture);)*
                 }
+            }
+
+            #[machine("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            fn a_drivers_layout_is_used_with_the_clients_format() {
+                let system = rocrtst::System::start();
+                for gpu in 0..system.gpus.len() {
+                    foreign::a_drivers_layout_is_used_with_the_clients_format(&Fixture::start(gpu));
+                }
+            }
+
+            #[machine("--gpu gfx1100")]
+            #[env("HSA_IMAGE_PRINT_SRD", "1")]
+            #[prints(|text| text.contains("\nSRD:0x") && text.contains(" 0x00000007 0x00000000 \n"))]
+            fn hsa_image_print_srd() {
+                libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+                Fixture::start(0).image(FLAT, [7, 2, 1], RGBA, UNORM8);
+                libc::fflush(std::ptr::null_mut());
             }
 
             #[machine("--gpu gfx1100")]

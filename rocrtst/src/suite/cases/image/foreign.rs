@@ -1,0 +1,65 @@
+//! Images that a graphics driver has laid out.
+
+use super::super::support::*;
+use super::fixture::*;
+
+const SIZE: [u32; 3] = [20, 6, 1];
+const PITCH: usize = 512;
+
+/// What the driver records with a buffer: a version, the device, and a descriptor with no address.
+unsafe fn metadata(gpu: hsa_agent_t, data: &Buffer) -> [u32; 10] {
+    let described = describe(FLAT, SIZE, RGBA, UNORM8);
+    let model = out(|it| {
+        hsa_ext_image_create_with_layout(gpu, &described, data.address, RW, LINEAR, PITCH, 0, it)
+    });
+    let [_, b, c, d, e, f, g, h] = *(model.handle as *const [u32; 8]);
+    hsa_ext_image_destroy(gpu, model).check();
+    let device = 0x1002 << 16 | gpu.info::<u32>(HSA_AMD_AGENT_INFO_CHIP_ID);
+    [1, device, 0, b & !0xff, c, d, e, f, g, h]
+}
+
+pub unsafe fn a_drivers_layout_is_used_with_the_clients_format(fixture: &Fixture) {
+    let (gpu, bytes) = (fixture.system.gpu, pattern(1, PITCH * SIZE[1] as usize));
+    let data = fixture.system.vram(bytes.len()).holding(&bytes);
+    let (metadata, described) = (
+        metadata(gpu, &data),
+        describe(FLAT, SIZE, HSA_EXT_IMAGE_CHANNEL_ORDER_BGRA, UNORM8),
+    );
+    let create = |metadata: [u32; 10], address, image| {
+        hsa_amd_image_create(
+            gpu,
+            &described,
+            metadata.as_ptr().cast(),
+            address,
+            RW,
+            image,
+        )
+    };
+    let mut unused = FromZeros::new_zeroed();
+    for word in 0..2 {
+        let mut other = metadata;
+        other[word] += 1;
+        create(other, data.address, &mut unused).is(hsa_status_t(
+            HSA_EXT_STATUS_ERROR_IMAGE_FORMAT_UNSUPPORTED.0,
+        ));
+    }
+    create(metadata, data.at(4), &mut unused).is(HSA_STATUS_ERROR_INVALID_ALLOCATION);
+    let image = Image {
+        handle: out(|it| create(metadata, data.address, it)),
+        gpu,
+        geometry: FLAT,
+        size: SIZE,
+        data,
+    };
+    let texels: Vec<u8> = bytes
+        .chunks(PITCH)
+        .flat_map(|row| &row[..4 * SIZE[0] as usize])
+        .copied()
+        .collect();
+    let swapped: Vec<Color> = unorm(&texels)
+        .into_iter()
+        .map(|[b, g, r, a]| [r, g, b, a])
+        .collect();
+    assert_close(&fixture.read(&image), &swapped, 1e-6);
+    assert_bytes(&fixture.export(&image, 4), &texels);
+}

@@ -1,0 +1,201 @@
+//! PC sampling and streaming performance counters. Both need AMD's DKMS driver.
+
+use super::boundary::guard;
+use super::prelude::*;
+use crate::sampling::{Request, Sampling};
+use crate::thunk::uapi::dkms::{Spm, spm_op};
+
+fn sampling() -> Result<&'static Sampling> {
+    let runtime = current()?;
+    ensure!(
+        !runtime.machine.config.disable_pc_sampling,
+        HSA_STATUS_ERROR_NOT_INITIALIZED
+    );
+    Ok(&runtime.sampling)
+}
+
+unsafe extern "C" fn copy_samples(
+    samples: *mut c_void,
+    size: usize,
+    destination: *mut c_void,
+) -> hsa_status_t {
+    guard("copying PC samples", || {
+        ensure!(
+            !samples.is_null() && !destination.is_null(),
+            INVALID_ARGUMENT
+        );
+        // SAFETY: the client passes on what its callback was given, during that callback.
+        let samples = unsafe { *samples.cast::<&[u8]>() };
+        ensure!(
+            size == samples.len(),
+            HSA_STATUS_ERROR_EXCEPTION,
+            "{} bytes of samples are ready, and must be copied all at once",
+            samples.len()
+        );
+        // SAFETY: the client has room for `size` bytes.
+        unsafe {
+            samples
+                .as_ptr()
+                .copy_to_nonoverlapping(destination.cast(), size)
+        };
+        Ok(())
+    })
+}
+
+fn create(
+    kernel_id: Option<u32>,
+    agent: hsa_agent_t,
+    (method, units): (hsa_ven_amd_pcs_method_kind_t, hsa_ven_amd_pcs_units_t),
+    [interval, buffer_size]: [usize; 2],
+    (ready, data): (hsa_ven_amd_pcs_data_ready_callback_t, *mut c_void),
+    session: Out<hsa_ven_amd_pcs_t>,
+) -> Result<()> {
+    let (sampling, gpu) = (sampling()?, current()?.machine.gpu(agent)?);
+    session.check()?;
+    let (ready, data) = (required(ready)?, Opaque::new(data));
+    // SAFETY: the client's callback takes its own data.
+    let consumer = Box::new(move |mut samples: &[u8], lost| unsafe {
+        ready(
+            data.get(),
+            samples.len(),
+            lost,
+            Some(copy_samples),
+            (&raw mut samples).cast(),
+        );
+    });
+    let request = Request {
+        method,
+        units,
+        interval,
+        buffer_size,
+        kernel_id,
+        consumer,
+    };
+    let handle = sampling.create(gpu, request)?;
+    session.put(hsa_ven_amd_pcs_t { handle })
+}
+
+fn stream_counters(agent: hsa_agent_t, op: u32, request: &mut Spm) -> Result<()> {
+    let machine = &current()?.machine;
+    request.op = op;
+    let result = (machine.driver).stream_counters(machine.gpu(agent)?.gpu.device, request);
+    result.map_err(|error| explained!(HSA_STATUS_ERROR, "cannot stream counters: {error}"))
+}
+
+entry_points!(
+    /// Lists the ways that the GPU can be sampled or, while it has sessions, those in use.
+    fn hsa_ven_amd_pcs_iterate_configuration(
+        agent: hsa_agent_t,
+        configuration_callback: hsa_ven_amd_pcs_iterate_configuration_callback_t,
+        callback_data: *mut c_void,
+    ) -> Result<()> {
+        let configurations = sampling()?.configurations(current()?.machine.gpu(agent)?)?;
+        let callback = required(configuration_callback)?;
+        for configuration in &configurations {
+            // SAFETY: the client's callback takes its own data.
+            if unsafe { callback(configuration, callback_data) } == HSA_STATUS_INFO_BREAK {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The callback gets `buffer_size` bytes at a time, a multiple of 128. A GPU has one session of
+    /// each method at most. `latency` is not used.
+    fn hsa_ven_amd_pcs_create(
+        agent: hsa_agent_t,
+        method: hsa_ven_amd_pcs_method_kind_t,
+        units: hsa_ven_amd_pcs_units_t,
+        interval: usize,
+        latency: usize,
+        buffer_size: usize,
+        data_ready_callback: hsa_ven_amd_pcs_data_ready_callback_t,
+        client_callback_data: *mut c_void,
+        pc_sampling: Out<hsa_ven_amd_pcs_t>,
+    ) -> Result<()> {
+        let (callback, _) = ((data_ready_callback, client_callback_data), latency);
+        create(
+            None,
+            agent,
+            (method, units),
+            [interval, buffer_size],
+            callback,
+            pc_sampling,
+        )
+    }
+
+    /// Takes over the session `pcs_id`, which the caller has had the driver create.
+    fn hsa_ven_amd_pcs_create_from_id(
+        pcs_id: u32,
+        agent: hsa_agent_t,
+        method: hsa_ven_amd_pcs_method_kind_t,
+        units: hsa_ven_amd_pcs_units_t,
+        interval: usize,
+        latency: usize,
+        buffer_size: usize,
+        data_ready_callback: hsa_ven_amd_pcs_data_ready_callback_t,
+        client_callback_data: *mut c_void,
+        pc_sampling: Out<hsa_ven_amd_pcs_t>,
+    ) -> Result<()> {
+        let (callback, _) = ((data_ready_callback, client_callback_data), latency);
+        create(
+            Some(pcs_id),
+            agent,
+            (method, units),
+            [interval, buffer_size],
+            callback,
+            pc_sampling,
+        )
+    }
+
+    /// Samples that have not been flushed are dropped.
+    fn hsa_ven_amd_pcs_destroy(pc_sampling: hsa_ven_amd_pcs_t) -> Result<()> {
+        sampling()?.destroy(pc_sampling.handle)
+    }
+
+    fn hsa_ven_amd_pcs_start(pc_sampling: hsa_ven_amd_pcs_t) -> Result<()> {
+        sampling()?.start(pc_sampling.handle)
+    }
+
+    fn hsa_ven_amd_pcs_stop(pc_sampling: hsa_ven_amd_pcs_t) -> Result<()> {
+        sampling()?.stop(pc_sampling.handle)
+    }
+
+    /// Calls the session's callback with all samples so far. The callback itself must not flush.
+    fn hsa_ven_amd_pcs_flush(pc_sampling: hsa_ven_amd_pcs_t) -> Result<()> {
+        sampling()?.flush(pc_sampling.handle)
+    }
+
+    fn hsa_amd_spm_acquire(preferred_agent: hsa_agent_t) -> Result<()> {
+        stream_counters(preferred_agent, spm_op::ACQUIRE, &mut Spm::default())
+    }
+
+    fn hsa_amd_spm_release(preferred_agent: hsa_agent_t) -> Result<()> {
+        stream_counters(preferred_agent, spm_op::RELEASE, &mut Spm::default())
+    }
+
+    /// Waits up to `timeout` milliseconds for the last buffer to fill, reports on it, and goes on in
+    /// `dest`. A null `dest` stops the stream.
+    fn hsa_amd_spm_set_dest_buffer(
+        preferred_agent: hsa_agent_t,
+        size_in_bytes: usize,
+        timeout: Out<u32>,
+        size_copied: Out<u32>,
+        dest: *mut c_void,
+        is_data_loss: Out<bool>,
+    ) -> Result<()> {
+        current()?.machine.gpu(preferred_agent)?;
+        size_copied.check().and(is_data_loss.check())?;
+        let mut request = Spm {
+            dest_buf: dest as u64,
+            buf_size: u32::try_from(size_in_bytes).unwrap_or(u32::MAX),
+            timeout: timeout.input().get()?,
+            ..Spm::default()
+        };
+        let result = stream_counters(preferred_agent, spm_op::SET_DESTINATION, &mut request);
+        timeout.offer(request.timeout);
+        size_copied.offer(request.bytes_copied);
+        is_data_loss.offer(request.has_data_loss != 0);
+        result
+    }
+);

@@ -1,0 +1,99 @@
+//! GPU core dumps, which ROCgdb reads together with the kernel's dump of the process.
+
+mod destination;
+mod elf;
+
+use std::sync::Once;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use destination::Destination;
+
+use crate::agent::{GpuAgent, Machine};
+use crate::gpu::Family;
+use crate::logging::print_verbatim;
+use crate::thunk::ProcessLocal;
+
+struct State {
+    dumped: Once,
+    hindrances: AtomicUsize,
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self {
+            dumped: Once::new(),
+            hindrances: AtomicUsize::new(0),
+        }
+    }
+}
+
+static STATE: ProcessLocal<State> = ProcessLocal::new();
+
+/// A PC sampling session, during which the kernel's debugger interface cannot be used.
+pub struct Hindrance(&'static State);
+
+impl Hindrance {
+    pub fn new() -> Self {
+        STATE.get().hindrances.fetch_add(1, Relaxed);
+        Self(STATE.get())
+    }
+}
+
+impl Drop for Hindrance {
+    fn drop(&mut self) {
+        self.0.hindrances.fetch_sub(1, Relaxed);
+    }
+}
+
+/// `ulimit -c`, in bytes.
+fn size_limit() -> u64 {
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: the call writes only to `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_CORE, &mut limit) };
+    limit.rlim_cur
+}
+
+fn write(machine: &Machine, limit: u64) -> Result<(), Box<dyn std::error::Error>> {
+    let show = |line: std::fmt::Arguments| {
+        if machine.config.core_dump_progress {
+            print_verbatim(line);
+        }
+    };
+    machine.driver.while_suspended(|snapshot| {
+        let mut destination = Destination::open(machine.config.core_dump_pattern.as_ref())?;
+        show(format_args!("Generating GPU core dump to: {destination}"));
+        // The kernel too limits only files.
+        let limit = if destination.is_file() {
+            limit
+        } else {
+            u64::MAX
+        };
+        let written = elf::write(destination.writer(), snapshot, limit);
+        let name = destination.to_string();
+        // A command's own failure explains a broken pipe.
+        destination.close().and(written)?;
+        show(format_args!("GPU core dump created: {name}"));
+        Ok(())
+    })?
+}
+
+/// Dumps the GPUs' state at the process's first exception, if it dumps core at all.
+pub fn after_exception(machine: &Machine, gpu: GpuAgent) {
+    let (state, limit) = (STATE.get(), size_limit());
+    // AMD's runtime leaves gfx11 out too. There the driver changes how queues run for a debugger.
+    let is_possible = machine.driver.has_queue_exceptions() && gpu.family() != Family::Gfx11;
+    if machine.config.disable_core_dump || limit == 0 || !is_possible {
+        return;
+    }
+    state.dumped.call_once(|| {
+        if state.hindrances.load(Relaxed) > 0 {
+            log::warn!("there is no GPU core dump, since PCs are being sampled");
+        } else if let Err(error) = write(machine, limit) {
+            log::error!("the GPU core dump failed: {error}");
+        }
+    });
+}

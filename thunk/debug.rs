@@ -1,0 +1,100 @@
+//! What the kernel tells debuggers and monitors.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::FromRawFd;
+
+use zerocopy::{FromZeros, IntoBytes};
+
+use super::uapi::debug::*;
+use super::{Device, Driver, Error, Result};
+
+/// The process as a debugger would see it.
+pub struct Snapshot {
+    pub kfd_version: [u32; 2],
+    pub runtime: RuntimeInfo,
+    pub devices: Vec<DeviceSnapshot>,
+    pub queues: Vec<QueueSnapshot>,
+}
+
+/// The process attached to itself as its debugger. Its queues resume when this is dropped.
+struct Attachment<'a>(&'a Driver);
+
+impl Attachment<'_> {
+    /// Gives the count that the kernel replies with.
+    fn call<T: IntoBytes>(&self, op: u32, clear: u64, array: &mut [T], size: u32) -> Result<usize> {
+        let reply = self.0.kfd.call(DebugTrap {
+            pid: std::process::id(),
+            op,
+            exception_mask: clear,
+            array: array.as_mut_ptr() as u64,
+            count: array.len() as u32,
+            size,
+        })?;
+        Ok(reply.count as usize)
+    }
+
+    fn list<T: IntoBytes + FromZeros + Clone>(&self, op: u32, clear: u64) -> Result<Vec<T>> {
+        let mut entries = Vec::new();
+        loop {
+            let count = self.call(op, clear, &mut entries, size_of::<T>() as u32)?;
+            let is_whole = count <= entries.len();
+            entries.resize(count, T::new_zeroed());
+            if is_whole {
+                return Ok(entries);
+            }
+        }
+    }
+}
+
+impl Drop for Attachment<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.call::<u8>(trap_op::DISABLE, 0, &mut [], 0) {
+            log::warn!("{error}; the queues stay suspended");
+        }
+    }
+}
+
+impl Driver {
+    /// Suspends every queue, which puts its waves in its context-save area, and runs `inspect`.
+    pub fn while_suspended<T>(&self, inspect: impl FnOnce(&Snapshot) -> T) -> Result<T> {
+        let mut runtime = RuntimeInfo::default();
+        self.kfd.call(DebugTrap {
+            pid: std::process::id(),
+            op: trap_op::ENABLE,
+            exception_mask: 0,
+            array: &raw mut runtime as u64,
+            count: size_of::<RuntimeInfo>() as u32,
+            // No exception is asked for, so nothing is ever written to it.
+            size: self.kfd.descriptor() as u32,
+        })?;
+        let debugger = Attachment(self);
+        let devices = debugger.list(trap_op::DEVICE_SNAPSHOT, 0)?;
+        let queues: Vec<QueueSnapshot> = debugger.list(trap_op::QUEUE_SNAPSHOT, QUEUE_NEW)?;
+        let mut ids: Vec<u32> = queues.iter().map(|queue| queue.queue_id).collect();
+        debugger.call(trap_op::SUSPEND_QUEUES, QUEUE_NEW, &mut ids, 0)?;
+        Ok(inspect(&Snapshot {
+            kfd_version: [1, self.minor_version()],
+            runtime,
+            devices,
+            queues: debugger.list(trap_op::QUEUE_SNAPSHOT, QUEUE_NEW)?,
+        }))
+    }
+
+    /// A stream of lines, one for each of these events on the GPU. Reading it never blocks.
+    pub fn smi_events(&self, device: &Device, events: impl Iterator<Item = u32>) -> Result<File> {
+        let reply = self.kfd.call(SmiEvents {
+            gpu_id: device.gpu_id,
+            anon_fd: 0,
+        })?;
+        // SAFETY: the kernel has just opened the descriptor for this call, and `fcntl` takes no pointer.
+        let mut stream = unsafe {
+            libc::fcntl(reply.anon_fd as i32, libc::F_SETFD, libc::FD_CLOEXEC);
+            File::from_raw_fd(reply.anon_fd as i32)
+        };
+        let mask: u64 = events.map(|event| 1 << (event - 1)).sum();
+        let call = "choosing SMI events";
+        (stream.write_all(mask.as_bytes())).map_err(|source| Error::Call { call, source })?;
+        Ok(stream)
+    }
+}
