@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use crate::decode::{Isa, decode};
+use crate::exec::Step;
 use crate::inst::Inst;
 use crate::{Access, Cause, FetchError, Machine};
+
+pub type Decoded = Result<Inst, Cause>;
 
 const PAGE_WORDS: u64 = 512;
 
@@ -13,7 +16,7 @@ pub struct Code<'a> {
     machine: &'a dyn Machine,
     isa: Isa,
     /// A run of `PAGE_WORDS` for each page that has been entered.
-    slots: Vec<Option<Box<Inst>>>,
+    slots: Vec<Option<Box<Step>>>,
     first_slots: BTreeMap<u64, usize>,
     current: (u64, usize),
 }
@@ -29,22 +32,26 @@ impl<'a> Code<'a> {
         }
     }
 
-    #[inline]
-    pub fn at(&mut self, pc: u64) -> Result<&Inst, Cause> {
+    /// Also gives a way to decode other addresses.
+    #[inline(always)]
+    pub fn at(&mut self, pc: u64) -> Result<(&mut Step, impl Fn(u64) -> Decoded), Cause> {
+        let (machine, isa) = (self.machine, self.isa);
+        let decode = move |pc| fetch_and_decode(machine, isa, pc);
         let page = pc / 4 / PAGE_WORDS;
         if page != self.current.0 {
             self.enter(page);
         }
-        match &mut self.slots[self.current.1 + (pc / 4 % PAGE_WORDS) as usize] {
-            Some(inst) => Ok(inst),
-            empty => Ok(empty.insert(fetch_and_decode(self.machine, self.isa, pc)?)),
-        }
+        let step = match &mut self.slots[self.current.1 + (pc / 4 % PAGE_WORDS) as usize] {
+            Some(step) => step,
+            empty => empty.insert(Box::new(Step::new(decode(pc)?))),
+        };
+        Ok((step, decode))
     }
 
     fn enter(&mut self, page: u64) {
         let first = self.first_slots.entry(page).or_insert_with(|| {
             let first = self.slots.len();
-            self.slots.resize(first + PAGE_WORDS as usize, None);
+            self.slots.resize_with(first + PAGE_WORDS as usize, || None);
             first
         });
         self.current = (page, *first);
@@ -52,7 +59,7 @@ impl<'a> Code<'a> {
 }
 
 #[cold]
-fn fetch_and_decode(machine: &dyn Machine, isa: Isa, pc: u64) -> Result<Box<Inst>, Cause> {
+fn fetch_and_decode(machine: &dyn Machine, isa: Isa, pc: u64) -> Decoded {
     let fetch = |index| {
         let address = pc.wrapping_add(4 * index as u64);
         machine.fetch(address).map_err(|error| match error {
@@ -63,5 +70,5 @@ fn fetch_and_decode(machine: &dyn Machine, isa: Isa, pc: u64) -> Result<Box<Inst
             FetchError::Stale => Cause::StaleCode { address },
         })
     };
-    decode(isa, &fetch).map(Box::new)
+    decode(isa, &fetch)
 }

@@ -11,6 +11,7 @@ pub mod sgpr {
     pub const M0: u8 = 124;
     pub const NULL: u8 = 125;
     pub const EXEC: u8 = 126;
+    pub const COUNT: u8 = 128;
 }
 
 /// How an operation sees an operand: its width, its inline constants and any conversion.
@@ -54,7 +55,7 @@ impl Type {
         matches!(self, U16 | I16 | F16 | MixedF16 | RawF16 | RawBf16)
     }
 
-    pub fn is_64_bit(self) -> bool {
+    pub const fn is_64_bit(self) -> bool {
         matches!(self, Self::U64 | Self::I64 | Self::F64)
     }
 
@@ -239,4 +240,11 @@ pub struct Inst {
     pub modifiers: Modifiers,
     /// The other half of a packed or dual instruction. Both halves read before either writes.
     pub second: Option<Box<Inst>>,
+}
+
+impl Inst {
+    /// `next` is the address of the following instruction.
+    pub fn branch_target(&self, next: u64) -> u64 {
+        next.wrapping_add_signed(4 * i64::from(self.immediate))
+    }
 }

@@ -4,7 +4,8 @@
 //! interrupts. The crate knows nothing of drivers or packets.
 //!
 //! `opcodes` names each opcode per generation, `ops` gives each name one meaning, `decode` finds
-//! the operands and `exec` applies the result to a `wave`. `launch` and `schedule` make and run waves.
+//! the operands and `exec` applies the result to a `wave`, mostly by lowering it to `pass`es.
+//! `launch` and `schedule` make and run waves.
 
 mod code;
 mod decode;
@@ -16,6 +17,7 @@ mod launch;
 mod machine;
 mod opcodes;
 mod ops;
+mod pass;
 mod schedule;
 mod simd;
 mod stop;

@@ -2,6 +2,8 @@
 
 use crate::inst::{Operand, Place, Type, sgpr};
 use crate::ops::Row;
+use crate::pass::Slot;
+use crate::simd::Aligned;
 
 /// What registers and LDS hold before they are written. Hardware promises nothing, zero least of all.
 pub const UNINITIALISED: u32 = 0xcdcd_cdcd;
@@ -30,10 +32,15 @@ pub enum State {
 pub struct Wave {
     pub pc: u64,
     pub lanes: usize,
-    pub sgprs: [u32; 128],
+    /// The registers, and after them temporaries for passes.
+    pub sgprs: [u32; sgpr::COUNT as usize + 8],
     pub scc: bool,
-    /// One more than the kernel asked for, which stands in for every number beyond.
-    vgprs: Vec<Row>,
+    /// The temporaries, the vector registers, and one more that stands in for every number beyond.
+    file: Vec<Aligned<Row>>,
+    /// The lanes that the current instruction's DPP lets it write.
+    pub permitted: u64,
+    /// The exponents that scale A and B in the next matrix instruction.
+    pub matrix_scales: Option<Box<[Row; 2]>>,
     pub hwregs: [u32; 64],
     pub shared_aperture: u64,
     pub private_aperture: u64,
@@ -50,12 +57,16 @@ pub struct Wave {
 
 impl Wave {
     pub fn new(lanes: usize, vgprs: usize, shared_aperture: u64, private_aperture: u64) -> Self {
+        let mut file = vec![Aligned([UNINITIALISED; _]); Slot::TEMPORARIES + vgprs + 1];
+        file[Slot::ZERO.0 as usize] = Aligned([0; _]);
         Self {
             pc: 0,
             lanes,
             sgprs: [0; _],
             scc: false,
-            vgprs: vec![[UNINITIALISED; _]; vgprs + 1],
+            file,
+            permitted: 0,
+            matrix_scales: None,
             hwregs: [0; _],
             shared_aperture,
             private_aperture,
@@ -67,24 +78,61 @@ impl Wave {
         }
     }
 
+    /// The same for every wave of a dispatch.
     #[inline(always)]
-    pub fn row(&self, index: usize) -> &Row {
-        &self.vgprs[index.min(self.vgprs.len() - 1)]
+    pub fn slot(&self, vgpr: usize) -> Slot {
+        Slot((Slot::TEMPORARIES + vgpr).min(self.file.len() - 1) as u32)
     }
 
     #[inline(always)]
-    pub fn row_mut(&mut self, index: usize) -> &mut Row {
-        let last = self.vgprs.len() - 1;
-        &mut self.vgprs[index.min(last)]
+    pub fn at(&self, slot: Slot) -> &Row {
+        &self.file[slot.0 as usize].0
     }
 
+    #[inline(always)]
+    pub fn at_mut(&mut self, slot: Slot) -> &mut Row {
+        &mut self.file[slot.0 as usize].0
+    }
+
+    /// The first or second 32 lanes.
+    #[inline(always)]
+    pub fn half(&self, slot: Slot, half: usize) -> &[u32; 32] {
+        &self.at(slot).as_chunks().0[half & 1]
+    }
+
+    #[inline(always)]
+    pub fn half_mut(&mut self, slot: Slot, half: usize) -> &mut [u32; 32] {
+        &mut self.at_mut(slot).as_chunks_mut().0[half & 1]
+    }
+
+    #[inline(always)]
+    pub fn row(&self, vgpr: usize) -> &Row {
+        self.at(self.slot(vgpr))
+    }
+
+    #[inline(always)]
+    pub fn row_mut(&mut self, vgpr: usize) -> &mut Row {
+        self.at_mut(self.slot(vgpr))
+    }
+
+    #[inline(always)]
+    pub fn all_active(&self) -> bool {
+        self.exec() == self.all_lanes()
+    }
+
+    #[inline(always)]
     pub fn all_lanes(&self) -> u64 {
         u64::MAX >> (64 - self.lanes)
     }
 
     #[inline(always)]
+    pub fn sgpr(&self, index: u8) -> u32 {
+        self.sgprs[usize::from(index & 127)]
+    }
+
+    #[inline(always)]
     pub fn pair(&self, index: u8) -> u64 {
-        let word = |index: u8| u64::from(self.sgprs[usize::from(index & 127)]);
+        let word = |index| u64::from(self.sgpr(index));
         if index == sgpr::NULL {
             0
         } else {

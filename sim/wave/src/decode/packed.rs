@@ -5,7 +5,7 @@ use super::{Decoder, Word};
 use crate::Cause;
 use crate::inst::{Inst, Part, Place, Rest, Type};
 use crate::opcodes::Encoding;
-use crate::ops::{Action, Form, Packing};
+use crate::ops::{Action, Element, Form, Packing};
 
 impl Decoder<'_> {
     pub(super) fn packed(&mut self, word: Word) -> Result<Inst, Cause> {
@@ -20,16 +20,31 @@ impl Decoder<'_> {
         self.operands(&mut inst, codes, word.field(7, 0), 0)?;
         inst.modifiers.fields =
             word.field(14, 11) | neg[0] << 4 | neg[1] << 7 | word.field(15, 15) << 12;
+        if let Action::Cross(_) = inst.op.action {
+            // These are the scales of a matrix instruction, each a byte of its source.
+            for (index, operand) in inst.src[..2].iter_mut().enumerate() {
+                operand.part = Part::byte(
+                    select[0] >> index & 1 | (select[1] >> index & 1) << 1,
+                    Rest::Zero,
+                );
+            }
+            return Ok(inst);
+        }
         if let Action::Matrix(op) = &inst.op.action {
             // A constant stands for every element of the sum.
             inst.src[2].place = self.source(codes[2], op.sum.constant_type())?.place;
-        }
-        if self.major == 9 && matches!(inst.op.action, Action::Matrix(_)) {
-            self.move_to_agprs(
-                &mut inst,
-                [sources.bit(27), sources.bit(28), word.bit(15), word.bit(15)],
-            );
-            return Ok(inst);
+            for index in (0..2).filter(|&index| op.factors[index] == Element::Selected) {
+                inst.src[index].ty =
+                    Type::Dwords(op.factor(index, inst.modifiers.fields).bits() as u8);
+            }
+            if self.major == 9 {
+                let sums = word.bit(15);
+                self.move_to_agprs(
+                    &mut inst,
+                    [sources.bit(27), sources.bit(28), sums && !op.sparse, sums],
+                );
+                return Ok(inst);
+            }
         }
         inst.modifiers.clamp = word.bit(15);
         if inst.op.packing == Packing::Packed {

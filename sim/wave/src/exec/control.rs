@@ -19,26 +19,7 @@ const MSG_RTN_GET_DOORBELL: i32 = 128;
 const MSG_RTN_GET_REALTIME: i32 = 131;
 
 impl Core<'_> {
-    #[inline(always)]
     pub(super) fn control(
-        &mut self,
-        wave: &mut Wave,
-        inst: &Inst,
-        control: Control,
-        barrier: &mut Barrier,
-    ) -> Result<Flow, Cause> {
-        match control {
-            Control::Nothing | Control::Wait(_) | Control::WaitIdle => {}
-            Control::Branch(condition) if holds(wave, condition) => {
-                wave.pc = branch_target(wave, inst)
-            }
-            Control::Branch(_) => {}
-            _ => return self.rare_control(wave, inst, control, barrier),
-        }
-        Ok(Flow::Continue)
-    }
-
-    fn rare_control(
         &mut self,
         wave: &mut Wave,
         inst: &Inst,
@@ -58,7 +39,7 @@ impl Core<'_> {
             Control::Fence => fence(Ordering::SeqCst),
             Control::Jump | Control::Call => {
                 if control == Control::Call {
-                    wave.pc = branch_target(wave, inst);
+                    wave.pc = inst.branch_target(next);
                 } else if inst.src[0].exists() {
                     wave.pc = source & !3;
                 }
@@ -156,7 +137,8 @@ impl Core<'_> {
     }
 }
 
-fn holds(wave: &Wave, condition: Condition) -> bool {
+#[inline(always)]
+pub fn holds(wave: &Wave, condition: Condition) -> bool {
     match condition {
         Condition::Always => true,
         Condition::Never => false,
@@ -164,8 +146,4 @@ fn holds(wave: &Wave, condition: Condition) -> bool {
         Condition::VccIsZero(wanted) => (wave.vcc() == 0) == wanted,
         Condition::ExecIsZero(wanted) => (wave.exec() == 0) == wanted,
     }
-}
-
-fn branch_target(wave: &Wave, inst: &Inst) -> u64 {
-    wave.pc.wrapping_add_signed(4 * i64::from(inst.immediate))
 }

@@ -1,8 +1,9 @@
 //! Moves between lanes.
 
-use super::result::merge;
-use crate::inst::{Inst, Operand, Part, Place};
+use super::result::merge_now;
+use crate::inst::{Inst, Operand, Part};
 use crate::ops::{Cross, Row};
+use crate::pass::Pass;
 use crate::simd::{has_lane, lanes_of};
 use crate::wave::Wave;
 
@@ -12,35 +13,50 @@ pub fn first_lane(wave: &Wave) -> usize {
 }
 
 fn values(wave: &Wave, operand: &Operand) -> Row {
-    match (operand.place, operand.part) {
-        (Place::Vgpr(_), Part::Bits { shift, .. }) => {
-            wave.row(operand.vgpr()).map(|value| value >> shift)
-        }
-        (Place::Vgpr(_), _) => *wave.row(operand.vgpr()),
-        _ => [wave.read(operand) as u32; _],
+    let row = if operand.is_vgpr() {
+        *wave.row(operand.vgpr())
+    } else {
+        [wave.read(operand) as u32; _]
+    };
+    match operand.part {
+        Part::Bits { shift, .. } => row.map(|value| value >> shift),
+        _ => row,
     }
 }
 
-pub fn run(wave: &mut Wave, inst: &Inst, cross: Cross, major: u32) {
-    let (lanes, exec) = (wave.lanes, wave.exec());
-    let [first, second, third, _] = &inst.src;
-    let chosen_lane = wave.read(second) as usize % lanes;
-    let store = |wave: &mut Wave, to: &Operand, value: &Row, mask| {
-        merge(wave.row_mut(to.vgpr()), value, to.part, mask, lanes)
-    };
+pub fn lower(wave: &Wave, inst: &Inst, cross: Cross, major: u32) -> Pass {
+    let (inst, lanes) = (inst.clone(), wave.lanes);
     // LDS permutes stay within 32 lanes on gfx10 and gfx11.
     let span = if matches!(major, 10 | 11) { 32 } else { lanes };
-    let addressed = |address: u32, lane: usize| {
-        lane / span * span + (address.wrapping_add(inst.immediate as u32) / 4) as usize % span
+    Box::new(move |wave, _| run(wave, &inst, cross, span))
+}
+
+/// Each lane gets `data` of the lane that `from` names, or zero if that is not `readable`.
+#[inline(always)]
+fn gather(lanes: usize, data: &Row, readable: u64, from: impl Fn(usize) -> usize) -> Row {
+    let (mut visible, mut result) = ([0; _], [0; _]);
+    merge_now(
+        &mut visible,
+        data,
+        Part::Whole,
+        readable & u64::MAX >> (64 - lanes),
+        lanes,
+    );
+    for (lane, word) in result[..lanes].iter_mut().enumerate() {
+        *word = visible[from(lane) % 64];
+    }
+    result
+}
+
+fn run(wave: &mut Wave, inst: &Inst, cross: Cross, span: usize) {
+    let (lanes, exec) = (wave.lanes, wave.exec());
+    let [first, second, third, _] = &inst.src;
+    let chosen_lane = wave.read(second) as usize & (lanes - 1);
+    let store = |wave: &mut Wave, to: &Operand, value: &Row, mask| {
+        merge_now(wave.row_mut(to.vgpr()), value, to.part, mask, lanes)
     };
-    let gather = |data: &Row, readable: u64, from: &dyn Fn(usize) -> usize| -> Row {
-        std::array::from_fn(|lane| {
-            if has_lane(readable, from(lane)) {
-                data[from(lane)]
-            } else {
-                0
-            }
-        })
+    let addressed = |address: u32, lane: usize| {
+        lane & !(span - 1) | (address.wrapping_add(inst.immediate as u32) / 4) as usize & (span - 1)
     };
     let mut written = exec;
     let result = match cross {
@@ -60,6 +76,10 @@ pub fn run(wave: &mut Wave, inst: &Inst, cross: Cross, major: u32) {
         Cross::WriteLane => {
             return wave.row_mut(inst.dst.vgpr())[chosen_lane] = wave.read(first) as u32;
         }
+        Cross::MatrixScales => {
+            return wave.matrix_scales =
+                Some(Box::new([first, second].map(|scale| values(wave, scale))));
+        }
         Cross::Swap => {
             let (old, new) = (values(wave, &inst.dst), values(wave, first));
             store(wave, first, &old, exec);
@@ -67,7 +87,7 @@ pub fn run(wave: &mut Wave, inst: &Inst, cross: Cross, major: u32) {
         }
         Cross::SwapRuns(run) => {
             let [old, new] = [&inst.dst, first]
-                .map(|operand| gather(&values(wave, operand), u64::MAX, &|lane| lane ^ run));
+                .map(|operand| gather(lanes, &values(wave, operand), u64::MAX, |lane| lane ^ run));
             let odd: u64 = (0..64)
                 .filter(|lane| lane & run != 0)
                 .map(|lane| 1 << lane)
@@ -77,7 +97,7 @@ pub fn run(wave: &mut Wave, inst: &Inst, cross: Cross, major: u32) {
             new
         }
         Cross::SwapHalves if lanes == 32 => return,
-        Cross::SwapHalves => gather(&values(wave, first), u64::MAX, &|lane| lane ^ 32),
+        Cross::SwapHalves => gather(lanes, &values(wave, first), u64::MAX, |lane| lane ^ 32),
         Cross::PermuteRows { across } => {
             let (fetch_inactive, zero_missing) = (
                 inst.modifiers.fields & 1 != 0,
@@ -102,15 +122,15 @@ pub fn run(wave: &mut Wave, inst: &Inst, cross: Cross, major: u32) {
                     .map(|lane| 1 << lane)
                     .sum();
             }
-            gather(&values(wave, first), readable, &from)
+            gather(lanes, &values(wave, first), readable, from)
         }
-        Cross::Swizzle => gather(&values(wave, first), exec, &|lane| {
+        Cross::Swizzle => gather(lanes, &values(wave, first), exec, |lane| {
             lane & 32 | swizzle(inst.immediate as usize, lane & 31)
         }),
         Cross::Gather { fetch_inactive } => {
             let addresses = wave.row(first.vgpr());
             let readable = if fetch_inactive { u64::MAX } else { exec };
-            gather(wave.row(second.vgpr()), readable, &|lane| {
+            gather(lanes, wave.row(second.vgpr()), readable, |lane| {
                 addressed(addresses[lane], lane)
             })
         }

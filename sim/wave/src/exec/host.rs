@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use crate::ops::Atomic;
+use crate::wave::{halves, joined};
 
 /// # Safety
 ///
@@ -42,6 +43,43 @@ pub unsafe fn store(host: *mut u8, bytes: usize, value: u64) {
             (4, false) => host.cast::<u32>().write_unaligned(value as u32),
             (2, false) => host.cast::<u16>().write_unaligned(value as u16),
             _ => AtomicU8::from_ptr(host).store(value as u8, Release),
+        }
+    }
+}
+
+/// Loads from the last dword down, two at a time.
+///
+/// # Safety
+///
+/// `host` must be readable for `N` dwords.
+#[inline(always)]
+pub unsafe fn load_dwords<const N: usize>(host: *mut u8) -> [u32; N] {
+    let mut dwords = [0; N];
+    // SAFETY: the caller vouches for the range.
+    unsafe {
+        for (index, pair) in dwords.chunks_mut(2).enumerate().rev() {
+            let words = halves(load(host.add(8 * index), size_of_val(pair)));
+            pair.copy_from_slice(&words[..pair.len()]);
+        }
+    }
+    dwords
+}
+
+/// Stores from the first dword up, two at a time.
+///
+/// # Safety
+///
+/// `host` must be writable for `N` dwords.
+#[inline(always)]
+pub unsafe fn store_dwords<const N: usize>(host: *mut u8, dwords: [u32; N]) {
+    // SAFETY: the caller vouches for the range.
+    unsafe {
+        for (index, pair) in dwords.chunks(2).enumerate() {
+            store(
+                host.add(8 * index),
+                size_of_val(pair),
+                joined([pair[0], pair[pair.len() - 1]]),
+            );
         }
     }
 }

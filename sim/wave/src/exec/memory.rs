@@ -1,15 +1,37 @@
 //! Memory instructions: their addresses, and their data's way to and from registers.
 
-use super::result::merge;
-use super::space::{Addresses, Buffer, Memories, Piece, Space};
+use super::result::merge_now;
+use super::space::{Addresses, Buffer, Located, Memories, Piece, Space};
 use super::transfer::{Data, Lanes};
 use super::{Core, host};
 use crate::inst::{Inst, Operand, Part, Place, Type};
 use crate::opcodes::Encoding;
-use crate::ops::{Addressing, Atomic, MemoryOp, Transfer};
+use crate::ops::{Addressing, Atomic, MemoryOp, Row, Transfer};
 use crate::simd::vectorised;
 use crate::wave::{Wave, halves, joined};
 use crate::{Access, Cause};
+
+/// Working space.
+#[repr(C, align(64))]
+pub struct Staging {
+    addresses: Addresses,
+    /// For each of an instruction's addresses.
+    data: [Data; 2],
+    located: Located,
+}
+
+impl Staging {
+    pub fn new() -> Box<Self> {
+        Box::new(Self {
+            addresses: [0; _],
+            data: [[[0; _]; _]; _],
+            located: Located {
+                hosts: [std::ptr::null_mut(); _],
+                mask: 0,
+            },
+        })
+    }
+}
 
 impl Core<'_> {
     pub(super) fn buffer(&self, wave: &Wave, inst: &Inst, offset: u64) -> Buffer {
@@ -91,8 +113,7 @@ impl Core<'_> {
         op: &MemoryOp,
         lds: &mut [u64],
     ) -> Result<(), Cause> {
-        let (mask, major) = (wave.exec(), self.dispatch.target.major());
-        if mask == 0 {
+        if wave.exec() == 0 {
             return Ok(());
         }
         let space = &match inst.opcode.encoding {
@@ -102,56 +123,60 @@ impl Core<'_> {
             Encoding::Mubuf => Space::Buffer(self.buffer(wave, inst, wave.read(&inst.src[3]))),
             _ => Space::Flat,
         };
-        let mut memories = Memories {
+        let Staging {
+            addresses,
+            data,
+            located,
+        } = &mut *self.staging;
+        let memories = &mut Memories {
             tlb: &mut self.tlb,
             lds,
+            located,
             lanes: wave.lanes,
-            flat_scratch: joined(*wave.flat_scratch(major)),
+            flat_scratch: joined(*wave.flat_scratch(self.dispatch.target.major())),
             shared_aperture: wave.shared_aperture,
             private_aperture: wave.private_aperture,
         };
-        let dwords = op.bytes.div_ceil(4);
-        let mut addresses = [0; _];
-        // Results wait here, since a second address may be in a register that the first overwrites.
-        let mut results: Data = [[0; _]; _];
-        let Addressing::Two { stride } = op.addressing else {
-            set_addresses(wave, inst, op, space, inst.immediate, &mut addresses);
-            let operands = &inst.src[1..if matches!(space, Space::Lds) { 3 } else { 2 }];
-            read_data(wave, op, operands, &mut results);
-            access(
-                &mut memories,
-                &Lanes {
-                    mask,
-                    space,
-                    addresses: &addresses,
-                },
+        let (mask, dwords) = (wave.exec(), op.bytes.div_ceil(4));
+        let data = &mut data[..op.addresses()];
+        for (index, data) in data.iter_mut().enumerate() {
+            set_addresses(
+                wave,
+                inst,
                 op,
-                &mut results,
-            )?;
-            if inst.modifiers.to_lds {
-                return store_to_lds(&mut memories, wave, inst, dwords, &mut results);
+                space,
+                op.offset(inst.immediate, index),
+                addresses,
+            );
+            if inst.src[1].exists() {
+                let both = matches!(space, Space::Lds) && op.addresses() == 1;
+                read_data(
+                    wave,
+                    op,
+                    &inst.src[1 + index..2 + index + usize::from(both)],
+                    data,
+                );
             }
-            write_results(wave, inst, op, &results);
-            return Ok(());
-        };
-        for index in 0..2 {
-            let offset = (inst.immediate >> (8 * index) & 0xff) * stride as i32 * op.bytes as i32;
-            set_addresses(wave, inst, op, space, offset, &mut addresses);
-            let mut data = [[0; _]; _];
-            read_data(wave, op, &inst.src[1 + index..2 + index], &mut data);
             access(
-                &mut memories,
+                memories,
                 &Lanes {
                     mask,
                     space,
-                    addresses: &addresses,
+                    addresses,
                 },
                 op,
-                &mut data,
+                data,
             )?;
-            results[index * dwords..][..dwords].copy_from_slice(&data[..dwords]);
         }
-        write_results(wave, inst, op, &results);
+        if inst.modifiers.to_lds {
+            return store_to_lds(memories, wave, inst, dwords, &mut data[0]);
+        }
+        // Results are written last, since a second address may be in one of their registers.
+        if inst.dst.exists() {
+            for (index, data) in data.iter().enumerate() {
+                write_results(wave, inst.dst.vgpr() + index * dwords, op, &data[..dwords]);
+            }
+        }
         Ok(())
     }
 }
@@ -197,26 +222,28 @@ fn set_addresses(
         _ => wave.read(&inst.src[2]),
     };
     let base = scalar.wrapping_add_signed(offset.into());
-    let step = if op.addressing == Addressing::ByLane {
-        4
-    } else {
-        0
-    };
+    if op.addressing == Addressing::ByLane {
+        return *addresses = std::array::from_fn(|lane| base.wrapping_add(4 * lane as u64));
+    }
     let (low, high) = (row(0, vector.exists()), row(1, vector.ty.is_64_bit()));
     vectorised(wave.lanes, addresses, move |addresses, lane| {
-        addresses[lane] = base.wrapping_add(joined([low[lane] + (step * lane as u32), high[lane]]));
+        addresses[lane] = base.wrapping_add(joined([low[lane], high[lane]]));
     });
 }
 
 /// Puts the registers of `operands` one after the other.
 fn read_data(wave: &Wave, op: &MemoryOp, operands: &[Operand], data: &mut Data) {
-    let registers = operands
-        .iter()
-        .flat_map(|operand| operand.vgpr()..operand.vgpr() + operand.ty.dwords(wave.lanes));
-    for (row, register) in data.iter_mut().zip(registers) {
-        *row = *wave.row(register);
-        if let Part::Bits { shift, .. } = op.part {
-            *row = row.map(|value| value >> shift);
+    let shift = match op.part {
+        Part::Bits { shift, .. } => shift,
+        _ => 0,
+    };
+    let mut rows = data.iter_mut();
+    for operand in operands {
+        for (index, row) in (0..operand.ty.dwords(wave.lanes)).zip(&mut rows) {
+            let from = wave.row(operand.vgpr() + index);
+            vectorised(wave.lanes, row, move |row, lane| {
+                row[lane] = from[lane] >> shift
+            });
         }
     }
 }
@@ -238,7 +265,10 @@ fn access(
         Transfer::Load { signed } => {
             memories.transfer(lanes, piece(Access::Read), data)?;
             if signed {
-                data[0] = data[0].map(|value| extend(value.into(), op.bytes, true) as u32);
+                let above = 32 - 8 * op.bytes.min(4);
+                vectorised(memories.lanes, &mut data[0], move |row, lane| {
+                    row[lane] = ((row[lane] as i32) << above >> above) as u32
+                });
             }
         }
         Transfer::Count(step) => {
@@ -254,16 +284,10 @@ fn access(
     Ok(())
 }
 
-fn write_results(wave: &mut Wave, inst: &Inst, op: &MemoryOp, data: &Data) {
+fn write_results(wave: &mut Wave, first: usize, op: &MemoryOp, rows: &[Row]) {
     let (mask, lanes) = (wave.exec(), wave.lanes);
-    for (index, value) in data.iter().enumerate().take(inst.dst.ty.dwords(lanes)) {
-        merge(
-            wave.row_mut(inst.dst.vgpr() + index),
-            value,
-            op.part,
-            mask,
-            lanes,
-        );
+    for (index, value) in rows.iter().enumerate() {
+        merge_now(wave.row_mut(first + index), value, op.part, mask, lanes);
     }
 }
 

@@ -1,11 +1,13 @@
 //! Runs decoded instructions on a wave.
 
 mod barrier;
+mod block;
 mod control;
 mod cross;
 mod host;
 mod hwreg;
 mod image;
+mod lds;
 mod matrix;
 mod memory;
 mod result;
@@ -22,8 +24,10 @@ mod waits;
 use std::sync::Mutex;
 
 pub use barrier::Barrier;
+pub use block::Step;
 pub use tlb::Tlb;
 
+use self::block::Block;
 use crate::code::Code;
 use crate::inst::Inst;
 use crate::opcodes::Encoding;
@@ -47,8 +51,8 @@ pub struct Core<'a> {
     dispatch: &'a Dispatch,
     grid_barrier: &'a Mutex<Barrier>,
     pub tlb: Tlb<'a>,
-    alu: Box<vector::Alu>,
     matrices: matrix::Matrices,
+    staging: Box<memory::Staging>,
     pub executed: u64,
 }
 
@@ -73,8 +77,8 @@ impl<'a> Core<'a> {
             dispatch,
             grid_barrier,
             tlb: Tlb::new(machine),
-            alu: vector::Alu::new(),
             matrices: matrix::Matrices::default(),
+            staging: memory::Staging::new(),
             executed: 0,
         }
     }
@@ -129,13 +133,10 @@ impl<'a> Core<'a> {
         barrier: &mut Barrier,
         slice: u32,
     ) -> Result<Flow, Cause> {
-        for _ in 0..slice {
+        let end = self.executed + u64::from(slice);
+        while self.executed < end {
             let pc = wave.pc;
-            self.executed += 1;
-            match code
-                .at(pc)
-                .and_then(|inst| self.step(wave, inst, lds, barrier))
-            {
+            match self.advance(code, wave, lds, barrier) {
                 Ok(Flow::Continue) => {}
                 Ok(flow) => return Ok(flow),
                 Err(cause) => {
@@ -147,7 +148,31 @@ impl<'a> Core<'a> {
         Ok(Flow::Continue)
     }
 
+    /// Runs a block, or else one instruction.
     #[inline(always)]
+    fn advance(
+        &mut self,
+        code: &mut Code,
+        wave: &mut Wave,
+        lds: &mut [u64],
+        barrier: &mut Barrier,
+    ) -> Result<Flow, Cause> {
+        let major = self.dispatch.target.major();
+        let (step, decode) = code.at(wave.pc)?;
+        if !step.straight || wave.privileged || block::is_indexing(wave, major) {
+            self.executed += 1;
+            return self.step(wave, &step.inst, lds, barrier);
+        }
+        let block = match &mut step.blocks[usize::from(wave.all_active())] {
+            Some(block) if block.mode == wave.mode() => block,
+            stale => stale.insert(Block::new(wave, major, &step.inst, decode)),
+        };
+        self.executed += u64::from(block.instructions);
+        block.run(wave, lds);
+        Ok(Flow::Continue)
+    }
+
+    #[inline(never)]
     fn step(
         &mut self,
         wave: &mut Wave,
@@ -158,19 +183,22 @@ impl<'a> Core<'a> {
         if wave.privileged {
             waits::check(wave, inst)?;
         }
+        if block::can_lower(inst) {
+            block::run_alone(wave, lds, inst, self.dispatch.target.major());
+            return Ok(Flow::Continue);
+        }
         wave.pc += u64::from(inst.bytes);
-        let major = self.dispatch.target.major();
         match &inst.op.action {
-            Action::Scalar(op) => scalar::run(wave, inst, op),
-            Action::Vector(_) => self.alu.run(wave, inst, major),
             Action::Control(control) => return self.control(wave, inst, *control, barrier),
-            Action::Cross(cross) => cross::run(wave, inst, *cross, major),
             Action::Memory(op) if inst.opcode.encoding == Encoding::Smem => {
                 self.scalar_memory(wave, inst, op)?
             }
             Action::Memory(op) => self.vector_memory(wave, inst, op, lds)?,
             Action::Image(op) => self.image(wave, inst, *op)?,
             Action::Matrix(op) => self.matrices.multiply(wave, inst, op, self.dispatch.target),
+            Action::Scalar(_) | Action::Vector(_) | Action::Cross(_) => {
+                unreachable!("these are lowered")
+            }
         }
         Ok(Flow::Continue)
     }

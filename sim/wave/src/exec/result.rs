@@ -4,123 +4,159 @@ use super::source::flush_denormals;
 use super::vector::Modes;
 use crate::float::half;
 use crate::inst::{Inst, Part, Place, Rest, Type};
-use crate::ops::{Form, Output, Row};
+use crate::ops::{Form, Row};
+use crate::pass::{Pass, Slot, map, map_with, pass};
 use crate::simd::{has_lane, vectorised};
 use crate::wave::{Wave, halves, joined};
 
-#[inline(always)]
-pub fn finish(inst: &Inst, modes: Modes, lanes: usize, rows: &mut [Row; 2]) {
+/// Works on `rows` in place.
+pub fn finish(inst: &Inst, modes: Modes, rows: [Slot; 2], passes: &mut Vec<Pass>) {
     let ty = inst.dst.ty;
     if inst.modifiers.clamp || inst.modifiers.omod != 0 {
-        scale_and_clamp(inst, modes, lanes, rows);
+        passes.extend(scale_and_clamp(inst, modes, rows));
     }
     if ty == Type::F16 {
-        vectorised(lanes, rows, |[low, high], lane| {
-            low[lane] = half::narrow(f64::from_bits(joined([low[lane], high[lane]])))
-        });
+        passes.push(map(rows, [rows[0]], |[low, high]| {
+            [half::narrow_words(low, high)]
+        }));
     }
     if modes.flushes(ty, true) {
-        flush_denormals(ty, lanes, rows);
+        passes.push(flush_denormals(ty, rows, rows));
     }
 }
 
-fn scale_and_clamp(inst: &Inst, modes: Modes, lanes: usize, [low, high]: &mut [Row; 2]) {
-    let clamp = inst.modifiers.clamp;
-    let adjust = |value: f64| {
-        let value = value * [1.0, 2.0, 4.0, 0.5][usize::from(inst.modifiers.omod & 3)];
-        match value {
-            _ if !clamp || value.is_nan() && !modes.clamp_nan_to_zero => value,
-            _ if value > 0.0 => value.min(1.0),
-            _ => 0.0,
-        }
+fn scale_and_clamp(inst: &Inst, modes: Modes, rows: [Slot; 2]) -> Option<Pass> {
+    let (clamp, low) = (inst.modifiers.clamp, [rows[0]]);
+    let scale = [1.0, 2.0, 4.0, 0.5][usize::from(inst.modifiers.omod & 3)];
+    let adjust = move |value: f64| match value * scale {
+        value if !clamp || value.is_nan() && !modes.clamp_nan_to_zero => value,
+        value if value > 0.0 => value.min(1.0),
+        _ => 0.0,
     };
-    for (low, high) in low.iter_mut().zip(high).take(lanes) {
-        match inst.dst.ty {
-            Type::F32 => *low = (adjust(f32::from_bits(*low).into()) as f32).to_bits(),
-            Type::F16 | Type::F64 => {
-                [*low, *high] = halves(adjust(f64::from_bits(joined([*low, *high]))).to_bits())
-            }
-            Type::U16 if clamp => *low = (*low).min(0xffff),
-            Type::I16 if clamp => *low = (*low as i32).clamp(-0x8000, 0x7fff) as u32,
-            _ => {}
-        }
-    }
+    Some(match inst.dst.ty {
+        Type::F32 => map(low, low, move |[bits]| {
+            [(adjust(f32::from_bits(bits).into()) as f32).to_bits()]
+        }),
+        Type::F16 | Type::F64 => map(rows, rows, move |words| {
+            halves(adjust(f64::from_bits(joined(words))).to_bits())
+        }),
+        Type::U16 if clamp => map(low, low, |[value]| [value.min(0xffff)]),
+        Type::I16 if clamp => map(low, low, |[value]| {
+            [(value as i32).clamp(-0x8000, 0x7fff) as u32]
+        }),
+        _ => return None,
+    })
 }
 
-pub fn commit(wave: &mut Wave, inst: &Inst, output: &Output, written: u64) {
-    let (lanes, dst) = (wave.lanes, &inst.dst);
+/// Whether nothing is left of what the destination held.
+pub fn replaces_registers(wave: &Wave, inst: &Inst) -> bool {
+    inst.dst.is_vgpr()
+        && !matches!(inst.dst.part, Part::Bits { .. })
+        && wave.all_active()
+        && inst.modifiers.dpp.is_none()
+}
+
+/// Writes what is not in its place already.
+pub fn commit(wave: &Wave, inst: &Inst, [low, high, flags]: [Slot; 3], passes: &mut Vec<Pass>) {
+    let (dst, flag, permuted) = (inst.dst, inst.flag, inst.modifiers.dpp.is_some());
     if dst.is_vgpr() {
-        merge(
-            wave.row_mut(dst.vgpr()),
-            &output.value[0],
-            dst.part,
-            written,
-            lanes,
-        );
-        if dst.ty.is_64_bit() {
-            merge(
-                wave.row_mut(dst.vgpr() + 1),
-                &output.value[1],
-                Part::Whole,
-                written,
-                lanes,
-            );
+        let words = [(low, dst.part), (high, Part::Whole)];
+        for (word, (from, part)) in words
+            .into_iter()
+            .enumerate()
+            .take(1 + usize::from(dst.ty.is_64_bit()))
+        {
+            let to = wave.slot(dst.vgpr() + word);
+            passes.extend((from != to).then(|| merge(from, to, part, permuted)));
         }
-    } else {
+    } else if dst.exists() {
         // Scalar floating point: every lane has computed the same, whatever EXEC is.
-        wave.write(dst, output.value[0][0].into());
+        passes.push(Box::new(move |wave, _| {
+            wave.write(&dst, wave.at(low)[0].into())
+        }));
     }
-    if inst.flag.place == Place::Scc {
-        wave.scc = output.flag[0] != 0;
+    if flag.place == Place::Scc {
+        passes.push(Box::new(move |wave, _| wave.scc = wave.at(flags)[0] != 0));
     } else if inst.op.sets_flag {
-        let mask = pack_flags(&output.flag, lanes) & written;
-        wave.write(&inst.flag, mask);
-        if inst.op.form == Form::SetsExec {
-            wave.set_exec(mask);
-        }
+        let sets_exec = inst.op.form == Form::SetsExec;
+        passes.push(pass(
+            #[inline(always)]
+            move |wave, _, _| {
+                let mut mask = 0;
+                for half in 0..wave.lanes / 32 {
+                    let bits = wave.half(flags, half).iter().zip(0..32);
+                    mask |= u64::from(bits.fold(0, |mask, (flag, lane)| mask | flag << lane))
+                        << (32 * half);
+                }
+                mask &= written(wave, permuted);
+                wave.write(&flag, mask);
+                if sets_exec {
+                    wave.set_exec(mask);
+                }
+            },
+        ));
     }
 }
 
-fn pack_flags(flags: &Row, lanes: usize) -> u64 {
-    let mut words = [0; 2];
-    vectorised(lanes, &mut words, |words, lane| {
-        words[lane / 32] |= flags[lane].wrapping_neg() & 1 << (lane % 32)
-    });
-    joined(words)
-}
-
-/// Puts the low bits of `value` into `part` of `row`, in the lanes of `mask`.
 #[inline(always)]
-pub fn merge(row: &mut Row, value: &Row, part: Part, mask: u64, lanes: usize) {
-    match part {
-        Part::Bits { shift, width, rest } => {
-            merge_bits(row, value, [shift, width], rest, mask, lanes)
-        }
-        _ if mask == u64::MAX >> (64 - lanes) => {
-            vectorised(lanes, row, |row, lane| row[lane] = value[lane])
-        }
-        _ => merge_bits(row, value, [0, 32], Rest::Zero, mask, lanes),
-    }
+fn written(wave: &Wave, permuted: bool) -> u64 {
+    wave.exec() & if permuted { wave.permitted } else { u64::MAX }
 }
 
-fn merge_bits(
-    row: &mut Row,
-    value: &Row,
-    [shift, width]: [u8; 2],
-    rest: Rest,
-    mask: u64,
-    lanes: usize,
-) {
-    let field = u32::MAX >> (32 - width) << shift;
-    let kept = if rest == Rest::Keep { !field } else { 0 };
-    let taken = if rest == Rest::Sign {
-        u32::MAX << shift
-    } else {
-        field
-    };
+/// Puts the low bits of `from` into `part` of `to`, in the lanes that the instruction writes.
+pub fn merge(from: Slot, to: Slot, part: Part, permuted: bool) -> Pass {
+    let placement = Placement::new(part);
+    map_with(
+        [from, to],
+        [to],
+        move |wave, half| (written(wave, permuted) >> (32 * half)) as u32,
+        move |mask, [new, old], lane| [placement.apply(old, new, mask & 1 << lane != 0)],
+    )
+}
+
+/// As [`merge`], at once, and in the lanes of `mask`.
+pub fn merge_now(row: &mut Row, value: &Row, part: Part, mask: u64, lanes: usize) {
+    if part == Part::Whole && mask == u64::MAX >> (64 - lanes) {
+        return vectorised(lanes, row, move |row, lane| row[lane] = value[lane]);
+    }
+    let placement = Placement::new(part);
     vectorised(lanes, row, move |row, lane| {
-        let placed = (value[lane] as i32) << (32 - width) >> (32 - width - shift);
-        let active = u32::from(has_lane(mask, lane)).wrapping_neg();
-        row[lane] = row[lane] & (kept | !active) | placed as u32 & taken & active;
+        row[lane] = placement.apply(row[lane], value[lane], has_lane(mask, lane))
     });
+}
+
+/// Shifts that move a value to its part of a register, and the bits that are then new or old.
+#[derive(Clone, Copy)]
+struct Placement {
+    up: u8,
+    down: u8,
+    taken: u32,
+    kept: u32,
+}
+
+impl Placement {
+    fn new(part: Part) -> Self {
+        let (shift, width, rest) = match part {
+            Part::Bits { shift, width, rest } => (shift, width, rest),
+            _ => (0, 32, Rest::Zero),
+        };
+        let field = u32::MAX >> (32 - width) << shift;
+        Self {
+            up: 32 - width,
+            down: 32 - width - shift,
+            taken: if rest == Rest::Sign {
+                u32::MAX << shift
+            } else {
+                field
+            },
+            kept: if rest == Rest::Keep { !field } else { 0 },
+        }
+    }
+
+    #[inline(always)]
+    fn apply(self, old: u32, new: u32, active: bool) -> u32 {
+        let placed = ((new as i32) << self.up >> self.down) as u32;
+        let active = u32::from(active).wrapping_neg();
+        old & (self.kept | !active) | placed & self.taken & active
+    }
 }

@@ -2,94 +2,139 @@
 
 use super::vector::Modes;
 use crate::float::half;
-use crate::inst::{Dpp, DppPattern, Inst, Operand, Part, Place, Rest, Type};
-use crate::ops::{Inputs, Row};
-use crate::simd::{has_lane, vectorised};
+use crate::inst::{Dpp, DppPattern, Inst, Operand, Part, Place, Rest, Type, sgpr};
+use crate::pass::{Pass, Slot, map, map_with};
+use crate::simd::has_lane;
 use crate::wave::{Wave, halves};
 
-/// Also gives the lanes that the instruction writes.
-#[inline(always)]
-pub fn gather<'a>(
-    wave: &'a Wave,
+/// Gives the rows that then hold the low and high words.
+pub fn lower(
+    wave: &Wave,
     inst: &Inst,
+    index: usize,
     modes: Modes,
-    buffers: &'a mut [[Row; 2]; 4],
-) -> (Inputs<'a>, u64) {
-    let mut written = wave.exec();
-    let mut inputs = Inputs {
-        lanes: wave.lanes,
-        src: [[wave.row(0); 2]; 4],
-    };
-    for (index, (operand, buffer)) in inst.src.iter().zip(buffers).enumerate() {
-        if operand.ty == Type::None {
-            break;
+    passes: &mut Vec<Pass>,
+) -> [Slot; 2] {
+    let (operand, spare) = (&inst.src[index], Slot::source(index));
+    let ty = operand.ty;
+    let mut rows = load(wave, inst, operand, spare, passes);
+    if let (0, Some(dpp)) = (index, &inst.modifiers.dpp) {
+        for word in 0..1 + usize::from(ty.is_64_bit()) {
+            passes.push(permute(dpp, rows[word], spare[word]));
         }
-        let dpp = inst.modifiers.dpp.as_ref().filter(|_| index == 0);
-        let flush = modes.flushes(operand.ty, false);
-        let reshaped = operand.ty.is_16_bit()
-            || operand.ty == Type::U8
-            || operand.abs | operand.neg != 0
-            || !matches!(operand.part, Part::Whole | Part::SecondDword);
-        if operand.is_vgpr() && !reshaped && !flush && dpp.is_none() {
-            inputs.src[index] = [wave.row(operand.vgpr()), wave.row(operand.vgpr() + 1)];
-            continue;
-        }
-        load(wave, inst, operand, buffer);
-        if let Some(dpp) = dpp {
-            written &= permute(wave, dpp, buffer);
-        }
-        if reshaped {
-            reshape(operand, wave.lanes, buffer);
-        }
-        if flush {
-            flush_denormals(operand.ty, wave.lanes, buffer);
-        }
-        if matches!(operand.ty, Type::F16 | Type::MixedF16) {
-            widen(operand.ty, wave.lanes, buffer);
-        }
-        inputs.src[index] = [&buffer[0], &buffer[1]];
+        rows = spare;
     }
-    (inputs, written)
+    let (top, flushed) = (usize::from(ty.is_64_bit()), modes.flushes(ty, false));
+    let (is_half, signs) = (
+        matches!(ty, Type::F16 | Type::MixedF16),
+        operand.abs | operand.neg != 0,
+    );
+    // Widening can pick a half by itself.
+    let picked = match operand.part {
+        _ if !is_half || signs || flushed => None,
+        Part::Whole => Some(0),
+        Part::Bits {
+            shift, width: 16, ..
+        } => Some(shift),
+        _ => None,
+    };
+    let whole = matches!(operand.part, Part::Whole | Part::SecondDword)
+        && !ty.is_16_bit()
+        && ty != Type::U8;
+    if ty != Type::None && picked.is_none() && (signs || !whole) {
+        passes.push(reshape(operand, rows[top], spare[top]));
+        rows[top] = spare[top];
+    }
+    if flushed {
+        passes.push(flush_denormals(ty, rows, spare));
+        rows = spare;
+    }
+    let shift = picked.unwrap_or(0);
+    match ty {
+        Type::F16 => {
+            passes.push(map([rows[0]], [spare[1]], move |[bits]| {
+                [half::widen_to_high_word(bits >> shift)]
+            }));
+            [Slot::ZERO, spare[1]]
+        }
+        Type::MixedF16 => {
+            passes.push(map([rows[0]], [spare[0]], move |[bits]| {
+                [half::widen_to_single(bits >> shift).to_bits()]
+            }));
+            spare
+        }
+        _ => rows,
+    }
 }
 
-fn load(wave: &Wave, inst: &Inst, operand: &Operand, [low, high]: &mut [Row; 2]) {
-    match (operand.ty, operand.place) {
-        (Type::LaneId, _) => *low = std::array::from_fn(|lane| lane as u32),
-        (Type::Fields, _) => low.fill(inst.modifiers.fields),
-        (Type::Mask, place) => {
-            let mask = wave.raw(place);
-            vectorised(wave.lanes, low, move |low, lane| {
-                low[lane] = has_lane(mask, lane).into()
-            });
+fn load(
+    wave: &Wave,
+    inst: &Inst,
+    operand: &Operand,
+    spare: [Slot; 2],
+    passes: &mut Vec<Pass>,
+) -> [Slot; 2] {
+    let (place, low) = (operand.place, [spare[0]]);
+    let mut fill = |to: Slot, word: u32| {
+        if word == 0 {
+            return Slot::ZERO;
         }
-        (ty, Place::Vgpr(_)) => {
-            *low = *wave.row(operand.vgpr());
-            if ty.is_64_bit() {
-                *high = *wave.row(operand.vgpr() + 1);
-            }
+        passes.push(map([], [to], move |[]| [word]));
+        to
+    };
+    let first = usize::from(operand.part == Part::SecondDword);
+    let lane_bit = |mask: u32, []: [u32; 0], lane: u32| [mask >> lane & 1];
+    let words = 1 + usize::from(operand.ty.is_64_bit());
+    match (operand.ty, place) {
+        (Type::None, _) => return [Slot::ZERO; 2],
+        (Type::Fields, _) => return [fill(spare[0], inst.modifiers.fields), Slot::ZERO],
+        (Type::LaneId, _) => passes.push(map_with(
+            [],
+            low,
+            |_, half| 32 * half as u32,
+            |first, [], lane| [first + lane],
+        )),
+        (Type::Mask, Place::Sgpr(first)) if first != sgpr::NULL => {
+            let mask = move |wave: &Wave, half: usize| wave.sgpr(first + half as u8);
+            passes.push(map_with([], low, mask, lane_bit));
         }
-        (ty, place) => {
-            let words = halves(wave.raw(place));
-            let broadcast = |row: &mut Row, word| {
-                vectorised(wave.lanes, row, move |row, lane| row[lane] = word)
-            };
-            broadcast(low, words[usize::from(operand.part == Part::SecondDword)]);
-            if ty.is_64_bit() {
-                broadcast(high, words[1]);
-            }
+        (Type::Mask, _) => {
+            let mask = move |wave: &Wave, half: usize| halves(wave.raw(place))[half & 1];
+            passes.push(map_with([], low, mask, lane_bit));
         }
+        (_, Place::Vgpr(_)) => return [0, 1].map(|word| wave.slot(operand.vgpr() + word)),
+        (_, Place::Constant(value)) => {
+            let value = halves(value);
+            return [
+                fill(spare[0], value[first]),
+                fill(spare[1], if words == 2 { value[1] } else { 0 }),
+            ];
+        }
+        (_, Place::Sgpr(index)) if index != sgpr::NULL => passes.extend((0..words).map(|word| {
+            let index = index + (first | word) as u8;
+            map_with(
+                [],
+                [spare[word]],
+                move |wave, _| wave.sgpr(index),
+                |word, [], _| [word],
+            )
+        })),
+        _ => passes.extend((0..words).map(|word| {
+            let read = move |wave: &Wave, _| (wave.raw(place) >> (32 * (first | word))) as u32;
+            map_with([], [spare[word]], read, |word, [], _| [word])
+        })),
     }
+    spare
 }
 
 /// Picks the operand's part, extends it and applies its sign modifiers.
-fn reshape(operand: &Operand, lanes: usize, rows: &mut [Row; 2]) {
+fn reshape(operand: &Operand, from: Slot, to: Slot) -> Pass {
     let Operand { ty, abs, neg, .. } = *operand;
-    let row = &mut rows[usize::from(ty.is_64_bit())];
     let (shift, width, signed) = match operand.part {
         Part::Halves(high) => {
             let [first, second] = high.map(|high| 16 * u32::from(high));
-            return vectorised(lanes, row, move |row, lane| {
-                row[lane] = (row[lane] >> first & 0xffff | row[lane] >> second << 16) ^ neg;
+            return map([from], [to], move |[word]| {
+                [(word >> first & 0xffff | word >> second << 16) ^ neg]
             });
         }
         Part::Bits {
@@ -104,62 +149,57 @@ fn reshape(operand: &Operand, lanes: usize, rows: &mut [Row; 2]) {
         Type::U16 => 0xffff,
         _ => u32::MAX,
     };
-    vectorised(lanes, row, move |row, lane| {
-        let extended = (row[lane] as i32) << (32 - width - shift) >> (32 - width);
-        row[lane] = (extended as u32 & extension & !abs) ^ neg;
-    });
+    let (up, down, kept) = (32 - width - shift, 32 - width, extension & !abs);
+    map([from], [to], move |[word]| {
+        [(((word as i32) << up >> down) as u32 & kept) ^ neg]
+    })
 }
 
-/// For a 16-bit type, `rows` holds its bits.
-pub fn flush_denormals(ty: Type, lanes: usize, rows: &mut [Row; 2]) {
-    let (top, exponent) = match ty {
-        Type::F64 => (1, 0x7ff0_0000),
-        Type::F32 => (0, 0x7f80_0000),
-        _ => (0, 0x7c00),
-    };
-    let mut kept = [ty.sign_bit(); 2];
-    kept[1 - top] = 0;
-    vectorised(lanes, rows, move |rows, lane| {
-        let normal = if rows[top & 1][lane] & exponent == 0 {
-            0
+/// For a 16-bit type, the first row holds its bits.
+pub fn flush_denormals(ty: Type, from: [Slot; 2], to: [Slot; 2]) -> Pass {
+    let ones_if_any = |bits: u32| u32::from(bits != 0).wrapping_neg();
+    if ty == Type::F64 {
+        return map(from, to, move |[low, high]| {
+            let kept = ones_if_any(high & 0x7ff0_0000);
+            [low & kept, high & (kept | 1 << 31)]
+        });
+    }
+    let (exponent, sign) = (
+        if ty == Type::F32 { 0x7f80_0000 } else { 0x7c00 },
+        ty.sign_bit(),
+    );
+    map([from[0]], [to[0]], move |[bits]| {
+        [bits & (ones_if_any(bits & exponent) | sign)]
+    })
+}
+
+/// Also sets the lanes that may be written.
+fn permute(dpp: &Dpp, from: Slot, to: Slot) -> Pass {
+    let dpp = *dpp;
+    let sources: [_; 64] =
+        std::array::from_fn(|lane| source_lane(dpp.pattern, lane).map(|from| from as u8));
+    Box::new(move |wave, _| {
+        let readable = if dpp.fetch_inactive {
+            wave.all_lanes()
         } else {
-            u32::MAX
+            wave.exec()
         };
-        rows[0][lane] &= kept[0] | normal;
-        rows[1][lane] &= kept[1] | normal;
-    });
-}
-
-fn widen(ty: Type, lanes: usize, rows: &mut [Row; 2]) {
-    if ty == Type::F16 {
-        vectorised(lanes, rows, |[low, high], lane| {
-            [low[lane], high[lane]] = halves(half::widen(low[lane]).to_bits())
-        });
-    } else {
-        vectorised(lanes, rows, |[low, _], lane| {
-            low[lane] = (half::widen(low[lane]) as f32).to_bits()
-        });
-    }
-}
-
-/// Gives the lanes that may be written.
-fn permute(wave: &Wave, dpp: &Dpp, rows: &mut [Row; 2]) -> u64 {
-    let readable = if dpp.fetch_inactive {
-        wave.all_lanes()
-    } else {
-        wave.exec()
-    };
-    let original = *rows;
-    let mut enabled = dpp.enabled;
-    let [low, high] = rows;
-    for (lane, (low, high)) in low.iter_mut().zip(high).enumerate().take(wave.lanes) {
-        let from = source_lane(dpp.pattern, lane).filter(|&from| has_lane(readable, from));
-        [*low, *high] = from.map_or([0; 2], |from| [original[0][from], original[1][from]]);
-        if from.is_none() && !dpp.zero_missing {
-            enabled &= !(1 << lane);
+        let (original, lanes, mut found) = (*wave.at(from), wave.lanes, 0);
+        for (lane, (word, source)) in wave
+            .at_mut(to)
+            .iter_mut()
+            .zip(&sources)
+            .enumerate()
+            .take(lanes)
+        {
+            let source = source
+                .map(|from| usize::from(from) % 64)
+                .filter(|&from| has_lane(readable, from));
+            *word = source.map_or(0, |from| original[from]);
+            found |= u64::from(source.is_some()) << lane;
         }
-    }
-    enabled
+        wave.permitted = dpp.enabled & if dpp.zero_missing { u64::MAX } else { found };
+    })
 }
 
 fn source_lane(pattern: DppPattern, lane: usize) -> Option<usize> {

@@ -1,6 +1,7 @@
 //! Address spaces: where in host memory each lane's address leads.
 
 use super::Tlb;
+use super::transfer::Lanes;
 use crate::simd::{lanes_of, vectorised};
 use crate::{Access, Cause, Mapping};
 
@@ -93,6 +94,7 @@ impl Buffer {
 pub struct Memories<'a, 'm> {
     pub tlb: &'a mut Tlb<'m>,
     pub lds: &'a mut [u64],
+    pub located: &'a mut Located,
     pub lanes: usize,
     pub flat_scratch: u64,
     pub shared_aperture: u64,
@@ -108,9 +110,10 @@ enum Found {
 }
 
 /// The lanes that are in range, and their host addresses.
+#[repr(C)]
 pub struct Located {
-    pub mask: u64,
     pub hosts: [*mut u8; 64],
+    pub mask: u64,
 }
 
 /// One contiguous piece of what each lane accesses.
@@ -122,50 +125,106 @@ pub struct Piece {
 }
 
 impl Memories<'_, '_> {
-    /// Narrows `located` to the lanes in range. `false` asks for smaller pieces; a byte is never split.
-    pub fn locate(
-        &mut self,
-        space: &Space,
-        addresses: &Addresses,
-        piece: Piece,
-        located: &mut Located,
-    ) -> Result<bool, Cause> {
-        let offset = piece.offset as u64;
-        if let Some(first) = lanes_of(located.mask).next()
-            && let Some(window) = self.window(space, addresses[first], piece.access)
-            && located.fill_from(window, addresses, piece, self.lanes)
+    /// Fills `located` with those of `lanes` that are in range. `false` asks for smaller pieces; a
+    /// byte is never split.
+    #[inline(always)]
+    pub fn locate(&mut self, lanes: &Lanes, piece: Piece) -> Result<bool, Cause> {
+        self.located.mask = lanes.mask;
+        let first = lanes.addresses[lanes.mask.trailing_zeros() as usize % 64];
+        if let Some(window) = self.window(lanes.space, first, piece.access)
+            && self
+                .located
+                .fill_from(window, lanes.addresses, piece, self.lanes)
         {
             return Ok(true);
         }
+        self.locate_each(lanes, piece)
+    }
+
+    #[inline(never)]
+    fn locate_each(&mut self, lanes: &Lanes, piece: Piece) -> Result<bool, Cause> {
+        let Lanes {
+            mask,
+            space,
+            addresses,
+        } = *lanes;
+        // Registers are spilled at one address in every lane, which makes them neighbours in memory.
+        let first = addresses[mask.trailing_zeros() as usize % 64];
+        if self.interleaves_dwords(space, first)
+            && lanes_of(mask).all(|lane| addresses[lane] == first)
+            && self.locate_neighbours(space, first, piece)
+        {
+            return Ok(true);
+        }
+        for lane in lanes_of(mask) {
+            match self.find(space, lane, addresses[lane], piece)? {
+                Found::Host(host) => self.located.hosts[lane] = host,
+                Found::OutOfRange => self.located.mask &= !(1 << lane),
+                Found::Scattered => return Ok(false),
+            }
+        }
+        Ok(true)
+    }
+
+    fn interleaves_dwords(&self, space: &Space, address: u64) -> bool {
         match space {
-            Space::Global => {
-                located.fill(|lane| self.global(addresses[lane].wrapping_add(offset), piece))
-            }
-            Space::Lds => located.fill(|lane| Ok(self.shared(addresses[lane], piece))),
-            Space::Private => located.fill(|lane| self.private(lane, addresses[lane], piece)),
+            Space::Private => true,
+            Space::Flat => address >> 32 == self.private_aperture >> 32,
             Space::Buffer(buffer) => {
-                located.fill(|lane| self.buffer(buffer, lane, addresses[lane], piece))
+                buffer.adds_lane
+                    && address >> 32 == 0
+                    && buffer.swizzle == Some((4, self.lanes as u64))
             }
-            Space::Flat => located.fill(|lane| match addresses[lane] {
-                address if address >> 32 == self.shared_aperture >> 32 => {
-                    Ok(self.shared(address, piece))
-                }
-                address if address >> 32 == self.private_aperture >> 32 => {
-                    self.private(lane, address, piece)
-                }
-                address => self.global(address.wrapping_add(offset), piece),
-            }),
+            Space::Global | Space::Lds => false,
+        }
+    }
+
+    /// Succeeds if the first and last lanes, and so all between, are in range and in one mapping.
+    fn locate_neighbours(&mut self, space: &Space, address: u64, piece: Piece) -> bool {
+        let last = self.lanes - 1;
+        let ends = [0, last].map(|lane| self.find(space, lane, address, piece));
+        let [Ok(Found::Host(low)), Ok(Found::Host(high))] = ends else {
+            return false;
+        };
+        vectorised(self.lanes, &mut self.located.hosts, move |hosts, lane| {
+            hosts[lane] = low.wrapping_add(4 * lane)
+        });
+        self.located.hosts[last] == high
+    }
+
+    #[inline(always)]
+    fn find(
+        &mut self,
+        space: &Space,
+        lane: usize,
+        address: u64,
+        piece: Piece,
+    ) -> Result<Found, Cause> {
+        let within =
+            |aperture: u64| matches!(space, Space::Flat) && address >> 32 == aperture >> 32;
+        match space {
+            Space::Lds => Ok(self.shared(address, piece)),
+            Space::Private => self.private(lane, address, piece),
+            Space::Buffer(buffer) => self.buffer(buffer, lane, address, piece),
+            _ if within(self.shared_aperture) => Ok(self.shared(address, piece)),
+            _ if within(self.private_aperture) => self.private(lane, address, piece),
+            _ => self.global(address.wrapping_add(piece.offset as u64), piece),
         }
     }
 
     /// Plain memory around one lane's address, which usually holds the other lanes' too.
+    #[inline(always)]
     fn window(&mut self, space: &Space, address: u64, access: Access) -> Option<Mapping> {
+        let mut lds = |start| Mapping {
+            start,
+            len: size_of_val(self.lds) as u64,
+            host: self.lds.as_mut_ptr().cast(),
+        };
         match space {
-            Space::Lds => Some(Mapping {
-                start: 0,
-                len: size_of_val(self.lds) as u64,
-                host: self.lds.as_mut_ptr().cast(),
-            }),
+            Space::Lds => Some(lds(0)),
+            Space::Flat if address >> 32 == self.shared_aperture >> 32 => {
+                Some(lds(self.shared_aperture))
+            }
             Space::Global | Space::Flat => self.tlb.cached(address, access),
             Space::Buffer(
                 buffer @ Buffer {
@@ -261,6 +320,7 @@ impl Memories<'_, '_> {
 
 impl Located {
     /// Succeeds if every lane's piece lies within `window`.
+    #[inline(always)]
     fn fill_from(
         &mut self,
         window: Mapping,
@@ -271,25 +331,25 @@ impl Located {
         let Some(last) = window.len.checked_sub((piece.offset + piece.bytes) as u64) else {
             return false;
         };
-        let (mask, host, mut outside) = (self.mask, window.host.wrapping_add(piece.offset), 0);
-        vectorised(lanes, &mut outside, move |outside, lane| {
-            *outside |= u64::from(addresses[lane].wrapping_sub(window.start) > last) & mask >> lane;
-        });
+        let (mask, host) = (self.mask, window.host.wrapping_add(piece.offset));
+        // With `last` below 2^63, an offset is outside if it or its distance from `last` is negative.
+        let outside = move |lane: usize| {
+            let offset = addresses[lane].wrapping_sub(window.start);
+            offset | last.wrapping_sub(offset)
+        };
+        let mut signs = 0;
         vectorised(lanes, &mut self.hosts, move |hosts, lane| {
             hosts[lane] = host.wrapping_add(addresses[lane].wrapping_sub(window.start) as usize);
         });
-        outside == 0
-    }
-
-    #[inline(always)]
-    fn fill(&mut self, mut find: impl FnMut(usize) -> Result<Found, Cause>) -> Result<bool, Cause> {
-        for lane in lanes_of(self.mask) {
-            match find(lane)? {
-                Found::Host(host) => self.hosts[lane] = host,
-                Found::OutOfRange => self.mask &= !(1 << lane),
-                Found::Scattered => return Ok(false),
-            }
+        if mask == u64::MAX >> (64 - lanes) {
+            vectorised(lanes, &mut signs, move |signs, lane| {
+                *signs |= outside(lane)
+            });
+        } else {
+            vectorised(lanes, &mut signs, move |signs, lane| {
+                *signs |= outside(lane) & mask << (63 - lane)
+            });
         }
-        Ok(true)
+        (signs | last) >> 63 == 0
     }
 }

@@ -55,6 +55,7 @@ impl<'a> Tlb<'a> {
         }
     }
 
+    #[inline(always)]
     pub fn cached(&self, address: u64, access: Access) -> Option<Mapping> {
         self.entries[usize::from(access == Access::Write)]
             .iter()

@@ -1,9 +1,11 @@
 //! Moves each lane's data between rows and memory.
 
+use std::mem::MaybeUninit;
+
 use super::host;
 use super::space::{Addresses, Located, Memories, Piece, Space};
 use crate::ops::{Atomic, Row};
-use crate::simd::lanes_of;
+use crate::simd::{Aligned, accelerated, lanes_of, vectorised};
 use crate::wave::{halves, joined};
 use crate::{Access, Cause};
 
@@ -11,6 +13,7 @@ use crate::{Access, Cause};
 pub type Data = [Row; 4];
 
 /// The lanes of an instruction, and their addresses.
+#[derive(Clone, Copy)]
 pub struct Lanes<'a> {
     pub mask: u64,
     pub space: &'a Space,
@@ -18,41 +21,44 @@ pub struct Lanes<'a> {
 }
 
 impl Memories<'_, '_> {
-    /// A load needs `data` to start as zeros.
+    #[inline(always)]
     pub fn transfer(&mut self, lanes: &Lanes, piece: Piece, data: &mut Data) -> Result<(), Cause> {
-        let mut located = Located {
-            mask: lanes.mask,
-            hosts: [std::ptr::null_mut(); _],
+        if !self.locate(lanes, piece)? {
+            return self.transfer_in_pieces(lanes, piece, data);
+        }
+        let copy = match piece.bytes {
+            1 => copy_part::<1>,
+            2 => copy_part::<2>,
+            4 => copy::<1>,
+            8 => copy::<2>,
+            12 => copy::<3>,
+            _ => copy::<4>,
         };
-        if !self.locate(lanes.space, lanes.addresses, piece, &mut located)? {
-            let bytes = if piece.bytes > 4 { 4 } else { 1 };
-            let mut offsets = (piece.offset..piece.offset + piece.bytes).step_by(bytes);
-            return offsets.try_for_each(|offset| {
-                self.transfer(
-                    lanes,
-                    Piece {
-                        offset,
-                        bytes,
-                        ..piece
-                    },
-                    data,
-                )
-            });
-        }
-        let (mut offset, end) = (piece.offset, piece.offset + piece.bytes);
-        while offset < end {
-            let bytes = (end - offset).min(8);
-            let copy = match bytes {
-                1 => copy::<1>,
-                2 => copy::<2>,
-                4 => copy::<4>,
-                _ => copy::<8>,
-            };
-            // SAFETY: `locate` has found the whole piece in memory that permits the access.
-            unsafe { copy(&located, piece, offset, data) };
-            offset += bytes;
-        }
+        // SAFETY: `locate` has found the whole piece in memory that permits the access.
+        unsafe { copy(self.located, self.lanes, piece, data) };
         Ok(())
+    }
+
+    #[inline(never)]
+    fn transfer_in_pieces(
+        &mut self,
+        lanes: &Lanes,
+        piece: Piece,
+        data: &mut Data,
+    ) -> Result<(), Cause> {
+        let bytes = if piece.bytes > 4 { 4 } else { 1 };
+        let mut offsets = (piece.offset..piece.offset + piece.bytes).step_by(bytes);
+        offsets.try_for_each(|offset| {
+            self.transfer(
+                lanes,
+                Piece {
+                    offset,
+                    bytes,
+                    ..piece
+                },
+                data,
+            )
+        })
     }
 
     /// `data` holds the operands, one after the other, and then the old values.
@@ -63,16 +69,13 @@ impl Memories<'_, '_> {
         atomic: Atomic,
         data: &mut Data,
     ) -> Result<(), Cause> {
-        let mut located = Located {
-            mask: lanes.mask,
-            hosts: [std::ptr::null_mut(); _],
-        };
         let piece = Piece {
             offset: 0,
             bytes,
             access: Access::Write,
         };
-        let together = self.locate(lanes.space, lanes.addresses, piece, &mut located)?;
+        let together = self.locate(lanes, piece)?;
+        let located = &*self.located;
         let misaligned =
             |&lane: &usize| !together || !located.hosts[lane].addr().is_multiple_of(bytes);
         if let Some(lane) = lanes_of(located.mask).find(misaligned) {
@@ -94,40 +97,96 @@ impl Memories<'_, '_> {
     }
 }
 
-/// Copies the `BYTES` at `offset` in each lane's data.
+/// Copies a piece of less than a dword. Lanes that are out of range load zero.
 ///
 /// # Safety
 ///
-/// They must lie within `piece`, for which the hosts of `located` must be valid.
-unsafe fn copy<const BYTES: usize>(
+/// The hosts of `located` must be valid for `piece`, which is `BYTES` long.
+unsafe fn copy_part<const BYTES: usize>(
     located: &Located,
+    lanes: usize,
     piece: Piece,
-    offset: usize,
     data: &mut Data,
 ) {
-    let (row, shift) = (offset / 4 % 4, if BYTES < 4 { 8 * (offset % 4) } else { 0 });
-    let host = |lane: usize| located.hosts[lane].wrapping_add(offset - piece.offset);
+    let (row, shift) = (&mut data[piece.offset / 4 % 4], 8 * (piece.offset % 4));
     if piece.access == Access::Write {
         for lane in lanes_of(located.mask) {
-            let value = joined([data[row][lane] >> shift, data[(row + 1) % 4][lane]]);
             // SAFETY: the caller vouches for the range.
-            unsafe { host::store(host(lane), BYTES, value) };
+            unsafe { host::store(located.hosts[lane], BYTES, (row[lane] >> shift).into()) };
         }
-    } else {
-        let mut load = |lane: usize| {
-            // SAFETY: the caller vouches for the range.
-            let [low, high] = halves(unsafe { host::load(host(lane), BYTES) });
-            data[row][lane] = if BYTES < 4 {
-                data[row][lane] | low << shift
-            } else {
-                low
-            };
-            if BYTES == 8 {
-                data[(row + 1) % 4][lane] = high;
-            }
-        };
-        let leading = located.mask.trailing_ones();
-        (0..leading.min(64) as usize).for_each(&mut load);
-        lanes_of(located.mask & u64::MAX.unbounded_shl(leading)).for_each(load);
+        return;
     }
+    // The bytes of a dword are loaded from the lowest up.
+    vectorised(lanes, row, move |row, lane| row[lane] &= (1 << shift) - 1);
+    for lane in lanes_of(located.mask) {
+        // SAFETY: the caller vouches for the range.
+        row[lane] |= (unsafe { host::load(located.hosts[lane], BYTES) } as u32) << shift;
+    }
+}
+
+/// Copies whole dwords. Lanes that are out of range load zero.
+///
+/// Hardware moves a cache line at once, and RCCL relies on it: a flag in a line's last word vouches
+/// for the rest. Storing from the first lane up and loading from the last down has the same effect.
+///
+/// # Safety
+///
+/// The hosts of `located` must be valid for `piece`, which is `DWORDS` long.
+unsafe fn copy<const DWORDS: usize>(
+    located: &Located,
+    lanes: usize,
+    piece: Piece,
+    data: &mut Data,
+) {
+    let rows: &mut [Row; DWORDS] = data[piece.offset / 4..]
+        .first_chunk_mut()
+        .expect("a piece is within the data");
+    accelerated(
+        rows,
+        #[inline(always)]
+        move |rows, _| {
+            // Moving each lane's dwords together, and transposing apart, lets both be wide.
+            let mut by_lane = Aligned([MaybeUninit::<[u32; DWORDS]>::uninit(); 64]);
+            let by_lane = &mut by_lane.0;
+            let full = located.mask == u64::MAX >> (64 - lanes);
+            if piece.access == Access::Write {
+                let rows = &*rows;
+                vectorised(lanes, by_lane, move |by_lane, lane| {
+                    by_lane[lane].write(std::array::from_fn(|index| rows[index][lane]));
+                });
+                // SAFETY: the caller vouches for the range, and the wave's lanes were just written.
+                let store = |lane: usize| unsafe {
+                    host::store_dwords(located.hosts[lane], by_lane[lane].assume_init())
+                };
+                return if full {
+                    (0..lanes.min(64)).for_each(store)
+                } else {
+                    lanes_of(located.mask).for_each(store)
+                };
+            }
+            // SAFETY: the caller vouches for the range.
+            let load = |lane: usize| unsafe { host::load_dwords(located.hosts[lane]) };
+            if full {
+                for half in (0..lanes / 32).rev() {
+                    for lane in (0..32).rev().map(|lane| (half & 1) * 32 + lane) {
+                        by_lane[lane].write(load(lane));
+                    }
+                }
+            } else {
+                vectorised(lanes, by_lane, |by_lane, lane| {
+                    _ = by_lane[lane].write([0; _])
+                });
+                for lane in lanes_of(located.mask.reverse_bits()).map(|reversed| 63 - reversed) {
+                    by_lane[lane].write(load(lane));
+                }
+            }
+            let by_lane = &*by_lane;
+            vectorised(lanes, rows, move |rows, lane| {
+                // SAFETY: each of the wave's lanes was just written.
+                for (row, dword) in rows.iter_mut().zip(unsafe { by_lane[lane].assume_init() }) {
+                    row[lane] = dword;
+                }
+            });
+        },
+    );
 }

@@ -1,18 +1,11 @@
 //! Per-lane arithmetic: gather the sources, run the operation's kernel, write the result.
 
-use super::control::INDEXING;
-use super::scalar::relative_offsets;
 use super::{result, source};
 use crate::float::{Exact, Format, Rounding};
-use crate::inst::{Inst, Place, Type};
-use crate::ops::{Action, Denormals, Inputs, Output, Row, VectorOp};
+use crate::inst::{Inst, Operand, Type};
+use crate::ops::{Action, Denormals, Slots};
+use crate::pass::{Pass, Slot};
 use crate::wave::{Wave, halves, joined};
-
-/// Working space.
-pub struct Alu {
-    sources: [[Row; 2]; 4],
-    outputs: [Output; 2],
-}
 
 /// The floating-point modes that apply to one instruction.
 #[derive(Clone, Copy)]
@@ -28,7 +21,6 @@ impl Modes {
         self.register >> (first_bit + if ty == Type::F32 { 0 } else { 2 }) & 3
     }
 
-    #[inline(always)]
     pub fn flushes(self, ty: Type, result: bool) -> bool {
         let allowed = match self.denormals {
             Denormals::ByMode => self.field(4, ty) >> u32::from(result) & 1 != 0,
@@ -38,124 +30,89 @@ impl Modes {
     }
 }
 
-impl Alu {
-    pub fn new() -> Box<Self> {
-        let output = || Output {
-            value: [[0; _]; _],
-            flag: [0; _],
-        };
-        Box::new(Self {
-            sources: [[[0; _]; _]; _],
-            outputs: [output(), output()],
-        })
-    }
-
-    pub fn run(&mut self, wave: &mut Wave, inst: &Inst, major: u32) {
-        let indexed = indexed(wave, inst, major);
-        let inst = indexed.as_deref().unwrap_or(inst);
-        let written = self.compute(wave, inst, 0, major);
-        if let Some(second) = &inst.second {
-            let written = self.compute(wave, second, 1, major);
-            result::commit(wave, second, &self.outputs[1], written);
-        }
-        result::commit(wave, inst, &self.outputs[0], written);
-    }
-
-    /// Fills one of the outputs, and gives the lanes that it is to be written to.
-    fn compute(&mut self, wave: &Wave, inst: &Inst, output: usize, major: u32) -> u64 {
-        let Action::Vector(op) = &inst.op.action else {
-            return 0;
-        };
-        let modes = Modes {
-            register: wave.mode(),
-            denormals: op.denormals,
-            clamp_nan_to_zero: major >= 12 || wave.mode() & 1 << 8 != 0,
-        };
-        let (inputs, written) = source::gather(wave, inst, modes, &mut self.sources);
-        let output = &mut self.outputs[output];
-        match (op, modes.field(0, inst.dst.ty)) {
-            (
-                VectorOp {
-                    exact: Some(exact), ..
-                },
-                rounding @ 1..,
-            ) => {
-                round_each(
-                    inst,
-                    *exact,
-                    Rounding::from_field(rounding),
-                    &inputs,
-                    output,
-                );
-            }
-            (
-                VectorOp {
-                    saturating: Some(kernel),
-                    ..
-                },
-                _,
-            ) if inst.modifiers.clamp => kernel(&inputs, output),
-            _ => (op.kernel)(&inputs, output),
-        }
-        result::finish(inst, modes, wave.lanes, &mut output.value);
-        written
-    }
-}
-
-/// The instruction with M0 added to its register numbers, if it or the wave's mode asks for that.
-#[inline(always)]
-fn indexed(wave: &Wave, inst: &Inst, major: u32) -> Option<Box<Inst>> {
-    let offsets = match relative_offsets(wave, inst.op.form) {
-        Some([dst, src]) => [src, 0, 0, dst],
-        None if major == 9 && wave.mode() & INDEXING != 0 => {
-            [12, 13, 14, 15].map(|enable| (wave.m0() >> enable & 1) * (wave.m0() & 0xff))
-        }
-        None => return None,
+pub fn lower(wave: &Wave, inst: &Inst, major: u32, passes: &mut Vec<Pass>) {
+    let reads_result = |source: &Operand| {
+        let registers = source.vgpr()..source.vgpr() + source.ty.dwords(wave.lanes);
+        registers.contains(&inst.dst.vgpr())
     };
-    Some(shifted(inst, offsets))
+    // Both halves read before either writes.
+    let waits = inst
+        .second
+        .as_ref()
+        .is_some_and(|second| second.src.iter().any(reads_result));
+    let first = compute(wave, inst, major, (0, !waits), passes);
+    if let Some(inst) = &inst.second {
+        let second = compute(wave, inst, major, (1, true), passes);
+        result::commit(wave, inst, second, passes);
+    }
+    result::commit(wave, inst, first, passes);
 }
 
-#[cold]
-fn shifted(inst: &Inst, offsets: [u32; 4]) -> Box<Inst> {
-    let mut inst = Box::new(inst.clone());
-    for (operand, offset) in inst
-        .src
-        .iter_mut()
-        .take(3)
-        .chain([&mut inst.dst])
-        .zip(offsets)
-    {
-        if let Place::Vgpr(index) = &mut operand.place {
-            *index = u32::from(*index).saturating_add(offset).min(1023) as u16;
+/// Gives the rows that hold the result: the destination itself, if that can be written at once.
+fn compute(
+    wave: &Wave,
+    inst: &Inst,
+    major: u32,
+    (half, may_write): (usize, bool),
+    passes: &mut Vec<Pass>,
+) -> [Slot; 3] {
+    let Action::Vector(op) = &inst.op.action else {
+        unreachable!("both halves of an instruction are arithmetic");
+    };
+    let modes = Modes {
+        register: wave.mode(),
+        denormals: op.denormals,
+        clamp_nan_to_zero: major >= 12 || wave.mode() & 1 << 8 != 0,
+    };
+    let sources = [0, 1, 2, 3].map(|index| source::lower(wave, inst, index, modes, passes));
+    let mut results = Slot::output(half);
+    if may_write && inst.dst.ty != Type::F16 && result::replaces_registers(wave, inst) {
+        for (word, slot) in results[..inst.dst.ty.dwords(wave.lanes)]
+            .iter_mut()
+            .enumerate()
+        {
+            *slot = wave.slot(inst.dst.vgpr() + word);
         }
     }
-    inst.second = inst.second.map(|second| shifted(&second, offsets));
-    inst
+    let slots = Slots {
+        sources: std::array::from_fn(|word| sources[word / 2][word % 2]),
+        results,
+    };
+    let rounding = Rounding::from_field(modes.field(0, inst.dst.ty));
+    passes.push(match (op.exact, &op.saturating) {
+        (Some(exact), _) if rounding != Rounding::NearestEven => {
+            rounded(inst, exact, rounding, slots)
+        }
+        (_, Some(kernel)) if inst.modifiers.clamp => kernel(slots),
+        _ => (op.kernel)(slots),
+    });
+    result::finish(inst, modes, [results[0], results[1]], passes);
+    results
 }
 
-#[cold]
-fn round_each(
-    inst: &Inst,
-    exact: fn([f64; 3]) -> Exact,
-    rounding: Rounding,
-    inputs: &Inputs,
-    output: &mut Output,
-) {
-    for lane in 0..inputs.lanes {
-        let operands = [0, 1, 2].map(|index| {
-            let [low, high] = inputs.src[index].map(|row| row[lane]);
-            match inst.src[index].ty {
-                Type::F64 | Type::F16 => f64::from_bits(joined([low, high])),
-                Type::F32 | Type::MixedF16 => f32::from_bits(low).into(),
-                Type::I32 | Type::I16 => (low as i32).into(),
-                _ => low.into(),
+/// For rounding modes that the host does not compute in.
+fn rounded(inst: &Inst, exact: fn([f64; 3]) -> Exact, rounding: Rounding, slots: Slots) -> Pass {
+    let (sources, result) = (inst.src.map(|source| source.ty), inst.dst.ty);
+    Box::new(move |wave, _| {
+        for lane in 0..wave.lanes {
+            let operands = [0, 1, 2].map(|index| {
+                let [low, high] = [0, 1].map(|word| wave.at(slots.sources[2 * index + word])[lane]);
+                match sources[index] {
+                    Type::F64 | Type::F16 => f64::from_bits(joined([low, high])),
+                    Type::F32 | Type::MixedF16 => f32::from_bits(low).into(),
+                    Type::I32 | Type::I16 => (low as i32).into(),
+                    _ => low.into(),
+                }
+            });
+            let encode = |format: Format| format.encode(exact(operands), rounding);
+            let words = halves(match result {
+                Type::F32 => encode(Format::F32),
+                Type::F16 => Format::F16.decode(encode(Format::F16)).to_bits(),
+                _ => encode(Format::F64),
+            });
+            for (slot, word) in slots.results.into_iter().zip(words) {
+                wave.at_mut(slot)[lane] = word;
             }
-        });
-        let encode = |format: Format| format.encode(exact(operands), rounding);
-        [output.value[0][lane], output.value[1][lane]] = halves(match inst.dst.ty {
-            Type::F32 => encode(Format::F32),
-            Type::F16 => Format::F16.decode(encode(Format::F16)).to_bits(),
-            _ => encode(Format::F64),
-        });
-    }
+        }
+    })
 }

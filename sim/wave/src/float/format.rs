@@ -1,4 +1,4 @@
-//! Binary floating-point formats, from 8 to 64 bits.
+//! Binary floating-point formats, from 4 to 64 bits.
 
 use super::exact::{Exact, shift_sticky};
 
@@ -26,6 +26,8 @@ enum Specials {
     OneNan,
     /// No infinity; the pattern of negative zero is NaN, and the bias is one higher.
     UnsignedZero,
+    /// Every pattern is a number, and whatever is too large becomes the largest.
+    None,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,6 +46,17 @@ impl Format {
     pub const E5M2: Self = Self::new(5, 2, Specials::Ieee);
     pub const E4M3_FNUZ: Self = Self::new(4, 3, Specials::UnsignedZero);
     pub const E5M2_FNUZ: Self = Self::new(5, 2, Specials::UnsignedZero);
+    pub const E2M3: Self = Self::new(2, 3, Specials::None);
+    pub const E3M2: Self = Self::new(3, 2, Specials::None);
+    pub const E2M1: Self = Self::new(2, 1, Specials::None);
+
+    /// The value of a block scale, which is an exponent alone.
+    pub fn power_of_two(scale: u8) -> f64 {
+        match scale {
+            u8::MAX => f64::NAN,
+            _ => f64::from_bits((u64::from(scale) + 1023 - 127) << 52),
+        }
+    }
 
     const fn new(exponent_bits: u32, mantissa_bits: u32, specials: Specials) -> Self {
         Self {
@@ -70,7 +83,7 @@ impl Format {
             - match self.specials {
                 Specials::Ieee => 1 + (1 << self.mantissa_bits),
                 Specials::OneNan => 2,
-                Specials::UnsignedZero => 1,
+                Specials::UnsignedZero | Specials::None => 1,
             }
     }
 
@@ -115,6 +128,11 @@ impl Format {
                 mantissa,
                 exponent,
             } => (negative, self.round(negative, mantissa, exponent, rounding)),
+        };
+        let magnitude = if self.specials == Specials::None {
+            magnitude.min(self.largest())
+        } else {
+            magnitude
         };
         let signed = negative && (magnitude != 0 || self.specials != Specials::UnsignedZero);
         magnitude | if signed { self.sign_bit() } else { 0 }

@@ -18,6 +18,8 @@ pub enum Cross {
     SwapHalves,
     Swizzle,
     Scatter,
+    /// Keeps its sources for the matrix instruction that follows.
+    MatrixScales,
     Gather {
         fetch_inactive: bool,
     },
@@ -41,6 +43,7 @@ pub fn lookup(name: &str) -> Option<Op> {
         "permlane32_swap_b32" => op(Cross::SwapRuns(32), &[U32]),
         "permlane16_b32" | "permlanex16_b32" => op(rows, &[U32; 3]),
         "permlane16_var_b32" | "permlanex16_var_b32" => op(rows, &[U32; 2]),
+        "mfma_ld_scale_b32" => op(Cross::MatrixScales, &[U32; 2]).writing(Type::None),
         "permlane64_b32" => op(Cross::SwapHalves, &[U32]),
         _ => return None,
     })

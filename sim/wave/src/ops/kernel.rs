@@ -3,26 +3,22 @@
 use super::{Action, Op};
 use crate::float::Exact;
 use crate::inst::Type;
-use crate::simd::vectorised;
+use crate::pass::{Pass, Slot, map_half, pass};
+use crate::wave::{halves, joined};
 
 /// One vector register. A wave of 32 uses the first half.
 pub type Row = [u32; 64];
 
+/// The rows that a kernel reads and writes.
 #[derive(Clone, Copy)]
-pub struct Inputs<'a> {
-    pub lanes: usize,
-    /// The low and high words of each source.
-    pub src: [[&'a Row; 2]; 4],
+pub struct Slots {
+    /// The low and high words of each source in turn.
+    pub sources: [Slot; 8],
+    /// The low and high words of the result, and a flag of zero or one.
+    pub results: [Slot; 3],
 }
 
-#[repr(align(64))]
-pub struct Output {
-    pub value: [Row; 2],
-    /// Zero or one per lane.
-    pub flag: Row,
-}
-
-type Kernel = Box<dyn Fn(&Inputs, &mut Output) + Send + Sync>;
+type Kernel = Box<dyn Fn(Slots) -> Pass + Send + Sync>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Denormals {
@@ -42,13 +38,14 @@ pub struct VectorOp {
 
 pub trait Source: Copy {
     const TYPE: Type;
-    fn get(rows: [&Row; 2], lane: usize) -> Self;
+    fn get(words: [u32; 2]) -> Self;
 }
 
 pub trait Outcome {
     const TYPE: Type;
     const SETS_FLAG: bool = false;
-    fn put(self, output: &mut Output, lane: usize);
+    /// As in [`Slots::results`].
+    fn put(self) -> [u32; 3];
 }
 
 macro_rules! lane_types {
@@ -56,20 +53,17 @@ macro_rules! lane_types {
         impl Source for $rust {
             const TYPE: Type = Type::$ty;
             #[inline(always)]
-            fn get([low, high]: [&Row; 2], lane: usize) -> Self {
-                $from_bits(u64::from(low[lane]) | u64::from(high[lane]) << 32)
+            fn get(words: [u32; 2]) -> Self {
+                $from_bits(joined(words))
             }
         }
 
         impl Outcome for $rust {
             const TYPE: Type = Type::$ty;
             #[inline(always)]
-            fn put(self, output: &mut Output, lane: usize) {
-                let bits: u64 = $to_bits(self);
-                output.value[0][lane] = bits as u32;
-                if size_of::<Self>() == 8 {
-                    output.value[1][lane] = (bits >> 32) as u32;
-                }
+            fn put(self) -> [u32; 3] {
+                let [low, high] = halves($to_bits(self));
+                [low, high, 0]
             }
         }
     )*};
@@ -87,8 +81,8 @@ lane_types! {
 impl Source for bool {
     const TYPE: Type = Type::Mask;
     #[inline(always)]
-    fn get([low, _]: [&Row; 2], lane: usize) -> Self {
-        low[lane] != 0
+    fn get([low, _]: [u32; 2]) -> Self {
+        low != 0
     }
 }
 
@@ -96,8 +90,8 @@ impl Outcome for bool {
     const TYPE: Type = Type::None;
     const SETS_FLAG: bool = true;
     #[inline(always)]
-    fn put(self, output: &mut Output, lane: usize) {
-        output.flag[lane] = self.into();
+    fn put(self) -> [u32; 3] {
+        [0, 0, self.into()]
     }
 }
 
@@ -105,9 +99,9 @@ impl<T: Outcome> Outcome for (T, bool) {
     const TYPE: Type = T::TYPE;
     const SETS_FLAG: bool = true;
     #[inline(always)]
-    fn put(self, output: &mut Output, lane: usize) {
-        self.0.put(output, lane);
-        self.1.put(output, lane);
+    fn put(self) -> [u32; 3] {
+        let [low, high, _] = self.0.put();
+        [low, high, self.1.into()]
     }
 }
 
@@ -115,7 +109,7 @@ impl<T: Outcome> Outcome for (T, bool) {
 pub trait LaneFn<Args>: Copy + Send + Sync + 'static {
     type Result: Outcome;
     const SOURCES: &[Type];
-    fn call(self, inputs: &Inputs, lane: usize) -> Self::Result;
+    fn call(self, words: [u32; 8]) -> Self::Result;
 }
 
 macro_rules! arities {
@@ -127,8 +121,8 @@ macro_rules! arities {
             type Result = R;
             const SOURCES: &[Type] = &[$($arg::TYPE),*];
             #[inline(always)]
-            fn call(self, inputs: &Inputs, lane: usize) -> R {
-                self($($arg::get(inputs.src[$index], lane)),*)
+            fn call(self, words: [u32; 8]) -> R {
+                self($($arg::get([words[2 * $index], words[2 * $index + 1]])),*)
             }
         }
     )*};
@@ -136,12 +130,34 @@ macro_rules! arities {
 
 arities!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3));
 
+/// Two bits for each type, of which those for the words that it has are set.
+const fn words_of(types: &[Type]) -> u32 {
+    match types {
+        [] | [Type::None] => 0,
+        [first, rest @ ..] => 1 | (first.is_64_bit() as u32) << 1 | words_of(rest) << 2,
+    }
+}
+
 fn kernel<Args, F: LaneFn<Args>>(function: F) -> Kernel {
-    Box::new(move |inputs, output| {
-        let inputs = *inputs;
-        vectorised(inputs.lanes, output, move |output, lane| {
-            function.call(&inputs, lane).put(output, lane)
-        });
+    Box::new(move |slots| {
+        pass(
+            #[inline(always)]
+            move |wave, _, wide| {
+                let reads = const { words_of(F::SOURCES) };
+                let writes =
+                    const { words_of(&[F::Result::TYPE]) | (F::Result::SETS_FLAG as u32) << 2 };
+                for half in 0..wave.lanes / 32 {
+                    map_half(
+                        wave,
+                        (half, wide),
+                        (&slots.sources, reads),
+                        (&slots.results, writes),
+                        #[inline(always)]
+                        |words, _| function.call(words).put(),
+                    );
+                }
+            },
+        )
     })
 }
 

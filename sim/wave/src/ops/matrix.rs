@@ -14,6 +14,8 @@ pub enum Element {
     Integer {
         bits: u32,
     },
+    /// A format of eight bits or fewer, which a field of the instruction selects.
+    Selected,
 }
 
 impl Element {
@@ -30,6 +32,7 @@ impl Element {
         match self {
             Self::Float(format) => format.bits() as usize,
             Self::ShortF32 => 32,
+            Self::Selected => 8,
             Self::Integer { bits } => bits as usize,
         }
     }
@@ -51,21 +54,42 @@ pub struct MatrixOp {
     pub blocks: usize,
     pub factors: [Element; 2],
     pub sum: Element,
+    /// A stores two of each four elements along `depth`.
+    pub sparse: bool,
+}
+
+impl MatrixOp {
+    /// The element of A or B, given the instruction's fields.
+    pub fn factor(&self, index: usize, fields: u32) -> Element {
+        if self.factors[index] != Element::Selected {
+            return self.factors[index];
+        }
+        Element::Float(match fields >> [7, 4][index] & 7 {
+            1 => Format::E5M2,
+            2 => Format::E2M3,
+            3 => Format::E3M2,
+            4 => Format::E2M1,
+            _ => Format::E4M3,
+        })
+    }
 }
 
 pub fn lookup(target: Target, name: &str) -> Option<Op> {
-    let (family, name) = match (name.split_once('_')?, target.major()) {
-        (("mfma", name), _) => (Family::Mfma, name),
-        (("wmma", name), 11) => (Family::Wmma11, name),
-        (("wmma", name), _) => (Family::Wmma12, name),
+    let (kind, name) = name.split_once('_')?;
+    let family = match (kind, target.major()) {
+        ("mfma" | "smfmac", _) => Family::Mfma,
+        ("wmma", 11) => Family::Wmma11,
+        ("wmma" | "swmmac", _) => Family::Wmma12,
         _ => return None,
     };
+    let sparse = kind.starts_with('s');
     let element = |word: &str| {
         Some(match word {
             "f64" => Element::Float(Format::F64),
             "f32" => Element::Float(Format::F32),
             "f16" => Element::Float(Format::F16),
             "bf16" => Element::Float(Format::BF16),
+            "f8f6f4" => Element::Selected,
             "xf32" => Element::ShortF32,
             "i32" => Element::Integer { bits: 32 },
             "i8" | "iu8" => Element::Integer { bits: 8 },
@@ -104,7 +128,8 @@ pub fn lookup(target: Target, name: &str) -> Option<Op> {
     } else {
         sum.bits()
     };
-    let factor = Type::Dwords((copies * blocks * size * depth * first.bits() / lanes / 32) as u8);
+    let dwords = copies * blocks * size * depth * first.bits() / lanes / 32;
+    let [a, b] = [dwords >> u32::from(sparse), dwords].map(|dwords| Type::Dwords(dwords as u8));
     let sums = Type::Dwords((blocks * size * size * sum_bits / lanes / 32) as u8);
     let op = MatrixOp {
         family,
@@ -113,6 +138,11 @@ pub fn lookup(target: Target, name: &str) -> Option<Op> {
         blocks,
         factors,
         sum,
+        sparse,
     };
-    Some(Op::new(Action::Matrix(op), sums, &[factor, factor, sums]))
+    Some(Op::new(
+        Action::Matrix(op),
+        sums,
+        &[a, b, if sparse { Type::U32 } else { sums }],
+    ))
 }

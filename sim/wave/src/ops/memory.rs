@@ -15,6 +15,23 @@ pub struct MemoryOp {
     pub part: Part,
 }
 
+impl MemoryOp {
+    /// Per lane.
+    pub fn addresses(&self) -> usize {
+        1 + usize::from(matches!(self.addressing, Addressing::Two { .. }))
+    }
+
+    /// The offset in bytes that an instruction's immediate gives one of its addresses.
+    pub fn offset(&self, immediate: i32, address: usize) -> i32 {
+        match self.addressing {
+            Addressing::Two { stride } => {
+                (immediate >> (8 * address) & 0xff) * stride as i32 * self.bytes as i32
+            }
+            _ => immediate,
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Transfer {
     Load {

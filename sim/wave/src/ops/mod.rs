@@ -17,10 +17,10 @@ mod vector;
 pub use control::{Condition, Control};
 pub use cross::Cross;
 pub use image::ImageOp;
-pub use kernel::{Denormals, Inputs, Output, Row, VectorOp};
+pub use kernel::{Denormals, Row, Slots, VectorOp};
 pub use matrix::{Element, Family, MatrixOp};
 pub use memory::{Addressing, Atomic, MemoryOp, Transfer};
-pub use scalar::{Args, ExecUse, ScalarOp};
+pub use scalar::{ExecUse, Registers, ScalarOp};
 
 use crate::Target;
 use crate::inst::Type;

@@ -13,7 +13,7 @@ use crate::opcodes::{self, Encoding};
 use crate::{Cause, Target};
 
 /// All that LLVM knows and the interpreter does not run, as parts of mnemonics.
-const NOT_RUN: [(&str, &[&str]); 9] = [
+const NOT_RUN: [(&str, &[&str]); 8] = [
     (
         "typed buffers",
         &["tbuffer_", "_hi_format_", "_format_d16_hi"],
@@ -31,16 +31,9 @@ const NOT_RUN: [(&str, &[&str]); 9] = [
             "s_sendmsghalt",
         ],
     ),
-    ("sparse matrices", &["v_smfmac_", "v_swmmac_"]),
     (
         "scaled and stochastic conversions of gfx950",
-        &[
-            "_f8f6f4",
-            "v_mfma_ld_scale",
-            "v_cvt_scalef32_",
-            "v_cvt_sr_f16",
-            "v_cvt_sr_bf16",
-        ],
+        &["v_cvt_scalef32_", "v_cvt_sr_f16", "v_cvt_sr_bf16"],
     ),
     (
         "transposing and block transfers",
