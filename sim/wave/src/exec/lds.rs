@@ -133,14 +133,16 @@ fn load<const BYTES: usize, const DWORDS: usize>(
 #[inline(always)]
 fn load_by_eights(lds: &[u8], addresses: &[u32; 32], offset: u32) -> Option<[u32; 32]> {
     let eights = addresses.as_chunks::<8>().0;
-    let step = addresses[1].wrapping_sub(addresses[0]) & 4;
-    let mut irregular = [0; 8];
+    static DISTANCES: [[u32; 8]; 2] = [[0; 8], [0, 4, 8, 12, 16, 20, 24, 28]];
+    let same = addresses[0] == addresses[1];
+    let distances = &DISTANCES[usize::from(!same)];
+    let mut irregular = 0;
     for eight in eights {
-        for lane in 0..8 {
-            irregular[lane] |= eight[lane] ^ eight[0].wrapping_add(step * lane as u32);
+        for (address, distance) in eight.iter().zip(distances) {
+            irregular |= address.wrapping_sub(*distance) ^ eight[0];
         }
     }
-    if irregular != [0; 8] {
+    if irregular != 0 {
         return None;
     }
     let mut row = [0; 32];
@@ -149,7 +151,7 @@ fn load_by_eights(lds: &[u8], addresses: &[u32; 32], offset: u32) -> Option<[u32
             .get(eight[0].wrapping_add(offset) as usize..)?
             .as_chunks()
             .0;
-        *to = if step == 0 {
+        *to = if same {
             [u32::from_le_bytes(*dwords.first()?); _]
         } else {
             dwords.first_chunk()?.map(u32::from_le_bytes)
