@@ -69,6 +69,14 @@ wire! {
         fd: i32,
     }
 
+    GemCreate[32] = (IN_OUT, DRM, 0x40, "AMDGPU_GEM_CREATE") {
+        /// In: the size. Out: the handle.
+        value: u64,
+        alignment: u64,
+        domains: u64,
+        domain_flags: u64,
+    }
+
     GemMmap[8] = (IN_OUT, DRM, 0x41, "AMDGPU_GEM_MMAP") {
         /// In: the handle. Out: the offset to mmap.
         value: u64,

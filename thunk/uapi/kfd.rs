@@ -384,6 +384,15 @@ wire! {
         cu_mask_ptr: u64,
     }
 
+    GetQueueWaveState[24] = (IN_OUT, KFD, 0x1b, "GET_QUEUE_WAVE_STATE") {
+        /// The kernel copies the control stack here where the hardware keeps it elsewhere.
+        ctl_stack_address: u64,
+        ctl_stack_used_size: u32,
+        save_area_used_size: u32,
+        queue_id: u32,
+        pad: u32,
+    }
+
     GetDmabufInfo[32] = (IN_OUT, KFD, 0x1c, "GET_DMABUF_INFO") {
         size: u64,
         metadata_ptr: u64,

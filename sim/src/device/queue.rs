@@ -147,6 +147,10 @@ impl Queue {
         self.process.scheduler.wake();
     }
 
+    pub fn is_suspended_compute(&self) -> bool {
+        self.is_suspended() && !matches!(self.format, Format::Sdma { .. })
+    }
+
     pub(super) fn step(self: &Arc<Self>) -> Progress {
         self.drive(
             |Running {

@@ -12,6 +12,8 @@ use std::sync::atomic::Ordering::AcqRel;
 
 /// The most bytes that one step moves, so that a large copy does not hold up other queues.
 const SLICE: u64 = 1 << 20;
+/// Gives a linear copy a second destination.
+const BROADCAST: u32 = 1 << 27;
 const ATOMIC_ADD_64: u32 = 47;
 
 #[derive(Clone, Copy)]
@@ -34,6 +36,7 @@ impl Kind {
     fn decode(header: u32, gpu: &Gpu) -> Result<(Kind, usize), Trouble> {
         Ok(match (bits(header, 0, 8), bits(header, 8, 8)) {
             (0, _) => (Kind::Nop, 1 + bits(header, 16, 14) as usize),
+            (1, 0) if header & BROADCAST != 0 => (Kind::Copy, 9),
             (1, 0) => (Kind::Copy, 7),
             (1, 4) => (Kind::CopyRect, 13),
             (2, 0) => (Kind::Write, 4),
@@ -140,11 +143,12 @@ impl Sdma {
             // The CPU's caches stand in for the GPU's, so only the trace shows a flush.
             Kind::Nop | Kind::CacheControl => {}
             Kind::Copy => {
-                let (from, to) = (
-                    address(3).wrapping_add(self.done),
-                    address(5).wrapping_add(self.done),
-                );
-                return self.advance(length(words[1]), |slice| Ok(bus.copy(to, from, slice)?));
+                let done = self.done;
+                let at = |index| address(index).wrapping_add(done);
+                return self.advance(length(words[1]), |slice| {
+                    let mut targets = (5..words.len()).step_by(2);
+                    Ok(targets.try_for_each(|to| bus.copy(at(to), at(3), slice))?)
+                });
             }
             Kind::Fill => {
                 let (pattern, unit) = if header >> 30 == 2 {

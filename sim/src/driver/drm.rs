@@ -8,11 +8,7 @@ use crate::uapi::drm::{AmdgpuInfo, DeviceInfo, GetClient, IDS_FLAGS_FUSION, Vers
 use libc::{EINVAL, ENODEV};
 use zerocopy::IntoBytes;
 
-const UNSIMULATED: [(u8, &str); 3] = [
-    (0x0c, "GET_CAP"),
-    (0x40, "AMDGPU_GEM_CREATE"),
-    (0x42, "AMDGPU_CTX"),
-];
+const UNSIMULATED: [(u8, &str); 2] = [(0x0c, "GET_CAP"), (0x42, "AMDGPU_CTX")];
 
 /// The register that describes how images are tiled.
 const GB_ADDR_CONFIG: u32 = 0x263e;
@@ -114,6 +110,7 @@ impl Process {
             identity,
         };
         self.serve(call, version)
+            .or_else(|| self.serve(call, |arguments| gem.create(arguments)))
             .or_else(|| self.serve(call, |arguments| gem.import(arguments)))
             .or_else(|| self.serve(call, |arguments| gem.export(arguments)))
             .or_else(|| self.serve(call, |arguments| gem.close(arguments)))

@@ -15,6 +15,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 use zerocopy::IntoBytes;
 
+/// KFD's flags, and the render node's for the same things.
+const EQUIVALENTS: [(AllocFlags, u64); 4] = [
+    (AllocFlags::PUBLIC, gem::CPU_ACCESS_REQUIRED),
+    (AllocFlags::COHERENT, gem::COHERENT),
+    (AllocFlags::UNCACHED, gem::UNCACHED),
+    (AllocFlags::EXT_COHERENT, gem::EXT_COHERENT),
+];
+
 /// The handles of one open of a render node.
 #[derive(Default)]
 pub struct Handles {
@@ -88,24 +96,68 @@ impl Client<'_> {
     pub fn import(&self, arguments: &mut PrimeFdToHandle) -> Outcome {
         let memory = &mut *self.process.memory.write().unwrap();
         let backing = self.process.import(memory, arguments.fd)?;
+        arguments.handle = self.handle_for(memory, backing);
+        Ok(())
+    }
+
+    /// The driver evicts to make room for these, so they count against no limit but the GPU's size.
+    pub fn create(&self, arguments: &mut GemCreate) -> Outcome {
+        let mut flags = match arguments.domains {
+            gem::DOMAIN_VRAM => AllocFlags::VRAM,
+            gem::DOMAIN_GTT => AllocFlags::GTT,
+            other => {
+                return self
+                    .process
+                    .unsimulated(&format!("AMDGPU_GEM_CREATE in domains {other:#x}"), EINVAL);
+            }
+        };
+        flags.extend(
+            EQUIVALENTS
+                .iter()
+                .filter(|pair| arguments.domain_flags & pair.1 != 0)
+                .map(|pair| pair.0),
+        );
+        let room = match arguments.domains {
+            gem::DOMAIN_VRAM => self.device.gpu.vram,
+            _ => self.process.settings.system_memory / 2,
+        };
+        require(arguments.value != 0, EINVAL, "the size is zero")?;
+        require(
+            arguments.value < room,
+            libc::ENOMEM,
+            "the size exceeds the domain",
+        )?;
+        let memory = &mut *self.process.memory.write().unwrap();
+        let backing = self
+            .process
+            .new_pages(arguments.value.next_multiple_of(PAGE));
+        memory.shared.publish(&backing, self.device.index, flags);
+        *arguments = GemCreate {
+            value: self.handle_for(memory, backing).into(),
+            ..GemCreate::default()
+        };
+        Ok(())
+    }
+
+    fn handle_for(&self, memory: &mut Memory, backing: Arc<Backing>) -> u32 {
         let Handles {
             ids,
             buffers,
             by_offset,
         } = memory.gem.entry(self.identity).or_default();
-        arguments.handle = *by_offset
+        let handle = *by_offset
             .entry(backing.offset)
             .or_insert_with(|| ids.take(u32::MAX).unwrap_or_default() + 1);
-        buffers.insert(arguments.handle, backing.clone());
+        buffers.insert(handle, backing.clone());
         let label: Label = backing.label();
         memory.grants.allow(
             self.identity,
-            Holder::Gem(arguments.handle),
+            Holder::Gem(handle),
             backing,
             label.flags(),
             label.owner(),
         );
-        Ok(())
+        handle
     }
 
     pub fn export(&self, arguments: &mut PrimeHandleToFd) -> Outcome {
@@ -170,12 +222,6 @@ impl Client<'_> {
                 .unsimulated(&format!("AMDGPU_GEM_OP {}", arguments.op), EINVAL);
         }
         let flags = backing.label::<Label>().flags();
-        let equivalents = [
-            (AllocFlags::PUBLIC, gem::CPU_ACCESS_REQUIRED),
-            (AllocFlags::COHERENT, gem::COHERENT),
-            (AllocFlags::UNCACHED, gem::UNCACHED),
-            (AllocFlags::EXT_COHERENT, gem::EXT_COHERENT),
-        ];
         // SAFETY: the caller of the ioctl gave room for the answer.
         let answer = unsafe { user_array(arguments.value, 1) }?;
         answer[0] = GemCreateInfo {
@@ -186,7 +232,7 @@ impl Client<'_> {
             } else {
                 gem::DOMAIN_GTT
             },
-            domain_flags: equivalents
+            domain_flags: EQUIVALENTS
                 .iter()
                 .filter(|pair| flags.contains(pair.0))
                 .map(|pair| pair.1)

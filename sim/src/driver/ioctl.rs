@@ -11,9 +11,8 @@ use std::fmt::Debug;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// Commands that Linux or AMD's DKMS driver has, and the simulator does not.
-const UNSIMULATED: [(u8, &str); 7] = [
+const UNSIMULATED: [(u8, &str); 6] = [
     (0x06, "GET_PROCESS_APERTURES"),
-    (0x1b, "GET_QUEUE_WAVE_STATE"),
     (0x22, "CRIU_OP"),
     (0x27, "CREATE_PROCESS"),
     (0x28, "PROFILER"),
@@ -108,7 +107,8 @@ impl Process {
             destroy_queue,
             update_queue,
             set_cu_mask,
-            allocate_gws
+            allocate_gws,
+            wave_state
         );
         route!(
             version,

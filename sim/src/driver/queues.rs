@@ -383,6 +383,23 @@ impl Process {
         Ok(())
     }
 
+    /// A suspended wave stays in the interpreter, so the area always reads as an idle queue's.
+    pub(super) fn wave_state(&self, arguments: &mut GetQueueWaveState) -> Outcome {
+        let mut queues = self.queues.lock().unwrap();
+        let queue = &queues.get(arguments.queue_id, EFAULT)?.queue;
+        require(
+            queue.is_suspended_compute(),
+            EINVAL,
+            "the queue is not a compute queue that is off the hardware",
+        )?;
+        let stack_end = queue.device.gpu.context_save().control_stack;
+        // SAFETY: the caller of the ioctl gave room for a control stack, which starts with these words.
+        unsafe { user_array(arguments.ctl_stack_address, 4) }?
+            .copy_from_slice(&[stack_end, 0, stack_end, 0]);
+        (arguments.ctl_stack_used_size, arguments.save_area_used_size) = (0, 0);
+        Ok(())
+    }
+
     pub(super) fn allocate_gws(&self, arguments: &mut AllocQueueGws) -> Outcome {
         let mut queues = self.queues.lock().unwrap();
         let queue = queues.get(arguments.queue_id, EINVAL)?.queue.clone();

@@ -46,6 +46,18 @@ pub struct Shared {
 }
 
 impl Shared {
+    /// Labels pages for other processes, the first time that they are shared.
+    pub fn publish(&mut self, backing: &Arc<Backing>, owner: usize, flags: AllocFlags) {
+        if backing.share() {
+            backing.set_label(&Label {
+                owner: owner as u32,
+                flags: (flags & OF_THE_PAGES).bits(),
+                ..Label::default()
+            });
+            self.remember(backing);
+        }
+    }
+
     fn remember(&mut self, backing: &Arc<Backing>) {
         if self.backings.len() == self.backings.capacity() {
             self.backings
@@ -127,15 +139,7 @@ impl Process {
         ) else {
             return Err(refuse(EPERM, "only VRAM and GTT can be exported"));
         };
-        if backing.share() {
-            let flags = (object.flags & OF_THE_PAGES).bits();
-            backing.set_label(&Label {
-                owner: object.owner as u32,
-                flags,
-                ..Label::default()
-            });
-            shared.remember(backing);
-        }
+        shared.publish(backing, object.owner, object.flags);
         arguments.dmabuf_fd = export(backing, arguments.flags)? as u32;
         Ok(())
     }

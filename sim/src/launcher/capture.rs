@@ -7,6 +7,48 @@ use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::path::{Path, PathBuf};
 
+/// What an archive of `make hardware-check` says about its machine.
+pub struct Unpacked {
+    pub tree: PathBuf,
+    pub kfd_minor: Option<u32>,
+}
+
+pub fn unpack(archive: &Path, folder: &Path) -> Result<Unpacked> {
+    let not_one = || {
+        format!(
+            "{} is neither a folder nor an archive from `make hardware-check`",
+            archive.display()
+        )
+    };
+    fs::create_dir(folder)?;
+    let mut tar = std::process::Command::new("tar");
+    tar.args([
+        "--extract",
+        "--gzip",
+        "--no-same-owner",
+        "--strip-components=1",
+        "--directory",
+    ])
+    .arg(folder);
+    let input =
+        fs::File::open(archive).with_context(|| format!("cannot read {}", archive.display()))?;
+    ensure!(
+        tar.stdin(input)
+            .output()
+            .context("cannot run tar")?
+            .status
+            .success(),
+        not_one()
+    );
+    let machine = read(&folder.join("machine.txt")).with_context(not_one)?;
+    Ok(Unpacked {
+        tree: folder.join("topology"),
+        kfd_minor: machine
+            .lines()
+            .find_map(|line| line.strip_prefix("driver 1.")?.parse().ok()),
+    })
+}
+
 /// Makes `place` show the tree, and gives its nodes.
 pub fn present(tree: &Path, place: &Path, system_memory: u64) -> Result<Vec<Node>> {
     let mut nodes = numbered(tree.join("nodes"))

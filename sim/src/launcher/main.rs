@@ -42,15 +42,15 @@ struct Options {
     /// The machine around the GPUs
     #[arg(long, value_name = "KIND", ignore_case = true)]
     machine: Option<Machine>,
-    /// Present a copy of a real machine's /sys/class/kfd/kfd/topology
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["gpu", "machine", "vram"])]
+    /// Present a copy of a real machine's /sys/class/kfd/kfd/topology, or the archive of `make hardware-check`
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["gpu", "machine", "vram"])]
     topology: Option<PathBuf>,
     /// Give each GPU this much memory, in MiB
     #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u64).range(256..=1 << 22))]
     vram: Option<u64>,
-    /// The version of the kernel interface, from 1.3 to 1.23
-    #[arg(long, value_name = "VERSION", default_value = "1.23", value_parser = kfd_minor)]
-    kfd_version: u32,
+    /// The version of the kernel interface, from 1.3 to 1.23 [default: 1.23, or the archive's]
+    #[arg(long, value_name = "VERSION", value_parser = kfd_minor)]
+    kfd_version: Option<u32>,
     /// Be AMD's DKMS driver, which adds legacy IPC, SPM, PC sampling and AIS
     #[arg(long)]
     dkms: bool,
@@ -107,7 +107,7 @@ fn kfd_minor(text: &str) -> Result<u32, String> {
 }
 
 impl Options {
-    fn layout(&self) -> Result<Layout> {
+    fn layout(&self, kfd_minor: u32) -> Result<Layout> {
         let desktop = self.machine == Some(Machine::Desktop);
         let server = self.machine.is_some() && !desktop;
         let mut chips = self.gpu.clone();
@@ -133,7 +133,7 @@ impl Options {
             sockets: if server { 2 } else { 1 },
             partitioned,
             desktop,
-            kfd_minor: self.kfd_version,
+            kfd_minor,
         })
     }
 
@@ -143,22 +143,33 @@ impl Options {
         let system_memory =
             unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) }
                 as u64;
-        let nodes = if let Some(tree) = &self.topology {
+        let (mut tree, mut recorded_minor) = (self.topology.clone(), None);
+        if let Some(archive) = tree.take_if(|path| path.is_file()) {
+            let unpacked = capture::unpack(&archive, &root.path().join("archive"))?;
+            (tree, recorded_minor) = (Some(unpacked.tree), unpacked.kfd_minor);
+        }
+        let (oldest, newest) = KFD_MINORS.into_inner();
+        let kfd_minor = self
+            .kfd_version
+            .or(recorded_minor)
+            .unwrap_or(newest)
+            .clamp(oldest, newest);
+        let nodes = if let Some(tree) = &tree {
             capture::present(tree, &root.topology(), system_memory)?
         } else {
-            let nodes = self.layout()?.nodes(system_memory)?;
+            let nodes = self.layout(kfd_minor)?.nodes(system_memory)?;
             topology::write_tree(&root.topology(), &nodes).context("cannot write the topology")?;
             nodes
         };
         ensure!(
-            !self.early_gfx1151 || self.kfd_version <= 16,
+            !self.early_gfx1151 || kfd_minor <= 16,
             "--early-gfx1151 needs --kfd-version 1.16 or less"
         );
         let settings = machine::Settings {
             system_memory,
             dkms: self.dkms.into(),
             early_gfx1151: self.early_gfx1151.into(),
-            kfd_minor: self.kfd_version as u16,
+            kfd_minor: kfd_minor as u16,
             sockets: nodes.iter().filter(|node| node.gpu_id == 0).count() as u16,
             retire_only: self.retire_only.into(),
             verbose: self.verbose.into(),

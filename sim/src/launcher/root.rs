@@ -24,6 +24,7 @@ impl Root {
         let root =
             Root(folder.with_context(|| format!("cannot make a folder in {}", parent.display()))?);
         root.write("sys/module/amdgpu/initstate", "live\n")?;
+        root.write("sys/module/amdgpu/parameters/cwsr_enable", "1\n")?;
         root.write("sys/devices/virtual/kfd/kfd/uevent", "DEVNAME=kfd\n")?;
         symlink(
             "../../devices/virtual/kfd/kfd",
