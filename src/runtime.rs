@@ -55,7 +55,7 @@ impl Runtime {
         if machine.xnack {
             driver.acquire_all()?;
         }
-        if driver.has_queue_exceptions() {
+        if driver.can_enable_runtime() {
             driver.enable_runtime(
                 &raw const _amdgpu_r_debug as usize,
                 machine.config.save_ttmps,

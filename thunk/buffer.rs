@@ -14,8 +14,8 @@ use super::{Device, DmabufInfo, Driver, GpuSet, Node, Reservation, Result, page_
 const DOORBELL_BYTES: usize = 8192;
 
 pub struct Buffer {
-    object: Arc<Object>,
-    cpu_access: bool,
+    pub(super) object: Arc<Object>,
+    pub(super) cpu_access: bool,
 }
 
 impl Driver {
@@ -258,6 +258,10 @@ impl Buffer {
             (Some(_), false) => AllocFlags::VRAM,
             (Some(_), true) => AllocFlags::VRAM | AllocFlags::PUBLIC,
         }
+    }
+
+    pub fn mapped(&self) -> GpuSet {
+        self.object.mapped()
     }
 
     /// Maps the buffer to `gpus` now.

@@ -3,6 +3,7 @@
 use super::NodeProperties;
 
 const PAGE: u32 = 4096;
+pub const SCALAR_REGISTER_BYTES: u32 = 0x4000;
 const GFX10: u32 = 100100;
 const GFX11: u32 = 110000;
 const GFX1151: u32 = 110501;
@@ -17,6 +18,16 @@ pub struct Layout {
     pub xccs: u32,
 }
 
+/// The size of a compute unit's vector registers, and any other that a kernel may assume.
+pub fn vector_register_bytes(gpu: &NodeProperties) -> &'static [u32] {
+    match gpu.gfx_target_version {
+        90008 | 90010 | 90400..=90599 => &[0x80000],
+        110000 | 110001 | 120000 | 120001 => &[0x60000],
+        GFX1151 => &[0x60000, 0x40000],
+        _ => &[0x40000],
+    }
+}
+
 impl Layout {
     pub fn total(&self) -> usize {
         (self.area as usize + self.debugger as usize) * self.xccs as usize
@@ -26,13 +37,7 @@ impl Layout {
     ///
     /// Kernels that do not state the sizes disagree about the registers of gfx1151.
     pub fn candidates(gpu: &NodeProperties) -> Vec<Self> {
-        let vector_registers: &[u32] = match gpu.gfx_target_version {
-            90008 | 90010 | 90400..=90599 => &[0x80000],
-            110000 | 110001 | 120000 | 120001 => &[0x60000],
-            GFX1151 => &[0x60000, 0x40000],
-            _ => &[0x40000],
-        };
-        let mut layouts: Vec<Self> = vector_registers
+        let mut layouts: Vec<Self> = vector_register_bytes(gpu)
             .iter()
             .map(|&bytes| Self::new(gpu, bytes))
             .collect();
@@ -43,7 +48,7 @@ impl Layout {
     fn new(gpu: &NodeProperties, vector_register_bytes: u32) -> Self {
         /// The header, and a word that ends the stack.
         const STACK_OVERHEAD: u64 = 48;
-        const SCALAR_AND_HARDWARE_REGISTERS: u64 = 0x5000;
+        const SCALAR_AND_HARDWARE_REGISTERS: u64 = SCALAR_REGISTER_BYTES as u64 + 0x1000;
         let version = gpu.gfx_target_version;
         let units = u64::from(gpu.compute_units() / gpu.xccs());
         let (waves, stack_per_wave) = if version < GFX10 {

@@ -49,25 +49,38 @@ fn leading_number(text: &str) -> Option<(u32, &str)> {
     Some((text[..end].parse().ok()?, text[end..].trim()))
 }
 
+/// A size such as `32K`.
+pub(super) fn bytes(size: &str) -> Option<u32> {
+    let (number, unit) = leading_number(size)?;
+    let scale = ["", "K", "M", "G"]
+        .iter()
+        .position(|known| *known == unit)?;
+    Some(number.saturating_mul(1 << (10 * scale)))
+}
+
 /// The cache in `folder`, if it holds data alone and `cpu` is the first to share it.
 fn data_cache(folder: &str, cpu: u32) -> Option<Cache> {
     let read = |name: &str| sysfs::read(&format!("{folder}/{name}")).ok();
     if read("type")?.trim() != "Data" || leading_number(&read("shared_cpu_list")?)?.0 != cpu {
         return None;
     }
-    let size = read("size")?;
-    let (number, unit) = leading_number(&size)?;
-    let scale = ["", "K", "M", "G"]
-        .iter()
-        .position(|known| *known == unit)?;
     Some(Cache {
         level: leading_number(&read("level")?)?.0,
-        size: number.saturating_mul(1 << (10 * scale)),
+        size: bytes(&read("size")?)?,
         ..Cache::default()
     })
 }
 
 pub(super) fn data_caches(numa_node: u32) -> Vec<Cache> {
+    let folders = cache_folders(numa_node);
+    folders
+        .iter()
+        .filter_map(|(cpu, folder)| data_cache(folder, *cpu))
+        .collect()
+}
+
+/// The folder of each cache of each of the node's processors.
+pub(super) fn cache_folders(numa_node: u32) -> Vec<(u32, String)> {
     let mut root = format!("/sys/devices/system/node/node{numa_node}");
     let mut cpus = numbered(&root, "cpu");
     if cpus.is_empty() && numa_node == 0 {
@@ -79,8 +92,7 @@ pub(super) fn data_caches(numa_node: u32) -> Vec<Cache> {
     for cpu in cpus {
         let folder = format!("{root}/cpu{cpu}/cache");
         let indices = numbered(&folder, "index").into_iter();
-        caches
-            .extend(indices.filter_map(|index| data_cache(&format!("{folder}/index{index}"), cpu)));
+        caches.extend(indices.map(|index| (cpu, format!("{folder}/index{index}"))));
     }
     caches
 }

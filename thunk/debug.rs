@@ -20,10 +20,24 @@ pub struct Snapshot {
 /// The process attached to itself as its debugger. Its queues resume when this is dropped.
 struct Attachment<'a>(&'a Driver);
 
-impl Attachment<'_> {
+impl Drop for Attachment<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.0.debug_call::<u8>(trap_op::DISABLE, 0, &mut [], 0) {
+            log::warn!("{error}; the queues stay suspended");
+        }
+    }
+}
+
+impl Driver {
     /// Gives the count that the kernel replies with.
-    fn call<T: IntoBytes>(&self, op: u32, clear: u64, array: &mut [T], size: u32) -> Result<usize> {
-        let reply = self.0.kfd.call(DebugTrap {
+    pub fn debug_call<T: IntoBytes>(
+        &self,
+        op: u32,
+        clear: u64,
+        array: &mut [T],
+        size: u32,
+    ) -> Result<usize> {
+        let reply = self.kfd.call(DebugTrap {
             pid: std::process::id(),
             op,
             exception_mask: clear,
@@ -34,10 +48,14 @@ impl Attachment<'_> {
         Ok(reply.count as usize)
     }
 
-    fn list<T: IntoBytes + FromZeros + Clone>(&self, op: u32, clear: u64) -> Result<Vec<T>> {
+    pub fn debug_list<T: IntoBytes + FromZeros + Clone>(
+        &self,
+        op: u32,
+        clear: u64,
+    ) -> Result<Vec<T>> {
         let mut entries = Vec::new();
         loop {
-            let count = self.call(op, clear, &mut entries, size_of::<T>() as u32)?;
+            let count = self.debug_call(op, clear, &mut entries, size_of::<T>() as u32)?;
             let is_whole = count <= entries.len();
             entries.resize(count, T::new_zeroed());
             if is_whole {
@@ -45,19 +63,9 @@ impl Attachment<'_> {
             }
         }
     }
-}
 
-impl Drop for Attachment<'_> {
-    fn drop(&mut self) {
-        if let Err(error) = self.call::<u8>(trap_op::DISABLE, 0, &mut [], 0) {
-            log::warn!("{error}; the queues stay suspended");
-        }
-    }
-}
-
-impl Driver {
-    /// Suspends every queue, which puts its waves in its context-save area, and runs `inspect`.
-    pub fn while_suspended<T>(&self, inspect: impl FnOnce(&Snapshot) -> T) -> Result<T> {
+    /// Makes the process its own debugger.
+    pub fn debug_self(&self) -> Result<RuntimeInfo> {
         let mut runtime = RuntimeInfo::default();
         self.kfd.call(DebugTrap {
             pid: std::process::id(),
@@ -68,16 +76,25 @@ impl Driver {
             // No exception is asked for, so nothing is ever written to it.
             size: self.kfd.descriptor() as u32,
         })?;
-        let debugger = Attachment(self);
-        let devices = debugger.list(trap_op::DEVICE_SNAPSHOT, 0)?;
-        let queues: Vec<QueueSnapshot> = debugger.list(trap_op::QUEUE_SNAPSHOT, QUEUE_NEW)?;
+        Ok(runtime)
+    }
+
+    /// Suspends every queue, which puts its waves in its context-save area, and lists them.
+    pub fn suspend_queues(&self) -> Result<Vec<QueueSnapshot>> {
+        let queues: Vec<QueueSnapshot> = self.debug_list(trap_op::QUEUE_SNAPSHOT, QUEUE_NEW)?;
         let mut ids: Vec<u32> = queues.iter().map(|queue| queue.queue_id).collect();
-        debugger.call(trap_op::SUSPEND_QUEUES, QUEUE_NEW, &mut ids, 0)?;
+        self.debug_call(trap_op::SUSPEND_QUEUES, QUEUE_NEW, &mut ids, 0)?;
+        self.debug_list(trap_op::QUEUE_SNAPSHOT, QUEUE_NEW)
+    }
+
+    /// Runs `inspect` with every queue suspended.
+    pub fn while_suspended<T>(&self, inspect: impl FnOnce(&Snapshot) -> T) -> Result<T> {
+        let (runtime, _attachment) = (self.debug_self()?, Attachment(self));
         Ok(inspect(&Snapshot {
             kfd_version: [1, self.minor_version()],
             runtime,
-            devices,
-            queues: debugger.list(trap_op::QUEUE_SNAPSHOT, QUEUE_NEW)?,
+            devices: self.debug_list(trap_op::DEVICE_SNAPSHOT, 0)?,
+            queues: self.suspend_queues()?,
         }))
     }
 

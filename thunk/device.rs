@@ -109,14 +109,7 @@ impl Driver {
         code: &Buffer,
         data: Option<&Buffer>,
     ) -> Result<()> {
-        let tba_addr = code.address() as u64;
-        self.kfd.call(kfd::SetTrapHandler {
-            tba_addr,
-            tma_addr: data.map_or(0, Buffer::address) as u64,
-            gpu_id: device.gpu_id,
-            ..Default::default()
-        })?;
-        Ok(())
+        self.set_trap_addresses(device, code.address(), data.map_or(0, Buffer::address))
     }
 
     pub fn set_scratch_base(&self, device: &Device, base: usize) -> Result<()> {

@@ -201,6 +201,10 @@ impl SamplingSession {
         Self { driver, device, id }
     }
 
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
     /// Once it has stopped, no wave is in the trap handler for it.
     pub fn set_running(&self, running: bool) -> Result<()> {
         let op = if running { pcs::START } else { pcs::STOP };

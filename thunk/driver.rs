@@ -41,6 +41,10 @@ pub struct Driver {
     pub(super) promises: Mutex<Promises>,
     pub(super) arena: Option<Arena>,
     runtime_enabled: AtomicBool,
+    /// By `hsaKmtRuntimeEnable`, which then stands in for the runtime's own call.
+    pub(super) enabled_by_client: AtomicBool,
+    /// The client had made a queue by the time that the runtime started.
+    runtime_came_late: AtomicBool,
 }
 
 static OPEN: ProcessLocal<Lazy<Driver>> = ProcessLocal::new();
@@ -72,6 +76,8 @@ impl Driver {
             promises: Mutex::default(),
             arena: settings.reserve_addresses.then(Arena::new).transpose()?,
             runtime_enabled: false.into(),
+            enabled_by_client: false.into(),
+            runtime_came_late: false.into(),
         };
         driver.find_nodes()?;
         Ok(driver)
@@ -171,6 +177,10 @@ impl Driver {
 
     /// Whether queues report errors through their context-save header.
     pub fn has_queue_exceptions(&self) -> bool {
+        self.can_enable_runtime() && !self.runtime_came_late.load(Relaxed)
+    }
+
+    pub fn can_enable_runtime(&self) -> bool {
         self.is_at_least(13) && self.every_gpu_has(Capability::TRAP_DEBUG_FIRMWARE)
     }
 
@@ -179,25 +189,40 @@ impl Driver {
         self.is_at_least(14)
     }
 
-    /// Tells the kernel, and any debugger, that a runtime is here. It must come before any queue.
+    /// Tells the kernel, and any debugger, that a runtime is here. The kernel refuses once there is
+    /// a queue, and errors then reach the runtime as they do on older kernels.
     pub fn enable_runtime(&self, r_debug: usize, save_ttmps: bool) -> Result<()> {
         // An earlier shutdown may have failed to.
         self.disable_runtime()?;
-        let mode_mask = runtime_mode::ENABLE
-            | if save_ttmps {
-                runtime_mode::TTMP_SAVE
-            } else {
-                0
-            };
-        self.kfd
-            .call(kfd::RuntimeEnable {
-                r_debug: r_debug as u64,
-                mode_mask,
-                capabilities_mask: 0,
-            })
-            .map_err(Error::blaming_another_runtime)?;
+        self.runtime_came_late.store(false, Relaxed);
+        if self.enabled_by_client.load(Relaxed) {
+            return Ok(());
+        }
+        if let Err(error) = self.announce_runtime(r_debug, save_ttmps) {
+            if error.errno() != Some(libc::EEXIST) {
+                return Err(error.blaming_another_runtime());
+            }
+            log::info!("{error}; debuggers will not see this runtime");
+            self.runtime_came_late.store(true, Relaxed);
+            return Ok(());
+        }
         self.runtime_enabled.store(true, Relaxed);
         Ok(())
+    }
+
+    /// Returns the kernel's capabilities.
+    pub(super) fn announce_runtime(&self, r_debug: usize, save_ttmps: bool) -> Result<u32> {
+        let ttmps = if save_ttmps {
+            runtime_mode::TTMP_SAVE
+        } else {
+            0
+        };
+        let reply = self.kfd.call(kfd::RuntimeEnable {
+            r_debug: r_debug as u64,
+            mode_mask: runtime_mode::ENABLE | ttmps,
+            capabilities_mask: 0,
+        })?;
+        Ok(reply.capabilities_mask)
     }
 
     pub fn disable_runtime(&self) -> Result<()> {
@@ -210,18 +235,13 @@ impl Driver {
 
     /// Asks for retryable page faults to be on or off, and returns the mode in force.
     pub fn xnack_mode(&self, wanted: Option<bool>) -> bool {
-        let ask = |mode| {
-            self.kfd.call(kfd::SetXnackMode {
-                xnack_enabled: mode,
-            })
-        };
         if let Some(mode) = wanted {
-            match ask(mode.into()) {
+            match self.set_xnack_mode(mode.into()) {
                 Ok(_) => return mode,
                 Err(error) => log::info!("XNACK stays as it is: {error}"),
             }
         }
-        ask(-1).is_ok_and(|reply| reply.xnack_enabled != 0)
+        self.set_xnack_mode(-1).is_ok_and(|mode| mode != 0)
     }
 
     pub fn apertures(&self, device: &Device) -> Result<&DeviceApertures> {

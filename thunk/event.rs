@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::uapi::kfd::{self, EventData, HwException, MemoryException, event_type, wait_result};
+use super::uapi::kfd::{self, EventData, HwException, MemoryException, event_type};
 use super::{Buffer, Device, Driver, Result, lock};
 
 /// The age of an event that has never fired.
@@ -23,6 +23,15 @@ pub struct Event {
 impl Event {
     /// An event that a GPU or another thread can fire. The event page is filed under `device`.
     pub fn signal(driver: &'static Driver, device: &'static Device) -> Result<Self> {
+        Self::with_mailbox(driver, device, event_type::SIGNAL, true)
+    }
+
+    pub fn with_mailbox(
+        driver: &'static Driver,
+        device: &'static Device,
+        kind: u32,
+        auto_reset: bool,
+    ) -> Result<Self> {
         let mut installed = lock(&driver.event_page);
         let (page, handle) = match installed.take() {
             Some(page) => (page, None),
@@ -35,7 +44,8 @@ impl Event {
         };
         let created = Self::create(
             driver,
-            event_type::SIGNAL,
+            kind,
+            auto_reset,
             handle.unwrap_or(0),
             page.address(),
         );
@@ -48,24 +58,29 @@ impl Event {
 
     /// An event that fires when a GPU touches memory that it may not.
     pub fn memory_fault(driver: &'static Driver) -> Result<Self> {
-        Self::create(driver, event_type::MEMORY, 0, 0)
+        Self::without_mailbox(driver, event_type::MEMORY, true)
     }
 
     /// An event that fires when a GPU is reset.
     pub fn gpu_reset(driver: &'static Driver) -> Result<Self> {
-        Self::create(driver, event_type::HW_EXCEPTION, 0, 0)
+        Self::without_mailbox(driver, event_type::HW_EXCEPTION, true)
+    }
+
+    pub fn without_mailbox(driver: &'static Driver, kind: u32, auto_reset: bool) -> Result<Self> {
+        Self::create(driver, kind, auto_reset, 0, 0)
     }
 
     fn create(
         driver: &'static Driver,
         kind: u32,
+        auto_reset: bool,
         event_page_offset: u64,
         page: usize,
     ) -> Result<Self> {
         let request = kfd::CreateEvent {
             event_page_offset,
             event_type: kind,
-            auto_reset: 1,
+            auto_reset: auto_reset.into(),
             ..Default::default()
         };
         let reply = driver.kfd.call(request)?;
@@ -89,10 +104,7 @@ impl Event {
     }
 
     pub fn fire(&self) {
-        if let Err(error) = self.driver.kfd.call(kfd::SetEvent {
-            event_id: self.id,
-            pad: 0,
-        }) {
+        if let Err(error) = self.driver.set_event(self.id) {
             log::warn!("{error}; a waiting thread may not wake");
         }
     }
@@ -127,15 +139,10 @@ impl Drop for Event {
 /// Returns whether any of the events fired.
 fn wait(driver: &Driver, entries: &mut [EventData], timeout: Option<Duration>) -> Result<bool> {
     let longest = u128::from(i32::MAX as u32);
-    let reply = driver.kfd.call(kfd::WaitEvents {
-        events_ptr: entries.as_mut_ptr() as u64,
-        num_events: entries.len() as u32,
-        timeout: timeout.map_or(kfd::WAIT_FOREVER, |timeout| {
-            timeout.as_millis().min(longest) as u32
-        }),
-        ..Default::default()
-    })?;
-    Ok(reply.wait_result == wait_result::COMPLETE)
+    let milliseconds = timeout.map_or(kfd::WAIT_FOREVER, |timeout| {
+        timeout.as_millis().min(longest) as u32
+    });
+    driver.wait_for_events(entries, false, milliseconds)
 }
 
 /// Events to sleep on together.

@@ -10,12 +10,15 @@ const DIRECT_WEIGHT: u32 = 20;
 properties! {
     Link {
         r#type: u32,
+        version_major: u32,
+        version_minor: u32,
         node_to: u32,
         weight: u32,
         min_latency: u32,
         max_latency: u32,
         min_bandwidth: u32,
         max_bandwidth: u32,
+        recommended_transfer_size: u32,
         recommended_sdma_engine_id_mask: u32,
         flags: u32,
     }
@@ -47,13 +50,24 @@ fn listed<'a>(from: &'a Node, to: &Node) -> Option<&'a Link> {
 impl Driver {
     /// The link over which `from` reaches the memory of `to`, if it can.
     pub fn link(&self, from: &Node, to: &Node) -> Option<Link> {
+        self.any_link(from, to)
+            .filter(|link| link.weight > 0 && link.allows(LinkFlags::NO_PEER_TO_PEER_DMA))
+    }
+
+    fn any_link(&self, from: &Node, to: &Node) -> Option<Link> {
         if from.id == to.id {
             return None;
         }
         listed(from, to)
             .cloned()
             .or_else(|| self.link_through_cpus(from, to))
-            .filter(|link| link.weight > 0 && link.allows(LinkFlags::NO_PEER_TO_PEER_DMA))
+    }
+
+    /// Each link that starts at `from` with its other end, whether or not it carries memory traffic.
+    pub fn links_from(&self, from: &Node) -> impl Iterator<Item = (&Node, Link)> {
+        self.nodes()
+            .iter()
+            .filter_map(move |to| Some((to, self.any_link(from, to)?)))
     }
 
     /// The CPU node nearest to `node`.

@@ -104,6 +104,10 @@ impl Object {
         self.handle
     }
 
+    pub fn mapped(&self) -> GpuSet {
+        lock(&self.access).mapped
+    }
+
     pub fn map(&self, gpus: GpuSet) -> Result<()> {
         self.map_locked(&mut lock(&self.access), gpus)
     }
@@ -200,6 +204,17 @@ impl Driver {
         flags: AllocFlags,
         user_address: usize,
     ) -> Result<kfd::AllocMemory> {
+        let flags = flags | AllocFlags::WRITABLE | AllocFlags::NO_SUBSTITUTE;
+        self.allocate_exactly(device, range, flags, user_address)
+    }
+
+    pub(super) fn allocate_exactly(
+        &self,
+        device: &Device,
+        range: Range<usize>,
+        flags: AllocFlags,
+        user_address: usize,
+    ) -> Result<kfd::AllocMemory> {
         self.acquire(device)?;
         self.kfd.call(kfd::AllocMemory {
             va_addr: range.start as u64,
@@ -207,7 +222,7 @@ impl Driver {
             handle: 0,
             mmap_offset: user_address as u64,
             gpu_id: device.gpu_id,
-            flags: (flags | AllocFlags::WRITABLE | AllocFlags::NO_SUBSTITUTE).bits(),
+            flags: flags.bits(),
         })
     }
 

@@ -26,6 +26,15 @@ pub struct ComputeBuffers {
     end_of_pipe: Option<Buffer>,
 }
 
+fn end_of_pipe(driver: &'static Driver, device: &'static Device) -> Result<Buffer> {
+    Buffer::vram(
+        driver,
+        device,
+        driver.reserve(END_OF_PIPE_BYTES, 0)?,
+        AllocFlags::EXECUTABLE,
+    )
+}
+
 impl ComputeBuffers {
     /// On an error the kernel sets a bit in the word at `error_word`, and fires event `error_event`.
     pub fn new(
@@ -39,10 +48,7 @@ impl ComputeBuffers {
         // AQL queues on gfx94x use no end-of-pipe buffer.
         let end_of_pipe = match node.properties.gfx_target_version {
             90400..=90499 => None,
-            _ => {
-                let range = driver.reserve(END_OF_PIPE_BYTES, 0)?;
-                Some(Buffer::vram(driver, device, range, AllocFlags::EXECUTABLE)?)
-            }
+            _ => Some(end_of_pipe(driver, device)?),
         };
         let write_headers = |start: usize| {
             for xcc in 0..layout.xccs {
@@ -90,13 +96,33 @@ impl ComputeBuffers {
         })
     }
 
+    /// A PM4 queue needs one on every GPU.
+    pub fn add_end_of_pipe(
+        &mut self,
+        driver: &'static Driver,
+        device: &'static Device,
+    ) -> Result<()> {
+        if self.end_of_pipe.is_none() {
+            self.end_of_pipe = Some(end_of_pipe(driver, device)?);
+        }
+        Ok(())
+    }
+
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub fn save_area(&self) -> usize {
+        match &self.save_area {
+            SaveArea::Shared(range) => range.start(),
+            SaveArea::Buffer(buffer) => buffer.address(),
+        }
+    }
+
     fn describe(&self, request: &mut kfd::CreateQueue) {
         request.ctl_stack_size = self.layout.control_stack;
         request.ctx_save_restore_size = self.layout.area;
-        request.ctx_save_restore_address = match &self.save_area {
-            SaveArea::Shared(range) => range.start(),
-            SaveArea::Buffer(buffer) => buffer.address(),
-        } as u64;
+        request.ctx_save_restore_address = self.save_area() as u64;
         if let Some(buffer) = &self.end_of_pipe {
             request.eop_buffer_address = buffer.address() as u64;
             request.eop_buffer_size = END_OF_PIPE_BYTES as u64;
@@ -107,6 +133,7 @@ impl ComputeBuffers {
 #[derive(Clone, Copy)]
 pub enum QueueKind<'a> {
     Aql(&'a ComputeBuffers),
+    Pm4(&'a ComputeBuffers),
     /// On an engine of the kernel's choice.
     Sdma,
     /// On an xGMI engine of the kernel's choice.
@@ -139,13 +166,23 @@ impl HardwareQueue {
         device: &'static Device,
         spec: &QueueSpec,
     ) -> Result<Self> {
+        Self::with_share(driver, device, spec, kfd::MAX_QUEUE_PERCENTAGE)
+    }
+
+    /// A queue with no share of the GPU starts off the hardware.
+    pub fn with_share(
+        driver: &'static Driver,
+        device: &'static Device,
+        spec: &QueueSpec,
+        percentage: u32,
+    ) -> Result<Self> {
         let mut request = kfd::CreateQueue {
             ring_base_address: spec.ring as u64,
             ring_size: spec.ring_bytes,
             read_pointer_address: spec.read_index as u64,
             write_pointer_address: spec.write_index as u64,
             gpu_id: device.gpu_id,
-            queue_percentage: kfd::MAX_QUEUE_PERCENTAGE,
+            queue_percentage: percentage,
             queue_priority: spec.priority,
             ..Default::default()
         };
@@ -153,6 +190,10 @@ impl HardwareQueue {
             QueueKind::Aql(buffers) => {
                 buffers.describe(&mut request);
                 queue_type::COMPUTE_AQL
+            }
+            QueueKind::Pm4(buffers) => {
+                buffers.describe(&mut request);
+                queue_type::COMPUTE
             }
             QueueKind::Sdma => queue_type::SDMA,
             QueueKind::SdmaXgmi => queue_type::SDMA_XGMI,
@@ -178,6 +219,10 @@ impl HardwareQueue {
         Ok(queue)
     }
 
+    pub fn id(&self) -> u32 {
+        self.id
+    }
+
     pub fn doorbell_address(&self) -> usize {
         self.doorbell
             .map_or(0, |doorbell| doorbell.as_ptr() as usize)
@@ -192,15 +237,26 @@ impl HardwareQueue {
 
     /// Sets the priority, and takes the queue off the hardware unless `running`.
     pub fn update(&self, running: bool, priority: u32) -> Result<()> {
+        let percentage = if running {
+            kfd::MAX_QUEUE_PERCENTAGE
+        } else {
+            0
+        };
+        self.reconfigure(self.ring, self.ring_bytes, percentage, priority)
+    }
+
+    pub fn reconfigure(
+        &self,
+        ring: usize,
+        ring_bytes: u32,
+        percentage: u32,
+        priority: u32,
+    ) -> Result<()> {
         self.driver.kfd.call(kfd::UpdateQueue {
-            ring_base_address: self.ring as u64,
+            ring_base_address: ring as u64,
             queue_id: self.id,
-            ring_size: self.ring_bytes,
-            queue_percentage: if running {
-                kfd::MAX_QUEUE_PERCENTAGE
-            } else {
-                0
-            },
+            ring_size: ring_bytes,
+            queue_percentage: percentage,
             queue_priority: priority,
         })?;
         Ok(())
@@ -220,12 +276,26 @@ impl HardwareQueue {
 
     /// Gives the queue the GPU's global wave sync, which cooperative kernels meet on.
     pub fn claim_global_wave_sync(&self) -> Result<()> {
-        self.driver.kfd.call(kfd::AllocQueueGws {
+        self.set_global_wave_sync(1).map(drop)
+    }
+
+    /// Returns the first of the `count` resources. Asking for none gives them back.
+    pub fn set_global_wave_sync(&self, count: u32) -> Result<u32> {
+        let request = kfd::AllocQueueGws {
             queue_id: self.id,
-            num_gws: 1,
+            num_gws: count,
             ..Default::default()
-        })?;
-        Ok(())
+        };
+        Ok(self.driver.kfd.call(request)?.first_gws)
+    }
+
+    /// How much of its area a queue that is off the hardware has saved.
+    pub fn wave_state(&self, buffers: &ComputeBuffers) -> Result<kfd::GetQueueWaveState> {
+        self.driver.kfd.call(kfd::GetQueueWaveState {
+            ctl_stack_address: buffers.save_area() as u64,
+            queue_id: self.id,
+            ..Default::default()
+        })
     }
 }
 

@@ -7,7 +7,7 @@ use super::sysfs::{self, properties};
 use super::uapi::kfd::{CacheType, Capability, heap_type};
 use super::{Result, cpu};
 
-const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+pub(super) const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
 properties! {
     NodeProperties {
@@ -165,7 +165,7 @@ impl Node {
     }
 
     /// The text of each numbered entry of a folder. A device cgroup hides some; those are left out.
-    fn entries(&self, folder: &'static str, count: u32) -> impl Iterator<Item = String> {
+    pub(super) fn entries(&self, folder: &'static str, count: u32) -> impl Iterator<Item = String> {
         const MAX_ENTRIES: u32 = 4096;
         let node = self.sysfs_id;
         (0..count.min(MAX_ENTRIES)).filter_map(move |entry| {

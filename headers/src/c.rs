@@ -96,8 +96,8 @@ fn number(number: Number) -> String {
     }
 }
 
-pub fn function(function: &Function) -> String {
-    let name = format!("HSA_API {}", function.name);
+pub fn function(family: &Family, function: &Function) -> String {
+    let name = format!("{} {}", family.marker, function.name);
     format!(
         "{}{};\n",
         comment(&function.docs, ""),

@@ -1,5 +1,5 @@
-//! Reads the declarations in `src/abi` and `src/api`, and writes them out as C headers or as Rust
-//! bindings for a client.
+//! Reads the declarations in `src/abi`, `src/api` and `thunk/kmt`, and writes them out as C headers
+//! or as Rust bindings for a client.
 
 pub mod bindings;
 pub mod c;

@@ -1,12 +1,15 @@
-//! Rewrites `include/hsa/`.
+//! Rewrites `include/` and the source of libhsakmt.
 
-use rocr_headers::{model::Interface, repository, template};
+use rocr_headers::model::{HSA, Interface, THUNK};
+use rocr_headers::{repository, template};
 
 fn main() -> anyhow::Result<()> {
-    let folder = repository().join("include/hsa");
-    std::fs::create_dir_all(&folder)?;
-    for (name, text) in template::headers(&Interface::read()?)? {
-        std::fs::write(folder.join(name), text)?;
+    for family in [&HSA, &THUNK] {
+        for (name, text) in template::files(&Interface::of(family)?)? {
+            let path = repository().join(name);
+            path.parent().map(std::fs::create_dir_all).transpose()?;
+            std::fs::write(path, text)?;
+        }
     }
     Ok(())
 }

@@ -2,7 +2,35 @@
 
 use anyhow::{Context, Result};
 
+/// What tells the two interfaces apart. Paths start at the repository's root.
+#[derive(PartialEq)]
+pub struct Family {
+    pub types: &'static str,
+    pub functions: &'static str,
+    pub templates: &'static str,
+    pub headers: &'static str,
+    /// The macro that comes before each function's name.
+    pub marker: &'static str,
+}
+
+pub const HSA: Family = Family {
+    types: "src/abi",
+    functions: "src/api",
+    templates: "headers/templates",
+    headers: "include/hsa",
+    marker: "HSA_API",
+};
+
+pub const THUNK: Family = Family {
+    types: "thunk/kmt/abi",
+    functions: "thunk/kmt",
+    templates: "headers/thunk-templates",
+    headers: "include/hsakmt",
+    marker: "HSAKMTAPI",
+};
+
 pub struct Interface {
+    pub family: &'static Family,
     pub items: Vec<Item>,
     pub functions: Vec<Function>,
 }

@@ -7,11 +7,9 @@ use crate::{c, template};
 /// These use C++ alone, in AMD's version.
 const CPP_AREAS: [&str; 3] = ["api_table", "elf", "elf_header"];
 
-const PRELUDE: &str = r#"
+const HSA_INCLUDES: &str = r#"
 #define AMD_INTERNAL_BUILD
 #include <elf.h>
-#include <stdio.h>
-#include <string.h>
 #include "hsa.h"
 #include "amd_hsa_kernel_code.h"
 #include "amd_hsa_signal.h"
@@ -22,10 +20,18 @@ const PRELUDE: &str = r#"
 #include "hsa_ven_amd_aqlprofile.h"
 #include "hsa_ven_amd_loader.h"
 #ifdef __cplusplus
-#include <typeinfo>
 #include "amd_hsa_elf.h"
 #include "hsa_api_trace.h"
 using namespace ELF;
+#endif
+"#;
+
+const PRELUDE: &str = r#"
+#include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+#ifdef __cplusplus
+#include <typeinfo>
 #define MANGLED(label, type) printf("type %s %s\n", label, typeid(type).name());
 #else
 #define MANGLED(label, type)
@@ -98,7 +104,14 @@ pub fn program(interface: &Interface, cpp: bool) -> String {
             ));
         }
     }
-    format!("{PRELUDE}int main(void) {{\n{}\n}}\n", lines.join("\n"))
+    let includes = match *interface.family == THUNK {
+        true => "#include \"hsakmt.h\"",
+        false => HSA_INCLUDES,
+    };
+    format!(
+        "{includes}{PRELUDE}int main(void) {{\n{}\n}}\n",
+        lines.join("\n")
+    )
 }
 
 fn members(interface: &Interface, owner: &str, record: &Record, lines: &mut Vec<String>) {
@@ -108,7 +121,7 @@ fn members(interface: &Interface, owner: &str, record: &Record, lines: &mut Vec<
             (InC::Same, Some(inner)) if inner.is_union => members(interface, owner, inner, lines),
             (InC::Same, _) => lines.push(format!("MEMBER({owner}, {})", field.name)),
             (InC::Declaration(code), _) => {
-                for declarator in code.split([';', ',']) {
+                for declarator in flattened(code).split([';', ',']) {
                     let probe = if declarator.contains(':') {
                         "BITS"
                     } else {
@@ -116,13 +129,38 @@ fn members(interface: &Interface, owner: &str, record: &Record, lines: &mut Vec<
                     };
                     let before_size = declarator.split([':', '[']).next().unwrap_or_default();
                     match before_size.split_whitespace().last() {
-                        None | Some("}") => {}
+                        None => {}
                         Some(member) => lines.push(format!("{probe}({owner}, {member})")),
                     }
                 }
             }
         }
     }
+}
+
+/// Moves the members of a named inner struct or union out, as `outer.member`.
+fn flattened(code: &str) -> String {
+    let Some((before, after)) = code.split_once('}') else {
+        return code.into();
+    };
+    let (before, body) = before.rsplit_once('{').unwrap_or_default();
+    let (outer, after) = after.split_once(';').unwrap_or((after, ""));
+    let prefix = match outer.trim() {
+        "" => String::new(),
+        outer => format!("{outer}."),
+    };
+    let member = |declarator: &str| {
+        let (named, width) = declarator.split_at(declarator.find(':').unwrap_or(declarator.len()));
+        Some(format!(
+            "{prefix}{}{width};",
+            named.split_whitespace().last()?
+        ))
+    };
+    let members: String = body.split([';', ',']).filter_map(member).collect();
+    flattened(&format!(
+        "{before} {members} {} ;{after}",
+        if prefix.is_empty() { "" } else { outer }
+    ))
 }
 
 /// A Rust array of `(label, value)` for the size, alignment and offset lines of the C++ program.

@@ -5,25 +5,33 @@ mod common;
 use std::process::Command;
 
 use common::{our_headers, output, run};
-use rocr_headers::model::Interface;
-use rocr_headers::{files_under, template};
+use rocr_headers::model::{HSA, Interface, THUNK};
+use rocr_headers::{files_under, repository, template};
 
 #[test]
 fn are_up_to_date() {
-    let headers = template::headers(&Interface::read().unwrap()).unwrap();
-    assert_eq!(headers.len(), files_under(&our_headers()).unwrap().len());
-    for (name, text) in headers {
-        let checked_in = std::fs::read_to_string(our_headers().join(&name)).unwrap();
-        assert!(
-            checked_in == text,
-            "include/hsa/{name} is out of date: run `make headers`"
+    for family in [&HSA, &THUNK] {
+        let files = template::files(&Interface::of(family).unwrap()).unwrap();
+        let headers = files.iter().filter(|it| it.0.starts_with(family.headers));
+        assert_eq!(
+            headers.count(),
+            files_under(&repository().join(family.headers))
+                .unwrap()
+                .len()
         );
+        for (name, text) in files {
+            let checked_in = std::fs::read_to_string(repository().join(&name)).unwrap();
+            assert!(
+                checked_in == text,
+                "{name} is out of date: run `make headers`"
+            );
+        }
     }
 }
 
 #[test]
 fn each_compiles_alone_without_warnings() {
-    for header in files_under(&our_headers()).unwrap() {
+    for header in files_under(&repository().join("include")).unwrap() {
         for (language, standard) in [("c", "-std=c11"), ("c++", "-std=c++11")] {
             if language == "c++" || !header.ends_with("hsa_api_trace.h") {
                 let options = ["-fsyntax-only", "-Wall", "-Wextra", "-Werror", standard];

@@ -8,7 +8,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use common::{our_headers, output, run, scratch_file};
-use rocr_headers::model::Interface;
+use rocr_headers::model::{Interface, THUNK};
 use rocr_headers::{probe, repository};
 
 /// The HSAIL binary format, which no ROCm component has produced or read for years.
@@ -123,7 +123,16 @@ fn exports_and_their_versions_are_equal() {
     )));
     let ours = exports(repository().join("target/stage/lib/libhsa-runtime64.so.1"));
     assert!(stock.contains("hsa_init@@ROCR_1"));
-    assert_same("exports", &ours.lines().collect(), &stock.lines().collect());
+    // Ours adds only the functions that its libhsakmt calls, in a version of their own.
+    let mut expected = stock + "ROCR_RS_THUNK_1\n";
+    for function in Interface::of(&THUNK).unwrap().functions {
+        expected += &format!("rocr_{}@@ROCR_RS_THUNK_1\n", function.name);
+    }
+    assert_same(
+        "exports",
+        &ours.lines().collect(),
+        &expected.lines().collect(),
+    );
 }
 
 #[test]

@@ -70,6 +70,8 @@ impl In<c_char> {
 }
 
 impl<T: Copy> Out<T> {
+    pub const NONE: Self = Self(std::ptr::null_mut());
+
     #[inline]
     pub fn is_null(self) -> bool {
         self.0.is_null()

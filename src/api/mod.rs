@@ -14,6 +14,8 @@ mod extension;
 mod finalizer;
 mod image;
 mod isa;
+#[path = "../../thunk/kmt/mod.rs"]
+mod kmt;
 mod loader;
 mod memory;
 mod pointer;

@@ -1,5 +1,6 @@
 //! Allocating memory from pools, and choosing which GPUs can reach it.
 
+mod direct;
 mod extents;
 mod foreign;
 mod free_callbacks;
@@ -46,7 +47,7 @@ pub struct Memory {
 }
 
 /// The whole pages that `size` bytes at `address` touch.
-fn pages_around(address: usize, size: usize) -> Result<Range<usize>> {
+pub fn pages_around(address: usize, size: usize) -> Result<Range<usize>> {
     let end = address
         .checked_add(size)
         .and_then(|end| end.checked_next_multiple_of(page_size()));

@@ -7,6 +7,7 @@ use crate::abi::*;
 use crate::agent::Agent;
 use crate::error::Result;
 use crate::thunk::GpuSet;
+use crate::thunk::ledger::Ledger;
 use crate::thunk::uapi::kfd::AllocFlags;
 
 #[derive(Clone, Copy)]
@@ -42,7 +43,8 @@ impl Memory {
                 .locked
                 .pointer_info(address, self.machine.first_cpu())
                 .or_else(|| self.import_info(address))
-                .or_else(|| self.mapped_pointer_info(address));
+                .or_else(|| self.mapped_pointer_info(address))
+                .or_else(|| self.direct_pointer_info(address));
         };
         let (pool, options) = self.pool_of(found.block);
         Some(PointerInfo {
@@ -63,6 +65,7 @@ impl Memory {
                 found.record.user_data.store(user_data, Relaxed);
                 Ok(())
             }
+            Err(_) if Ledger::set_user_data(address, user_data) => Ok(()),
             Err(_) => self
                 .set_import_data(address, user_data)
                 .unwrap_or_else(|| self.locked.set_user_data(address, user_data)),

@@ -1,9 +1,11 @@
-//! The macros of `src/abi/macros.rs` and `src/api/entry.rs`.
+//! The macros of `src/abi/macros.rs`, `src/api/entry.rs` and `thunk/kmt`.
 
+use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
 use syn::{Attribute, Expr, FnArg, Ident, Result, Token, braced, bracketed, parenthesized, token};
 
 use super::{docs, types};
+use crate::c;
 use crate::model::*;
 
 impl Interface {
@@ -12,7 +14,9 @@ impl Interface {
             return Ok(());
         };
         invocation.parse_body_with(|input: ParseStream| match name.to_string().as_str() {
-            "entry_points" | "atomic_entry_points" => self.entry_points(input, Linkage::Exported),
+            "entry_points" | "thunk_entry_points" | "atomic_entry_points" => {
+                self.entry_points(input, Linkage::Exported)
+            }
             "extension_entry_points" => self.entry_points(input, Linkage::Extension),
             "c_enum" => self.c_enum(area, input),
             "c_constants" => {
@@ -21,6 +25,13 @@ impl Interface {
                 Ok(())
             }
             "c_bit_fields" => self.named(area, input, bit_fields),
+            "c_records" => {
+                while !input.is_empty() {
+                    self.read_item(area, input.parse()?)?;
+                }
+                Ok(())
+            }
+            "c_flags" => self.c_flags(area, input),
             "c_handle" => self.named(area, input, handle),
             "c_function_table" => self.named(area, input, table),
             _ => skip_rest(input),
@@ -60,6 +71,50 @@ impl Interface {
                 kind: enumerators(input)?,
             });
         }
+        Ok(())
+    }
+
+    fn c_flags(&mut self, area: &str, input: ParseStream) -> Result<()> {
+        let attributes = input.call(Attribute::parse_outer)?;
+        let is_union = input.call(Ident::parse_any)? == "union";
+        let name: Ident = input.parse()?;
+        let word;
+        parenthesized!(word in input);
+        let word = super::field(&word.call(syn::Field::parse_named)?)?;
+        let inner: Option<Ident> = input.parse()?;
+        let widths = list(input, |input| {
+            let name: Ident = input.parse()?;
+            input.parse::<Token![:]>()?;
+            Ok((name, input.parse::<syn::LitInt>()?))
+        })?;
+        let line = |(name, width)| {
+            format!(
+                "    {} : {width};\n",
+                c::declare(&word.ty, &format!("{name}"))
+            )
+        };
+        let fields = format!(
+            "struct {{\n{}  }}{}",
+            widths.into_iter().map(line).collect::<String>(),
+            inner.map(|name| format!(" {name}")).unwrap_or_default()
+        );
+        let whole = c::declare(&word.ty, &word.name);
+        let code = match is_union {
+            true => format!("{whole};\n  {fields}"),
+            false => format!(
+                "union {{\n    {};\n    {whole};\n  }}",
+                fields.replace('\n', "\n  ")
+            ),
+        };
+        let record = Record {
+            is_union,
+            alignment: None,
+            fields: vec![Field {
+                in_c: InC::Declaration(code),
+                ..word
+            }],
+        };
+        self.add(area, &attributes, name.to_string(), Kind::Record(record));
         Ok(())
     }
 

@@ -13,14 +13,21 @@ use crate::model::*;
 use crate::{files_under, repository, stem};
 
 impl Interface {
+    /// The HSA interface.
     pub fn read() -> Result<Self> {
+        Self::of(&HSA)
+    }
+
+    pub fn of(family: &'static Family) -> Result<Self> {
         let mut interface = Self {
+            family,
             items: Vec::new(),
             functions: Vec::new(),
         };
-        for (folder, holds_types) in [("src/abi", true), ("src/api", false)] {
+        for (folder, holds_types) in [(family.types, true), (family.functions, false)] {
             for path in files_under(&repository().join(folder))? {
-                if path.extension().is_some_and(|extension| extension == "rs") {
+                let in_types = path.starts_with(repository().join(family.types));
+                if path.extension().is_some_and(|it| it == "rs") && in_types == holds_types {
                     let read = interface.read_file(&path, holds_types);
                     read.with_context(|| format!("reading {}", path.display()))?;
                 }
@@ -78,7 +85,8 @@ impl Interface {
             .find_map(|it| {
                 let alias: syn::MetaNameValue = it.parse_args().ok()?;
                 text(&alias.value)
-            });
+            })
+            .or_else(|| (*self.family == THUNK).then(|| format!("_{name}")));
         self.items.push(Item {
             area: area.into(),
             docs: docs(attributes),

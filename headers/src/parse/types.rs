@@ -117,6 +117,7 @@ fn named(segment: &syn::PathSegment) -> Result<Type> {
         "In" => pointer(argument()?, true),
         "InfoOut" => pointer(name("c_void"), false),
         "Result" => name("hsa_status_t"),
+        "Done" => name("HSAKMT_STATUS"),
         "Value" => name("hsa_signal_value_t"),
         "Index" => name("u64"),
         other => name(other),

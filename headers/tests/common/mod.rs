@@ -1,7 +1,12 @@
 //! Compiles and runs probe programs.
 
+// Each test uses only some of these.
+#![allow(dead_code)]
+
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use rocr_headers::model::{Family, Interface};
 
 /// The output of a command that must succeed.
 pub fn output(command: &mut Command) -> String {
@@ -38,4 +43,18 @@ pub fn run(name: &str, source: &str, headers: &Path) -> String {
             .arg(&program),
     );
     output(&mut Command::new(program))
+}
+
+/// Checks that the checked-in headers give C the sizes and offsets that Rust has.
+pub fn assert_c_agrees(family: &'static Family, in_rust: &[(&str, usize)]) {
+    let program = rocr_headers::probe::program(&Interface::of(family).unwrap(), true);
+    let headers = rocr_headers::repository().join(family.headers);
+    let in_c = run(&format!("layout-{}.cpp", family.marker), &program, &headers);
+    for (label, value) in in_rust {
+        let fact = format!("{label} {value}");
+        assert!(
+            in_c.lines().any(|line| line == fact),
+            "C disagrees with Rust's `{fact}`"
+        );
+    }
 }

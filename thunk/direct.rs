@@ -1,0 +1,140 @@
+//! The requests that only programs which call the thunk themselves make.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use zerocopy::IntoBytes;
+
+use super::object::Object;
+use super::uapi::Request;
+use super::uapi::debug::DebugTrap;
+use super::uapi::kfd::{self, AllocFlags, EventData, wait_result};
+use super::{Buffer, Device, Driver, Node, Reservation, Result};
+
+impl Buffer {
+    /// Memory of the kind that `flags` names, mapped to no GPU. It is read-only unless they say otherwise.
+    pub fn with_flags(
+        driver: &'static Driver,
+        device: &'static Device,
+        near: &Node,
+        range: Reservation,
+        flags: AllocFlags,
+    ) -> Result<Self> {
+        let mut flags = driver.with_cache_policy(flags);
+        let cpu_access = !flags.contains(AllocFlags::VRAM) || flags.contains(AllocFlags::PUBLIC);
+        let settings = &driver.settings;
+        if flags.contains(AllocFlags::VRAM) && settings.zero_framebuffer
+            || flags.contains(AllocFlags::USERPTR) && !settings.userptr_for_paged_memory
+        {
+            flags -= AllocFlags::VRAM | AllocFlags::PUBLIC | AllocFlags::USERPTR;
+            flags |= AllocFlags::GTT;
+        }
+        let (start, paged) = (range.start(), flags.contains(AllocFlags::USERPTR));
+        if paged {
+            range.back_with_pages(driver.numa_node(driver.nearest_cpu(near)))?;
+        }
+        let user_address = if paged { start } else { 0 };
+        let reply =
+            driver.allocate_exactly(device, start..start + range.len(), flags, user_address)?;
+        let object = Object::adopt(driver, device, reply.handle, flags, range);
+        if !paged {
+            let render = device.render.descriptor();
+            object
+                .range
+                .back_with_file(render, reply.mmap_offset, cpu_access)?;
+        }
+        Ok(Self { object, cpu_access })
+    }
+}
+
+impl Device {
+    /// The descriptor whose address space the GPU's queues use.
+    pub fn render_descriptor(&self) -> i32 {
+        self.render.descriptor()
+    }
+}
+
+impl Driver {
+    pub fn set_event(&self, event_id: u32) -> Result<()> {
+        self.kfd.call(kfd::SetEvent { event_id, pad: 0 }).map(drop)
+    }
+
+    pub fn reset_event(&self, event_id: u32) -> Result<()> {
+        self.kfd
+            .call(kfd::ResetEvent { event_id, pad: 0 })
+            .map(drop)
+    }
+
+    /// Returns whether any of the events fired, or with `for_all` each, within `milliseconds`.
+    pub fn wait_for_events(
+        &self,
+        entries: &mut [EventData],
+        for_all: bool,
+        milliseconds: u32,
+    ) -> Result<bool> {
+        let reply = self.kfd.call(kfd::WaitEvents {
+            events_ptr: entries.as_mut_ptr() as u64,
+            num_events: entries.len() as u32,
+            wait_for_all: for_all.into(),
+            timeout: milliseconds,
+            ..Default::default()
+        })?;
+        Ok(reply.wait_result == wait_result::COMPLETE)
+    }
+
+    /// Sets the mode of retryable page faults unless `mode` is negative, and returns it.
+    pub fn set_xnack_mode(&self, mode: i32) -> Result<i32> {
+        Ok(self
+            .kfd
+            .call(kfd::SetXnackMode {
+                xnack_enabled: mode,
+            })?
+            .xnack_enabled)
+    }
+
+    pub fn set_trap_addresses(&self, device: &Device, code: usize, data: usize) -> Result<()> {
+        self.acquire(device)?;
+        self.kfd.call(kfd::SetTrapHandler {
+            tba_addr: code as u64,
+            tma_addr: data as u64,
+            gpu_id: device.gpu_id,
+            pad: 0,
+        })?;
+        Ok(())
+    }
+
+    /// Announces a runtime of the client's own, and returns the kernel's capabilities.
+    pub fn enable_client_runtime(&self, r_debug: usize, save_ttmps: bool) -> Result<u32> {
+        let capabilities = self.announce_runtime(r_debug, save_ttmps)?;
+        self.enabled_by_client.store(true, Relaxed);
+        Ok(capabilities)
+    }
+
+    pub fn disable_client_runtime(&self) -> Result<()> {
+        self.kfd.call(kfd::RuntimeEnable::default())?;
+        self.enabled_by_client.store(false, Relaxed);
+        Ok(())
+    }
+
+    /// Makes a debugger's request as it is, and returns the kernel's count of queues, or zero.
+    pub fn debug_trap(&self, request: &mut DebugTrap) -> Result<i32> {
+        self.kfd
+            .call_bytes(DebugTrap::NAME, DebugTrap::NUMBER, request.as_mut_bytes())
+    }
+
+    /// Fills as much of the two tables as the GPU has entries for.
+    pub fn tile_config(
+        &self,
+        device: &Device,
+        modes: &mut [u32],
+        macro_modes: &mut [u32],
+    ) -> Result<kfd::GetTileConfig> {
+        self.kfd.call(kfd::GetTileConfig {
+            tile_config_ptr: modes.as_mut_ptr() as u64,
+            macro_tile_config_ptr: macro_modes.as_mut_ptr() as u64,
+            num_tile_configs: modes.len() as u32,
+            num_macro_tile_configs: macro_modes.len() as u32,
+            gpu_id: device.gpu_id,
+            ..Default::default()
+        })
+    }
+}

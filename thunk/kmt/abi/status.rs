@@ -1,0 +1,43 @@
+//! Statuses and versions.
+
+use super::*;
+
+pub const HSAKMT_VERSION_MAJOR: u32 = 0;
+pub const HSAKMT_VERSION_MINOR: u32 = 99;
+pub const INVALID_PID: u32 = 0xffff_ffff;
+pub const INVALID_NODEID: u32 = 0xffff_ffff;
+
+pub type HSA_HANDLE = *mut c_void;
+
+c_enum! {
+    HSAKMT_STATUS(u32) {
+        HSAKMT_STATUS_SUCCESS = 0,
+        HSAKMT_STATUS_ERROR = 1,
+        HSAKMT_STATUS_DRIVER_MISMATCH = 2,
+        HSAKMT_STATUS_INVALID_PARAMETER = 3,
+        HSAKMT_STATUS_INVALID_HANDLE = 4,
+        HSAKMT_STATUS_INVALID_NODE_UNIT = 5,
+        HSAKMT_STATUS_NO_MEMORY = 6,
+        HSAKMT_STATUS_BUFFER_TOO_SMALL = 7,
+        HSAKMT_STATUS_NOT_IMPLEMENTED = 10,
+        HSAKMT_STATUS_NOT_SUPPORTED = 11,
+        HSAKMT_STATUS_UNAVAILABLE = 12,
+        HSAKMT_STATUS_OUT_OF_RESOURCES = 13,
+        HSAKMT_STATUS_KERNEL_IO_CHANNEL_NOT_OPENED = 20,
+        HSAKMT_STATUS_KERNEL_COMMUNICATION_ERROR = 21,
+        HSAKMT_STATUS_KERNEL_ALREADY_OPENED = 22,
+        HSAKMT_STATUS_HSAMMU_UNAVAILABLE = 23,
+        HSAKMT_STATUS_WAIT_FAILURE = 30,
+        HSAKMT_STATUS_WAIT_TIMEOUT = 31,
+        HSAKMT_STATUS_MEMORY_ALREADY_REGISTERED = 35,
+        HSAKMT_STATUS_MEMORY_NOT_REGISTERED = 36,
+        HSAKMT_STATUS_MEMORY_ALIGNMENT = 37,
+    }
+}
+
+c_records! {
+    struct HsaVersionInfo {
+        KernelInterfaceMajorVersion: u32,
+        KernelInterfaceMinorVersion: u32,
+    }
+}

@@ -1,0 +1,235 @@
+//! Events.
+
+use std::cell::UnsafeCell;
+
+use zerocopy::{FromZeros, transmute};
+
+use super::prelude::*;
+use crate::thunk::Event;
+use crate::thunk::uapi::kfd::{EventData, HwException, MemoryException};
+
+pub struct Held {
+    /// The client's view, which waits write to.
+    public: UnsafeCell<HsaEvent>,
+    _event: Event,
+}
+
+/// The event of a pointer that the client passed.
+fn read(event: Out<HsaEvent>) -> Result<HsaEvent> {
+    event.input().get().or(Err(HSAKMT_STATUS_INVALID_HANDLE))
+}
+
+/// Only the kernel sets and resets the others.
+fn is_the_clients(kind: HSA_EVENTTYPE) -> bool {
+    matches!(kind, HSA_EVENTTYPE_SIGNAL | HSA_EVENTTYPE_DEBUG_EVENT)
+}
+
+fn settable(event: Out<HsaEvent>) -> Result<u32> {
+    let event = read(event)?;
+    ensure!(
+        is_the_clients(event.EventData.EventType),
+        HSAKMT_STATUS_ERROR
+    );
+    Ok(event.EventId)
+}
+
+fn store<T: Copy>(event: &mut HsaEvent, details: T) {
+    const { assert!(size_of::<T>() <= size_of::<[u32; 5]>()) };
+    // SAFETY: the field is the union of these types, and has room for this one.
+    unsafe {
+        (&raw mut event.EventData.EventData)
+            .cast::<T>()
+            .write_unaligned(details)
+    }
+}
+
+fn memory_fault(node: u32, fault: MemoryException) -> HsaMemoryAccessFault {
+    let ecc = matches!(fault.error_type, 1 | 2);
+    let flags = [
+        fault.not_present,
+        fault.read_only,
+        fault.no_execute,
+        0,
+        ecc.into(),
+        fault.imprecise,
+    ];
+    let bits = (0..)
+        .zip(flags)
+        .map(|(bit, flag)| (flag & 1) << bit)
+        .sum::<u32>();
+    HsaMemoryAccessFault {
+        NodeId: node,
+        VirtualAddress: fault.va,
+        Failure: HsaAccessAttributeFailure {
+            bits: bits | (fault.error_type & 7) << flags.len(),
+        },
+        Flags: HSA_EVENTID_MEMORY_FATAL_PROCESS,
+    }
+}
+
+/// Copies what the kernel said about an exception into its event. Returns whether it said anything.
+fn explain(session: &Session, event: &mut HsaEvent, payload: [u64; 4]) -> Result<bool> {
+    let fault: MemoryException = transmute!(payload);
+    let [reset, _]: [HwException; 2] = transmute!(payload);
+    match event.EventData.EventType {
+        HSA_EVENTTYPE_MEMORY if fault.gpu_id != 0 => {
+            let node = session.node_of_gpu_id(fault.gpu_id)?;
+            log::warn!("memory fault on node {node} at {:#x}", fault.va);
+            store(event, memory_fault(node, fault));
+        }
+        HSA_EVENTTYPE_HW_EXCEPTION if reset.gpu_id != 0 => {
+            let details = HsaHwException {
+                NodeId: session.node_of_gpu_id(reset.gpu_id)?,
+                ResetType: reset.reset_type,
+                MemoryLost: reset.memory_lost,
+                ResetCause: HSA_EVENTID_HW_EXCEPTION_CAUSE(reset.reset_cause),
+            };
+            store(event, details);
+        }
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+fn wait(events: &[Out<HsaEvent>], for_all: bool, milliseconds: u32, ages: Out<u64>) -> Done {
+    let session = session()?;
+    let mut copies: Vec<_> = events
+        .iter()
+        .map(|event| read(*event))
+        .collect::<Result<_>>()?;
+    let count = if ages.is_null() {
+        0
+    } else {
+        events.len() as u32
+    };
+    let mut seen: Vec<u64> = ages.input().slice(count)?.to_vec();
+    seen.resize(events.len(), 0);
+    let has_age = |event: &HsaEvent| event.EventData.EventType == HSA_EVENTTYPE_SIGNAL;
+    let entry = |(event, age): (&HsaEvent, &u64)| EventData {
+        payload: [if has_age(event) { *age } else { 0 }, 0, 0, 0],
+        event_id: event.EventId,
+        ..Default::default()
+    };
+    let mut entries: Vec<_> = copies.iter().zip(&seen).map(entry).collect();
+    let fired = session
+        .driver
+        .wait_for_events(&mut entries, for_all, milliseconds)?;
+    ensure!(fired, HSAKMT_STATUS_WAIT_TIMEOUT);
+    for (index, (event, entry)) in copies.iter_mut().zip(entries).enumerate() {
+        if has_age(event) {
+            seen[index] = entry.payload[0];
+        } else if explain(session, event, entry.payload)? {
+            events[index].put(*event)?;
+        }
+    }
+    if !ages.is_null() {
+        ages.put_all(&seen)?;
+    }
+    Ok(())
+}
+
+fn wait_for_list(
+    events: Out<Out<HsaEvent>>,
+    count: u32,
+    for_all: bool,
+    milliseconds: u32,
+    ages: Out<u64>,
+) -> Done {
+    ensure!(!events.is_null(), HSAKMT_STATUS_INVALID_HANDLE);
+    wait(events.input().slice(count)?, for_all, milliseconds, ages)
+}
+
+thunk_entry_points!(
+    /// A process has at most 4095 signal and debug events, those of the HSA interface included.
+    fn hsaKmtCreateEvent(
+        descriptor: Out<HsaEventDescriptor>,
+        manual_reset: bool,
+        signaled: bool,
+        event: Out<*mut HsaEvent>,
+    ) -> Done {
+        let (session, wanted) = (session()?, descriptor.input::<HsaEventDescriptor>().get()?);
+        let kind = wanted.EventType;
+        ensure!(kind.0 < HSA_EVENTTYPE_MAXID.0, INVALID);
+        event.put(std::ptr::null_mut())?;
+        let (driver, has_mailbox) = (session.driver, is_the_clients(kind));
+        let made = match has_mailbox {
+            true => Event::with_mailbox(driver, session.gpu_near(0)?, kind.0, !manual_reset)?,
+            false => Event::without_mailbox(driver, kind.0, !manual_reset)?,
+        };
+        if signaled && has_mailbox {
+            driver.set_event(made.id())?;
+        }
+        let mut public = HsaEvent {
+            EventId: made.id(),
+            EventData: HsaEventData {
+                EventType: kind,
+                HWData1: made.id().into(),
+                HWData2: if has_mailbox {
+                    made.mailbox() as u64
+                } else {
+                    0
+                },
+                HWData3: made.id(),
+                ..FromZeros::new_zeroed()
+            },
+        };
+        store(&mut public, wanted.SyncVar);
+        let held = Box::new(Held {
+            public: public.into(),
+            _event: made,
+        });
+        let mut events = lock(&session.events);
+        let held = events.entry(held.public.get() as usize).or_insert(held);
+        Ok(event.put(held.public.get())?)
+    }
+
+    /// A thread that is waiting for it wakes with an error.
+    fn hsaKmtDestroyEvent(event: *mut HsaEvent) -> Done {
+        let held = lock(&session()?.events).remove(&(event as usize));
+        held.map(drop).ok_or(HSAKMT_STATUS_INVALID_HANDLE)
+    }
+
+    fn hsaKmtSetEvent(event: Out<HsaEvent>) -> Done {
+        Ok(session()?.driver.set_event(settable(event)?)?)
+    }
+
+    fn hsaKmtResetEvent(event: Out<HsaEvent>) -> Done {
+        Ok(session()?.driver.reset_event(settable(event)?)?)
+    }
+
+    /// Only checks the handle: the kernel cannot give the state without consuming it.
+    fn hsaKmtQueryEventState(event: *mut HsaEvent) -> Done {
+        let known = lock(&session()?.events).contains_key(&(event as usize));
+        ensure!(known, HSAKMT_STATUS_INVALID_HANDLE);
+        Ok(())
+    }
+
+    fn hsaKmtWaitOnEvent(event: Out<HsaEvent>, milliseconds: u32) -> Done {
+        wait(&[event], true, milliseconds, Out::NONE)
+    }
+
+    /// Also returns if the event has been set since it had `*age`, which starts at 1 and is updated.
+    fn hsaKmtWaitOnEvent_Ext(event: Out<HsaEvent>, milliseconds: u32, age: Out<u64>) -> Done {
+        wait(&[event], true, milliseconds, age)
+    }
+
+    fn hsaKmtWaitOnMultipleEvents(
+        events: Out<Out<HsaEvent>>,
+        count: u32,
+        for_all: bool,
+        milliseconds: u32,
+    ) -> Done {
+        wait_for_list(events, count, for_all, milliseconds, Out::NONE)
+    }
+
+    /// `ages` has one for each event.
+    fn hsaKmtWaitOnMultipleEvents_Ext(
+        events: Out<Out<HsaEvent>>,
+        count: u32,
+        for_all: bool,
+        milliseconds: u32,
+        ages: Out<u64>,
+    ) -> Done {
+        wait_for_list(events, count, for_all, milliseconds, ages)
+    }
+);

@@ -1,0 +1,258 @@
+//! Registering the client's own pages, and mapping memory to GPUs.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::allocation::{client_flags, kernel_flags, release};
+use super::prelude::*;
+use crate::runtime;
+use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
+use crate::thunk::uapi::kfd::svm::ATTR_ACCESS_IN_PLACE;
+use crate::thunk::{Buffer, Reservation, svm_attribute};
+
+fn pages_around(address: usize, size: usize) -> Result<Range<usize>> {
+    ensure!(address != 0 && size > 0, INVALID);
+    Ok(crate::memory::pages_around(address, size)?)
+}
+
+impl Session {
+    /// Shared virtual memory leaves no record, so with it an unknown address is no error.
+    pub fn allow_unknown(&self, otherwise: HSAKMT_STATUS) -> Done {
+        ensure!(self.driver.has_svm(), otherwise);
+        Ok(())
+    }
+
+    fn register(&self, address: usize, size: usize, gpus: GpuSet, flags: AllocFlags) -> Done {
+        let (pages, mut ledger) = (pages_around(address, size)?, Ledger::open());
+        if let Some(entry) = ledger.starting_at(address, Some(size)) {
+            ensure!(entry.origin == Origin::User, HSAKMT_STATUS_INVALID_HANDLE);
+            let agrees = entry.registered.is_empty() || entry.registered == gpus;
+            ensure!(agrees, HSAKMT_STATUS_MEMORY_ALREADY_REGISTERED);
+            (entry.registered, entry.registrations) = (gpus, entry.registrations + 1);
+            return Ok(());
+        }
+        let (driver, device) = (self.driver, self.gpu_near(0)?);
+        // SAFETY: a client may register only memory that it can read.
+        unsafe { driver.check_user_pages(pages.start, pages.len()) };
+        if driver.has_svm()
+            && driver
+                .share_pages(pages.start, pages.len(), GpuSet::EMPTY, flags)
+                .is_ok()
+        {
+            return Ok(());
+        }
+        let buffer = Buffer::user_pages(driver, device, pages.start, pages.len(), flags)?;
+        let entry = Entry::new(
+            Backing::Buffer(buffer),
+            Origin::User,
+            self.node_id(device),
+            flags,
+        );
+        ledger.insert(Entry {
+            gpu_start: entry.gpu_start + address - pages.start,
+            host_start: address,
+            size,
+            registered: gpus,
+            client_flags: client_flags(flags).Value,
+            ..entry
+        });
+        Ok(())
+    }
+
+    /// The GPUs that get memory of `node` when the client names none.
+    fn default_gpus(&self, node: u32, in_vram: bool) -> GpuSet {
+        let home = self.gpu(node).ok().filter(|_| in_vram);
+        let reaches = |gpu: &usize| home.is_none_or(|home| self.driver.reaches(*gpu, home));
+        self.all_gpus().iter().filter(reaches).collect()
+    }
+
+    /// Returns the address for GPUs to use.
+    fn map(&self, address: usize, size: usize, chosen: Option<GpuSet>) -> Result<usize> {
+        ensure!(address != 0, HSAKMT_STATUS_ERROR);
+        let mut ledger = Ledger::open();
+        if let Some(Backing::Scratch {
+            parts,
+            range,
+            device,
+        }) = ledger.covering(address).map(|it| &mut it.backing)
+        {
+            return self.back_scratch(parts, range, device, pages_around(address, size)?);
+        }
+        let Some(entry) = ledger.starting_at(address, Some(size)) else {
+            drop(ledger);
+            return self.map_unlisted(address, size, chosen).map(|()| address);
+        };
+        let buffer = entry.buffer().ok_or(INVALID)?;
+        let registered = Some(entry.registered).filter(|gpus| !gpus.is_empty());
+        let in_vram = entry.flags.contains(AllocFlags::VRAM);
+        let gpus = chosen
+            .or(registered)
+            .unwrap_or_else(|| self.default_gpus(entry.node, in_vram));
+        ensure!(
+            registered.is_none_or(|allowed| (gpus - allowed).is_empty()),
+            HSAKMT_STATUS_ERROR
+        );
+        // Each mapping of user pages has its own unmapping, so none takes them from another.
+        if chosen.is_some() && entry.origin != Origin::User {
+            buffer.restrict(gpus)?;
+        }
+        buffer.map(gpus)?;
+        entry.mappings += 1;
+        Ok(entry.gpu_start)
+    }
+
+    fn back_scratch(
+        &self,
+        parts: &mut BTreeMap<usize, Buffer>,
+        range: &Arc<Reservation>,
+        device: &'static Device,
+        pages: Range<usize>,
+    ) -> Result<usize> {
+        let before = parts.range(..pages.end).next_back();
+        let is_free = before.is_none_or(|(start, part)| start + part.len() <= pages.start);
+        ensure!(is_free && pages.end <= range.start() + range.len(), INVALID);
+        let part = range.lend(pages.start - range.start(), pages.len());
+        parts.insert(
+            pages.start,
+            Buffer::vram(self.driver, device, part, AllocFlags::empty())?,
+        );
+        Ok(pages.start)
+    }
+
+    /// Maps memory of the HSA interface, or ordinary pages.
+    fn map_unlisted(&self, address: usize, size: usize, chosen: Option<GpuSet>) -> Done {
+        if let Ok(runtime) = runtime::current()
+            && let Some(found) = runtime.memory.pointer_info(address)
+        {
+            let gpus = chosen.unwrap_or_else(|| self.default_gpus(found.owner.node.id, true));
+            let agents: Vec<_> = runtime
+                .machine
+                .gpus_in(gpus | found.gpus)
+                .map(|gpu| gpu.agent.handle())
+                .collect();
+            return Ok(runtime.memory.allow_access(found.gpu_start, &agents)?);
+        }
+        self.allow_unknown(INVALID)?;
+        let in_place =
+            |gpu: usize| svm_attribute(ATTR_ACCESS_IN_PLACE, self.driver.devices()[gpu].gpu_id);
+        let attributes: Vec<_> = chosen
+            .unwrap_or(self.all_gpus())
+            .iter()
+            .map(in_place)
+            .collect();
+        Ok(self
+            .driver
+            .set_svm_attributes(pages_around(address, size)?, &attributes)?)
+    }
+
+    pub fn unmap(&self, address: usize) -> Done {
+        let mut ledger = Ledger::open();
+        if let Some(Backing::Scratch { parts, .. }) =
+            ledger.covering(address).map(|it| &mut it.backing)
+        {
+            return parts.remove(&address).map(drop).ok_or(HSAKMT_STATUS_ERROR);
+        }
+        let Some(entry) = ledger.starting_at(address, None) else {
+            return if address == 0 {
+                Ok(())
+            } else {
+                self.allow_unknown(HSAKMT_STATUS_ERROR)
+            };
+        };
+        if entry.origin == Origin::User && entry.mappings > 1 {
+            entry.mappings -= 1;
+            return Ok(());
+        }
+        entry
+            .buffer()
+            .map_or(Ok(()), |buffer| buffer.restrict(GpuSet::EMPTY))?;
+        entry.mappings = 0;
+        Ok(())
+    }
+}
+
+thunk_entry_points!(
+    /// Makes the caller's own pages ready to be mapped, coarse-grained. Registrations of one range
+    /// are counted.
+    fn hsaKmtRegisterMemory(address: *mut c_void, size: u64) -> Done {
+        session()?.register(
+            address as usize,
+            size as usize,
+            GpuSet::EMPTY,
+            AllocFlags::empty(),
+        )
+    }
+
+    /// As `hsaKmtRegisterMemory`, for these GPUs alone.
+    fn hsaKmtRegisterMemoryToNodes(
+        address: *mut c_void,
+        size: u64,
+        count: u64,
+        nodes: Out<u32>,
+    ) -> Done {
+        let session = session()?;
+        ensure!(count > 0, INVALID);
+        session.register(
+            address as usize,
+            size as usize,
+            session.gpus(count, nodes)?,
+            AllocFlags::empty(),
+        )
+    }
+
+    /// `flags` has `HostAccess` and not `NonPaged`. Of the rest, only the kind of coherence counts.
+    fn hsaKmtRegisterMemoryWithFlags(address: *mut c_void, size: u64, flags: HsaMemFlags) -> Done {
+        let session = session()?;
+        let coherence = kernel_flags(flags)? & (AllocFlags::COHERENT | AllocFlags::EXT_COHERENT);
+        let ordinary = flags.has(HsaMemFlags::HostAccess) && !flags.has(HsaMemFlags::NonPaged);
+        ensure!(ordinary, HSAKMT_STATUS_NOT_SUPPORTED);
+        session.register(address as usize, size as usize, GpuSet::EMPTY, coherence)
+    }
+
+    /// Undoes a registration of pages, of a graphics handle or of a shared handle.
+    fn hsaKmtDeregisterMemory(address: *mut c_void) -> Done {
+        let (session, mut ledger) = (session()?, Ledger::open());
+        let Some(entry) = ledger.starting_at(address as usize, None) else {
+            return session.allow_unknown(HSAKMT_STATUS_MEMORY_NOT_REGISTERED);
+        };
+        ensure!(
+            entry.origin != Origin::Allocated,
+            HSAKMT_STATUS_MEMORY_NOT_REGISTERED
+        );
+        if entry.registrations > 1 {
+            entry.registrations -= 1;
+            return Ok(());
+        }
+        let start = entry.gpu_start;
+        release(&mut ledger, start)
+    }
+
+    /// Maps to each GPU that it is registered for, or else that can reach it. `gpu_address` may be
+    /// null. Only registered pages can have another address than the CPU's.
+    fn hsaKmtMapMemoryToGPU(address: *mut c_void, size: u64, gpu_address: Out<u64>) -> Done {
+        gpu_address.offer(session()?.map(address as usize, size as usize, None)? as u64);
+        Ok(())
+    }
+
+    /// Maps to these GPUs. An allocation of this interface is also unmapped from all others.
+    fn hsaKmtMapMemoryToGPUNodes(
+        address: *mut c_void,
+        size: u64,
+        gpu_address: Out<u64>,
+        _flags: HsaMemMapFlags,
+        count: u64,
+        nodes: Out<u32>,
+    ) -> Done {
+        let session = session()?;
+        ensure!(count > 0, INVALID);
+        let gpus = Some(session.gpus(count, nodes)?);
+        gpu_address.offer(session.map(address as usize, size as usize, gpus)? as u64);
+        Ok(())
+    }
+
+    /// Memory of the HSA interface stays mapped, since other allocations may share its pages.
+    fn hsaKmtUnmapMemoryToGPU(address: *mut c_void) -> Done {
+        session()?.unmap(address as usize)
+    }
+);

@@ -1,0 +1,136 @@
+//! PC sampling and streamed counters, which need AMD's DKMS driver.
+
+use super::prelude::*;
+use crate::thunk::SamplingSession;
+use crate::thunk::uapi::dkms::{SampleFormat, Spm, spm_op};
+
+const SAMPLING_SINCE: u32 = 16;
+const STATUSES: [(i32, HSAKMT_STATUS); 4] = [
+    (libc::EINVAL, INVALID),
+    (libc::ENOMEM, HSAKMT_STATUS_NO_MEMORY),
+    (libc::EBUSY, HSAKMT_STATUS_UNAVAILABLE),
+    (libc::EOPNOTSUPP, HSAKMT_STATUS_NOT_SUPPORTED),
+];
+
+fn set_running(node: u32, id: HsaPcSamplingTraceId, running: bool) -> Done {
+    let sessions = lock(&session()?.sampling);
+    let found = sessions
+        .get(&(node, id))
+        .ok_or(HSAKMT_STATUS_INVALID_HANDLE)?;
+    found.set_running(running).map_err(by_errno(&STATUSES))
+}
+
+fn stream(node: u32, request: &mut Spm) -> Done {
+    let session = session()?;
+    Ok(session
+        .driver
+        .stream_counters(session.gpu(node)?, request)?)
+}
+
+thunk_entry_points!(
+    /// Succeeds if the kernel is new enough. Only a query shows whether it has the feature.
+    fn hsaKmtPcSamplingSupport() -> Done {
+        session()?.since(SAMPLING_SINCE).map(drop)
+    }
+
+    /// `formats` has room for `room` of `HsaPcSamplingInfo`. With none, it only counts them.
+    fn hsaKmtPcSamplingQueryCapabilities(
+        node: u32,
+        formats: InfoOut,
+        room: u32,
+        count: Out<u32>,
+    ) -> Done {
+        let session = session()?.since(SAMPLING_SINCE)?;
+        let found = session
+            .driver
+            .sample_formats(session.gpu(node)?)
+            .map_err(by_errno(&STATUSES))?;
+        count.put(found.len() as u32)?;
+        if room == 0 {
+            return Ok(());
+        }
+        ensure!(found.len() <= room as usize, HSAKMT_STATUS_BUFFER_TOO_SMALL);
+        Ok(formats.put_all(&found)?)
+    }
+
+    fn hsaKmtPcSamplingCreate(
+        node: u32,
+        format: Out<HsaPcSamplingInfo>,
+        id: Out<HsaPcSamplingTraceId>,
+    ) -> Done {
+        let (session, wanted) = (session()?, format.input::<HsaPcSamplingInfo>().get()?);
+        id.put(0)?;
+        let format = SampleFormat {
+            interval: wanted.value,
+            interval_min: wanted.value_min,
+            interval_max: wanted.value_max,
+            flags: wanted.flags,
+            method: wanted.method.0,
+            units: wanted.units.0,
+        };
+        let made = SamplingSession::new(session.driver, session.gpu(node)?, format)
+            .map_err(by_errno(&STATUSES))?;
+        id.put(made.id())?;
+        lock(&session.sampling).insert((node, made.id()), made);
+        Ok(())
+    }
+
+    fn hsaKmtPcSamplingDestroy(node: u32, id: HsaPcSamplingTraceId) -> Done {
+        let found = lock(&session()?.sampling).remove(&(node, id));
+        found.map(drop).ok_or(HSAKMT_STATUS_INVALID_HANDLE)
+    }
+
+    fn hsaKmtPcSamplingStart(node: u32, id: HsaPcSamplingTraceId) -> Done {
+        set_running(node, id, true)
+    }
+
+    fn hsaKmtPcSamplingStop(node: u32, id: HsaPcSamplingTraceId) -> Done {
+        set_running(node, id, false)
+    }
+
+    /// One process at a time can stream a GPU's counters.
+    fn hsaKmtSPMAcquire(node: u32) -> Done {
+        stream(
+            node,
+            &mut Spm {
+                op: spm_op::ACQUIRE,
+                ..Spm::default()
+            },
+        )
+    }
+
+    fn hsaKmtSPMRelease(node: u32) -> Done {
+        stream(
+            node,
+            &mut Spm {
+                op: spm_op::RELEASE,
+                ..Spm::default()
+            },
+        )
+    }
+
+    /// Switches to a new buffer, after waiting up to `*milliseconds` for the old one to fill, and
+    /// reports on the old one.
+    fn hsaKmtSPMSetDestBuffer(
+        node: u32,
+        size: u32,
+        milliseconds: Out<u32>,
+        copied: Out<u32>,
+        buffer: *mut c_void,
+        lost_data: Out<bool>,
+    ) -> Done {
+        copied.check().and(lost_data.check())?;
+        let mut request = Spm {
+            dest_buf: buffer as u64,
+            buf_size: size,
+            op: spm_op::SET_DESTINATION,
+            timeout: milliseconds.input().get()?,
+            ..Spm::default()
+        };
+        let outcome = stream(node, &mut request);
+        milliseconds.offer(request.timeout);
+        copied.offer(request.bytes_copied);
+        lost_data.offer(request.has_data_loss != 0);
+        outcome
+    }
+);

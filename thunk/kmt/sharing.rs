@@ -1,0 +1,239 @@
+//! Memory that crosses to or from another process or driver.
+
+use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd};
+
+use super::allocation::client_flags;
+use super::prelude::*;
+use crate::api::arguments::descriptor;
+use crate::runtime;
+use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
+use crate::thunk::{Named, Physical, Place, Shared};
+
+/// Tiled images need their addresses aligned to as much as this.
+const IMAGE_ALIGNMENT: usize = 256 << 10;
+const DMABUF_EXPORT_SINCE: u32 = 12;
+
+fn encode(named: Named) -> Result<HsaSharedMemoryHandle> {
+    let ([a, b, c, d], pages) = (named.name, u32::try_from(named.len / page_size()));
+    Ok([
+        a,
+        b,
+        c,
+        d,
+        named.flags.bits(),
+        0,
+        pages.or(Err(INVALID))?,
+        named.gpu_id,
+    ])
+}
+
+fn decode([a, b, c, d, flags, _, pages, gpu_id]: HsaSharedMemoryHandle) -> Named {
+    Named {
+        name: [a, b, c, d],
+        gpu_id,
+        len: pages as usize * page_size(),
+        flags: AllocFlags::from_bits_retain(flags),
+    }
+}
+
+impl Session {
+    /// Memory that is not `addressed` gets a handle in place of an address.
+    fn import(
+        &self,
+        source: Shared,
+        gpus: GpuSet,
+        addressed: bool,
+    ) -> Result<HsaGraphicsResourceInfo> {
+        let (driver, info) = (self.driver, source.info(self.driver)?);
+        let backing = match source {
+            Shared::Dmabuf(dmabuf) if !addressed => {
+                Backing::Unaddressed(Physical::import(driver, dmabuf, &info)?)
+            }
+            _ => Backing::Buffer(source.import(
+                driver,
+                &info,
+                driver.reserve(info.len, IMAGE_ALIGNMENT)?,
+            )?),
+        };
+        let origin = match source {
+            Shared::Dmabuf(_) => Origin::Graphics,
+            Shared::Named(_) => Origin::Shared,
+        };
+        let entry = Entry {
+            registered: gpus,
+            client_flags: client_flags(info.flags).Value,
+            metadata: info.metadata,
+            ..Entry::new(backing, origin, self.node_id(info.device), info.flags)
+        };
+        Ok(HsaGraphicsResourceInfo {
+            SizeInBytes: entry.size as u64,
+            Metadata: entry.metadata.as_ptr().cast(),
+            MetadataSizeInBytes: entry.metadata.len() as u32,
+            NodeId: entry.node,
+            MemoryAddress: Ledger::open().insert(entry) as *mut _,
+        })
+    }
+}
+
+fn import_dmabuf(
+    handle: u64,
+    info: Out<HsaGraphicsResourceInfo>,
+    count: u64,
+    nodes: Out<u32>,
+    addressed: bool,
+) -> Done {
+    let session = session()?;
+    let dmabuf: Option<BorrowedFd> = handle.try_into().ok().and_then(descriptor);
+    let (source, gpus) = (
+        Shared::Dmabuf(dmabuf.ok_or(HSAKMT_STATUS_ERROR)?),
+        session.gpus(count, nodes)?,
+    );
+    info.check()?;
+    Ok(info.put(session.import(source, gpus, addressed || count > 0)?)?)
+}
+
+fn import_named(
+    handle: In<HsaSharedMemoryHandle>,
+    address: Out<*mut c_void>,
+    size: Out<u64>,
+    count: u64,
+    nodes: Out<u32>,
+) -> Done {
+    let session = session()?;
+    address.check().and(size.check())?;
+    let found = session.import(
+        Shared::Named(decode(handle.get()?)),
+        session.gpus(count, nodes)?,
+        true,
+    )?;
+    Ok(address
+        .put(found.MemoryAddress)
+        .and(size.put(found.SizeInBytes))?)
+}
+
+fn export(address: usize, size: usize) -> Result<(OwnedFd, usize)> {
+    if let Some(entry) = Ledger::open().covering(address) {
+        let offset = entry.offset_of(address, size).ok_or(INVALID)?;
+        return match &entry.backing {
+            Backing::Buffer(buffer) => Ok((buffer.export()?, offset)),
+            Backing::Unaddressed(memory) => Ok((memory.export()?, offset)),
+            _ => Err(INVALID),
+        };
+    }
+    runtime::current()
+        .and_then(|runtime| runtime.memory.export(address, size))
+        .or(Err(INVALID))
+}
+
+/// Where the kernel has `size` bytes at `address`.
+fn place_of(address: usize, size: usize) -> Option<Place> {
+    match Ledger::open().covering(address) {
+        Some(entry) => entry
+            .offset_of(address, size)
+            .and(entry.buffer())?
+            .place_of(address),
+        None => runtime::current().ok()?.memory.place_of(address, size),
+    }
+}
+
+thunk_entry_points!(
+    /// Imports a dma-buf descriptor. Given no nodes, it gets a handle in place of an address.
+    fn hsaKmtRegisterGraphicsHandleToNodes(
+        dmabuf: u64,
+        info: Out<HsaGraphicsResourceInfo>,
+        count: u64,
+        nodes: Out<u32>,
+    ) -> Done {
+        import_dmabuf(dmabuf, info, count, nodes, false)
+    }
+
+    /// With `requiresVAddr`, the memory gets an address even if no nodes are given.
+    fn hsaKmtRegisterGraphicsHandleToNodesExt(
+        dmabuf: u64,
+        info: Out<HsaGraphicsResourceInfo>,
+        count: u64,
+        nodes: Out<u32>,
+        flags: HSA_REGISTER_MEM_FLAGS,
+    ) -> Done {
+        import_dmabuf(
+            dmabuf,
+            info,
+            count,
+            nodes,
+            flags.has(HSA_REGISTER_MEM_FLAGS::requiresVAddr),
+        )
+    }
+
+    /// A descriptor for the whole allocation, which the caller closes, and the address's offset in it.
+    fn hsaKmtExportDMABufHandle(
+        address: *mut c_void,
+        size: u64,
+        dmabuf: Out<c_int>,
+        offset: Out<u64>,
+    ) -> Done {
+        session()?.since(DMABUF_EXPORT_SINCE)?;
+        dmabuf.check().and(offset.check())?;
+        let (exported, start) = export(address as usize, size as usize)?;
+        Ok(offset
+            .put(start as u64)
+            .and(dmabuf.put(exported.into_raw_fd()))?)
+    }
+
+    /// Names a whole allocation of this interface for other processes. It needs AMD's DKMS driver.
+    fn hsaKmtShareMemory(
+        address: *mut c_void,
+        _size: u64,
+        handle: Out<HsaSharedMemoryHandle>,
+    ) -> Done {
+        let (session, mut ledger) = (session()?, Ledger::open());
+        handle.check()?;
+        let buffer = ledger
+            .starting_at(address as usize, None)
+            .and_then(|it| it.buffer());
+        let (named, _) = buffer.ok_or(INVALID)?.name(session.driver, false)?;
+        Ok(handle.put(encode(named)?)?)
+    }
+
+    fn hsaKmtRegisterSharedHandle(
+        handle: In<HsaSharedMemoryHandle>,
+        address: Out<*mut c_void>,
+        size: Out<u64>,
+    ) -> Done {
+        import_named(handle, address, size, 0, Out::NONE)
+    }
+
+    fn hsaKmtRegisterSharedHandleToNodes(
+        handle: In<HsaSharedMemoryHandle>,
+        address: Out<*mut c_void>,
+        size: Out<u64>,
+        count: u64,
+        nodes: Out<u32>,
+    ) -> Done {
+        import_named(handle, address, size, count, nodes)
+    }
+
+    /// Moves bytes between a file and VRAM, with no copy in host memory. It needs AMD's DKMS driver.
+    /// `status` gets zero or a negated `errno`. It and `copied` may be null.
+    fn hsaKmtAisReadWriteFile(
+        address: *mut c_void,
+        size: u64,
+        file: i32,
+        file_offset: i64,
+        direction: HsaAisFlags,
+        copied: Out<u64>,
+        status: Out<i32>,
+    ) -> Done {
+        let driver = session()?.driver;
+        ensure!(matches!(direction, HSA_AIS_READ | HSA_AIS_WRITE), INVALID);
+        let place = place_of(address as usize, size as usize).ok_or(INVALID)?;
+        let (moved, result) = driver.transfer_file(direction.0, (file, file_offset), place, size);
+        copied.offer(moved);
+        status.offer(
+            result
+                .as_ref()
+                .err()
+                .map_or(0, |error| -error.errno().unwrap_or(libc::EIO)),
+        );
+        Ok(result?)
+    }
+);
