@@ -2,31 +2,38 @@ PREFIX ?= /usr/local
 # `dist` is what gets installed; PROFILE=release builds faster.
 PROFILE ?= dist
 CARGO ?= cargo
-export PREFIX DESTDIR
+ARCHIVE ?= hardware-check.tar.gz
+export PREFIX DESTDIR ARCHIVE
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
 SONAME := libhsa-runtime64.so.1
 OUT := target/$(PROFILE:dev=debug)
 STAGE := target/stage
 BUILD := $(CARGO) build --locked --profile $(PROFILE)
-ROCRTST := target/debug/rocrtst --kfdsim $(OUT)/kfdsim
+# The suites spend their time waiting for GPUs, so they are not worth optimising.
+SUITES := target/debug
+ROCRTST := $(SUITES)/rocrtst --kfdsim $(OUT)/kfdsim
+KFDTEST := $(SUITES)/kfdtest --kfdsim $(OUT)/kfdsim
 USE_OURS := LD_LIBRARY_PATH=$(STAGE)/lib
 
 .PHONY: all lib kfdsim install uninstall demo test conformance bench lint headers kernels clean
-.PHONY: rocrtst test-tools
+.PHONY: suites rocrtst test-tools test-generations hardware-check
 # The recipes share cargo's lock, and the tests time out when they compete for cores.
 .NOTPARALLEL:
 
-all: lib kfdsim
+all: lib kfdsim suites
 
-lib: $(OUT)/$(SONAME)
+lib: $(OUT)/$(SONAME) $(OUT)/libhsakmt.so.1
 	@mkdir -p $(STAGE)/lib
-	@ln -f $< $(STAGE)/lib/
+	@ln -f $^ $(STAGE)/lib/
 	@ln -sf $(SONAME) $(STAGE)/lib/libhsa-runtime64.so
+	@ln -sf libhsakmt.so.1 $(STAGE)/lib/libhsakmt.so
+
+suites rocrtst: $(SUITES)/suites.built
 
 kfdsim: $(OUT)/kfdsim.built
 
-# These two list their sources so that `sudo make install` after `make` has no need of cargo.
+# These list their sources so that `sudo make install` after `make` has no need of cargo.
 SHARED_SOURCES := Cargo.toml Cargo.lock Makefile $(shell find thunk -type f)
 
 # Linked by cc, because rustc's own list of exports leaves no room for symbol versions.
@@ -36,12 +43,20 @@ $(OUT)/$(SONAME): $(SHARED_SOURCES) $(shell find src -type f) packaging/exports.
 	  -Wl,--gc-sections,--as-needed,--build-id,-z,nodelete,-z,defs,-z,relro,-z,now \
 	  -Wl,--whole-archive $(OUT)/librocr.a -Wl,--no-whole-archive -lpthread -ldl -lm
 
+$(OUT)/libhsakmt.so.1: packaging/hsakmt.c packaging/hsakmt.map $(OUT)/$(SONAME)
+	$(CC) -shared -fPIC -O2 -Iinclude -o $@ $(LDFLAGS) $< $(OUT)/$(SONAME) \
+	  -Wl,-soname,libhsakmt.so.1,--version-script=packaging/hsakmt.map,--build-id,-z,defs,-rpath,'$$ORIGIN'
+
+$(SUITES)/suites.built: $(SHARED_SOURCES) $(shell find src runner rocrtst kfdtest headers/src -type f)
+	$(CARGO) build --locked --package rocrtst --package kfdtest
+	@touch $@
+
 $(OUT)/kfdsim.built: $(SHARED_SOURCES) $(shell find sim -type f)
 	$(BUILD) --package kfdsim
 	@touch $@
 
 install: all
-	packaging/install $(OUT)
+	packaging/install $(OUT) $(SUITES)
 
 uninstall:
 	packaging/install --remove
@@ -60,17 +75,28 @@ test-tools:
 	@scripts/install-tools c++:g++ cmake pkg-config readelf:binutils \
 	  clang-22 ld.lld-22:lld-22 llvm-objcopy-22:llvm-22
 
-rocrtst:
-	$(CARGO) build --locked --package rocrtst --bin rocrtst
-
-test: test-tools all rocrtst
+test: test-tools all
 	scripts/build-kernels --check
 	$(CARGO) test --locked --workspace --exclude conformance
 	$(USE_OURS) $(ROCRTST)
 	$(USE_OURS) $(ROCRTST) --gpu gfx1100 image::
+	$(USE_OURS) $(KFDTEST)
+	$(USE_OURS) $(KFDTEST) --gpu gfx1100,gfx1201 --node 2
+	scripts/test-hardware-check $(OUT)/kfdsim $(STAGE)/lib $(SUITES)
 	packaging/test-install
 
-conformance: test-tools all rocrtst
+test-generations: all
+	set -e; for gpus in gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151 gfx1201 gfx942,gfx942; do \
+	  $(USE_OURS) $(KFDTEST) --quiet --gpu $$gpus; $(USE_OURS) $(ROCRTST) --quiet --gpu $$gpus; \
+	done
+
+# SIMULATE holds kfdsim's options, to try the check where there is no GPU.
+hardware-check: lib suites $(if $(SIMULATE),kfdsim)
+	$(BUILD) --package rocrtst --bin rocr-bench
+	@$(if $(SIMULATE),$(OUT)/kfdsim $(SIMULATE) --) \
+	  scripts/hardware-check $(STAGE)/lib $(SUITES) $(OUT)/rocr-bench "$$ARCHIVE"
+
+conformance: test-tools all
 	scripts/rocm-root
 	KFDSIM=$(OUT)/kfdsim $(CARGO) test --locked --package rocr-headers --features stock --test stock
 	scripts/rocm-root -- $(ROCRTST) --stock

@@ -5,11 +5,12 @@ use std::sync::OnceLock;
 
 use crate::*;
 
-/// Loads the runtime, if it is not loaded yet.
-pub fn library() -> *mut c_void {
+const RUNTIME: &CStr = c"libhsa-runtime64.so.1";
+
+fn load(library: &CStr) -> *mut c_void {
     // SAFETY: the name is a C string, and a failed `dlopen` leaves a message for `dlerror`.
     unsafe {
-        let library = libc::dlopen(c"libhsa-runtime64.so.1".as_ptr(), libc::RTLD_NOW);
+        let library = libc::dlopen(library.as_ptr(), libc::RTLD_NOW);
         assert!(
             !library.is_null(),
             "{}",
@@ -19,16 +20,25 @@ pub fn library() -> *mut c_void {
     }
 }
 
+/// Loads the runtime, if it is not loaded yet.
+pub fn library() -> *mut c_void {
+    load(RUNTIME)
+}
+
 /// Asks for the version that a linked client would, so an unversioned export is not enough.
-fn exported(name: &str) -> *const c_void {
+pub fn versioned_symbol(library: &CStr, name: &str, version: &CStr) -> *const c_void {
     let symbol = CString::new(name).unwrap();
     // SAFETY: the library is loaded, and both names are C strings.
-    let address = unsafe { libc::dlvsym(library(), symbol.as_ptr(), c"ROCR_1".as_ptr()) };
+    let address = unsafe { libc::dlvsym(load(library), symbol.as_ptr(), version.as_ptr()) };
     assert!(
         !address.is_null(),
-        "the library does not export {name}@ROCR_1"
+        "{library:?} does not export {name} in version {version:?}"
     );
     address
+}
+
+fn exported(name: &str) -> *const c_void {
+    versioned_symbol(RUNTIME, name, c"ROCR_1")
 }
 
 /// The address of `_amdgpu_r_debug`, the list of code objects that debuggers read.

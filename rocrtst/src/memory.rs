@@ -145,3 +145,22 @@ pub fn pattern(seed: u64, size: usize) -> Vec<u8> {
         .collect();
     zerocopy::IntoBytes::as_bytes(&words[..])[..size].to_vec()
 }
+
+/// Compares large buffers without printing them.
+#[track_caller]
+pub fn assert_bytes(actual: &[u8], expected: &[u8]) {
+    assert_eq!(actual.len(), expected.len());
+    if actual != expected {
+        let at = actual
+            .iter()
+            .zip(expected)
+            .position(|(a, b)| a != b)
+            .unwrap();
+        panic!(
+            "byte {at} of {} is {:#x}, not {:#x}",
+            actual.len(),
+            actual[at],
+            expected[at]
+        );
+    }
+}

@@ -107,3 +107,13 @@ pub fn exit(status: i32) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }
 }
+
+/// Defines `all()`, which gathers the cases of these modules.
+#[macro_export]
+macro_rules! areas {
+    ($($area:ident),* $(,)?) => {
+        pub fn all() -> Vec<$crate::case::Case> {
+            [$($area::cases()),*].concat()
+        }
+    };
+}

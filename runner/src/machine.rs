@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char};
 use std::fmt;
 use std::fs::{self, File};
+use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -75,7 +76,7 @@ impl Machine {
             Ok(path) => println!("library {path}"),
             Err(why) => println!("unloadable {why}; set LD_LIBRARY_PATH to its folder"),
         }
-        if let Err(error) = open("/dev/kfd").and_then(|()| describe_gpus()) {
+        if let Err(error) = describe_driver().and_then(|()| describe_gpus()) {
             println!("obstacle {error:#}");
         }
     }
@@ -111,10 +112,19 @@ impl Machine {
     }
 }
 
-fn open(path: &str) -> Result<()> {
+fn open(path: &str) -> Result<File> {
     let file = File::options().read(true).write(true).open(path);
-    file.map(drop)
-        .with_context(|| format!("cannot open {path}"))
+    file.with_context(|| format!("cannot open {path}"))
+}
+
+fn describe_driver() -> Result<()> {
+    const GET_VERSION: u32 = 0x8008_4b01;
+    let (driver, mut version) = (open("/dev/kfd")?, [0u32; 2]);
+    // SAFETY: the request writes two words.
+    let result = unsafe { libc::ioctl(driver.as_raw_fd(), GET_VERSION as _, version.as_mut_ptr()) };
+    ensure!(result == 0, "/dev/kfd does not give its version");
+    println!("driver {}.{}", version[0], version[1]);
+    Ok(())
 }
 
 /// Reads sysfs itself, so that a library that overlooks a GPU fails its cases.

@@ -55,8 +55,8 @@ pub struct Options {
     /// Run one case in this process, without its simulator or variables, as for a debugger
     #[arg(long, value_name = "CASE")]
     pub in_process: Option<String>,
-    /// The child's side of `Machine::probe`.
-    #[arg(long, hide = true)]
+    /// Print the library, the driver's version and the GPUs that the cases would find
+    #[arg(long, conflicts_with = "kfdsim")]
     pub describe_machine: bool,
     #[command(flatten)]
     pub harness: libtest_mimic::Arguments,

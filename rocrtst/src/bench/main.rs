@@ -20,11 +20,15 @@ const TIME_LIMIT_SECONDS: u32 = 60;
 #[command(name = "rocr-bench", version)]
 struct Options {
     /// The folder that holds the other libhsa-runtime64.so.1
-    #[arg(long, value_name = "DIR", required_unless_present = "in_process")]
+    #[arg(long, value_name = "DIR", required_unless_present_any = ["in_process", "alone"])]
     ours: Option<PathBuf>,
-    /// The folder with kernels-1.hsaco and kernels-2000.hsaco, which scripts/bench builds
+    /// Measure only the runtime in this folder, and go on past an operation that fails
+    #[arg(long, value_name = "DIR", conflicts_with = "ours")]
+    alone: Option<PathBuf>,
+    /// The folder with kernels-1.hsaco and kernels-2000.hsaco, which scripts/bench builds.
+    /// Without it, the operations that load them are left out
     #[arg(long, value_name = "DIR")]
-    objects: PathBuf,
+    objects: Option<PathBuf>,
     /// Run under this simulator, not on the machine's own /dev/kfd
     #[arg(long, value_name = "PROGRAM")]
     kfdsim: Option<PathBuf>,
@@ -49,9 +53,10 @@ impl Options {
                 .args(["--retire-only", "--gpu", &gpus, "--"])
                 .arg(&program);
         }
-        command
-            .args(["--in-process", operation.name, "--objects"])
-            .arg(&self.objects);
+        command.args(["--in-process", operation.name]);
+        if let Some(folder) = &self.objects {
+            command.arg("--objects").arg(folder);
+        }
         match library {
             Some(folder) => command.env("LD_LIBRARY_PATH", folder),
             None => command.env_remove("LD_LIBRARY_PATH"),
@@ -74,7 +79,8 @@ impl Options {
         })
     }
 
-    fn compare(&self, ours: &Path) -> Result<()> {
+    /// The operations to measure on the runtime in `ours`.
+    fn chosen(&self, ours: &Path) -> Result<Vec<&'static Operation>> {
         ensure!(
             ours.join("libhsa-runtime64.so.1").exists(),
             "{} has no libhsa-runtime64.so.1",
@@ -84,11 +90,34 @@ impl Options {
         let chosen: Vec<_> = OPERATIONS
             .iter()
             .filter(|it| it.name.to_lowercase().contains(&filter))
+            .filter(|it| self.objects.is_some() || !it.needs_objects)
+            .filter(|it| self.kfdsim.is_some() || it.gpus == 1)
             .collect();
         ensure!(
             !chosen.is_empty(),
             "no operation has {filter:?} in its name"
         );
+        Ok(chosen)
+    }
+
+    fn measure_alone(&self, library: &Path) -> Result<()> {
+        let mut failures = 0;
+        for operation in self.chosen(library)? {
+            let samples = (0..self.rounds).map(|_| self.sample(operation, Some(library)));
+            match samples.collect::<Result<Vec<_>>>() {
+                Ok(samples) => report::print_alone(operation, &samples),
+                Err(error) => {
+                    println!("{}: {error}", operation.name);
+                    failures += 1;
+                }
+            }
+        }
+        ensure!(failures == 0, "{failures} operations failed");
+        Ok(())
+    }
+
+    fn compare(&self, ours: &Path) -> Result<()> {
+        let chosen = self.chosen(ours)?;
         let mut report = report::Report::start();
         for operation in chosen {
             let mut samples = [Vec::new(), Vec::new()];
@@ -107,6 +136,9 @@ impl Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if let Some(library) = &options.alone {
+        return options.measure_alone(library);
+    }
     let Some(name) = &options.in_process else {
         return options.compare(options.ours.as_deref().context("--ours is needed")?);
     };
@@ -117,7 +149,8 @@ fn main() -> Result<()> {
     // SAFETY: `alarm` has no preconditions.
     unsafe { libc::alarm(TIME_LIMIT_SECONDS) };
     rocrtst::library();
-    let Sample { value, ioctls } = (operation.measure)(&options.objects);
+    let Sample { value, ioctls } =
+        (operation.measure)(&options.objects.clone().unwrap_or_default());
     println!("{value} {ioctls}");
     Ok(())
 }

@@ -19,6 +19,7 @@ pub struct Operation {
     pub name: &'static str,
     pub unit: Unit,
     pub gpus: usize,
+    pub needs_objects: bool,
     /// Takes the folder of generated code objects.
     pub measure: fn(&Path) -> Sample,
 }
@@ -28,7 +29,15 @@ const fn timed(name: &'static str, measure: fn(&Path) -> Sample) -> Operation {
         name,
         unit: Unit::Time,
         gpus: 1,
+        needs_objects: false,
         measure,
+    }
+}
+
+const fn loading(name: &'static str, measure: fn(&Path) -> Sample) -> Operation {
+    Operation {
+        needs_objects: true,
+        ..timed(name, measure)
     }
 }
 
@@ -62,9 +71,9 @@ pub const OPERATIONS: &[Operation] = &[
     timed("Pointer info among 10,000 blocks, 1 thread", |_| find_pointers(1)),
     timed("Pointer info among 10,000 blocks, 2 threads", |_| find_pointers(2)),
     timed("Queue create and destroy", |_| queue_lifetime()),
-    timed("Load, freeze and destroy, 1 kernel", |objects| load(objects, 1)),
-    timed("Load, freeze and destroy, 2,000 kernels", |objects| load(objects, 2000)),
-    timed("Symbol lookup among 2,000 kernels", find_symbols),
+    loading("Load, freeze and destroy, 1 kernel", |objects| load(objects, 1)),
+    loading("Load, freeze and destroy, 2,000 kernels", |objects| load(objects, 2000)),
+    loading("Symbol lookup among 2,000 kernels", find_symbols),
     timed("Submitting a 4 KiB copy", |_| submit_copies()),
     timed("Blocking 4 KiB copy from ordinary memory", |_| blocking_copy()),
     timed("Dispatch round trip", |_| dispatch()),

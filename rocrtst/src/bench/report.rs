@@ -41,6 +41,16 @@ fn quantity(value: f64, unit: Unit) -> String {
     }
 }
 
+/// The line of a runtime that is compared with no other.
+pub fn print_alone(operation: &Operation, samples: &[Sample]) {
+    let [_, median, _] = quartiles(samples.iter().map(|it| it.value));
+    println!(
+        "{:<46} {:>9}",
+        operation.name,
+        quantity(median, operation.unit)
+    );
+}
+
 impl Report {
     pub fn start() -> Self {
         row([

@@ -6,14 +6,6 @@
 mod support;
 mod trace;
 
-macro_rules! areas {
-    ($($area:ident),*) => {
-        pub fn all() -> Vec<crate::case::Case> {
-            [$($area::cases()),*].concat()
-        }
-    };
-}
-
 mod arguments;
 mod copy;
 mod core_dump;
@@ -31,6 +23,7 @@ mod loader;
 mod loader_extension;
 mod memory;
 mod peer;
+mod performance;
 mod profiling;
 mod queue;
 mod queue_setup;
@@ -39,6 +32,7 @@ mod scratch;
 mod scratch_policy;
 mod sharing;
 mod signal;
+mod stress;
 mod svm;
 mod tools;
 mod variables;
@@ -59,6 +53,8 @@ areas!(
     queue,
     copy,
     peer,
+    stress,
+    performance,
     loader,
     loader_extension,
     profiling,

@@ -15,25 +15,6 @@ pub const BLOCKED: hsa_wait_state_t = HSA_WAIT_STATE_BLOCKED;
 /// More signals than the driver has events for.
 pub const PAST_EVENT_LIMIT: usize = 5000;
 
-/// Compares large buffers without printing them.
-#[track_caller]
-pub fn assert_bytes(actual: &[u8], expected: &[u8]) {
-    assert_eq!(actual.len(), expected.len());
-    if actual != expected {
-        let at = actual
-            .iter()
-            .zip(expected)
-            .position(|(a, b)| a != b)
-            .unwrap();
-        panic!(
-            "byte {at} of {} is {:#x}, not {:#x}",
-            actual.len(),
-            actual[at],
-            expected[at]
-        );
-    }
-}
-
 /// Two 32-bit kernel arguments.
 pub fn pair(first: u32, second: u32) -> u64 {
     u64::from(first) | u64::from(second) << 32

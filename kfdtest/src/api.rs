@@ -1,0 +1,68 @@
+//! Every entry point, and the interface's calling conventions.
+
+use std::ffi::CStr;
+
+use zerocopy::FromZeros;
+
+use crate::*;
+
+pub const LIBRARY: &CStr = c"libhsakmt.so.1";
+
+macro_rules! bind {
+    (exported fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty) => {
+        #[allow(non_snake_case, clippy::missing_safety_doc, clippy::too_many_arguments)]
+        pub unsafe fn $name($($parameter: $type),*) -> $result {
+            type Function = unsafe extern "C" fn($($type),*) -> $result;
+            let address = rocrtst::versioned_symbol(LIBRARY, stringify!($name), c"HSAKMT_1");
+            // SAFETY: the type comes from the function's own declaration, and the caller keeps its
+            // contract.
+            unsafe { std::mem::transmute::<*const c_void, Function>(address)($($parameter),*) }
+        }
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
+
+impl HSAKMT_STATUS {
+    #[track_caller]
+    pub fn check(self) {
+        self.is(HSAKMT_STATUS_SUCCESS);
+    }
+
+    #[track_caller]
+    pub fn is(self, expected: Self) {
+        assert_eq!(self, expected);
+    }
+
+    #[track_caller]
+    pub fn fails(self) {
+        assert_ne!(self, HSAKMT_STATUS_SUCCESS);
+    }
+}
+
+/// The result that a call stores through a pointer, or its failure.
+pub fn try_get<T: FromZeros>(
+    call: impl FnOnce(*mut T) -> HSAKMT_STATUS,
+) -> Result<T, HSAKMT_STATUS> {
+    let mut value = T::new_zeroed();
+    match call(&raw mut value) {
+        HSAKMT_STATUS_SUCCESS => Ok(value),
+        failure => Err(failure),
+    }
+}
+
+#[track_caller]
+pub fn get<T: FromZeros>(call: impl FnOnce(*mut T) -> HSAKMT_STATUS) -> T {
+    try_get(call).unwrap()
+}
+
+/// The `count` results that a successful call stores in an array.
+#[track_caller]
+pub fn get_all<T: FromZeros + Clone>(
+    count: u32,
+    call: impl FnOnce(u32, *mut T) -> HSAKMT_STATUS,
+) -> Vec<T> {
+    let mut values = vec![T::new_zeroed(); count as usize];
+    call(count, values.as_mut_ptr()).check();
+    values
+}
