@@ -5,11 +5,13 @@ VPATH := $(HERE)hip $(HERE)probe $(HERE)opencl
 RULES := $(lastword $(MAKEFILE_LIST))
 
 GPUS := gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151 gfx1201
+# The simulator loads their code, and does not run it.
+OLDER := gfx900 gfx906 gfx908 gfx1010
 RDNA := $(filter gfx1%,$(GPUS))
 # Fusing is off so that the device rounds as the host does.
 HIPCC := hipcc -std=c++17 -ffp-contract=off -Wall -Werror
 
-all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images module.hsaco attributes buffers probe $(GPUS:%=%.hsaco)
+all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images module.hsaco attributes calls descriptors buffers pictures probe $(GPUS:%=%.hsaco) $(OLDER:%=%.hsaco)
 
 %: %.hip check.h $(RULES)
 	$(HIPCC) -O2 $(GPUS:%=--offload-arch=%) $< -o $@
@@ -32,10 +34,10 @@ module.hsaco: module.hip $(RULES)
 gfx%.hsaco: kernels.cl $(RULES)
 	clang-22 -O2 --target=amdgcn-amd-amdhsa -mcpu=gfx$* -nogpulib $< -o $@
 
-buffers: buffers.c $(RULES)
+buffers pictures: %: %.c opencl.h $(RULES)
 	gcc -O1 -Wall -Werror $< -o $@ -l:libOpenCL.so.1
 
-probe attributes: %: %.c harness.h $(RULES)
+probe attributes calls descriptors: %: %.c harness.h $(RULES)
 	gcc -O1 -Wall -Werror $< -o $@ -lhsa-runtime64
 
 .DELETE_ON_ERROR:

@@ -6,6 +6,7 @@
 #pragma GCC diagnostic ignored "-Wunused-function"
 #include "harness.h"
 
+#include <hsa/hsa_ven_amd_loader.h>
 #include <stdbool.h>
 
 typedef hsa_status_t (*getter)(uint64_t object, int attribute, void *value);
@@ -18,6 +19,8 @@ struct kind {
   int ranges[10], unstable[12];
 };
 
+static hsa_ven_amd_loader_1_03_pfn_t loader;
+
 #define GETTER(name, call) \
   static hsa_status_t name(uint64_t object, int attribute, void *value) { return call; }
 
@@ -29,9 +32,11 @@ GETTER(get_pool, hsa_amd_memory_pool_get_info((hsa_amd_memory_pool_t){object}, a
 GETTER(get_cpu_access, hsa_amd_agent_memory_pool_get_info(cpu.handle, (hsa_amd_memory_pool_t){object}, attribute, value))
 GETTER(get_gpu_access, hsa_amd_agent_memory_pool_get_info(gpu->handle, (hsa_amd_memory_pool_t){object}, attribute, value))
 GETTER(get_isa, hsa_isa_get_info_alt((hsa_isa_t){object}, attribute, value))
+GETTER(get_old_isa, hsa_isa_get_info((hsa_isa_t){object}, attribute, 0, value))
 GETTER(get_wavefront, hsa_wavefront_get_info((hsa_wavefront_t){object}, attribute, value))
 GETTER(get_queue, hsa_amd_queue_get_info((hsa_queue_t *)object, attribute, value))
 GETTER(get_executable, hsa_executable_get_info((hsa_executable_t){object}, attribute, value))
+GETTER(get_loaded, loader.hsa_ven_amd_loader_loaded_code_object_get_info((hsa_loaded_code_object_t){object}, attribute, value))
 GETTER(get_symbol, hsa_executable_symbol_get_info((hsa_executable_symbol_t){object}, attribute, value))
 
 static const struct kind
@@ -45,9 +50,12 @@ static const struct kind
     CPU_ACCESS = {"pool from the CPU", get_cpu_access, {0, 3, -1}, {-1}},
     GPU_ACCESS = {"pool from the GPU", get_gpu_access, {0, 3, -1}, {-1}},
     ISA = {"isa", get_isa, {0, 18, -1}, {-1}},
+    OLD_ISA = {"isa by index", get_old_isa, {0, 18, -1}, {-1}},
     WAVEFRONT = {"wavefront", get_wavefront, {0, 1, -1}, {-1}},
     QUEUE = {"queue", get_queue, {0, 2, -1}, {HSA_AMD_QUEUE_INFO_AGENT, HSA_AMD_QUEUE_INFO_DOORBELL_ID, -1}},
     EXECUTABLE = {"executable", get_executable, {0, 4, -1}, {-1}},
+    // Its handles, addresses, and the URI with its length, which holds a process id or a path.
+    LOADED = {"loaded object", get_loaded, {0, 14, -1}, {1, 3, 5, 7, 8, 9, 11, 12, -1}},
     SYMBOL = {"symbol", get_symbol, {0, 24, -1}, {HSA_EXECUTABLE_SYMBOL_INFO_AGENT, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT,
                                                   HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS, -1}};
 
@@ -88,7 +96,25 @@ static hsa_status_t visit_pool(hsa_amd_memory_pool_t pool, void *unused) {
 
 static hsa_status_t visit_isa(hsa_isa_t isa, void *unused) {
   sweep(&ISA, isa.handle);
+  sweep(&OLD_ISA, isa.handle);
   return hsa_isa_iterate_wavefronts(isa, visit_wavefront, NULL);
+}
+
+static hsa_status_t visit_loaded(hsa_executable_t executable, hsa_loaded_code_object_t object, void *unused) {
+  return sweep(&LOADED, object.handle);
+}
+
+// The objects that a client makes on the current GPU.
+static void sweep_work(void) {
+  sweep(&QUEUE, (uint64_t)make_queue());
+  hsa_executable_t executable = load_kernels();
+  sweep(&EXECUTABLE, executable.handle);
+  CHECK(loader.hsa_ven_amd_loader_executable_iterate_loaded_code_objects(executable, visit_loaded, NULL));
+  for (const char *const *name = (const char *[]){"small_array.kd", "table", NULL}; *name != NULL; name++) {
+    hsa_executable_symbol_t symbol;
+    CHECK(hsa_executable_get_symbol_by_name(executable, *name, &gpu->handle, &symbol));
+    sweep(&SYMBOL, symbol.handle);
+  }
 }
 
 static hsa_status_t visit_agent(hsa_agent_t agent, void *unused) {
@@ -96,6 +122,8 @@ static hsa_status_t visit_agent(hsa_agent_t agent, void *unused) {
   CHECK(hsa_agent_get_info(agent, HSA_AGENT_INFO_NAME, name));
   snprintf(owner, sizeof owner, "%s: ", agent.handle == cpu.handle.handle ? "CPU" : name);
   sweep(&AGENT, agent.handle);
+  for (struct agent *each = gpus; each < gpus + gpu_count; each++)
+    if (each->handle.handle == agent.handle) gpu = each, sweep_work(), gpu = gpus;
   CHECK(hsa_agent_iterate_caches(agent, visit_cache, NULL));
   CHECK(hsa_agent_iterate_regions(agent, visit_region, NULL));
   CHECK(hsa_amd_agent_iterate_memory_pools(agent, visit_pool, NULL));
@@ -103,17 +131,12 @@ static hsa_status_t visit_agent(hsa_agent_t agent, void *unused) {
 }
 
 int main(int count, char **arguments) {
-  hsa_executable_symbol_t symbol;
   EXPECT(count == 2);
   code_folder = arguments[1];
   setlinebuf(stdout);
   start_runtime();
   sweep(&SYSTEM, 0);
-  sweep(&QUEUE, (uint64_t)make_queue());
-  hsa_executable_t executable = load_kernels();
-  sweep(&EXECUTABLE, executable.handle);
-  CHECK(hsa_executable_get_symbol_by_name(executable, "small_array.kd", &gpu->handle, &symbol));
-  sweep(&SYMBOL, symbol.handle);
+  CHECK(hsa_system_get_major_extension_table(HSA_EXTENSION_AMD_LOADER, 1, sizeof loader, &loader));
   CHECK(hsa_iterate_agents(visit_agent, NULL));
   stop_runtime();
 }

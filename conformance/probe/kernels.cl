@@ -4,6 +4,9 @@
 
 static uint item(void) { return __builtin_amdgcn_workgroup_id_x() * GROUP + __builtin_amdgcn_workitem_id_x(); }
 
+// For the attributes of a variable.
+constant uint table[5] __attribute__((visibility("protected"))) = {1};
+
 kernel void scale(global uint *data, uint factor) { data[item()] *= factor; }
 
 // Indexing by a value that only the running kernel knows keeps the array in scratch.

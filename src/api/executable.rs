@@ -102,6 +102,8 @@ entry_points!(
         file: hsa_file_t,
         code_object_reader: Out<hsa_code_object_reader_t>,
     ) -> Result<()> {
+        current()?;
+        ensure!(file != -1, INVALID_ARGUMENT);
         read_file(file, None, code_object_reader)
     }
 

@@ -60,11 +60,11 @@ fn create(
     agent: hsa_agent_t,
     descriptor: In<hsa_ext_image_descriptor_t>,
     data: *const c_void,
-    access: hsa_access_permission_t,
     pitches: Option<[usize; 2]>,
     image: Out<hsa_ext_image_t>,
 ) -> Result<()> {
-    let layout = lay_out(agent, descriptor, access, pitches)?;
+    // A descriptor is the same for every access.
+    let layout = lay_out(agent, descriptor, HSA_ACCESS_PERMISSION_RW, pitches)?;
     image.check()?;
     ensure!(!data.is_null(), INVALID_ARGUMENT);
     let Runtime {
@@ -178,24 +178,17 @@ entry_points!(
         agent: hsa_agent_t,
         image_descriptor: In<hsa_ext_image_descriptor_t>,
         image_data: *const c_void,
-        access_permission: hsa_access_permission_t,
+        _access_permission: hsa_access_permission_t,
         image: Out<hsa_ext_image_t>,
     ) -> Result<()> {
-        create(
-            agent,
-            image_descriptor,
-            image_data,
-            access_permission,
-            None,
-            image,
-        )
+        create(agent, image_descriptor, image_data, None, image)
     }
 
     fn hsa_ext_image_create_with_layout(
         agent: hsa_agent_t,
         image_descriptor: In<hsa_ext_image_descriptor_t>,
         image_data: *const c_void,
-        access_permission: hsa_access_permission_t,
+        _access_permission: hsa_access_permission_t,
         image_data_layout: hsa_ext_image_data_layout_t,
         image_data_row_pitch: usize,
         image_data_slice_pitch: usize,
@@ -203,14 +196,7 @@ entry_points!(
     ) -> Result<()> {
         check_linear(image_data_layout)?;
         let pitches = Some([image_data_row_pitch, image_data_slice_pitch]);
-        create(
-            agent,
-            image_descriptor,
-            image_data,
-            access_permission,
-            pitches,
-            image,
-        )
+        create(agent, image_descriptor, image_data, pitches, image)
     }
 
     /// Makes an image of a buffer from `hsa_amd_interop_map_buffer`. `image_layout` is its metadata.
@@ -219,15 +205,21 @@ entry_points!(
         image_descriptor: In<hsa_ext_image_descriptor_t>,
         image_layout: In<hsa_amd_image_descriptor_t>,
         image_data: *const c_void,
-        access_permission: hsa_access_permission_t,
+        _access_permission: hsa_access_permission_t,
         image: Out<hsa_ext_image_t>,
     ) -> Result<()> {
         let Runtime {
             images, machine, ..
         } = current()?;
-        let (gpu, address, _) = (machine.gpu(agent)?, image_data as usize, access_permission);
+        let (agent, address) = (machine.agent(agent)?, image_data as usize);
         let named = image_descriptor.get()?;
-        ensure!(address != 0 && !image.is_null(), INVALID_ARGUMENT);
+        ensure!(
+            address != 0 && !image.is_null() && named.geometry.name().is_some(),
+            INVALID_ARGUMENT
+        );
+        let gpu = agent.as_gpu().ok_or(hsa_status_t(
+            HSA_EXT_STATUS_ERROR_IMAGE_FORMAT_UNSUPPORTED.0,
+        ))?;
         ensure!(
             address.is_multiple_of(ALIGNMENT),
             HSA_STATUS_ERROR_INVALID_ALLOCATION

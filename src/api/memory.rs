@@ -144,11 +144,10 @@ entry_points!(
         agents: Out<hsa_agent_t>,
         num_agent: c_int,
         pool: hsa_amd_memory_pool_t,
-        flags: u32,
+        _flags: u32,
         agent_ptr: Out<*mut c_void>,
     ) -> Result<()> {
         let runtime = current()?;
-        ensure!(flags == 0, INVALID_ARGUMENT);
         let pool = self::pool(runtime, pool)?;
         ensure!(pool.is_host(), HSA_STATUS_ERROR_INVALID_MEMORY_POOL);
         lock(

@@ -8,9 +8,7 @@ entry_points!(
         queue: *mut hsa_queue_t,
         enable: c_int,
     ) -> Result<()> {
-        let queues = &current()?.queues;
-        ensure!(!queue.is_null(), INVALID_ARGUMENT);
-        queues.set_profiling(queue as usize, enable != 0)
+        current()?.queues.set_profiling(queue as usize, enable != 0)
     }
 
     fn hsa_amd_profiling_async_copy_enable(enable: bool) -> Result<()> {

@@ -107,13 +107,13 @@ entry_points!(
         method: hsa_ven_amd_pcs_method_kind_t,
         units: hsa_ven_amd_pcs_units_t,
         interval: usize,
-        latency: usize,
+        _latency: usize,
         buffer_size: usize,
         data_ready_callback: hsa_ven_amd_pcs_data_ready_callback_t,
         client_callback_data: *mut c_void,
         pc_sampling: Out<hsa_ven_amd_pcs_t>,
     ) -> Result<()> {
-        let (callback, _) = ((data_ready_callback, client_callback_data), latency);
+        let callback = (data_ready_callback, client_callback_data);
         create(
             None,
             agent,
@@ -131,13 +131,13 @@ entry_points!(
         method: hsa_ven_amd_pcs_method_kind_t,
         units: hsa_ven_amd_pcs_units_t,
         interval: usize,
-        latency: usize,
+        _latency: usize,
         buffer_size: usize,
         data_ready_callback: hsa_ven_amd_pcs_data_ready_callback_t,
         client_callback_data: *mut c_void,
         pc_sampling: Out<hsa_ven_amd_pcs_t>,
     ) -> Result<()> {
-        let (callback, _) = ((data_ready_callback, client_callback_data), latency);
+        let callback = (data_ready_callback, client_callback_data);
         create(
             Some(pcs_id),
             agent,

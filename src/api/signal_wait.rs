@@ -127,10 +127,11 @@ atomic_entry_points!(
     ) -> Result<()> {
         let group = current()?.signal_groups.read(signal_group.handle, Arc::clone);
         let group = group.ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP)?;
-        signal.check().and(value.check())?;
+        signal.check()?;
         let awaited = Awaited::new(&group, conditions, compare_values)?;
         let (index, found) = required(awaited.any(Patience::new(u64::MAX, wait_state_hint)))?;
-        signal.put(group[index]).and(value.put(found))
+        value.offer(found);
+        signal.put(group[index])
     }
 );
 

@@ -22,7 +22,6 @@ entry_points!(
     /// `flags` is 8 bytes, with a bit for each `hsa_amd_log_flag_t`. `file` is a `FILE*` that stays
     /// open while the log is on, or null for standard error.
     fn hsa_amd_enable_logging(flags: Out<u8>, file: *mut c_void) -> Result<()> {
-        current()?;
         let flags = u64::from_le_bytes(flags.input().get()?);
         // SAFETY: the client keeps its file open.
         unsafe { packet_log::start(flags, file.cast()) };

@@ -22,6 +22,11 @@ fn reserve(
     let runtime = current()?;
     va.check()?;
     let with_pages = flags & u64::from(HSA_AMD_VMEM_ADDRESS_NO_REGISTER.0) != 0;
+    ensure!(
+        with_pages || size.is_multiple_of(crate::thunk::page_size()),
+        HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+        "a range of addresses is a whole number of pages, which {size} bytes are not"
+    );
     va.put(runtime.memory.reserve_addresses(
         size,
         address as usize,
@@ -151,7 +156,7 @@ entry_points!(
     ) -> Result<()> {
         let memory = &current()?.memory;
         handle.check()?;
-        let dmabuf = descriptor(dmabuf_fd).ok_or(HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS)?;
+        let dmabuf = required(descriptor(dmabuf_fd))?;
         handle.put(hsa_amd_vmem_alloc_handle_t {
             handle: memory.import_handle(dmabuf)?,
         })

@@ -116,7 +116,10 @@ impl Signals {
             .or_else(|| self.find_shared(handle.handle as usize));
         signal
             .filter(|signal| signal.slot().flags.load(Acquire) & LIVE != 0)
-            .ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)
+            .ok_or(match handle.handle {
+                0 => HSA_STATUS_ERROR_INVALID_ARGUMENT,
+                _ => HSA_STATUS_ERROR_INVALID_SIGNAL,
+            })
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 mod allowed;
 mod attributes;
 mod bench;
+mod statuses;
 mod trace;
 
 use bench::{Machine, Run, Runtime};
@@ -81,7 +82,7 @@ fn hip_services(machine: Machine, runtime: Runtime) {
 fn same_listing(machine: Machine, program: &str) {
     let [stock, ours] = [Runtime::Stock, Runtime::Ours]
         .map(|runtime| clean(machine.run(runtime, &[program])).output);
-    assert!(stock.contains(" gfx"), "stock found no GPU:\n{stock}");
+    assert!(stock.contains("gfx"), "stock found no GPU:\n{stock}");
     let differing: Vec<_> = stock
         .lines()
         .zip(ours.lines())
@@ -202,6 +203,15 @@ macro_rules! machines {
         fn clinfo() { same_listing(MACHINE, "clinfo") }
         machines!(@both opencl_under_stock, opencl_under_ours, |runtime| checked(MACHINE, runtime, &["./buffers"], 3));
     };
+    (@pictures) => { machines!(@both opencl_images_under_stock, opencl_images_under_ours, |runtime| checked(MACHINE, runtime, &["./pictures"], 4)); };
+    (@descriptors) => {
+        #[test]
+        fn descriptors() { same_listing(MACHINE, "./descriptors") }
+    };
+    (@statuses) => {
+        #[test]
+        fn statuses() { statuses::agree(MACHINE) }
+    };
     (@attributes) => {
         #[test]
         fn attributes() { attributes::agree(MACHINE) }
@@ -219,7 +229,9 @@ macro_rules! machines {
 
 machines! {
     one_gfx942: "--gpu gfx942" => rocminfo, opencl;
-    one_gfx1100: "--gpu gfx1100" => rocminfo, opencl;
+    one_gfx1100: "--gpu gfx1100" => rocminfo, opencl, pictures;
+    dkms: "--dkms --gpu gfx90a" => statuses, pictures;
+    textures: "--gpu gfx900,gfx90a,gfx1010,gfx1030,gfx1100,gfx1151,gfx1201" => descriptors;
     gfx942: "--gpu gfx942,gfx942" => rocminfo, hip, sharing, traces;
     gfx90a: "--gpu gfx90a,gfx90a" => rocminfo, hip, images, sharing, traces;
     gfx950: "--gpu gfx950,gfx950" => rocminfo, hip, traces;
@@ -232,8 +244,10 @@ machines! {
     server: "--machine server" => rocminfo, every_gpu, numa, traces;
     cpx: "--machine cpx" => rocminfo, every_gpu;
     old_kernel: "--gpu gfx90a,gfx90a --kfd-version 1.11" => rocminfo, every_gpu, queues;
+    xnack: "--gpu gfx942,gfx942" with "HSA_XNACK=1" => sharing;
+    legacy_ipc: "--dkms --gpu gfx942,gfx942" with "HSA_ENABLE_IPC_MODE_LEGACY=1" => sharing;
     no_sdma: "--gpu gfx942,gfx942" with "HSA_ENABLE_SDMA=0" => services;
-    gfx900: "--gpu gfx900,gfx906,gfx908" => rocminfo, queues;
+    gfx900: "--gpu gfx900,gfx906,gfx908,gfx1010" => rocminfo, attributes, queues;
     gfx1010: "--gpu gfx1010,gfx1031" => rocminfo, queues;
     gfx1102: "--gpu gfx1102,gfx1101,gfx1200" => rocminfo, queues;
 }
