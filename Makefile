@@ -17,11 +17,12 @@ KFDTEST := $(SUITES)/kfdtest --kfdsim $(OUT)/kfdsim
 USE_OURS := LD_LIBRARY_PATH=$(STAGE)/lib
 
 .PHONY: all lib kfdsim install uninstall demo test conformance bench lint headers kernels clean
+.PHONY: command soak fuzz
 .PHONY: suites rocrtst test-tools test-generations hardware-check
 # The recipes share cargo's lock, and the tests time out when they compete for cores.
 .NOTPARALLEL:
 
-all: lib kfdsim suites
+all: lib kfdsim command suites
 
 lib: $(OUT)/$(SONAME) $(OUT)/libhsakmt.so.1
 	@mkdir -p $(STAGE)/lib
@@ -32,6 +33,11 @@ lib: $(OUT)/$(SONAME) $(OUT)/libhsakmt.so.1
 suites rocrtst: $(SUITES)/suites.built
 
 kfdsim: $(OUT)/kfdsim.built
+
+command: lib $(OUT)/command.built $(OUT)/librocr_redirect.so
+	@mkdir -p $(STAGE)/bin $(STAGE)/lib/rocr-rs
+	@ln -f $(OUT)/rocr $(STAGE)/bin/
+	@ln -f $(OUT)/librocr_trace.so $(OUT)/librocr_redirect.so $(STAGE)/lib/rocr-rs/
 
 # These list their sources so that `sudo make install` after `make` has no need of cargo.
 SHARED_SOURCES := Cargo.toml Cargo.lock Makefile $(shell find thunk -type f)
@@ -50,6 +56,13 @@ $(OUT)/libhsakmt.so.1: packaging/hsakmt.c packaging/hsakmt.map $(OUT)/$(SONAME)
 $(SUITES)/suites.built: $(SHARED_SOURCES) $(shell find src runner rocrtst kfdtest headers/src -type f)
 	$(CARGO) build --locked --package rocrtst --package kfdtest
 	@touch $@
+
+$(OUT)/command.built: $(SHARED_SOURCES) $(shell find src cli rocrtst/src rocrtst/kernels headers/src -type f)
+	$(BUILD) --package rocr-cli
+	@touch $@
+
+$(OUT)/librocr_redirect.so: cli/redirect.c
+	$(CC) -shared -fPIC -O2 -Wall -ffreestanding -fno-stack-protector -nostdlib -o $@ $< -Wl,-z,defs
 
 $(OUT)/kfdsim.built: $(SHARED_SOURCES) $(shell find sim -type f)
 	$(BUILD) --package kfdsim
@@ -77,13 +90,20 @@ test-tools:
 
 test: test-tools all
 	scripts/build-kernels --check
-	$(CARGO) test --locked --workspace --exclude conformance
+	KFDSIM=$(OUT)/kfdsim $(CARGO) test --locked --workspace --exclude conformance --features rocr-cli/staged
 	$(USE_OURS) $(ROCRTST)
 	$(USE_OURS) $(ROCRTST) --gpu gfx1100 image::
 	$(USE_OURS) $(KFDTEST)
 	$(USE_OURS) $(KFDTEST) --gpu gfx1100,gfx1201 --node 2
 	scripts/test-hardware-check $(OUT)/kfdsim $(STAGE)/lib $(SUITES)
 	packaging/test-install
+
+soak: all
+	ROCRTST_LONG=1 $(USE_OURS) $(ROCRTST) --time-limit 1200 --gtest_filter='soak.*:exit.*:fork.*:idle.*:footprint.*'
+	ROCRTST_LONG=1 $(CARGO) test --locked --package rocr-model
+
+fuzz: test-tools kfdsim
+	scripts/fuzz $(OUT)/kfdsim
 
 test-generations: all
 	set -e; for gpus in gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151 gfx1201 gfx942,gfx942; do \

@@ -6,13 +6,17 @@ mod error;
 #[macro_use]
 pub mod abi;
 mod agent;
+mod allocator;
 mod api;
 mod config;
 mod copy;
 mod coredump;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod gpu;
 mod handles;
 mod image;
+pub mod inspect;
 mod ipc;
 mod janitor;
 mod lifecycle;

@@ -145,6 +145,7 @@ impl Runtime {
     /// The VRAM that a client could allocate now.
     pub fn available_memory(&self, gpu: GpuAgent) -> Result<u64> {
         let free = self.machine.driver.available_memory(gpu.gpu.device)?;
-        Ok(free + (self.memory.cached_bytes(gpu.agent) + self.queues.cached_bytes(gpu)) as u64)
+        let cached = self.memory.cached_bytes(gpu.agent) + self.queues.cached_bytes(gpu);
+        Ok((free + cached as u64).min(gpu.agent.node.memory().size_in_bytes))
     }
 }

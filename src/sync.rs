@@ -5,5 +5,5 @@
 pub use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32};
 pub use std::sync::{Condvar, Mutex, MutexGuard};
 pub use std::thread::{sleep, yield_now};
-pub use std::thread_local;
+
 pub use std::time::Instant;

@@ -1,8 +1,8 @@
 //! Ranges of the process's address space. A GPU sees a buffer at the same address as the CPU.
 
 use std::os::fd::RawFd;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 use libc::{
     MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED, PROT_NONE, PROT_READ,
@@ -10,7 +10,8 @@ use libc::{
 };
 
 use super::arena::Lease;
-use super::{Error, Result};
+use super::error::persistently;
+use super::{Error, Result, lock};
 
 pub const HUGE_PAGE: usize = 2 << 20;
 const UNBACKED: i32 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
@@ -179,6 +180,14 @@ impl Reservation {
         self.ask_for_huge_pages();
     }
 
+    /// Whether the page in the middle is in memory.
+    pub(super) fn seems_resident(&self) -> bool {
+        let (middle, mut state) = ((self.start + self.len / 2) & !(page_size() - 1), [0u8]);
+        // SAFETY: the kernel writes a byte for each of its pages in the range.
+        unsafe { libc::mincore(middle as _, 1, state.as_mut_ptr()) };
+        state[0] & 1 == 1
+    }
+
     /// Faults all the pages in at once, which costs less than a fault for each.
     pub(super) fn populate(&self) {
         self.advise(libc::MADV_POPULATE_WRITE);
@@ -235,12 +244,31 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         if self.parent.is_some() {
-            if let Err(error) = self.replace(PROT_NONE, UNBACKED, -1, 0) {
+            if let Err(error) = persistently(|| self.replace(PROT_NONE, UNBACKED, -1, 0)) {
                 log::warn!("{error}; memory at {:#x} stays allocated", self.start);
             }
         } else if self.len > 0 {
             // SAFETY: the range is this reservation's own, and its borrowers are gone.
             unsafe { libc::munmap(self.start as _, self.len) };
         }
+    }
+}
+
+/// The addresses of the last buffer to be freed, until anything else is reserved. Its guard gaps are
+/// still there, so taking them again needs one system call instead of three.
+#[derive(Default)]
+pub(super) struct Vacated(Mutex<(usize, usize)>);
+
+impl Vacated {
+    pub fn note(&self, range: &Reservation) {
+        if range.parent.is_none() {
+            *lock(&self.0) = (range.start, range.len);
+        }
+    }
+
+    pub fn reuse(&self, len: usize, alignment: usize) -> Option<Reservation> {
+        let (start, room) = std::mem::take(&mut *lock(&self.0));
+        (len <= room && start.is_multiple_of(alignment))
+            .then(|| Reservation::at(start, len).ok())?
     }
 }

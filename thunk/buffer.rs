@@ -29,7 +29,10 @@ impl Driver {
         let alignment = natural.max(least_alignment).max(page);
         match &self.arena {
             Some(arena) => arena.reserve(len, alignment, guard),
-            None => Reservation::new(len, alignment, guard),
+            None => self
+                .vacated
+                .reuse(len, alignment)
+                .map_or_else(|| Reservation::new(len, alignment, guard), Ok),
         }
     }
 
@@ -177,12 +180,14 @@ impl Buffer {
     ) -> Result<Self> {
         let handle = driver.import(info.device, dmabuf, range.start())?;
         let object = Object::adopt(driver, info.device, handle, info.flags, range);
-        // A graphics driver may have exported it read-only, and then only GPUs use it.
-        let cpu_access = info.cpu_access()
-            && object
-                .range
-                .back_with_file(dmabuf.as_raw_fd(), 0, true)
-                .is_ok();
+        let cpu_access = match info
+            .cpu_access()
+            .then(|| object.range.back_with_file(dmabuf.as_raw_fd(), 0, true))
+        {
+            Some(Err(error)) if error.is_shortage() => return Err(error),
+            // A graphics driver may have exported it read-only, and then only GPUs use it.
+            mapped => matches!(mapped, Some(Ok(()))),
+        };
         Ok(Self { object, cpu_access })
     }
 
@@ -277,6 +282,10 @@ impl Buffer {
     /// Takes the buffer away from every GPU outside `gpus`.
     pub fn restrict(&self, gpus: GpuSet) -> Result<()> {
         self.object.restrict(gpus)
+    }
+
+    pub fn seems_resident(&self) -> bool {
+        self.object.range.seems_resident()
     }
 
     /// Faults in host memory that is about to be written whole.

@@ -39,17 +39,22 @@ impl Node {
         sysfs::read(&format!("{NODES}/{}/properties", self.sysfs_id)).map(Properties)
     }
 
+    fn described(&self, folder: &str, count: u32) -> impl Iterator<Item = Properties> {
+        let texts = self
+            .entries(folder, count)
+            .inspect_err(|error| log::warn!("{error}"));
+        texts.into_iter().flatten().map(Properties)
+    }
+
     pub fn memory_banks(&self) -> impl Iterator<Item = Properties> {
-        self.entries("mem_banks", self.properties.mem_banks_count)
-            .map(Properties)
+        self.described("mem_banks", self.properties.mem_banks_count)
     }
 
     /// The kernel leaves a CPU's caches out, so those are put into its format here.
     pub fn caches(&self) -> Vec<Properties> {
         if self.is_gpu() {
             return self
-                .entries("caches", self.properties.caches_count)
-                .map(Properties)
+                .described("caches", self.properties.caches_count)
                 .collect();
         }
         let apic_ids = apic_ids();

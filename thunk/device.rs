@@ -27,12 +27,11 @@ pub struct Device {
 
 impl Device {
     pub(super) fn open(node: &Node, index: usize) -> Result<Self> {
-        let minor = node.properties.drm_render_minor;
         Ok(Self {
             index,
             gpu_id: node.read_gpu_id()?,
             node: node.id as usize,
-            render: DeviceFile::open(&format!("/dev/dri/renderD{minor}"))?,
+            render: DeviceFile::open(&node.render_path())?,
             info: Lazy::new(),
             doorbells: Lazy::new(),
             registers: Lazy::new(),

@@ -6,6 +6,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::address::Vacated;
 use super::arena::Arena;
 use super::ioctl::DeviceFile;
 use super::object::Promises;
@@ -40,6 +41,7 @@ pub struct Driver {
     pub(super) event_page: Mutex<Option<Buffer>>,
     pub(super) promises: Mutex<Promises>,
     pub(super) arena: Option<Arena>,
+    pub(super) vacated: Vacated,
     runtime_enabled: AtomicBool,
     /// By `hsaKmtRuntimeEnable`, which then stands in for the runtime's own call.
     pub(super) enabled_by_client: AtomicBool,
@@ -75,6 +77,7 @@ impl Driver {
             event_page: Mutex::new(None),
             promises: Mutex::default(),
             arena: settings.reserve_addresses.then(Arena::new).transpose()?,
+            vacated: Vacated::default(),
             runtime_enabled: false.into(),
             enabled_by_client: false.into(),
             runtime_came_late: false.into(),
@@ -89,13 +92,7 @@ impl Driver {
             match self.add_node(sysfs_id) {
                 Ok(()) => {}
                 // The connection lasts for good, so a passing shortage must not cost it a GPU.
-                Err(error)
-                    if sysfs_id == 0
-                        || matches!(
-                            error.errno(),
-                            Some(libc::ENOMEM | libc::EMFILE | libc::ENFILE)
-                        ) =>
-                {
+                Err(error) if sysfs_id == 0 || error.is_shortage() => {
                     return Err(error);
                 }
                 Err(error @ Error::Read { .. }) if error.errno() == Some(libc::ENOENT) => break,

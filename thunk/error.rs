@@ -37,6 +37,14 @@ impl Error {
         }
     }
 
+    /// Whether the process or the kernel has run out of something.
+    pub fn is_shortage(&self) -> bool {
+        matches!(
+            self.errno(),
+            Some(libc::ENOMEM | libc::EMFILE | libc::ENFILE)
+        )
+    }
+
     pub fn errno(&self) -> Option<i32> {
         match self {
             Self::Call { source, .. } | Self::Open { source, .. } | Self::Read { source, .. } => {
@@ -54,5 +62,32 @@ fn limit_behind(error: &io::Error) -> &'static str {
             "; the process is out of file descriptors, not of memory: raise ulimit -n"
         }
         _ => "",
+    }
+}
+
+/// Patience with a kernel that is out of memory, which changes nothing and often passes at once.
+#[derive(Default)]
+pub(super) struct Shortage(u32);
+
+impl Shortage {
+    /// Waits a little and returns true, if the call is worth making again.
+    pub fn may_pass(&mut self, error: &Error) -> bool {
+        self.0 += 1;
+        let worthwhile = error.errno() == Some(libc::ENOMEM) && self.0 <= 4;
+        if worthwhile {
+            std::thread::sleep(std::time::Duration::from_millis(1 << self.0));
+        }
+        worthwhile
+    }
+}
+
+/// Repeats `attempt` for as long as a [`Shortage`] may pass.
+pub(super) fn persistently<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
+    let mut shortage = Shortage::default();
+    loop {
+        match attempt() {
+            Err(error) if shortage.may_pass(&error) => {}
+            result => return result,
+        }
     }
 }

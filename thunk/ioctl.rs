@@ -7,8 +7,22 @@ use std::os::unix::fs::MetadataExt;
 
 use zerocopy::IntoBytes;
 
-use super::uapi::Request;
+use super::error::Shortage;
+use super::uapi::{Request, drm, kfd};
 use super::{Error, Result};
+
+/// Calls that release something or wake someone. Their callers can only leak or hang if they fail.
+const INDISPENSABLE: [u32; 9] = [
+    kfd::UnmapMemory::NUMBER,
+    kfd::FreeMemory::NUMBER,
+    kfd::DestroyQueue::NUMBER,
+    kfd::UpdateQueue::NUMBER,
+    kfd::DestroyEvent::NUMBER,
+    kfd::SetEvent::NUMBER,
+    kfd::RuntimeEnable::NUMBER,
+    drm::GemVa::NUMBER,
+    drm::GemClose::NUMBER,
+];
 
 pub struct DeviceFile(File);
 
@@ -48,6 +62,7 @@ impl DeviceFile {
     ) -> Result<i32> {
         assert_eq!((number >> 16 & 0x3fff) as usize, argument.len());
         log::debug!("ioctl {name}");
+        let mut shortage = Shortage::default();
         loop {
             // SAFETY: the kernel touches as many bytes of the argument as the request number states,
             // which is its length. Each caller in the thunk keeps what the argument points to alive.
@@ -57,7 +72,9 @@ impl DeviceFile {
                 return Ok(result);
             }
             let error = Error::last(name);
-            if !matches!(error.errno(), Some(libc::EINTR | libc::EAGAIN)) {
+            let try_again = matches!(error.errno(), Some(libc::EINTR | libc::EAGAIN))
+                || (INDISPENSABLE.contains(&number) && shortage.may_pass(&error));
+            if !try_again {
                 return Err(error);
             }
         }

@@ -21,6 +21,7 @@ pub mod ledger;
 mod link;
 mod object;
 mod other_copy;
+pub mod probe;
 mod process_local;
 mod queue;
 mod svm;

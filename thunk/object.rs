@@ -251,5 +251,6 @@ impl Drop for Object {
             );
             self.range.abandon();
         }
+        self.driver.vacated.note(&self.range);
     }
 }

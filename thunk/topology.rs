@@ -1,11 +1,10 @@
 //! The nodes of KFD's sysfs topology. Only a node's own properties are read at start-up.
 
-use std::sync::OnceLock;
-
+use super::error::persistently;
 use super::link::Link;
 use super::sysfs::{self, properties};
 use super::uapi::kfd::{CacheType, Capability, heap_type};
-use super::{Result, cpu};
+use super::{Lazy, Result, cpu};
 
 pub(super) const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
@@ -132,9 +131,9 @@ pub struct Node {
     pub properties: NodeProperties,
     /// Whether the kernel lists indirect links itself.
     pub(super) lists_indirect_links: bool,
-    memory: OnceLock<MemoryBank>,
-    caches: OnceLock<Vec<Cache>>,
-    links: OnceLock<Vec<Link>>,
+    memory: Lazy<MemoryBank>,
+    caches: Lazy<Vec<Cache>>,
+    links: Lazy<Vec<Link>>,
 }
 
 impl Node {
@@ -145,15 +144,19 @@ impl Node {
             sysfs_id,
             properties: NodeProperties::parse(&text),
             lists_indirect_links: text.contains("p2p_links_count"),
-            memory: OnceLock::new(),
-            caches: OnceLock::new(),
-            links: OnceLock::new(),
+            memory: Lazy::new(),
+            caches: Lazy::new(),
+            links: Lazy::new(),
         })
     }
 
     pub(super) fn read_gpu_id(&self) -> Result<u32> {
         let text = sysfs::read(&format!("{NODES}/{}/gpu_id", self.sysfs_id))?;
         Ok(text.trim().parse().unwrap_or(0))
+    }
+
+    pub(super) fn render_path(&self) -> String {
+        format!("/dev/dri/renderD{}", self.properties.drm_render_minor)
     }
 
     pub fn is_cpu(&self) -> bool {
@@ -165,48 +168,78 @@ impl Node {
     }
 
     /// The text of each numbered entry of a folder. A device cgroup hides some; those are left out.
-    pub(super) fn entries(&self, folder: &'static str, count: u32) -> impl Iterator<Item = String> {
+    pub(super) fn entries(&self, folder: &str, count: u32) -> Result<Vec<String>> {
         const MAX_ENTRIES: u32 = 4096;
-        let node = self.sysfs_id;
-        (0..count.min(MAX_ENTRIES)).filter_map(move |entry| {
-            sysfs::read(&format!("{NODES}/{node}/{folder}/{entry}/properties"))
-                .inspect_err(|error| log::info!("{error}"))
-                .ok()
-        })
+        let read = |entry| match persistently(|| {
+            sysfs::read(&format!(
+                "{NODES}/{}/{folder}/{entry}/properties",
+                self.sysfs_id
+            ))
+        }) {
+            Err(error) if !error.is_shortage() => {
+                log::info!("{error}");
+                None
+            }
+            result => Some(result),
+        };
+        (0..count.min(MAX_ENTRIES)).filter_map(read).collect()
     }
 
     /// A GPU's VRAM or a CPU's memory, of size zero if there is none.
     pub fn memory(&self) -> &MemoryBank {
-        self.memory.get_or_init(|| {
-            self.entries("mem_banks", self.properties.mem_banks_count)
-                .map(|text| MemoryBank::parse(&text))
+        const NONE: &MemoryBank = &MemoryBank {
+            heap_type: 0,
+            size_in_bytes: 0,
+            width: 0,
+            mem_clk_max: 0,
+        };
+        let read = || {
+            let texts = self.entries("mem_banks", self.properties.mem_banks_count)?;
+            let mut banks = texts.iter().map(|text| MemoryBank::parse(text));
+            Ok(banks
                 .find(|bank| bank.size_in_bytes > 0 && bank.heap_type <= heap_type::FB_PRIVATE)
-                .unwrap_or_default()
-        })
+                .unwrap_or_default())
+        };
+        once_read(&self.memory, read).unwrap_or(NONE)
     }
 
     /// Every instance of every cache that holds data alone.
     pub fn data_caches(&self) -> &[Cache] {
-        self.caches.get_or_init(|| {
+        let holds_data = |cache: &Cache| {
+            let kind = CacheType::from_bits_retain(cache.r#type);
+            kind.contains(CacheType::COMPUTE_UNIT) && !kind.contains(CacheType::INSTRUCTION)
+        };
+        let read = || {
             if !self.is_gpu() {
-                return cpu::data_caches(self.sysfs_id);
+                return Ok(cpu::data_caches(self.sysfs_id));
             }
-            self.entries("caches", self.properties.caches_count)
-                .map(|text| Cache::parse(&text))
-                .filter(|cache| {
-                    let kind = CacheType::from_bits_retain(cache.r#type);
-                    kind.contains(CacheType::COMPUTE_UNIT) && !kind.contains(CacheType::INSTRUCTION)
-                })
-                .collect()
-        })
+            let texts = self.entries("caches", self.properties.caches_count)?;
+            Ok(texts
+                .iter()
+                .map(|text| Cache::parse(text))
+                .filter(holds_data)
+                .collect())
+        };
+        once_read(&self.caches, read).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn links(&self) -> &[Link] {
-        self.links.get_or_init(|| {
-            self.entries("io_links", self.properties.io_links_count)
-                .chain(self.entries("p2p_links", self.properties.p2p_links_count))
-                .map(|text| Link::parse(&text))
-                .collect()
-        })
+        let read = || {
+            let direct = self.entries("io_links", self.properties.io_links_count)?;
+            let indirect = self.entries("p2p_links", self.properties.p2p_links_count)?;
+            Ok(direct
+                .iter()
+                .chain(&indirect)
+                .map(|text| Link::parse(text))
+                .collect())
+        };
+        once_read(&self.links, read).map_or(&[], Vec::as_slice)
     }
+}
+
+/// Nodes last as long as the process, so a failure to read is not remembered.
+fn once_read<T>(cell: &Lazy<T>, read: impl FnOnce() -> Result<T>) -> Option<&T> {
+    cell.get_or_try_init(read)
+        .inspect_err(|error| log::warn!("{error}"))
+        .ok()
 }

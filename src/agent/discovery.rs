@@ -90,10 +90,9 @@ fn visible_devices(driver: &'static Driver, config: &Config) -> Vec<&'static Dev
         .iter()
         .map(|device| gpu_uuid(&driver.node_of(device).properties))
         .collect();
-    config::visible_gpus(&list.0, &uuids)
-        .into_iter()
-        .map(|index| &devices[index])
-        .collect()
+    let selected = config::visible_gpus(&list.0, &uuids);
+    config::check_clients_masks(selected.len(), uuids.len());
+    selected.into_iter().map(|index| &devices[index]).collect()
 }
 
 impl Machine {
@@ -114,8 +113,7 @@ impl Machine {
             if gpus.is_empty() && described.is_ok() {
                 match driver.acquire(device) {
                     Err(error)
-                        if matches!(error, thunk::Error::Taken(_))
-                            || error.errno() == Some(libc::ENOMEM) =>
+                        if matches!(error, thunk::Error::Taken(_)) || error.is_shortage() =>
                     {
                         return Err(error);
                     }

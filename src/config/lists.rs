@@ -54,6 +54,26 @@ pub fn visible_gpus(list: &str, uuids: &[String]) -> Vec<usize> {
     selected
 }
 
+/// Warns of a HIP mask that names a GPU by its index in the machine, where `selected` are left of `all`.
+pub fn check_clients_masks(selected: usize, all: usize) {
+    for name in [
+        "HIP_VISIBLE_DEVICES",
+        "CUDA_VISIBLE_DEVICES",
+        "GPU_DEVICE_ORDINAL",
+    ] {
+        let list = std::env::var(name).unwrap_or_default();
+        let first = list
+            .split(',')
+            .next()
+            .and_then(|token| token.trim().parse().ok());
+        if selected > 0 && first.is_some_and(|index: usize| (selected..all).contains(&index)) {
+            return log::warn!(
+                "{name}={list:?} selects no GPU: it counts among the {selected} that ROCR_VISIBLE_DEVICES leaves, from 0. Set only one of the two"
+            );
+        }
+    }
+}
+
 /// The bit mask of a list such as `0-3,8`. Ids from `limit` on are dropped.
 fn id_mask(list: &str, limit: u32) -> Option<Vec<u32>> {
     let mut mask = vec![0u32; limit.div_ceil(32) as usize];

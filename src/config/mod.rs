@@ -3,13 +3,13 @@
 mod lists;
 mod values;
 
-pub use lists::{cu_masks, visible_gpus};
+pub use lists::{check_clients_masks, cu_masks, visible_gpus};
 pub use values::{CorePattern, GfxOverride, ThreadPriority};
 use values::{FileName, Names, NotZero, Size, Text, Value};
 
 use crate::thunk::Settings;
 
-const OVERRIDE_FOR_NODE: &str = "HSA_OVERRIDE_GFX_VERSION_";
+pub const OVERRIDE_FOR_NODE: &str = "HSA_OVERRIDE_GFX_VERSION_";
 
 macro_rules! variables {
     ($($(#[doc = $help:literal])+ $name:literal $field:ident: $type:ty = $default:expr, $shown:literal;)*) => {
@@ -28,7 +28,7 @@ macro_rules! variables {
         }
 
         impl Config {
-            fn set(&mut self, name: &str, text: &str) {
+            pub fn set(&mut self, name: &str, text: &str) {
                 match name {
                     $($name => values::assign(&mut self.$field, name, text, &mut self.refusal),)*
                     _ => self.set_by_pattern(name, text),

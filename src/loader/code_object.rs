@@ -399,7 +399,6 @@ impl<'a> CodeObject<'a> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
 
     use super::*;
 
@@ -420,22 +419,6 @@ mod tests {
                 Some(HSA_STATUS_ERROR_INVALID_CODE_OBJECT),
                 "{len}"
             );
-        }
-    }
-
-    proptest! {
-        #![proptest_config(proptest::test_runner::Config { cases: 4000, ..crate::seeded_cases() })]
-        #[test]
-        fn what_survives_corruption_stays_inside_its_image(changes in prop::collection::vec((0..SAMPLE.len(), any::<u8>()), 1..24)) {
-            let mut file = SAMPLE.to_vec();
-            changes.into_iter().for_each(|(place, byte)| file[place] = byte);
-            if let Some(object) = CodeObject::parse(&file).ok().filter(|object| object.image_size < 1 << 24) {
-                let mut image = object.image().unwrap();
-                let _ = object.relocate(&mut image, 1 << 40, |_| None);
-                for symbol in object.symbols().flatten().filter(|symbol| matches!(symbol.kind, SymbolKind::Kernel)) {
-                    prop_assert!(symbol.offset + KernelDescriptor::BYTES <= image.len());
-                }
-            }
         }
     }
 }

@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 
 pub use code_object::{CodeObject, KernelDescriptor, SymbolKind};
 pub use debugger::_amdgpu_r_debug;
+pub use options::Options as LoadOptions;
 pub use reader::Reader;
 pub use stored::StoredObject;
 pub use symbols::{Origin, Symbol, Symbols};
@@ -194,7 +195,7 @@ impl Loader {
                 .as_ref()
                 .map_or("", |text| &text.0);
             let given = String::from_utf8_lossy(options);
-            let options = options::Options::parse([&given, appended])?;
+            let options = LoadOptions::parse([&given, appended])?;
             let reader = options.substitute(reader)?;
             options.save("hsaco", || reader.bytes());
             let mut object = CodeObject::parse(reader.bytes())?;

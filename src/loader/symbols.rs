@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use foldhash::fast::FixedState;
+use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
@@ -64,10 +64,8 @@ pub struct Symbols {
     names: Vec<u8>,
     list: Vec<Symbol>,
     by_name: HashTable<u32>,
-}
-
-fn hash(name: &[u8]) -> u64 {
-    FixedState::default().hash_one(name)
+    /// Seeded, since a code object could otherwise be made of names that collide.
+    hasher: RandomState,
 }
 
 fn name_in<'a>(names: &'a [u8], symbol: &Symbol) -> &'a [u8] {
@@ -90,7 +88,7 @@ impl Symbols {
             symbol.agent == agent && self.name(symbol) == name
         };
         self.by_name
-            .find(hash(name), matches)
+            .find(self.hasher.hash_one(name), matches)
             .map(|index| *index as usize)
     }
 
@@ -111,7 +109,8 @@ impl Symbols {
         self.names.extend_from_slice(names);
         self.list.reserve(count);
         self.by_name.reserve(count, |index| {
-            hash(name_in(&self.names, &self.list[*index as usize]))
+            self.hasher
+                .hash_one(name_in(&self.names, &self.list[*index as usize]))
         });
         let added = symbols.try_for_each(|symbol| {
             let symbol = symbol?;
@@ -134,9 +133,11 @@ impl Symbols {
         let is_twin = |index: &u32| {
             self.list[*index as usize].agent == symbol.agent && name_at(index) == name
         };
-        let Entry::Vacant(entry) = self
-            .by_name
-            .entry(hash(name), is_twin, |index| hash(name_at(index)))
+        let Entry::Vacant(entry) =
+            self.by_name
+                .entry(self.hasher.hash_one(name), is_twin, |index| {
+                    self.hasher.hash_one(name_at(index))
+                })
         else {
             return Err(explained!(
                 HSA_STATUS_ERROR_VARIABLE_ALREADY_DEFINED,

@@ -166,7 +166,7 @@ impl Heap {
 
     /// Frees an allocation, and says whether the heap now caches anything.
     #[inline]
-    pub fn free(&self, index: &Index, found: &Found) -> Result<bool> {
+    pub fn free(&self, index: &Index, found: &Found, worth_keeping: bool) -> Result<bool> {
         let mut state = lock(&self.state);
         // Another thread may have freed it since it was found.
         ensure!(
@@ -188,7 +188,7 @@ impl Heap {
             } else if state.withhold(first, pages, found.block.slab().is_empty()) {
                 keep = 0;
             }
-        } else if exported {
+        } else if exported || !worth_keeping {
             let caching = state.cached_bytes() > 0;
             drop(state);
             index.remove(found.id);

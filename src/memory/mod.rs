@@ -93,10 +93,10 @@ impl Memory {
         let placement = if size <= LARGEST_IN_SLAB && heap.cache_cap > 0 {
             match heap.place_in_slab(&self.index, size, gpus) {
                 Some(placement) => placement,
-                None => {
-                    let slab = self.new_block(pool, options, HUGE_PAGE, true)?;
-                    heap.place_in_new_slab(&self.index, slab, size, gpus)
-                }
+                None => match self.new_block(pool, options, HUGE_PAGE, true) {
+                    Ok(slab) => heap.place_in_new_slab(&self.index, slab, size, gpus),
+                    Err(_) => self.place_alone(heap, pool, options, size, gpus)?,
+                },
             }
         } else {
             self.place_alone(heap, pool, options, size, gpus)?
@@ -137,10 +137,21 @@ impl Memory {
             (_, true) => (size.next_power_of_two() / 16).clamp(page, HUGE_PAGE),
             (_, false) => HUGE_PAGE,
         };
-        let len = size.next_multiple_of(granule);
+        let (len, least) = (size.next_multiple_of(granule), size.next_multiple_of(page));
+        // What is left may be enough only without the rounding.
+        let exactly = |error| {
+            if least < len {
+                self.new_block(pool, options, least, false)
+            } else {
+                Err(error)
+            }
+        };
         let (block, dirty) = match heap.reuse_block(len) {
-            Some(block) => (block, size.next_multiple_of(page)),
-            None => (self.new_block(pool, options, len, false)?, 0),
+            Some(block) => (block, least),
+            None => (
+                self.new_block(pool, options, len, false).or_else(exactly)?,
+                0,
+            ),
         };
         self.index.block(block).single.open(size, gpus);
         self.index.block(block).last_size.store(size, Relaxed);
@@ -270,10 +281,16 @@ impl Memory {
         let found = self.starting_at(address)?;
         self.free_callbacks
             .announce(found.start..found.start + found.size)?;
+        // Zeroing a large host block costs less than a new one only while its pages are in memory.
+        let is_cold = found.size > LARGEST_IN_SLAB
+            && self.pool_of(found.block).0.is_host()
+            && !lock(&found.block.buffer)
+                .as_ref()
+                .is_some_and(Buffer::seems_resident);
         let heap = self.heaps[found.block.heap.load(Relaxed) as usize].get();
         if heap
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
-            .free(&self.index, &found)?
+            .free(&self.index, &found, !is_cold)?
         {
             self.janitor.notice();
         }

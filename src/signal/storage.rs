@@ -3,12 +3,12 @@
 use std::cell::RefCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use super::{Signal, Signals, Slot};
 use crate::abi::*;
 use crate::error::Result;
-use crate::sync::{self, Mutex};
+
 use crate::thunk::uapi::kfd::AllocFlags;
 use crate::thunk::{Buffer, HUGE_PAGE, Lazy, Reservation, lock};
 
@@ -40,7 +40,7 @@ struct Spares {
     slots: Vec<Signal>,
 }
 
-sync::thread_local! {
+thread_local! {
     static SPARES: RefCell<Spares> = const { RefCell::new(Spares { identity: 0, pool: Weak::new(), slots: Vec::new() }) };
 }
 

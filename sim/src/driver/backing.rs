@@ -104,7 +104,9 @@ impl Dmabuf {
     pub fn of(fd: c_int) -> Option<Dmabuf> {
         let status =
             host::status(fd).filter(|status| status.st_size == STORE_BYTES || is_sealed(fd))?;
-        let description = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
+        let description =
+            crate::interpose::inside(|| std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")))
+                .ok()?;
         let mut numbers = description
             .lines()
             .find(|line| line.starts_with("lock:"))?

@@ -1,0 +1,103 @@
+//! `rocr`: checks a machine, shows its GPUs and settings, and runs programs on this runtime.
+
+mod doctor;
+mod env;
+mod install;
+mod probes;
+mod run;
+mod topology;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Check, inspect and use the rocr-rs runtime for AMD GPUs
+#[derive(Parser)]
+#[command(name = "rocr", version)]
+enum Command {
+    /// Check the driver, permissions, GPUs, variables and libraries, and run a test kernel
+    Doctor {
+        /// Say which runtime this program or library would load
+        program: Option<PathBuf>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show the CPUs, the GPUs and the links between them
+    Topology(Format),
+    /// Show every variable with its value, default and meaning
+    Env(Format),
+    /// Run a program on this runtime, even if it brings its own
+    Run {
+        /// Write a timeline of calls, kernels and copies, which Perfetto opens
+        #[arg(long, value_name = "FILE")]
+        trace: Option<PathBuf>,
+        /// The program and its arguments
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+    #[command(subcommand, hide = true)]
+    Probe(probes::Probe),
+}
+
+#[derive(clap::Args)]
+struct Format {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Format {
+    /// Each report is made as JSON, from which `text` writes the form for people.
+    fn print(&self, report: &serde_json::Value, text: fn(&serde_json::Value) -> String) {
+        let text = if self.json {
+            format!("{report:#}\n")
+        } else {
+            text(report)
+        };
+        // A reader that has seen enough, as `head` has, is no error.
+        let _ = std::io::stdout().write_all(text.as_bytes());
+    }
+}
+
+/// A JSON string without its quotes, or any other value as it is.
+fn plain(value: &serde_json::Value) -> String {
+    value
+        .as_str()
+        .map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn items(list: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn execute(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
+        Command::Doctor { program, format } => {
+            let report = doctor::examine(program.as_deref());
+            format.print(&report, doctor::text);
+            return Ok(ExitCode::from(u8::from(report["healthy"] != true)));
+        }
+        Command::Topology(format) => format.print(&topology::describe()?, topology::text),
+        Command::Env(format) => format.print(&env::describe(), env::text),
+        Command::Run { trace, command } => return run::run(&command, trace.as_deref()),
+        Command::Probe(probe) => probe.run()?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn main() -> ExitCode {
+    let command = Command::parse();
+    // As with `env`, 125 cannot be mistaken for the usual failure of the program that is run.
+    let failure = if matches!(command, Command::Run { .. }) {
+        125
+    } else {
+        1
+    };
+    execute(command).unwrap_or_else(|error| {
+        eprintln!("rocr: {error:#}");
+        ExitCode::from(failure)
+    })
+}

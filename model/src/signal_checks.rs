@@ -1,0 +1,151 @@
+//! No waiter or handler misses a change, whoever makes it and whenever.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+
+use shuttle::sync::mpsc::{Sender, channel};
+use shuttle::thread::spawn;
+
+use crate::abi::*;
+use crate::agent::{Config, Machine};
+use crate::explore;
+use crate::signal::{Condition, Patience, Signal, Signals};
+use crate::sync::switch;
+
+#[derive(Clone)]
+struct World {
+    machine: Arc<Machine>,
+    signals: Arc<Signals>,
+}
+
+impl World {
+    fn new() -> Self {
+        let machine = Arc::new(Machine {
+            config: Config {
+                interrupts: true,
+                ..Config::default()
+            },
+            ..Machine::default()
+        });
+        Self {
+            signals: Signals::new(machine.clone()),
+            machine,
+        }
+    }
+
+    fn signal(&self, value: i64) -> Signal {
+        self.signals.create(value, true).unwrap()
+    }
+
+    /// A GPU writes the value, knowing nothing of who waits, and then interrupts.
+    fn decrement_as_gpu(&self, signal: Signal) {
+        let (_, event) = signal.interrupt().unwrap();
+        switch();
+        // SAFETY: the address is that of the signal's value.
+        unsafe { AtomicI64::from_ptr(signal.value_address() as _) }.fetch_sub(1, SeqCst);
+        self.machine.driver.interrupt(event);
+    }
+
+    fn report_zero(&self, signal: Signal, label: u8, sender: &Sender<u8>) {
+        let sender = sender.clone();
+        let handler = move |_| sender.send(label).is_err();
+        self.signals
+            .watch(signal, Condition::ZERO, Box::new(handler))
+            .unwrap();
+    }
+}
+
+fn wait_for(signal: Signal, operand: i64) {
+    let patience = || Patience {
+        timeout: None,
+        active: false,
+    };
+    assert!(
+        signal.wait(
+            Condition {
+                kind: HSA_SIGNAL_CONDITION_LT,
+                operand: operand + 1
+            },
+            patience
+        ) <= operand
+    );
+}
+
+#[test]
+fn waiters_wake_for_the_host_and_for_a_gpu() {
+    explore(|| {
+        let world = World::new();
+        let (signal, device) = (world.signal(2), world.clone());
+        let threads = [
+            spawn(move || wait_for(signal, 1)),
+            spawn(move || wait_for(signal, 0)),
+            spawn(move || device.decrement_as_gpu(signal)),
+        ];
+        signal.decrement();
+        threads
+            .into_iter()
+            .for_each(|thread| thread.join().unwrap());
+    });
+}
+
+#[test]
+fn a_handler_runs_once_however_its_registration_meets_the_change() {
+    for by_gpu in [false, true] {
+        explore(move || {
+            let (world, (sender, calls)) = (World::new(), channel());
+            let (pending, signal, device) = (world.signal(1), world.signal(1), world.clone());
+            // The thread is then somewhere between its scan and its sleep.
+            world.report_zero(pending, 1, &sender);
+            let change = spawn(move || {
+                if by_gpu {
+                    device.decrement_as_gpu(signal)
+                } else {
+                    signal.store(0)
+                }
+            });
+            world.report_zero(signal, 2, &sender);
+            assert_eq!(calls.recv(), Ok(2));
+            world.decrement_as_gpu(pending);
+            assert_eq!(calls.recv(), Ok(1));
+            change.join().unwrap();
+            world.signals.stop_handlers();
+            assert!(calls.try_recv().is_err());
+        });
+    }
+}
+
+#[test]
+fn deferred_functions_and_shutdown_wake_the_thread() {
+    explore(|| {
+        let (world, (sender, calls)) = (World::new(), channel());
+        for label in 0..2 {
+            let sender = sender.clone();
+            world
+                .signals
+                .defer(Box::new(move || sender.send(label).unwrap()))
+                .unwrap();
+            assert_eq!(calls.recv(), Ok(label));
+        }
+        world.signals.stop_handlers();
+    });
+}
+
+#[test]
+fn a_signal_destroyed_beside_its_handler_is_freed_once() {
+    explore(|| {
+        let (world, (sender, calls)) = (World::new(), channel());
+        let signal = world.signal(1);
+        world.report_zero(signal, 1, &sender);
+        signal.store(0);
+        assert_eq!(calls.recv(), Ok(1));
+        world.signals.destroy(signal).unwrap();
+        // This runs after the handler has been put away.
+        world
+            .signals
+            .defer(Box::new(move || sender.send(2).unwrap()))
+            .unwrap();
+        assert_eq!(calls.recv(), Ok(2));
+        world.signals.stop_handlers();
+        assert!(world.signals.has_no_signals());
+    });
+}

@@ -1,0 +1,80 @@
+//! In place of `src/sync.rs`: the same names, where each use may switch threads.
+
+use std::cell::Cell;
+use std::sync::atomic::{self, Ordering};
+use std::time::Duration;
+
+pub use shuttle::sync::{Condvar, Mutex, MutexGuard};
+pub use shuttle::thread::yield_now;
+
+pub fn sleep(_: Duration) {
+    yield_now();
+}
+
+/// Lets any other thread run first.
+pub fn switch() {
+    shuttle::thread::sleep(Duration::ZERO);
+}
+
+/// Signals lie in raw memory with a fixed layout, which shuttle's own atomics do not have.
+macro_rules! atomic {
+    ($name:ident, $value:ty, $($operation:ident),*) => {
+        #[derive(Default)]
+        #[repr(transparent)]
+        pub struct $name(atomic::$name);
+
+        impl $name {
+            pub fn load(&self, order: Ordering) -> $value {
+                switch();
+                self.0.load(order)
+            }
+
+            pub fn store(&self, value: $value, order: Ordering) {
+                switch();
+                self.0.store(value, order)
+            }
+
+            $(pub fn $operation(&self, value: $value, order: Ordering) -> $value {
+                switch();
+                self.0.$operation(value, order)
+            })*
+        }
+
+        impl std::ops::Deref for $name {
+            type Target = atomic::$name;
+
+            fn deref(&self) -> &atomic::$name {
+                &self.0
+            }
+        }
+    };
+}
+
+atomic!(AtomicBool, bool, swap);
+atomic!(AtomicU32, u32, fetch_add, fetch_sub, fetch_or, fetch_and);
+atomic!(AtomicI64, i64, swap, fetch_sub);
+
+impl AtomicI64 {
+    pub unsafe fn from_ptr<'a>(_: *mut i64) -> &'a Self {
+        unreachable!("no check rings a doorbell")
+    }
+}
+
+/// A clock that the schedule moves, so a spin may be skipped or last a round or two.
+#[derive(Clone, Copy)]
+pub struct Instant(Duration);
+
+shuttle::thread_local!(static CLOCK: Cell<Duration> = Cell::new(Duration::ZERO));
+
+impl Instant {
+    pub fn now() -> Self {
+        Self(CLOCK.with(Cell::get))
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        use shuttle::rand::Rng;
+        let step = [15, 300, 300][shuttle::rand::thread_rng().gen_range(0..3)];
+        CLOCK.with(|clock| clock.set(clock.get() + Duration::from_micros(step)));
+        Self::now().0.saturating_sub(self.0)
+    }
+}
