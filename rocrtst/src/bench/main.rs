@@ -1,8 +1,13 @@
 //! `rocr-bench`: the host-side cost of HSA operations, under two runtimes side by side.
 
+mod catalogue;
+mod chart;
+mod features;
+mod hip;
 mod measure;
 mod operations;
 mod report;
+mod scaling;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,8 +15,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
+use catalogue::{Operation, TABLES};
 use measure::Sample;
-use operations::{OPERATIONS, Operation};
 
 const TIME_LIMIT_SECONDS: u32 = 60;
 
@@ -26,19 +31,22 @@ struct Options {
     #[arg(long, value_name = "DIR", conflicts_with = "ours")]
     alone: Option<PathBuf>,
     /// The folder with kernels-1.hsaco and kernels-2000.hsaco, which scripts/bench builds.
-    /// Without it, the operations that load them are left out
+    /// Without it and --kfdsim, the operations that need either are left out
     #[arg(long, value_name = "DIR")]
     objects: Option<PathBuf>,
     /// Run under this simulator, not on the machine's own /dev/kfd
     #[arg(long, value_name = "PROGRAM")]
     kfdsim: Option<PathBuf>,
+    /// Draw the ratios of all but the scaling table in this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
     /// Report the median of this many processes
     #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// Measure the operation with exactly this name once, in this process, as for a profiler
     #[arg(long, value_name = "NAME")]
     in_process: Option<String>,
-    /// Measure only the operations whose names contain this
+    /// Measure only the table of this name, or the operations whose names contain it
     filter: Option<String>,
 }
 
@@ -48,9 +56,8 @@ impl Options {
         let program = std::env::current_exe()?;
         let mut command = Command::new(self.kfdsim.as_ref().unwrap_or(&program));
         if self.kfdsim.is_some() {
-            let gpus = vec!["gfx942"; operation.gpus].join(",");
             command
-                .args(["--retire-only", "--gpu", &gpus, "--"])
+                .args(["--retire-only", "--gpu", operation.gpus, "--"])
                 .arg(&program);
         }
         command.args(["--in-process", operation.name]);
@@ -80,18 +87,21 @@ impl Options {
     }
 
     /// The operations to measure on the runtime in `ours`.
-    fn chosen(&self, ours: &Path) -> Result<Vec<&'static Operation>> {
+    fn chosen(&self, ours: &Path) -> Result<Vec<(&'static str, &'static Operation)>> {
         ensure!(
             ours.join("libhsa-runtime64.so.1").exists(),
             "{} has no libhsa-runtime64.so.1",
             ours.display()
         );
         let filter = self.filter.as_deref().unwrap_or_default().to_lowercase();
-        let chosen: Vec<_> = OPERATIONS
+        let is_simulated = self.objects.is_some() && self.kfdsim.is_some();
+        let chosen: Vec<_> = TABLES
             .iter()
-            .filter(|it| it.name.to_lowercase().contains(&filter))
-            .filter(|it| self.objects.is_some() || !it.needs_objects)
-            .filter(|it| self.kfdsim.is_some() || it.gpus == 1)
+            .flat_map(|(table, operations)| operations.iter().map(move |it| (*table, it)))
+            .filter(|(table, it)| {
+                table.to_lowercase() == filter || it.name.to_lowercase().contains(&filter)
+            })
+            .filter(|(_, it)| is_simulated || !it.simulated_only)
             .collect();
         ensure!(
             !chosen.is_empty(),
@@ -102,7 +112,7 @@ impl Options {
 
     fn measure_alone(&self, library: &Path) -> Result<()> {
         let mut failures = 0;
-        for operation in self.chosen(library)? {
+        for (_, operation) in self.chosen(library)? {
             let samples = (0..self.rounds).map(|_| self.sample(operation, Some(library)));
             match samples.collect::<Result<Vec<_>>>() {
                 Ok(samples) => report::print_alone(operation, &samples),
@@ -118,19 +128,31 @@ impl Options {
 
     fn compare(&self, ours: &Path) -> Result<()> {
         let chosen = self.chosen(ours)?;
-        let mut report = report::Report::start();
-        for operation in chosen {
-            let mut samples = [Vec::new(), Vec::new()];
-            for round in 0..usize::from(self.rounds) {
-                // Taking turns to go first cancels any drift in the machine's speed.
-                for side in [round % 2, 1 - round % 2] {
-                    samples[side].push(self.sample(operation, [None, Some(ours)][side])?);
+        let mut charted = Vec::new();
+        for table in chosen.chunk_by(|a, b| a.0 == b.0) {
+            let mut report = report::Report::start(table[0].0);
+            for (_, operation) in table {
+                let mut samples = [Vec::new(), Vec::new()];
+                for round in 0..usize::from(self.rounds) {
+                    // Taking turns to go first cancels any drift in the machine's speed.
+                    for side in [round % 2, 1 - round % 2] {
+                        samples[side].push(self.sample(operation, [None, Some(ours)][side])?);
+                    }
                 }
+                report.add(operation, samples);
             }
-            report.add(operation, samples);
+            charted.extend(
+                report
+                    .finish()
+                    .into_iter()
+                    .filter(|_| table[0].0 != "Scaling"),
+            );
         }
-        report.finish();
-        Ok(())
+        let draw = |file: &PathBuf| {
+            std::fs::write(file, chart::svg(&charted))
+                .with_context(|| format!("cannot write {}", file.display()))
+        };
+        self.chart.iter().try_for_each(draw)
     }
 }
 
@@ -142,8 +164,9 @@ fn main() -> Result<()> {
     let Some(name) = &options.in_process else {
         return options.compare(options.ours.as_deref().context("--ours is needed")?);
     };
-    let operation = OPERATIONS
+    let operation = TABLES
         .iter()
+        .flat_map(|table| table.1)
         .find(|it| it.name == name)
         .context("there is no such operation")?;
     // SAFETY: `alarm` has no preconditions.

@@ -97,3 +97,8 @@ pub fn concurrently(threads: usize, measure: impl Fn(usize) -> Sample + Sync) ->
         ioctls: mean(|it| it.ioctls) / threads as f64,
     }
 }
+
+/// A figure that is not a time.
+pub fn untimed(value: f64) -> Sample {
+    Sample { value, ioctls: 0.0 }
+}

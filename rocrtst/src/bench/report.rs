@@ -1,11 +1,11 @@
 //! The table of results, in Markdown.
 
+use crate::catalogue::{Operation, Unit};
 use crate::measure::Sample;
-use crate::operations::{Operation, Unit};
 
 pub struct Report {
     /// Stock's time over ours, for each timed operation.
-    ratios: Vec<f64>,
+    ratios: Vec<(&'static str, f64)>,
 }
 
 fn row([name, stock, ours, ratio, spread, stock_ioctls, our_ioctls]: [&str; 7]) {
@@ -22,7 +22,7 @@ fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
 }
 
 /// A number with about three significant digits.
-fn figure(value: f64) -> String {
+pub fn figure(value: f64) -> String {
     let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
     if value < 0.005 {
         "0".into()
@@ -52,7 +52,8 @@ pub fn print_alone(operation: &Operation, samples: &[Sample]) {
 }
 
 impl Report {
-    pub fn start() -> Self {
+    pub fn start(title: &str) -> Self {
+        println!("### {title}\n");
         row([
             "Operation",
             "Stock",
@@ -76,7 +77,7 @@ impl Report {
             return row([operation.name, &stock, &ours, "", "", "", ""]);
         }
         let ratio = values[0][1] / values[1][1];
-        self.ratios.push(ratio);
+        self.ratios.push((operation.name, ratio));
         let spreads = values.map(|[low, median, high]| 100.0 * (high - low) / median);
         let spread = format!("{:.0}%", spreads[0].max(spreads[1]));
         let ioctls = samples.map(|side| figure(quartiles(side.iter().map(|it| it.ioctls))[1]));
@@ -91,15 +92,16 @@ impl Report {
         ]);
     }
 
-    pub fn finish(self) {
+    pub fn finish(self) -> Vec<(&'static str, f64)> {
         let count = self.ratios.len();
         if count > 0 {
-            let mean = (self.ratios.iter().map(|it| it.ln()).sum::<f64>() / count as f64).exp();
-            let slower = self.ratios.iter().filter(|ratio| **ratio < 1.0).count();
+            let mean = (self.ratios.iter().map(|it| it.1.ln()).sum::<f64>() / count as f64).exp();
+            let slower = self.ratios.iter().filter(|it| it.1 < 1.0).count();
             println!(
-                "\nGeometric mean of {count} timed operations: {}x. Slower than stock: {slower}.",
+                "\nGeometric mean of {count} timed operations: {}x. Slower than stock: {slower}.\n",
                 figure(mean)
             );
         }
+        self.ratios
     }
 }
