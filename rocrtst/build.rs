@@ -30,6 +30,7 @@ fn main() -> anyhow::Result<()> {
     for (variant, soname) in [
         ("NAMED", None),
         ("RESIDENT", None),
+        ("FREE_HOOK", None),
         ("REGISTER", Some("librocprofiler-register.so.0")),
         ("AQLPROFILE", Some("libhsa-amd-aqlprofile64.so")),
     ] {

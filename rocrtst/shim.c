@@ -1,4 +1,4 @@
-// A library that poses as a tool, or as one of AMD's tool libraries, and calls back into the case.
+// A library that poses as a tool, as one of AMD's tool libraries or as a sanitizer, and calls back into the case.
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -16,6 +16,19 @@ int rocprofiler_register_library_api_table(const char *name, uint32_t (*get_vers
 }
 
 const char *rocprofiler_register_error_string(int status) { return "the shim declines"; }
+
+#elif defined(FREE_HOOK)
+
+// As a sanitizer does, runs code of its own in `free`: here, when the caller lies in a range.
+void (*on_free)(void);
+char *callers[2];
+void __libc_free(void *block);
+
+void free(void *block) {
+  char *caller = __builtin_return_address(0);
+  __libc_free(block);
+  if (on_free && caller >= callers[0] && caller < callers[1]) on_free();
+}
 
 #elif defined(AQLPROFILE)
 

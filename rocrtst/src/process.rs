@@ -46,6 +46,10 @@ pub fn process_status(field: &str) -> usize {
         .unwrap()
 }
 
+pub fn open_files() -> usize {
+    std::fs::read_dir("/proc/self/fd").unwrap().count()
+}
+
 /// Runs `work(0)` to `work(count - 1)` at once, each on a thread of its own.
 pub fn in_threads<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let start = std::sync::Barrier::new(count);

@@ -26,6 +26,11 @@ impl Signal {
         }))
     }
 
+    /// Takes over a signal that the caller has created.
+    pub fn adopt(signal: hsa_signal_t) -> Self {
+        Self(signal)
+    }
+
     pub fn many(count: usize, value: i64) -> Vec<Self> {
         (0..count).map(|_| Self::new(value)).collect()
     }

@@ -18,6 +18,7 @@ macro_rules! shim {
 pub const NAMED_TOOL: &[u8] = shim!("NAMED");
 pub const RESIDENT_TOOL: &[u8] = shim!("RESIDENT");
 pub const PROFILER_REGISTER: &[u8] = shim!("REGISTER");
+pub const FREE_HOOK: &[u8] = shim!("FREE_HOOK");
 pub const AQL_PROFILE: &[u8] = shim!("AQLPROFILE");
 
 static TABLES: AtomicPtr<HsaApiTable> = AtomicPtr::new(null_mut());

@@ -11,10 +11,6 @@ unsafe fn work_and_shut_down() {
     assert_scratch_works(&system, &queue, program.kernel("scratch_256"), 64, 64);
 }
 
-fn open_files() -> usize {
-    std::fs::read_dir("/proc/self/fd").unwrap().count()
-}
-
 fn mappings() -> usize {
     std::fs::read_to_string("/proc/self/maps")
         .unwrap()

@@ -27,6 +27,7 @@ mod performance;
 mod profiling;
 mod queue;
 mod queue_setup;
+mod resilience;
 mod sampling;
 mod scratch;
 mod scratch_policy;
@@ -60,6 +61,7 @@ areas!(
     profiling,
     scratch,
     fault,
+    resilience,
     identity,
     queue_setup,
     scratch_policy,

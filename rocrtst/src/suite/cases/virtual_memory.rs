@@ -13,15 +13,15 @@ fn start() -> System {
     system
 }
 
-unsafe fn reserve(size: usize) -> *mut c_void {
+pub unsafe fn reserve(size: usize) -> *mut c_void {
     out(|it| hsa_amd_vmem_address_reserve(it, size, 0, 0))
 }
 
-unsafe fn create(gpu: hsa_agent_t, size: usize) -> hsa_amd_vmem_alloc_handle_t {
+pub unsafe fn create(gpu: hsa_agent_t, size: usize) -> hsa_amd_vmem_alloc_handle_t {
     out(|it| hsa_amd_vmem_handle_create(gpu.pool(COARSE), size, MEMORY_TYPE_PINNED, 0, it))
 }
 
-unsafe fn allow(
+pub unsafe fn allow(
     address: *mut c_void,
     size: usize,
     agent_handle: hsa_agent_t,
@@ -47,10 +47,6 @@ unsafe fn upload(system: &System, address: *mut c_void, bytes: &[u8]) {
         (system.host_with(bytes).address, system.cpu),
         bytes.len(),
     );
-}
-
-fn open_files() -> usize {
-    std::fs::read_dir("/proc/self/fd").unwrap().count()
 }
 
 cases!(

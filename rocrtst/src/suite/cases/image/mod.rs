@@ -1,7 +1,7 @@
 //! Images and samplers.
 
 mod checks;
-mod fixture;
+pub mod fixture;
 mod foreign;
 
 use fixture::{FLAT, Fixture, RGBA, UNORM8};

@@ -1,0 +1,123 @@
+//! Leaving with work in progress, in every order that exit handlers can run.
+
+use std::sync::OnceLock;
+
+use super::conditions::*;
+
+/// A signal and a queue's address, which late callers still use.
+static LEFT: OnceLock<(hsa_signal_t, usize)> = OnceLock::new();
+static DESTRUCTOR: OnceLock<extern "C" fn()> = OnceLock::new();
+
+/// The dynamic loader runs this as it runs a library's destructors, after all exit handlers.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static RUN_DESTRUCTOR: extern "C" fn() = {
+    extern "C" fn run() {
+        DESTRUCTOR.get().inspect(|destructor| destructor());
+    }
+    run
+};
+
+extern "C" fn shut_down_and_call_late() {
+    let (signal, queue) = *LEFT.get().unwrap();
+    // SAFETY: a client's mistake, which the runtime must survive.
+    unsafe {
+        hsa_shut_down().check();
+        hsa_signal_store_relaxed(signal, 5);
+        assert_eq!(hsa_signal_load_relaxed(signal), 5);
+        hsa_queue_load_read_index_relaxed(queue as _);
+        hsa_signal_destroy(signal).is(HSA_STATUS_ERROR_NOT_INITIALIZED);
+        hsa_queue_destroy(queue as _).is(HSA_STATUS_ERROR_NOT_INITIALIZED);
+        hsa_shut_down().is(HSA_STATUS_ERROR_NOT_INITIALIZED);
+    }
+}
+
+unsafe fn exit_with_live_objects(way: usize) -> ! {
+    if way == 1 {
+        libc::atexit(shut_down_and_call_late);
+    }
+    let system = System::start();
+    match way {
+        2 => drop(libc::atexit(shut_down_and_call_late)),
+        3 => DESTRUCTOR.set(shut_down_and_call_late).unwrap(),
+        _ => {}
+    }
+    let (queue, program, done, left) = (
+        Queue::new(system.gpu),
+        Program::basic(system.gpu),
+        Signal::new(20),
+        Signal::new(1),
+    );
+    LEFT.set((*left, queue.raw as usize)).unwrap();
+    left.on(EQ, 0, |_| false);
+    let (kernel, pool) = (program.kernel("empty"), system.gpu.pool(COARSE));
+    let arguments = kernel.arguments(&system, &[]);
+    (0..20).for_each(|_| queue.submit(kernel.packet(64, &arguments, &done)));
+    // A thread that never hears of the exit.
+    std::thread::spawn(move || {
+        loop {
+            let mut address = null_mut();
+            hsa_amd_memory_pool_allocate(pool, KIB, 0, &mut address);
+            hsa_amd_memory_pool_free(address);
+            std::thread::yield_now();
+        }
+    });
+    libc::exit(0)
+}
+
+cases!(
+    #[stock_fails("frees what late callers use")]
+    fn every_exit_with_live_objects_is_clean() {
+        let count = quick_or_long(100, 1000);
+        library();
+        for way in (0..4).cycle().take(count) {
+            match libc::fork() {
+                0 => exit_with_live_objects(way),
+                child => assert_succeeds(child),
+            }
+        }
+        crate::case::figure("exits with status 0", count as f64, "");
+    }
+
+    #[stock_fails("is unloaded under its threads")]
+    fn closing_the_library_leaves_its_threads_running() {
+        let (system, (sender, calls)) = (System::start(), std::sync::mpsc::channel());
+        let (queue, done) = (Queue::new(system.gpu), Signal::new(1));
+        done.on(EQ, 0, move |value| sender.send(value).is_err());
+        let handle = library();
+        (0..1000).take_while(|_| libc::dlclose(handle) == 0).count();
+        queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], &done));
+        assert_eq!(calls.recv(), Ok(0));
+    }
+
+    #[stock_fails("deadlocks")]
+    fn a_tool_may_start_and_stop_the_runtime_as_it_loads() {
+        let system = start_with_tool(|| {
+            hsa_init().check();
+            hsa_shut_down().check();
+            hsa_shut_down().is(HSA_STATUS_ERROR_NOT_INITIALIZED);
+            true
+        });
+        assert_gpu_computes(&system, system.gpu);
+    }
+
+    #[stock_fails("deadlocks")]
+    fn a_handler_that_starts_the_runtime_during_shutdown_is_refused() {
+        static STOPPING: OnceLock<()> = OnceLock::new();
+        extern "C" fn note_shutdown(_: *const hsa_amd_event_t, _: *mut c_void) -> hsa_status_t {
+            STOPPING
+                .set(())
+                .map_or(HSA_STATUS_ERROR, |()| HSA_STATUS_SUCCESS)
+        }
+        let (system, (sender, statuses)) = (System::start(), std::sync::mpsc::channel());
+        hsa_amd_register_system_event_handler(Some(note_shutdown), null_mut()).check();
+        std::mem::ManuallyDrop::new(Signal::new(0)).on(EQ, 0, move |_| {
+            sender.send(HSA_STATUS_SUCCESS).unwrap();
+            STOPPING.wait();
+            sender.send(hsa_init()).is_err()
+        });
+        statuses.recv().unwrap().check();
+        drop(system);
+        statuses.recv().unwrap().is(HSA_STATUS_ERROR);
+    }
+);

@@ -1,0 +1,63 @@
+//! Waiting costs no CPU, and misses no wake-up.
+
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc::channel;
+
+use super::conditions::*;
+
+/// Two threads wait on `signal`, and then the GPU completes it.
+fn assert_waiters_rest(system: &System, signal: &Signal, state: hsa_wait_state_t) {
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| signal.wait_for(0, state));
+        }
+        // Polling slows down as a wait goes on.
+        idle_load();
+        let load = idle_load();
+        let queue = Queue::new(system.gpu);
+        queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], signal));
+        signal.wait();
+        assert!(load < 0.1, "waiting used {load:.2} of a core");
+    });
+}
+
+cases!(
+    #[machine("--gpu gfx942 --kfd-version 1.13")]
+    #[stock_fails("spins in the second waiter")]
+    fn two_waiters_rest_on_a_kernel_without_event_ages() {
+        assert_waiters_rest(&System::start(), &Signal::new(1), BLOCKED);
+    }
+
+    #[stock_fails("spins for as long as an active wait lasts")]
+    fn a_long_active_wait_rests() {
+        assert_waiters_rest(&System::start(), &Signal::new(1), HSA_WAIT_STATE_ACTIVE);
+    }
+
+    #[stock_fails("spins once the driver's events are used up")]
+    fn waiters_and_handlers_rest_among_100_000_signals() {
+        let (system, (sender, calls)) = (System::start(), channel());
+        let signals = Signal::many(100_000, 1);
+        for (index, signal) in signals.iter().enumerate() {
+            let sender = sender.clone();
+            signal.on(EQ, 0, move |_| sender.send(index).is_err());
+        }
+        for index in [99_999, 0] {
+            assert_waiters_rest(&system, &signals[index], BLOCKED);
+            assert_eq!(calls.recv(), Ok(index));
+        }
+    }
+
+    fn no_registration_is_missed_as_the_handler_thread_goes_to_sleep() {
+        static CALLS: AtomicUsize = AtomicUsize::new(0);
+        let (_system, count) = (System::start(), quick_or_long(20_000, 1_000_000));
+        let signal = Signal::new(0);
+        for (registered, delay) in (1..=count).zip(random(1)) {
+            signal.on(EQ, 0, |_| CALLS.fetch_add(1, SeqCst) == usize::MAX);
+            if registered % 100 == 0 {
+                eventually(|| CALLS.load(SeqCst) == registered);
+                // The thread lingers for about this long before it sleeps.
+                std::thread::sleep(std::time::Duration::from_micros(delay % 100));
+            }
+        }
+    }
+);

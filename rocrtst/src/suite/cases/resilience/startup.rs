@@ -1,0 +1,241 @@
+//! Starting on machines that are broken, partly hidden or unusual.
+
+use super::conditions::*;
+
+/// Starts with these GPUs, each of which must work, and returns what the runtime said.
+#[track_caller]
+unsafe fn assert_starts_with(names: &[&str]) -> String {
+    said_during(|| {
+        let system = System::start();
+        assert_eq!(
+            Vec::from_iter(system.gpus.iter().map(|gpu| gpu.text(HSA_AGENT_INFO_NAME))),
+            names
+        );
+        system
+            .gpus
+            .iter()
+            .for_each(|gpu| assert_gpu_computes(&system, *gpu));
+    })
+}
+
+unsafe fn assert_works_with_large_pages(size: usize) {
+    let system = System::start();
+    assert_eq!(libc::sysconf(libc::_SC_PAGESIZE) as usize, size);
+    assert_eq!(
+        system
+            .cpu
+            .pool(FINE)
+            .info::<usize>(HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE),
+        size
+    );
+    let _signals = Signal::many(PAST_EVENT_LIMIT, 1);
+    system
+        .gpus
+        .iter()
+        .for_each(|gpu| assert_gpu_computes(&system, *gpu));
+    [777, MIB + 4 * KIB, 3 * MIB]
+        .into_iter()
+        .for_each(|size| assert_round_trip(&system, 1, size));
+    let bytes = pattern(1, 300 * KIB + 1);
+    assert_bytes(&system.vram(bytes.len()).holding(&bytes).download(), &bytes);
+    let program = Program::basic(system.gpu);
+    assert_scratch_works(
+        &system,
+        &Queue::new(system.gpu),
+        program.kernel("scratch_256"),
+        64,
+        64,
+    );
+}
+
+cases!(
+    #[machine("--gpu gfx942")]
+    #[stock_fails("does not say why it cannot start")]
+    fn a_driver_that_will_not_open_is_explained_and_can_be_tried_again() {
+        for (errno, parts) in [
+            ("EACCES", ["Permission denied", "join group"]),
+            ("ENOENT", ["No such file", "--device /dev/kfd"]),
+            ("ENOMEM", ["Cannot allocate memory", "dmesg"]),
+        ] {
+            fail(&format!("open,name=/dev/kfd,errno={errno}"));
+            let said = said_during(|| hsa_init().is(HSA_STATUS_ERROR_OUT_OF_RESOURCES));
+            assert_one_line(&said, &["cannot open /dev/kfd", parts[0], parts[1]]);
+        }
+        fail("");
+        assert_eq!(assert_starts_with(&["gfx942"]), "");
+    }
+
+    #[machine("--gpu gfx1100,gfx1100,gfx1100,gfx1100,gfx1100")]
+    #[stock_fails("gives up on all GPUs for one that it does not support")]
+    fn an_old_unknown_or_garbled_gpu_is_skipped_wherever_it_is() {
+        for old in [1, 5] {
+            edit_node(old, "gfx_target_version", |_| 80003);
+            edit_node(old, "capability", |bits| bits & !0x3000 | 0x1000);
+        }
+        edit_node(2, "gfx_target_version", |_| 119909);
+        edit_node(4, "simd_per_cu", |_| 0);
+        let said = assert_starts_with(&["gfx1100"]);
+        for part in [
+            "node 1: gfx803",
+            "node 2: gfx11",
+            "node 4: in its properties",
+            ": gfx803",
+        ] {
+            assert!(said.contains(part), "{said}");
+        }
+        assert_eq!(said.lines().count(), 4, "{said}");
+    }
+
+    #[machine("--gpu gfx90a,gfx942 --fail ioctl,name=ACQUIRE_VM,nth=1,errno=EINVAL")]
+    #[stock_fails("gives up on all GPUs for one that fails")]
+    fn a_gpu_that_the_driver_refuses_takes_no_other_with_it() {
+        assert_one_line(&assert_starts_with(&["gfx942"]), &["node 1", "ACQUIRE_VM"]);
+    }
+
+    #[machine("--gpu gfx942,gfx942,gfx942,gfx942")]
+    #[traced]
+    #[stock_fails("fails for a render node that it may not open")]
+    fn a_container_sees_exactly_the_gpu_that_it_was_given() {
+        const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+        let id = |node| {
+            std::fs::read_to_string(format!("{NODES}/{node}/gpu_id"))
+                .unwrap()
+                .trim()
+                .parse::<u64>()
+                .unwrap()
+        };
+        let given = id(3);
+        let nodes = [(1, "ENOENT"), (2, "EPERM"), (4, "EACCES")];
+        for hides_sysfs in [false, true] {
+            in_child(|| {
+                let rules = nodes.map(|(node, errno)| match hides_sysfs {
+                    false => format!("open,name=/dev/dri/renderD{},errno={errno}", 127 + node),
+                    true => format!("open,name={NODES}/{node}/,errno=EPERM"),
+                });
+                fail(&rules.join("\n"));
+                let said = assert_starts_with(&["gfx942"]);
+                // Only a lack of permission is likely to be a mistake.
+                assert_eq!(said.lines().count(), usize::from(!hides_sysfs), "{said}");
+                assert_round_trip(&System::start(), 1, 4096);
+            });
+        }
+        let trace = Trace::so_far();
+        for call in [
+            "ioctl ACQUIRE_VM",
+            "ioctl ALLOC_MEMORY_OF_GPU",
+            "ioctl CREATE_QUEUE",
+        ] {
+            assert!(
+                trace.last(call).number("gpu_id") == given
+                    && trace
+                        .all(call)
+                        .iter()
+                        .all(|it| it.number("gpu_id") == given)
+            );
+        }
+        assert!(
+            trace
+                .all("ioctl MAP_MEMORY_TO_GPU")
+                .iter()
+                .all(|it| it.number("n_devices") == 1)
+        );
+    }
+
+    #[stock_fails("does not name the other copy")]
+    fn a_second_copy_names_the_first_and_leaves_it_working() {
+        let (system, folder) = (System::start(), tempfile::tempdir().unwrap());
+        let copy = folder.path().join("libhsa-runtime64.so");
+        std::fs::copy(runtime_path(), &copy).unwrap();
+        let second = libc::dlopen(
+            std::ffi::CString::new(copy.to_str().unwrap())
+                .unwrap()
+                .as_ptr(),
+            libc::RTLD_NOW,
+        );
+        let init: extern "C" fn() -> hsa_status_t =
+            std::mem::transmute(libc::dlsym(second, c"hsa_init".as_ptr()));
+        let said = said_during(|| init().is(HSA_STATUS_ERROR_OUT_OF_RESOURCES));
+        assert_one_line(
+            &said,
+            &[
+                runtime_path().canonicalize().unwrap().to_str().unwrap(),
+                "already drives",
+            ],
+        );
+        assert_gpu_computes(&system, system.gpu);
+    }
+
+    #[machine("--gpu gfx1100")]
+    #[stock_fails("needs the usual files about CPUs")]
+    fn unusual_cpu_files_cost_no_agent() {
+        let write = |path: &str, text: &str| std::fs::write(machine_file(path), text).unwrap();
+        let caches = || {
+            in_child(|| {
+                assert_eq!(assert_starts_with(&["gfx1100"]), "");
+                let system = System::start();
+                system.cpu.text(HSA_AGENT_INFO_NAME);
+                system.cpu.info::<[u32; 4]>(HSA_AGENT_INFO_CACHE_SIZE)[0]
+            })
+        };
+        // No NUMA node, no caches and no APIC ids.
+        write("sys/devices/system/node/uevent", "");
+        write("sys/devices/system/cpu/online", "0-3,8-11\n");
+        write("proc/cpuinfo", "processor\t: 0\nBogoMIPS\t: 50.00\n");
+        assert_eq!(caches(), 0);
+        // Gaps among the CPUs, of which only the last has a cache, and large APIC ids.
+        edit_node(0, "cpu_core_id_base", |_| 512);
+        write(
+            "proc/cpuinfo",
+            "processor\t: 0\nmodel name\t: Large\napicid\t\t: 512\n",
+        );
+        (0..4)
+            .chain(8..12)
+            .for_each(|cpu| write(&format!("sys/devices/system/cpu/cpu{cpu}/online"), "1\n"));
+        for (file, text) in [
+            ("type", "Data\n"),
+            ("level", "1\n"),
+            ("size", "48K\n"),
+            ("shared_cpu_list", "11\n"),
+        ] {
+            write(
+                &format!("sys/devices/system/cpu/cpu11/cache/index0/{file}"),
+                text,
+            );
+        }
+        // As in AMD's runtime, a CPU's figure is 1024 times the bytes.
+        assert_eq!(caches(), 48 << 20);
+    }
+
+    #[machine("--gpu gfx942,gfx1100 --page-size 16384")]
+    #[stock_fails("takes pages to be 4 KiB")]
+    fn pages_may_be_16_kib() {
+        assert_works_with_large_pages(16 * KIB);
+    }
+
+    #[machine("--gpu gfx1100,gfx942 --page-size 65536")]
+    #[stock_fails("takes pages to be 4 KiB")]
+    fn pages_may_be_64_kib() {
+        assert_works_with_large_pages(64 * KIB);
+    }
+
+    #[machine("--gpu gfx1151 --kfd-version 1.16 --early-gfx1151")]
+    #[stock_fails("knows only the corrected size")]
+    fn gfx1151_works_with_a_warning_on_an_unfixed_kernel() {
+        assert_one_line(
+            &assert_starts_with(&["gfx1151"]),
+            &["reserves too little", "newer"],
+        );
+    }
+
+    #[machine(
+        "--gpu gfx900,gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1010,gfx1030,gfx1031,gfx1100,gfx1101,gfx1102,gfx1151,gfx1200,gfx1201 --kfd-version 1.16"
+    )]
+    fn every_chip_gets_a_queue_where_sysfs_has_no_sizes() {
+        let system = System::start();
+        assert_eq!(
+            said_during(|| system.gpus.iter().for_each(|gpu| drop(Queue::new(*gpu)))),
+            ""
+        );
+        assert_eq!(system.gpus.len(), 15);
+    }
+);
