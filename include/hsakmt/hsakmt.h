@@ -348,7 +348,7 @@ HSAKMT_STATUS HSAKMTAPI hsaKmtSPMSetDestBuffer(
 
 /**
  * Calls are counted. Each after the first returns `HSAKMT_STATUS_KERNEL_ALREADY_OPENED`, and
- * needs closing too. A forked child starts with nothing open.
+ * needs closing too. A forked child must open the driver for itself.
  */
 HSAKMT_STATUS HSAKMTAPI hsaKmtOpenKFD(void);
 

@@ -6,6 +6,11 @@ use crate::thunk::ledger::{Ledger, Origin};
 use crate::thunk::uapi::kfd::AllocFlags;
 
 impl Memory {
+    /// Whether `address` is in memory from a pool, which the thunk's interface must not free.
+    pub fn owns(&self, address: usize) -> bool {
+        self.index.find(address).is_some()
+    }
+
     #[inline]
     pub(super) fn direct_pointer_info(&self, address: usize) -> Option<PointerInfo<'_>> {
         let mut ledger = Ledger::if_used()?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::prelude::*;
+use crate::runtime;
 use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
 use crate::thunk::{self, Buffer, Physical, Reservation};
 
@@ -217,6 +218,8 @@ thunk_entry_points!(
     fn hsaKmtFreeMemory(address: *mut c_void, _size: u64) -> Done {
         let session = session()?;
         ensure!(!address.is_null(), HSAKMT_STATUS_ERROR);
+        let is_the_runtimes = runtime::current().is_ok_and(|it| it.memory.owns(address as usize));
+        ensure!(!is_the_runtimes, HSAKMT_STATUS_INVALID_HANDLE);
         let mut ledger = Ledger::open();
         match ledger
             .starting_at(address as usize, None)

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::prelude::*;
 use super::{counters, event, queue};
@@ -26,16 +26,22 @@ pub struct Session {
     pub runtime_capabilities: AtomicU32,
 }
 
-#[derive(Default)]
-struct State {
-    opens: AtomicU32,
-    session: Lazy<Session>,
+static SESSION: ProcessLocal<Lazy<Session>> = ProcessLocal::new();
+/// The process that last opened the driver, above its count of opens. A forked child can close what
+/// it has inherited, as programs do before they open the driver again, but cannot use it.
+static OPENS: AtomicU64 = AtomicU64::new(0);
+
+fn this_process() -> u64 {
+    u64::from(std::process::id()) << 32
 }
 
-static STATE: ProcessLocal<State> = ProcessLocal::new();
+/// The count in a value of [`OPENS`], unless it is another process's.
+fn own_count(opens: u64) -> u32 {
+    u32::try_from(opens ^ this_process()).unwrap_or(0)
+}
 
-fn connect(state: &'static State) -> Result<&'static Session> {
-    state.session.get_or_try_init(|| {
+fn connect() -> Result<&'static Session> {
+    SESSION.get().get_or_try_init(|| {
         logging::start();
         let config = Config::from_environment();
         logging::set_level(config.log_level);
@@ -58,12 +64,11 @@ fn connect(state: &'static State) -> Result<&'static Session> {
 
 /// The session, while the client or the runtime has the driver open.
 pub fn session() -> Result<&'static Session> {
-    let state = STATE.get();
     ensure!(
-        state.opens.load(Relaxed) > 0 || runtime::current().is_ok(),
+        own_count(OPENS.load(Relaxed)) > 0 || runtime::current().is_ok(),
         HSAKMT_STATUS_KERNEL_IO_CHANNEL_NOT_OPENED
     );
-    connect(state)
+    connect()
 }
 
 impl Session {
@@ -130,23 +135,21 @@ impl Session {
 
 thunk_entry_points!(
     /// Calls are counted. Each after the first returns `HSAKMT_STATUS_KERNEL_ALREADY_OPENED`, and
-    /// needs closing too. A forked child starts with nothing open.
+    /// needs closing too. A forked child must open the driver for itself.
     fn hsaKmtOpenKFD() -> Done {
-        let state = STATE.get();
-        connect(state)?;
-        ensure!(
-            state.opens.fetch_add(1, Relaxed) == 0,
-            HSAKMT_STATUS_KERNEL_ALREADY_OPENED
-        );
+        connect()?;
+        let before = OPENS.update(Relaxed, Relaxed, |opens| {
+            this_process() + u64::from(own_count(opens)) + 1
+        });
+        ensure!(own_count(before) == 0, HSAKMT_STATUS_KERNEL_ALREADY_OPENED);
         Ok(())
     }
 
     /// Frees nothing: memory, queues and events are there again after the next open.
     fn hsaKmtCloseKFD() -> Done {
-        let closed = STATE
-            .get()
-            .opens
-            .fetch_update(Relaxed, Relaxed, |opens| opens.checked_sub(1));
+        let closed = OPENS.fetch_update(Relaxed, Relaxed, |opens| {
+            (opens as u32 > 0).then(|| opens - 1)
+        });
         closed
             .map(drop)
             .or(Err(HSAKMT_STATUS_KERNEL_IO_CHANNEL_NOT_OPENED))

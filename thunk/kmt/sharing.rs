@@ -13,7 +13,7 @@ use crate::thunk::{Named, Physical, Place, Shared};
 const IMAGE_ALIGNMENT: usize = 256 << 10;
 const DMABUF_EXPORT_SINCE: u32 = 12;
 
-fn encode(named: Named) -> Result<HsaSharedMemoryHandle> {
+fn encode(named: Named, client_flags: u32) -> Result<HsaSharedMemoryHandle> {
     let ([a, b, c, d], pages) = (named.name, u32::try_from(named.len / page_size()));
     Ok([
         a,
@@ -21,19 +21,21 @@ fn encode(named: Named) -> Result<HsaSharedMemoryHandle> {
         c,
         d,
         named.flags.bits(),
-        0,
+        client_flags,
         pages.or(Err(INVALID))?,
         named.gpu_id,
     ])
 }
 
-fn decode([a, b, c, d, flags, _, pages, gpu_id]: HsaSharedMemoryHandle) -> Named {
-    Named {
+/// Also gives the flags that the exporter allocated with.
+fn decode([a, b, c, d, flags, client_flags, pages, gpu_id]: HsaSharedMemoryHandle) -> (Named, u32) {
+    let named = Named {
         name: [a, b, c, d],
         gpu_id,
         len: pages as usize * page_size(),
         flags: AllocFlags::from_bits_retain(flags),
-    }
+    };
+    (named, client_flags)
 }
 
 impl Session {
@@ -43,6 +45,7 @@ impl Session {
         source: Shared,
         gpus: GpuSet,
         addressed: bool,
+        exporters_flags: Option<u32>,
     ) -> Result<HsaGraphicsResourceInfo> {
         let (driver, info) = (self.driver, source.info(self.driver)?);
         let backing = match source {
@@ -61,7 +64,7 @@ impl Session {
         };
         let entry = Entry {
             registered: gpus,
-            client_flags: client_flags(info.flags).Value,
+            client_flags: exporters_flags.unwrap_or(client_flags(info.flags).Value),
             metadata: info.metadata,
             ..Entry::new(backing, origin, self.node_id(info.device), info.flags)
         };
@@ -89,7 +92,7 @@ fn import_dmabuf(
         session.gpus(count, nodes)?,
     );
     info.check()?;
-    Ok(info.put(session.import(source, gpus, addressed || count > 0)?)?)
+    Ok(info.put(session.import(source, gpus, addressed || count > 0, None)?)?)
 }
 
 fn import_named(
@@ -101,10 +104,12 @@ fn import_named(
 ) -> Done {
     let session = session()?;
     address.check().and(size.check())?;
+    let (named, flags) = decode(handle.get()?);
     let found = session.import(
-        Shared::Named(decode(handle.get()?)),
+        Shared::Named(named),
         session.gpus(count, nodes)?,
         true,
+        Some(flags),
     )?;
     Ok(address
         .put(found.MemoryAddress)
@@ -187,11 +192,9 @@ thunk_entry_points!(
     ) -> Done {
         let (session, mut ledger) = (session()?, Ledger::open());
         handle.check()?;
-        let buffer = ledger
-            .starting_at(address as usize, None)
-            .and_then(|it| it.buffer());
-        let (named, _) = buffer.ok_or(INVALID)?.name(session.driver, false)?;
-        Ok(handle.put(encode(named)?)?)
+        let entry = ledger.starting_at(address as usize, None).ok_or(INVALID)?;
+        let (named, _) = entry.buffer().ok_or(INVALID)?.name(session.driver, false)?;
+        Ok(handle.put(encode(named, entry.client_flags)?)?)
     }
 
     fn hsaKmtRegisterSharedHandle(

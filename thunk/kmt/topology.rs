@@ -69,7 +69,11 @@ impl Session {
     fn properties(&self, node: &Node) -> Result<HsaNodeProperties> {
         let mut all = from_sysfs(node)?;
         all.NumMemoryBanks = self.heaps(node)?.len() as u32;
-        all.NumCaches = node.caches().len() as u32;
+        all.NumCaches = if node.is_gpu() {
+            node.properties.caches_count
+        } else {
+            node.caches().len() as u32
+        };
         all.NumIOLinks = self.driver.links_from(node).count() as u32;
         let Ok(device) = self.gpu(node.id) else {
             let model = crate::thunk::cpu::model_name(Some(all.CComputeIdLo)).unwrap_or_default();

@@ -111,7 +111,6 @@ cases!(
     }
 
     #[faults]
-    #[stock_fails(NOT_IN_A_CHILD)]
     fn a_fault_stays_in_its_process() {
         let kfd = Kfd::open();
         let (queue, event) = (Queue::pm4(kfd.gpu), Event::of(HSA_EVENTTYPE_MEMORY));

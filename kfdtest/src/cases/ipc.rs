@@ -55,18 +55,20 @@ unsafe fn assert_name_is_shared() {
             address,
             size: size as usize,
         };
-        assert_eq!({ span.info().unwrap().Type }, HSA_POINTER_REGISTERED_SHARED);
+        let info = span.info().unwrap();
+        assert_eq!(
+            (info.Type, info.MemFlags.Value),
+            (HSA_POINTER_REGISTERED_SHARED, VRAM)
+        );
         span
     });
 }
 
 cases!(
-    #[stock_fails(NOT_IN_A_CHILD)]
     fn vram_crosses_as_a_dmabuf() {
         assert_dmabuf_is_shared(VRAM);
     }
 
-    #[stock_fails(NOT_IN_A_CHILD)]
     fn pinned_memory_crosses_as_a_dmabuf() {
         assert_dmabuf_is_shared(PINNED);
     }
@@ -151,13 +153,11 @@ cases!(
         assert_bytes(&download(kfd.gpu, *second), &pattern(1, SIZE));
     }
 
-    #[stock_fails(NOT_IN_A_CHILD)]
     fn vram_crosses_by_name() {
         assert_name_is_shared();
     }
 
     #[machine("--dkms")]
-    #[stock_fails(NOT_IN_A_CHILD)]
     fn vram_crosses_by_name_on_the_dkms_driver() {
         assert_name_is_shared();
     }

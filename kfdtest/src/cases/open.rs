@@ -47,7 +47,6 @@ cases!(
         }
     }
 
-    #[stock_fails(NOT_IN_A_CHILD)]
     fn a_child_starts_closed_and_opens_its_own() {
         let kfd = Kfd::open();
         let queue = Queue::sdma(kfd.gpu);
@@ -57,6 +56,15 @@ cases!(
         });
         child.join();
         assert_runs(&queue);
+    }
+
+    fn a_child_can_close_what_it_inherited() {
+        let _kfd = Kfd::open();
+        let child = Child::start(|| {
+            hsaKmtCloseKFD().check();
+            hsaKmtCloseKFD().is(NOT_OPEN);
+        });
+        child.join();
     }
 
     #[no_driver]

@@ -7,7 +7,6 @@ pub use zerocopy::{FromZeros, IntoBytes};
 
 pub const INVALID: HSAKMT_STATUS = HSAKMT_STATUS_INVALID_PARAMETER;
 pub const NO_SUCH_NODE: u32 = 1000;
-pub const NOT_IN_A_CHILD: &str = "cannot use a GPU in a child of a process that has used one";
 
 pub fn require(condition: bool, what: &str) {
     if !condition {
@@ -68,6 +67,12 @@ pub struct Spinner {
 
 impl Spinner {
     pub fn new(gpu: Node) -> Self {
+        // Without that, anything that reschedules the queues would end in a reset.
+        let setting = std::fs::read_to_string("/sys/module/amdgpu/parameters/cwsr_enable");
+        require(
+            setting.is_ok_and(|it| it.trim() != "0"),
+            "a driver that can save running waves",
+        );
         let (rounds, stop) = (gpu.allocate(PAGE, PINNED), gpu.allocate(PAGE, PINNED));
         let launch = Launch::new(gpu, "spin", GROUP_SIZE, &[rounds.address, stop.address]);
         Self {
@@ -111,6 +116,8 @@ impl Child {
         let id = libc::fork();
         assert!(id >= 0);
         if id == 0 {
+            // AMD's library would otherwise go on with its parent's view of the GPUs.
+            hsaKmtReleaseSystemProperties().check();
             body();
             rocr_runner::case::exit(0);
         }

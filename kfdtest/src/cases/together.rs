@@ -100,6 +100,7 @@ cases!(
             (info.Type, info.GPUAddress, info.SizeInBytes),
             (HSA_POINTER_ALLOCATED, span.address, SIZE as u64)
         );
+        hsaKmtFreeMemory(span.pointer(), SIZE as u64).is(HSAKMT_STATUS_INVALID_HANDLE);
         span.map_to(&[kfd.gpu.id]).check();
         assert_eq!(span.mapped_nodes(), [kfd.gpu.id]);
         assert_usable(kfd.gpu, span);
