@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use crate::case::{Case, TRACE_VARIABLE, exit};
 use crate::options::Options;
 
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 /// A process that is stuck in the driver may never die, and is then left behind.
 const TIME_TO_DIE: Duration = Duration::from_secs(5);
 
@@ -42,6 +43,12 @@ impl Launch {
         });
         command.args(simulator.iter().flat_map(|(_, machine)| machine));
         command.env("TMPDIR", folder.path());
+        // A case may change its folder before it loads the library.
+        if let Some(list) = std::env::var_os(LIBRARY_PATH) {
+            let anchored = |folder: PathBuf| std::path::absolute(&folder).unwrap_or(folder);
+            let folders = std::env::join_paths(std::env::split_paths(&list).map(anchored));
+            command.env(LIBRARY_PATH, folders.unwrap_or(list));
+        }
         Ok(Self {
             command,
             folder,

@@ -24,6 +24,22 @@ fn taken_by_first_queue() -> Vec<usize> {
 }
 
 cases!(
+    /// The simulator runs few waves at once, so only the register shows that they would overlap.
+    #[traced]
+    fn each_wave_has_room_for_all_its_lanes() {
+        let system = System::start();
+        let granule =
+            if isa_name(&system).starts_with("gfx9") || isa_name(&system).starts_with("gfx10") {
+                1024
+            } else {
+                256
+            };
+        let lanes: u32 = system.gpu.info(HSA_AGENT_INFO_WAVEFRONT_SIZE);
+        let trace = traced_scratch(&system, "scratch_4k", 256, 256);
+        let wave_bytes = (trace.last("scratch.use").number("tmpring_size") >> 12) * granule;
+        assert!(wave_bytes >= trace.last("aql.dispatch").number("private") * u64::from(lanes));
+    }
+
     #[machine("--gpu gfx90a,gfx90a")]
     fn the_first_queue_reserves_on_its_gpu_alone() {
         let taken = taken_by_first_queue();
