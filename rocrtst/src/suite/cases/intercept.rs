@@ -6,8 +6,6 @@ use super::support::*;
 
 type Packet = hsa_kernel_dispatch_packet_t;
 
-const RACE: &str = "sometimes aborts once the real queue has filled";
-
 fn intercepted(gpu: hsa_agent_t, kind: hsa_queue_type_t) -> Queue {
     Queue::made_by(hsa_amd_queue_intercept_create, gpu, 64, kind)
 }
@@ -116,7 +114,6 @@ cases!(
         assert!(timestamp() - ticks(60_000) < time.start && time.start <= time.end);
     }
 
-    #[stock_fails(RACE)]
     fn a_full_queue_never_blocks_the_client() {
         let system = start_with_tool(|| true);
         let queue = intercepted(system.gpu, HSA_QUEUE_TYPE_MULTI);
@@ -129,7 +126,7 @@ cases!(
         done.wait();
     }
 
-    #[stock_fails("aborts when a tool writes again to a full queue")]
+    #[stock_fails("crashes when a rewrite does not fit in the queue")]
     fn a_rewrite_may_be_longer_than_the_queue() {
         let system = start_with_tool(|| true);
         let (queue, done) = (
@@ -144,7 +141,7 @@ cases!(
         done.wait();
     }
 
-    #[stock_fails(RACE)]
+    #[stock_fails("aborts once the real queue has filled")]
     fn threads_keep_their_order_through_it() {
         let (system, seen) = (start_with_tool(|| true), Mutex::new(Vec::new()));
         let (queue, done) = (

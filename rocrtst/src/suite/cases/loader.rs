@@ -48,6 +48,24 @@ fn read_supplied(system: &System, program: &Program) -> u32 {
 }
 
 cases!(
+    #[machine("--gpu gfx90a,gfx942,gfx1100")]
+    fn versions_4_to_6_run() {
+        let system = System::start();
+        for (version, &gpu) in (4..).zip(&system.gpus) {
+            let (mut program, bytes, result) = (
+                Program::empty(gpu),
+                object("versions", gpu),
+                system.host(12),
+            );
+            // The ELF header's ABI version counts from version 2.
+            assert_eq!(bytes[8] + 2, version);
+            program.load(bytes).check();
+            let program = program.frozen();
+            Queue::new(gpu).run(&system, program.kernel("count"), 3, &[result.argument()]);
+            assert_eq!(result.words(), [1, 2, 3]);
+        }
+    }
+
     fn loads_from_a_file() {
         let system = System::start();
         let mut file = tempfile::NamedTempFile::new().unwrap();

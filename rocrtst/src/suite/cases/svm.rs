@@ -48,6 +48,16 @@ unsafe fn ask(
 
 cases!(
     #[machine("--gpu gfx942")]
+    #[env("HSA_XNACK", "1")]
+    fn with_xnack_a_gpu_reads_any_memory() {
+        let (system, bytes) = (System::start(), pattern(4, 400));
+        assert_bytes(
+            &read_by_kernel(&system, system.gpu, bytes.as_ptr().cast(), 400),
+            &bytes,
+        );
+    }
+
+    #[machine("--gpu gfx942")]
     fn hsa_svm_profile() {
         let log = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&log, "kept\n").unwrap();

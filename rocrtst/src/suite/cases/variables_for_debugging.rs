@@ -109,9 +109,11 @@ cases!(
         )));
     }
 
-    #[stock_fails("says nothing where it may not raise the priority")]
     #[env("HSA_ASYNCEVENTS_THREAD_PRIORITY", "high")]
-    #[prints(|text| text.contains("priority 98") != text.contains("HSA_ASYNCEVENTS_THREAD_PRIORITY=98 has no effect"))]
+    #[prints(|text| {
+        let refusals = ["HSA_ASYNCEVENTS_THREAD_PRIORITY=98 has no effect", "pthread_setschedparam failed"];
+        text.contains("priority 98") != refusals.iter().any(|it| text.contains(it))
+    })]
     fn hsa_asyncevents_thread_priority() {
         let (_system, signal, (sender, priorities)) = (System::start(), Signal::new(0), channel());
         signal.on(EQ, 0, move |_| {

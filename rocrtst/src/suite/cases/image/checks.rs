@@ -321,3 +321,58 @@ pub unsafe fn descriptors_are_those_of_amds_runtime(fixture: &Fixture) {
     assert_eq!(*(image.handle as *const [u32; 12]), expected);
     hsa_ext_image_destroy(gpu, image).check();
 }
+
+pub unsafe fn each_axis_of_a_sampler_has_its_own_mode(fixture: &Fixture) {
+    let image = fixture.image(FLAT, [4, 2, 1], HSA_EXT_IMAGE_CHANNEL_ORDER_R, FLOAT);
+    fixture.import(&image, [1f32, 2., 3., 4., 11., 12., 13., 14.].as_bytes());
+    let (repeat, clamp) = (
+        HSA_EXT_SAMPLER_ADDRESSING_MODE_REPEAT.0,
+        HSA_EXT_SAMPLER_ADDRESSING_MODE_CLAMP_TO_EDGE.0,
+    );
+    for (address_modes, expected) in [
+        ([repeat, clamp, clamp], 12.0),
+        ([clamp, repeat, clamp], 4.0),
+    ] {
+        let descriptor = hsa_ext_sampler_descriptor_v2_t {
+            coordinate_mode: HSA_EXT_SAMPLER_COORDINATE_MODE_NORMALIZED.0,
+            filter_mode: HSA_EXT_SAMPLER_FILTER_MODE_NEAREST.0,
+            address_modes,
+        };
+        let sampler = out(|it| hsa_ext_sampler_create_v2(image.gpu, &descriptor, it));
+        let point = fixture
+            .system
+            .host_with([1.375f32, 1.25, 0.0, 0.0].as_bytes());
+        fixture.run(
+            "sample",
+            1,
+            &[point.argument(), image.handle.handle, sampler.handle],
+        );
+        assert_eq!(colors(&point)[0][0], expected);
+        hsa_ext_sampler_destroy(image.gpu, sampler).check();
+    }
+}
+
+pub unsafe fn the_stated_limit_and_capability_hold(fixture: &Fixture) {
+    let gpu = fixture.system.gpu;
+    let [width, _]: [u32; 2] = info(|it| {
+        hsa_amd_image_get_info_max_dim(gpu, HSA_EXT_AGENT_INFO_IMAGE_2D_MAX_ELEMENTS, it)
+    });
+    let [widest, too_wide] =
+        [width, width + 1].map(|width| describe(FLAT, [width, 1, 1], RGBA, UNORM8));
+    let needs = |shape| hsa_ext_image_data_get_info(gpu, shape, RW, &mut FromZeros::new_zeroed());
+    needs(&widest).check();
+    needs(&too_wide).is(hsa_status_t(HSA_EXT_STATUS_ERROR_IMAGE_SIZE_UNSUPPORTED.0));
+    let capability =
+        |format| out(|it| hsa_ext_image_get_capability_with_layout(gpu, FLAT, format, LINEAR, it));
+    assert_ne!(
+        capability(&widest.format) & HSA_EXT_IMAGE_CAPABILITY_READ_WRITE.0,
+        0
+    );
+    let packed = describe(
+        FLAT,
+        [1; 3],
+        RGBA,
+        HSA_EXT_IMAGE_CHANNEL_TYPE_UNORM_SHORT_565,
+    );
+    assert_eq!(capability(&packed.format), 0);
+}

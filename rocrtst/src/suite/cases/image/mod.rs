@@ -56,6 +56,8 @@ image_cases!(
     channel_orders_are_as_named,
     a_linear_image_is_the_clients_own_array,
     samplers_filter_and_wrap,
+    each_axis_of_a_sampler_has_its_own_mode,
+    the_stated_limit_and_capability_hold,
     impossible_images_are_refused,
     descriptors_are_those_of_amds_runtime
 );
