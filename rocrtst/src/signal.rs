@@ -6,7 +6,7 @@ use crate::*;
 
 pub const FOREVER: u64 = u64::MAX;
 
-pub struct Signal(hsa_signal_t);
+pub struct Signal(pub hsa_signal_t);
 
 impl Signal {
     #[track_caller]

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{OnceLock, PoisonError};
 use std::time::Duration;
 
-use super::slot::CHANGED;
+use super::slot::{CHANGED, SHARED};
 use super::wait::spin;
 use super::watches::{Groups, Handler, Watch, Watches, members};
 use super::{Backoff, Condition, POLLED, SHARED_EVENTS, Signal, Signals};
@@ -108,6 +108,17 @@ impl Signals {
             self.handlers.wake(state);
         }
         Ok(())
+    }
+
+    /// Ends a destroyed shared signal that has no handlers. Its slot goes with its pages, so the
+    /// thread must first forget it.
+    #[cold]
+    pub(super) fn unmap_shared(&self, signal: Signal) {
+        let mut state = lock(&self.handlers.state);
+        state.changed.retain(|&other| other != signal);
+        state.watches.forget(signal);
+        drop(state);
+        lock(&self.shared).remove(&signal.address());
     }
 
     pub fn defer(&self, function: Box<dyn FnOnce() + Send>) -> Result<()> {
@@ -223,7 +234,12 @@ impl<'a> Runner<'a> {
                 state.watches.resume(watch);
                 state.changed.push(signal);
             } else if state.watches.finish(signal) {
-                self.pool.return_slot(signal);
+                drop(state);
+                if signal.slot().flags.load(Relaxed) & SHARED == 0 {
+                    self.pool.return_slot(signal);
+                } else {
+                    self.pool.unmap_shared(signal);
+                }
             }
         }
     }

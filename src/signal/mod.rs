@@ -128,8 +128,8 @@ impl Signals {
         ensure!(before & LIVE != 0, HSA_STATUS_ERROR_INVALID_SIGNAL);
         if before & (WATCHED | SHARED) == 0 {
             self.return_slot(signal);
-        } else if before & SHARED != 0 {
-            lock(&self.shared).remove(&signal.address());
+        } else if before & WATCHED == 0 {
+            self.unmap_shared(signal);
         }
         Ok(())
     }

@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Weak};
 
-use super::slot::{LIVE, SHARED};
+use super::slot::{FOR_HOST, LIVE, SHARED};
 use super::{POLLED, Signal, Signals};
 use crate::abi::*;
 use crate::error::Result;
@@ -54,7 +54,10 @@ impl Signals {
             Some(value) => signal.open(self, value, POLLED, None),
             None => signal.join(self, POLLED),
         }
-        signal.slot().flags.store(LIVE | SHARED, Release);
+        // As in AMD's runtime, the creator can have handlers only when all signals are polled.
+        let for_host = value.is_none() || !self.machine.config.interrupts;
+        let flags = LIVE | SHARED | if for_host { FOR_HOST } else { 0 };
+        signal.slot().flags.store(flags, Release);
         lock(&self.shared).insert(
             signal.address(),
             SharedSignal {

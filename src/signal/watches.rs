@@ -152,6 +152,10 @@ impl Watches {
         signal.slot().flags.fetch_and(!WATCHED, SeqCst) & LIVE == 0
     }
 
+    pub fn forget(&mut self, signal: Signal) {
+        self.newest = self.newest.map(|it| it.filter(|&it| it != signal));
+    }
+
     pub fn conditions(&self) -> impl Iterator<Item = (Signal, Condition)> {
         members(self.occupied)
             .flat_map(|group| self.groups[group].values())

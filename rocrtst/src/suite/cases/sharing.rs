@@ -120,6 +120,38 @@ unsafe fn assert_two_processes_share() {
 }
 
 cases!(
+    fn an_attached_signal_runs_handlers() {
+        two_processes(
+            |_, line| {
+                for value in 1..=2 {
+                    let signal = Signal::with_attribute(0, HSA_AMD_SIGNAL_IPC);
+                    line.send(out(|it| hsa_amd_ipc_signal_create(*signal, it)));
+                    line.meet();
+                    pause();
+                    signal.store(value);
+                    line.meet();
+                }
+            },
+            |_, line| {
+                let (sender, calls) = std::sync::mpsc::channel();
+                // The second is destroyed while its handler waits.
+                for value in 1..=2 {
+                    let handle = line.receive();
+                    let signal = Signal(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
+                    let sender = sender.clone();
+                    signal.on(GTE, value, move |seen| sender.send(seen).is_err());
+                    let _kept = (value == 1).then_some(signal);
+                    line.meet();
+                    assert_eq!(calls.recv(), Ok(value));
+                    line.meet();
+                }
+                let own = Signal::new(3);
+                own.on(GTE, 3, move |seen| sender.send(seen).is_err());
+                assert_eq!(calls.recv(), Ok(3));
+            },
+        );
+    }
+
     fn two_processes_use_one_allocation_and_one_signal() {
         assert_two_processes_share();
     }
