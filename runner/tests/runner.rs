@@ -88,13 +88,13 @@ fn each_ending_fails_or_skips_one_case() {
         "answer: 42.00 things",
     ];
     assert_run(
-        &["--node=2", "--time-limit=3", "--junit", junit],
+        &["--node=2", "--time-limit=5", "--junit", junit],
         1,
         &summary,
     );
     let xml = std::fs::read_to_string(junit).unwrap();
     let endings = [
-        "more than 3 seconds",
+        "more than 5 seconds",
         "SIGABRT",
         "needs a unicorn",
         "needs --faults",

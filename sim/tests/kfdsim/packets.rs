@@ -88,6 +88,17 @@ fn hangs(kind: u32, packets: impl FnOnce(&Kfd, &mut Queue)) {
 }
 
 simulated! {
+    fn a_broadcast_copy_reaches_both_destinations("--gpu gfx90a") {
+        let kfd = Kfd::new();
+        let address = kfd.buffer(PAGE, GTT).address;
+        word(address).store(77, SeqCst);
+        let mut packet = sdma::copy(address + 64, address, 8).to_vec();
+        packet[0] |= 1 << 27;
+        packet.extend([address as u32 + 128, (address >> 32) as u32]);
+        kfd.queue(SDMA).run(&packet[..]);
+        assert_eq!([64, 128].map(|offset| word(address + offset).load(SeqCst)), [77; 2]);
+    }
+
     fn waiting_queues_hold_up_no_other("--gpu gfx942") {
         let kfd = Kfd::new();
         let (first, second) = (signal(&kfd, 1), signal(&kfd, 1));

@@ -45,6 +45,17 @@ fn discard(kfd: &Kfd, buffer: Buffer, size: u64) {
 }
 
 simulated! {
+    fn a_render_nodes_own_buffer_reaches_kfd("--gpu gfx1100") {
+        let kfd = Kfd::new();
+        let render = &kfd.gpus[0].render;
+        let create = |value| drm(render, GemCreate { value, domains: gem::DOMAIN_VRAM, ..Default::default() });
+        assert_eq!([create(0).err(), create(1 << 40).err()], [Some(EINVAL), Some(libc::ENOMEM)]);
+        let handle = create(PAGE + 1).unwrap().value as u32;
+        let dmabuf_fd = drm(render, PrimeHandleToFd { handle, ..Default::default() }).unwrap().fd as u32;
+        let info = kfd.call(GetDmabufInfo { dmabuf_fd, ..Default::default() }).unwrap();
+        assert_eq!((info.size, info.flags), (2 * PAGE, AllocFlags::VRAM.bits()));
+    }
+
     fn a_dmabuf_outlives_its_object_and_reaches_another_process("--gpu gfx1100,gfx1100") {
         let kfd = Kfd::new();
         assert_eq!(export(&kfd, kfd.buffer(PAGE, USERPTR)).err(), Some(EPERM));
