@@ -7,10 +7,12 @@ mod support;
 mod trace;
 
 mod arguments;
+mod caches;
 mod copy;
 mod core_dump;
 mod deprecated;
 mod dkms;
+mod early_calls;
 mod engines;
 mod fault;
 mod handler;
@@ -53,6 +55,7 @@ areas!(
     handler,
     queue,
     copy,
+    caches,
     peer,
     stress,
     performance,
@@ -72,6 +75,7 @@ areas!(
     intercept,
     sampling,
     dkms,
+    early_calls,
     core_dump,
     deprecated
 );

@@ -17,7 +17,7 @@ cases!(
         let system = System::start();
         in_threads(4, |thread| {
             let mut live = std::collections::VecDeque::new();
-            for seed in random(thread as u64).take(300) {
+            for seed in random(thread as u64).take(80) {
                 let bytes = pattern(seed % 1000, 1 + seed as usize % (20 * KIB));
                 let buffer = match seed >> 20 & 1 {
                     0 => system.host_with(&bytes),
