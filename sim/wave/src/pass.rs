@@ -16,7 +16,11 @@ pub struct Slot(pub u32);
 impl Slot {
     /// Always zero.
     pub const ZERO: Self = Self(0);
-    pub const TEMPORARIES: usize = 15;
+    /// All ones in the lanes of EXEC, within a block.
+    pub const ACTIVE: Self = Self(15);
+    /// As `ACTIVE`, less the lanes that the current instruction's DPP keeps it from writing.
+    pub const PERMITTED: Self = Self(16);
+    pub const TEMPORARIES: usize = 17;
 
     /// For the low and high words of one of four sources.
     pub fn source(index: usize) -> [Self; 2] {

@@ -3,7 +3,7 @@
 use crate::inst::{Operand, Place, Type, sgpr};
 use crate::ops::Row;
 use crate::pass::Slot;
-use crate::simd::Aligned;
+use crate::simd::{Aligned, has_lane, vectorised};
 
 /// What registers and LDS hold before they are written. Hardware promises nothing, zero least of all.
 pub const UNINITIALISED: u32 = 0xcdcd_cdcd;
@@ -37,8 +37,8 @@ pub struct Wave {
     pub scc: bool,
     /// The temporaries, the vector registers, and one more that stands in for every number beyond.
     file: Vec<Aligned<Row>>,
-    /// The lanes that the current instruction's DPP lets it write.
-    pub permitted: u64,
+    /// The value of EXEC that [`Slot::ACTIVE`] shows.
+    expanded: Option<u64>,
     /// The exponents that scale A and B in the next matrix instruction.
     pub matrix_scales: Option<Box<[Row; 2]>>,
     pub hwregs: [u32; 64],
@@ -65,7 +65,7 @@ impl Wave {
             sgprs: [0; _],
             scc: false,
             file,
-            permitted: 0,
+            expanded: None,
             matrix_scales: None,
             hwregs: [0; _],
             shared_aperture,
@@ -113,6 +113,18 @@ impl Wave {
     #[inline(always)]
     pub fn row_mut(&mut self, vgpr: usize) -> &mut Row {
         self.at_mut(self.slot(vgpr))
+    }
+
+    /// Brings [`Slot::ACTIVE`] up to date.
+    #[inline(always)]
+    pub fn expand_exec(&mut self) {
+        let (exec, lanes) = (self.exec(), self.lanes);
+        if self.expanded != Some(exec) {
+            self.expanded = Some(exec);
+            vectorised(lanes, self.at_mut(Slot::ACTIVE), move |row, lane| {
+                row[lane] = u32::from(has_lane(exec, lane)).wrapping_neg()
+            });
+        }
     }
 
     #[inline(always)]

@@ -1,7 +1,7 @@
 //! Runs of instructions that cannot fail or yield, lowered to one list of passes.
 
 use super::control::{INDEXING, holds};
-use super::{cross, lds, scalar, vector};
+use super::{cross, lds, scalar, scaled, vector};
 use crate::Cause;
 use crate::code::Decoded;
 use crate::inst::{Inst, Place, sgpr};
@@ -69,6 +69,7 @@ impl Block {
         match &inst.op.action {
             Action::Scalar(op) => scalar::lower(wave, inst, op, &mut self.passes),
             Action::Vector(_) => vector::lower(wave, inst, major, &mut self.passes),
+            Action::Scaled(op) => self.passes.push(scaled::lower(inst, op)),
             Action::Cross(op) => self.passes.push(cross::lower(wave, inst, *op, major)),
             Action::Memory(op) => lds::lower(wave, inst, op, &mut self.passes),
             Action::Control(Control::Branch(condition)) => {
@@ -81,6 +82,7 @@ impl Block {
 
     #[inline(always)]
     pub fn run(&self, wave: &mut Wave, lds: &mut [u64]) {
+        wave.expand_exec();
         for pass in &self.passes {
             pass(wave, lds);
         }
@@ -94,7 +96,7 @@ impl Block {
 /// Whether the instruction can be lowered to passes.
 pub fn can_lower(inst: &Inst) -> bool {
     match &inst.op.action {
-        Action::Scalar(_) | Action::Vector(_) | Action::Cross(_) => true,
+        Action::Scalar(_) | Action::Vector(_) | Action::Scaled(_) | Action::Cross(_) => true,
         Action::Memory(op) => lds::is_plain(inst, op),
         Action::Control(control) => matches!(
             control,

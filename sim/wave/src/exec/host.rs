@@ -16,7 +16,7 @@ use crate::wave::{halves, joined};
 pub unsafe fn load(host: *mut u8, bytes: usize) -> u64 {
     // SAFETY: the caller vouches for the range, and the atomics are aligned.
     unsafe {
-        match (bytes, host.addr().is_multiple_of(bytes)) {
+        match (bytes, host.addr() & (bytes - 1) == 0) {
             (8, true) => AtomicU64::from_ptr(host.cast()).load(Acquire),
             (4, true) => AtomicU32::from_ptr(host.cast()).load(Acquire).into(),
             (2, true) => AtomicU16::from_ptr(host.cast()).load(Acquire).into(),
@@ -35,7 +35,7 @@ pub unsafe fn load(host: *mut u8, bytes: usize) -> u64 {
 pub unsafe fn store(host: *mut u8, bytes: usize, value: u64) {
     // SAFETY: the caller vouches for the range, and the atomics are aligned.
     unsafe {
-        match (bytes, host.addr().is_multiple_of(bytes)) {
+        match (bytes, host.addr() & (bytes - 1) == 0) {
             (8, true) => AtomicU64::from_ptr(host.cast()).store(value, Release),
             (4, true) => AtomicU32::from_ptr(host.cast()).store(value as u32, Release),
             (2, true) => AtomicU16::from_ptr(host.cast()).store(value as u16, Release),

@@ -1,5 +1,7 @@
 //! Plain LDS loads and stores, which are frequent and cannot fail.
 
+use zerocopy::IntoBytes;
+
 use super::result;
 use crate::inst::{Inst, Part};
 use crate::opcodes::Encoding;
@@ -12,6 +14,7 @@ pub fn is_plain(inst: &Inst, op: &MemoryOp) -> bool {
     inst.opcode.encoding == Encoding::Ds
         && matches!(op.transfer, Transfer::Load { .. } | Transfer::Store)
         && op.addressing != Addressing::ByLane
+        && op.transposition.is_none()
 }
 
 pub fn lower(wave: &Wave, inst: &Inst, op: &MemoryOp, passes: &mut Vec<Pass>) {
@@ -21,8 +24,9 @@ pub fn lower(wave: &Wave, inst: &Inst, op: &MemoryOp, passes: &mut Vec<Pass>) {
     let [copy, ..] = Slot::output(0);
     if inst.dst.exists() && !wave.all_active() {
         // Loads are made in every lane, so the inactive ones get an address that is cheap to load from.
-        passes.push(map([], [copy], |[]| [0]));
-        passes.push(result::merge(address, copy, Part::Whole, false));
+        passes.push(map([address, Slot::ACTIVE], [copy], |[address, active]| {
+            [address & active]
+        }));
         address = copy;
     } else if op.addresses() == 2 && overwritten.contains(&inst.src[0].vgpr()) {
         passes.push(map([address], [copy], |words| words));
@@ -73,16 +77,11 @@ pub fn lower(wave: &Wave, inst: &Inst, op: &MemoryOp, passes: &mut Vec<Pass>) {
         }
         if !direct {
             passes.extend(
-                (0..dwords).map(|index| result::merge(data[index], dst[index], op.part, false)),
+                (0..dwords)
+                    .map(|index| result::merge(data[index], dst[index], op.part, Slot::ACTIVE)),
             );
         }
     }
-}
-
-#[inline(always)]
-fn bytes_of(words: &mut [u64]) -> &mut [u8] {
-    // SAFETY: every byte of a `u64` is initialised, and any bytes make one.
-    unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words)) }
 }
 
 /// Bytes past the end of the LDS are zero.
@@ -94,15 +93,16 @@ fn load<const BYTES: usize, const DWORDS: usize>(
     pass(
         #[inline(always)]
         move |wave, lds, wide| {
-            let lds = &*bytes_of(lds);
+            let lds = lds.as_bytes();
             for half in 0..wave.lanes / 32 {
                 let addresses = wave.half(address, half);
-                if BYTES == 4
-                    && wide
-                    && let Some(row) = load_by_eights(lds, addresses, offset)
-                {
-                    *wave.half_mut(to[0], half) = row;
-                    continue;
+                #[cfg(target_arch = "x86_64")]
+                if BYTES == 4 && wide {
+                    // SAFETY: `wide` says that the host has AVX2.
+                    if let Some(row) = unsafe { load_by_eights(lds, addresses, offset) } {
+                        *wave.half_mut(to[0], half) = row;
+                        continue;
+                    }
                 }
                 // Moving each lane's dwords together, and transposing apart, lets both be wide.
                 let mut by_lane = Aligned([[[0; 4]; DWORDS]; 32]);
@@ -129,33 +129,33 @@ fn load<const BYTES: usize, const DWORDS: usize>(
 }
 
 /// Code that avoids bank conflicts mostly has neighbouring lanes read neighbouring dwords, or the
-/// same one. Either takes one host load for eight lanes.
-#[inline(always)]
+/// same one. Eight lanes then take one host load and a shuffle, which the compiler would not find.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+#[inline]
 fn load_by_eights(lds: &[u8], addresses: &[u32; 32], offset: u32) -> Option<[u32; 32]> {
-    let eights = addresses.as_chunks::<8>().0;
-    static DISTANCES: [[u32; 8]; 2] = [[0; 8], [0, 4, 8, 12, 16, 20, 24, 28]];
-    let same = addresses[0] == addresses[1];
-    let distances = &DISTANCES[usize::from(!same)];
-    let mut irregular = 0;
-    for eight in eights {
-        for (address, distance) in eight.iter().zip(distances) {
-            irregular |= address.wrapping_sub(*distance) ^ eight[0];
-        }
-    }
-    if irregular != 0 {
-        return None;
-    }
+    use std::arch::x86_64::*;
+    // SAFETY: the pointer is to 32 bytes, and needs no alignment.
+    let load = |bytes: &[u8; 32]| unsafe { _mm256_loadu_si256(bytes.as_ptr().cast()) };
     let mut row = [0; 32];
-    for (to, eight) in row.as_chunks_mut::<8>().0.iter_mut().zip(eights) {
-        let dwords = lds
-            .get(eight[0].wrapping_add(offset) as usize..)?
-            .as_chunks()
-            .0;
-        *to = if same {
-            [u32::from_le_bytes(*dwords.first()?); _]
-        } else {
-            dwords.first_chunk()?.map(u32::from_le_bytes)
-        };
+    for (to, eight) in row
+        .as_chunks_mut::<8>()
+        .0
+        .iter_mut()
+        .zip(addresses.as_chunks::<8>().0)
+    {
+        let distances = _mm256_sub_epi32(
+            load(eight.as_bytes().first_chunk()?),
+            _mm256_set1_epi32(eight[0] as i32),
+        );
+        if _mm256_testz_si256(distances, _mm256_set1_epi32(!28)) == 0 {
+            return None;
+        }
+        let start = eight[0].wrapping_add(offset) as usize;
+        let window = load(lds.get(start..start + 32)?.first_chunk()?);
+        let dwords = _mm256_permutevar8x32_epi32(window, _mm256_srli_epi32(distances, 2));
+        // SAFETY: as for `load`.
+        unsafe { _mm256_storeu_si256(to.as_mut_ptr().cast(), dwords) };
     }
     Some(row)
 }
@@ -174,7 +174,7 @@ fn store<const BYTES: usize, const DWORDS: usize>(
     from: [Slot; 4],
 ) -> Pass {
     Box::new(move |wave, lds| {
-        let (lds, addresses) = (bytes_of(lds), wave.at(address));
+        let (lds, addresses) = (lds.as_mut_bytes(), wave.at(address));
         let rows: [_; DWORDS] = std::array::from_fn(|index| wave.at(from[index]));
         for lane in lanes_of(wave.exec()) {
             let dwords = rows.map(|row| row[lane].to_le_bytes());

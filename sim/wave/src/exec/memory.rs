@@ -6,7 +6,7 @@ use super::transfer::{Data, Lanes};
 use super::{Core, host};
 use crate::inst::{Inst, Operand, Part, Place, Type};
 use crate::opcodes::Encoding;
-use crate::ops::{Addressing, Atomic, MemoryOp, Row, Transfer};
+use crate::ops::{Addressing, Atomic, MemoryOp, Row, Transfer, Transposition};
 use crate::simd::vectorised;
 use crate::wave::{Wave, halves, joined};
 use crate::{Access, Cause};
@@ -137,7 +137,13 @@ impl Core<'_> {
             shared_aperture: wave.shared_aperture,
             private_aperture: wave.private_aperture,
         };
-        let (mask, dwords) = (wave.exec(), op.bytes.div_ceil(4));
+        let (mut mask, mut dwords) = (wave.exec(), op.bytes.div_ceil(4));
+        // A wave of 64 loads what one of 32 would, and spreads it over twice the lanes.
+        let spreads =
+            op.transposition.is_some() && wave.lanes == 64 && matches!(space, Space::Global);
+        if spreads {
+            (mask, dwords) = (mask & u64::from(u32::MAX), dwords / 2);
+        }
         let data = &mut data[..op.addresses()];
         for (index, data) in data.iter_mut().enumerate() {
             set_addresses(
@@ -168,6 +174,9 @@ impl Core<'_> {
                 data,
             )?;
         }
+        if let Some(transposition) = op.transposition {
+            data[0] = transposed(&data[0], op.bytes, transposition, spreads);
+        }
         if inst.modifiers.to_lds {
             return store_to_lds(memories, wave, inst, dwords, &mut data[0]);
         }
@@ -179,6 +188,34 @@ impl Core<'_> {
         }
         Ok(())
     }
+}
+
+fn transposed(
+    loaded: &Data,
+    bytes: usize,
+    Transposition {
+        lanes,
+        element_bytes,
+    }: Transposition,
+    spreads: bool,
+) -> Data {
+    let byte_of = |lane: usize, byte: usize| {
+        let (lane, byte) = if spreads {
+            (lane % 32, byte + lane / 32 * bytes / 2)
+        } else {
+            (lane, byte)
+        };
+        let from =
+            (byte / element_bytes * lanes + lane % lanes) * element_bytes + byte % element_bytes;
+        loaded[from % bytes / 4][(lane - lane % lanes + from / bytes) % 64].to_le_bytes()[from % 4]
+    };
+    let mut data = [[0; _]; _];
+    for (dword, row) in data.iter_mut().enumerate().take(bytes / 4) {
+        *row = std::array::from_fn(|lane| {
+            u32::from_le_bytes(std::array::from_fn(|byte| byte_of(lane, 4 * dword + byte)))
+        });
+    }
+    data
 }
 
 fn extend(value: u64, bytes: usize, signed: bool) -> u64 {

@@ -13,6 +13,7 @@ mod memory;
 mod result;
 mod sample;
 mod scalar;
+mod scaled;
 mod source;
 mod space;
 mod tlb;
@@ -196,7 +197,7 @@ impl<'a> Core<'a> {
             Action::Memory(op) => self.vector_memory(wave, inst, op, lds)?,
             Action::Image(op) => self.image(wave, inst, *op)?,
             Action::Matrix(op) => self.matrices.multiply(wave, inst, op, self.dispatch.target),
-            Action::Scalar(_) | Action::Vector(_) | Action::Cross(_) => {
+            Action::Scalar(_) | Action::Vector(_) | Action::Scaled(_) | Action::Cross(_) => {
                 unreachable!("these are lowered")
             }
         }

@@ -5,7 +5,7 @@ use super::vector::Modes;
 use crate::float::half;
 use crate::inst::{Inst, Part, Place, Rest, Type};
 use crate::ops::{Form, Row};
-use crate::pass::{Pass, Slot, map, map_with, pass};
+use crate::pass::{Pass, Slot, map, pass};
 use crate::simd::{has_lane, vectorised};
 use crate::wave::{Wave, halves, joined};
 
@@ -58,7 +58,8 @@ pub fn replaces_registers(wave: &Wave, inst: &Inst) -> bool {
 
 /// Writes what is not in its place already.
 pub fn commit(wave: &Wave, inst: &Inst, [low, high, flags]: [Slot; 3], passes: &mut Vec<Pass>) {
-    let (dst, flag, permuted) = (inst.dst, inst.flag, inst.modifiers.dpp.is_some());
+    let (dst, flag) = (inst.dst, inst.flag);
+    let written = inst.modifiers.dpp.map_or(Slot::ACTIVE, |_| Slot::PERMITTED);
     if dst.is_vgpr() {
         let words = [(low, dst.part), (high, Part::Whole)];
         for (word, (from, part)) in words
@@ -67,7 +68,7 @@ pub fn commit(wave: &Wave, inst: &Inst, [low, high, flags]: [Slot; 3], passes: &
             .take(1 + usize::from(dst.ty.is_64_bit()))
         {
             let to = wave.slot(dst.vgpr() + word);
-            passes.extend((from != to).then(|| merge(from, to, part, permuted)));
+            passes.extend((from != to).then(|| merge(from, to, part, written)));
         }
     } else if dst.exists() {
         // Scalar floating point: every lane has computed the same, whatever EXEC is.
@@ -84,11 +85,11 @@ pub fn commit(wave: &Wave, inst: &Inst, [low, high, flags]: [Slot; 3], passes: &
             move |wave, _, _| {
                 let mut mask = 0;
                 for half in 0..wave.lanes / 32 {
-                    let bits = wave.half(flags, half).iter().zip(0..32);
-                    mask |= u64::from(bits.fold(0, |mask, (flag, lane)| mask | flag << lane))
-                        << (32 * half);
+                    let (flags, written) = (wave.half(flags, half), wave.half(written, half));
+                    let bits =
+                        (0..32).fold(0, |bits, lane| bits | (flags[lane] & written[lane]) << lane);
+                    mask |= u64::from(bits) << (32 * half);
                 }
-                mask &= written(wave, permuted);
                 wave.write(&flag, mask);
                 if sets_exec {
                     wave.set_exec(mask);
@@ -98,20 +99,17 @@ pub fn commit(wave: &Wave, inst: &Inst, [low, high, flags]: [Slot; 3], passes: &
     }
 }
 
-#[inline(always)]
-fn written(wave: &Wave, permuted: bool) -> u64 {
-    wave.exec() & if permuted { wave.permitted } else { u64::MAX }
-}
-
-/// Puts the low bits of `from` into `part` of `to`, in the lanes that the instruction writes.
-pub fn merge(from: Slot, to: Slot, part: Part, permuted: bool) -> Pass {
-    let placement = Placement::new(part);
-    map_with(
-        [from, to],
-        [to],
-        move |wave, half| (written(wave, permuted) >> (32 * half)) as u32,
-        move |mask, [new, old], lane| [placement.apply(old, new, mask & 1 << lane != 0)],
-    )
+/// Puts the low bits of `from` into `part` of `to`, in the lanes where `written` is all ones.
+pub fn merge(from: Slot, to: Slot, part: Part, written: Slot) -> Pass {
+    let (rows, placement) = ([from, to, written], Placement::new(part));
+    match part {
+        Part::Bits { .. } => map(rows, [to], move |[new, old, active]| {
+            [placement.apply(old, new, active)]
+        }),
+        _ => map(rows, [to], |[new, old, active]| {
+            [old & !active | new & active]
+        }),
+    }
 }
 
 /// As [`merge`], at once, and in the lanes of `mask`.
@@ -121,7 +119,11 @@ pub fn merge_now(row: &mut Row, value: &Row, part: Part, mask: u64, lanes: usize
     }
     let placement = Placement::new(part);
     vectorised(lanes, row, move |row, lane| {
-        row[lane] = placement.apply(row[lane], value[lane], has_lane(mask, lane))
+        row[lane] = placement.apply(
+            row[lane],
+            value[lane],
+            u32::from(has_lane(mask, lane)).wrapping_neg(),
+        )
     });
 }
 
@@ -154,9 +156,8 @@ impl Placement {
     }
 
     #[inline(always)]
-    fn apply(self, old: u32, new: u32, active: bool) -> u32 {
+    fn apply(self, old: u32, new: u32, active: u32) -> u32 {
         let placed = ((new as i32) << self.up >> self.down) as u32;
-        let active = u32::from(active).wrapping_neg();
         old & (self.kept | !active) | placed & self.taken & active
     }
 }

@@ -184,21 +184,15 @@ fn permute(dpp: &Dpp, from: Slot, to: Slot) -> Pass {
         } else {
             wave.exec()
         };
-        let (original, lanes, mut found) = (*wave.at(from), wave.lanes, 0);
-        for (lane, (word, source)) in wave
-            .at_mut(to)
-            .iter_mut()
-            .zip(&sources)
-            .enumerate()
-            .take(lanes)
-        {
+        let (original, enabled) = (*wave.at(from), dpp.enabled & wave.exec());
+        for (lane, source) in sources.iter().enumerate().take(wave.lanes) {
             let source = source
                 .map(|from| usize::from(from) % 64)
                 .filter(|&from| has_lane(readable, from));
-            *word = source.map_or(0, |from| original[from]);
-            found |= u64::from(source.is_some()) << lane;
+            let permitted = has_lane(enabled, lane) && (dpp.zero_missing || source.is_some());
+            wave.at_mut(to)[lane] = source.map_or(0, |from| original[from]);
+            wave.at_mut(Slot::PERMITTED)[lane] = u32::from(permitted).wrapping_neg();
         }
-        wave.permitted = dpp.enabled & if dpp.zero_missing { u64::MAX } else { found };
     })
 }
 

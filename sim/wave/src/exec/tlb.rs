@@ -85,9 +85,9 @@ impl<'a> Tlb<'a> {
         Ok(mapping)
     }
 
-    /// As [`Self::host`], for an aligned access that cannot be made in pieces.
+    /// As [`Self::host`], for an aligned access of a power of two that cannot be made in pieces.
     pub fn whole(&mut self, address: u64, bytes: usize, access: Access) -> Result<*mut u8, Cause> {
-        if !address.is_multiple_of(bytes as u64) {
+        if address & (bytes as u64 - 1) != 0 {
             return Err(Cause::MemoryViolation { address });
         }
         self.host(address, bytes, access)?

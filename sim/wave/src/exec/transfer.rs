@@ -76,8 +76,7 @@ impl Memories<'_, '_> {
         };
         let together = self.locate(lanes, piece)?;
         let located = &*self.located;
-        let misaligned =
-            |&lane: &usize| !together || !located.hosts[lane].addr().is_multiple_of(bytes);
+        let misaligned = |&lane: &usize| !together || located.hosts[lane].addr() & (bytes - 1) != 0;
         if let Some(lane) = lanes_of(located.mask).find(misaligned) {
             return Err(Cause::MemoryViolation {
                 address: lanes.addresses[lane],

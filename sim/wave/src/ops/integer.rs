@@ -135,6 +135,11 @@ fn sub_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
     )
 }
 
+/// One step of a linear-feedback shift register.
+pub fn next_random(state: u32) -> u32 {
+    (state << 1) ^ ((state >> 31) * 197)
+}
+
 fn bits(name: &str) -> Option<Op> {
     let low_bits = |count: u32| (1u32 << (count & 31)) - 1;
     let position = |found: u32| if found == 32 { u32::MAX } else { found };
@@ -189,7 +194,7 @@ fn bits(name: &str) -> Option<Op> {
         "mbcnt_lo_u32_b32" => count_below(0),
         "mbcnt_hi_u32_b32" => count_below(32),
         "pack_b32_f16" => op(|low: u32, high: u32| low | high << 16).reading(&[RawF16, RawF16]),
-        "prng_b32" => op(|a: u32| (a << 1) ^ ((a >> 31) * 197)),
+        "prng_b32" => op(next_random),
         _ => return None,
     })
 }

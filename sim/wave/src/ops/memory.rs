@@ -13,6 +13,14 @@ pub struct MemoryOp {
     pub addressing: Addressing,
     /// The part of the register that a load writes or a store reads.
     pub part: Part,
+    pub transposition: Option<Transposition>,
+}
+
+/// A run of `lanes` lanes loads a matrix of as many columns, row by row, and each lane gets a column.
+#[derive(Clone, Copy)]
+pub struct Transposition {
+    pub lanes: usize,
+    pub element_bytes: usize,
 }
 
 impl MemoryOp {
@@ -71,7 +79,7 @@ pub fn lookup(target: Target, encoding: Encoding, name: &str) -> Option<Op> {
     let words: Vec<&str> = name.trim_start_matches("atomic_").split('_').collect();
     let has = |word: &str| words.contains(&word);
     if [
-        "format", "tr", "block", "gs", "bvh", "scratch", "ordered", "gws",
+        "format", "b4", "b6", "block", "gs", "bvh", "scratch", "ordered", "gws",
     ]
     .into_iter()
     .any(has)
@@ -90,6 +98,12 @@ pub fn lookup(target: Target, encoding: Encoding, name: &str) -> Option<Op> {
         .find_map(|word| element(word))
         .unwrap_or(('b', 4));
     let bytes = if has("pk") { 4 } else { bytes };
+    // LDS loads name the size and then the element; global ones load eight elements.
+    let (bytes, transposition) = match (has("tr"), encoding) {
+        (false, _) => (bytes, None),
+        (true, Encoding::Ds) => (8, Some((16, bytes))),
+        (true, _) => (bytes, Some((8, bytes / 8))),
+    };
     let verb = words[0].trim_end_matches("st64").trim_end_matches('2');
     let mut operands = 1;
     let transfer = match verb {
@@ -154,6 +168,10 @@ pub fn lookup(target: Target, encoding: Encoding, name: &str) -> Option<Op> {
             bytes,
             addressing,
             part,
+            transposition: transposition.map(|(lanes, element_bytes)| Transposition {
+                lanes,
+                element_bytes,
+            }),
         }),
         dst,
         &src,

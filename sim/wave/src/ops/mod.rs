@@ -12,15 +12,18 @@ mod matrix;
 mod memory;
 mod real;
 mod scalar;
+mod scaled;
 mod vector;
 
 pub use control::{Condition, Control};
 pub use cross::Cross;
 pub use image::ImageOp;
+pub use integer::next_random;
 pub use kernel::{Denormals, Row, Slots, VectorOp};
 pub use matrix::{Element, Family, MatrixOp};
-pub use memory::{Addressing, Atomic, MemoryOp, Transfer};
+pub use memory::{Addressing, Atomic, MemoryOp, Transfer, Transposition};
 pub use scalar::{ExecUse, Registers, ScalarOp};
+pub use scaled::ScaledOp;
 
 use crate::Target;
 use crate::inst::Type;
@@ -40,6 +43,7 @@ pub enum Action {
     Scalar(ScalarOp),
     Control(Control),
     Vector(VectorOp),
+    Scaled(ScaledOp),
     Cross(Cross),
     Memory(MemoryOp),
     Image(ImageOp),
@@ -176,6 +180,7 @@ pub fn lookup(target: Target, encoding: Encoding, name: &str) -> Option<Op> {
         }),
         Vop1 | Vop2 | Vopc | Vop3 | Vop3p | Vopd => cross::lookup(name)
             .or_else(|| matrix::lookup(target, name))
+            .or_else(|| scaled::lookup(target, name))
             .or_else(|| vector::lookup(target, name)),
         Smem | Ds | Flat | Global | Scratch | Mubuf | Mimg => control::lookup(target, name)
             .or_else(|| image::lookup(encoding, name))

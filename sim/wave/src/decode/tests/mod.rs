@@ -13,7 +13,7 @@ use crate::opcodes::{self, Encoding};
 use crate::{Cause, Target};
 
 /// All that LLVM knows and the interpreter does not run, as parts of mnemonics.
-const NOT_RUN: [(&str, &[&str]); 8] = [
+const NOT_RUN: [(&str, &[&str]); 7] = [
     (
         "typed buffers",
         &["tbuffer_", "_hi_format_", "_format_d16_hi"],
@@ -32,12 +32,8 @@ const NOT_RUN: [(&str, &[&str]); 8] = [
         ],
     ),
     (
-        "scaled and stochastic conversions of gfx950",
-        &["v_cvt_scalef32_", "v_cvt_sr_f16", "v_cvt_sr_bf16"],
-    ),
-    (
-        "transposing and block transfers",
-        &["_tr_b", "_load_block", "_store_block"],
+        "block transfers, and transposes of less than a byte",
+        &["_b64_tr_b4", "_b96_tr_b6", "_load_block", "_store_block"],
     ),
     ("global wave semaphores", &["ds_gws_sema_"]),
     (

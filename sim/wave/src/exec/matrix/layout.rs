@@ -37,19 +37,23 @@ impl<'a> Layout<'a> {
         (self.op.blocks * self.op.size * self.op.size) >> self.lanes.ilog2()
     }
 
-    /// The block and row of the `item`th result in a run of `SIZE` lanes, one for each column.
+    /// The block and row of the `item`th result in a run of lanes, one for each column, and the
+    /// distance in rows to each of the next three items, given that `item` is a multiple of four.
     #[inline(always)]
-    pub fn result<const SIZE: usize>(&self, item: usize, run: usize) -> (usize, usize) {
-        let (blocks, runs) = (self.op.blocks, self.lanes / SIZE);
+    pub fn result(&self, item: usize, run: usize) -> (usize, usize, usize) {
+        let (blocks, size) = (self.op.blocks, self.op.size);
+        let runs = self.lanes >> size.ilog2();
         match self.op.family {
-            Family::Wmma11 => (0, item * runs + run),
-            Family::Wmma12 => (0, 8 * (run % 2) + 4 * (run / 2) + item),
-            Family::Mfma if self.op.sum.bits() == 64 => {
-                (run & (blocks - 1), item * runs + (run >> blocks.ilog2()))
-            }
+            Family::Wmma11 => (0, item * runs + run, runs),
+            Family::Wmma12 => (0, 8 * (run % 2) + 4 * (run / 2) + item, 1),
+            Family::Mfma if self.op.sum == Element::Float(Format::F64) => (
+                run & (blocks - 1),
+                item * runs + (run >> blocks.ilog2()),
+                runs,
+            ),
             Family::Mfma => {
-                let row = 4 * (item / 4 * runs + run) + item % 4;
-                (row / SIZE, row % SIZE)
+                let row = item * runs + 4 * run;
+                (row >> size.ilog2(), row & (size - 1), 1)
             }
         }
     }

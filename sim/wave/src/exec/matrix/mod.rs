@@ -16,6 +16,9 @@ use crate::ops::{Element, MatrixOp, Row};
 use crate::simd::{Aligned, accelerated};
 use crate::wave::Wave;
 
+/// How many of a lane's results are computed at once. They are always in one block.
+const TOGETHER: usize = 4;
+
 /// Working space.
 #[derive(Default)]
 pub struct Matrices {
@@ -101,50 +104,68 @@ impl<T: Real> Factors<T> {
         }
     }
 
+    /// Puts zeros where a sparse A has left elements out. Its indices are in the place of the sum.
+    fn expand(&mut self, wave: &Wave, product: &Product) {
+        let stored = self.0[0].len();
+        let sparse =
+            std::mem::replace(&mut self.0[0], vec![Aligned([T::default(); _]); 2 * stored]);
+        let first = product.controls.index_set * 2 * stored % 32;
+        for (item, Aligned(values)) in sparse.iter().enumerate() {
+            for (lane, indices) in wave.row(product.inst.src[2].vgpr()).iter().enumerate() {
+                let index = (indices >> (first + 2 * item) & 3) as usize;
+                let element = &mut self.0[0][item / 2 * 4 + index].0[lane];
+                *element = values[lane].fma(1.0.into(), *element);
+            }
+        }
+    }
+
     /// The sum and the result may overlap only exactly, so each register is read before it is written.
-    fn multiply(&self, wave: &mut Wave, product: &Product) {
+    fn multiply(&mut self, wave: &mut Wave, product: &Product) {
         let Product {
             inst,
             layout,
             controls,
         } = product;
         let op = layout.op;
-        // A sparse instruction has its indices in the place of the sum, and adds to its result.
-        let indices = op.sparse.then(|| {
-            let first = controls.index_set * 2 * layout.per_lane[0] % 32;
-            wave.row(inst.src[2].vgpr()).map(|indices| indices >> first)
-        });
+        if op.sparse {
+            self.expand(wave, product);
+        }
         let addend = if op.sparse { &inst.dst } else { &inst.src[2] };
-        let accumulate = match op.size {
-            4 => Self::accumulate::<4>,
-            16 => Self::accumulate::<16>,
-            _ => Self::accumulate::<32>,
+        let accumulate = if op.size == 4 {
+            Self::accumulate::<4>
+        } else {
+            Self::accumulate::<16>
         };
-        let Aligned(sums) = &mut Aligned([T::default(); _]);
-        for item in 0..layout.results_per_lane() {
-            let place = (addend, layout.result_bit(item, controls.high_half));
-            match op.sum {
-                Element::Integer { .. } => sums.fill(T::default()),
-                element => unpack(wave, place, element, true, sums),
+        let place = |item| (addend, layout.result_bit(item, controls.high_half));
+        let Aligned(sums) = &mut Aligned([[T::default(); _]; TOGETHER]);
+        for first in (0..layout.results_per_lane()).step_by(TOGETHER) {
+            let items = first..layout.results_per_lane();
+            for (item, sums) in items.clone().zip(sums.iter_mut()) {
+                match op.sum {
+                    Element::Integer { .. } => sums.fill(T::default()),
+                    element => unpack(wave, place(item), element, true, sums),
+                }
+                if controls.absolute_sum {
+                    *sums = sums.map(|sum| T::nearest(sum.into().abs()));
+                }
+                if controls.negated[2][0] {
+                    *sums = sums.map(|sum| -sum);
+                }
             }
-            if controls.absolute_sum {
-                *sums = sums.map(|sum| T::nearest(sum.into().abs()));
+            accumulate(self, product, first, sums);
+            for (item, sums) in items.zip(sums.iter()) {
+                pack(wave, inst, place(item), op.sum, sums);
             }
-            if controls.negated[2][0] {
-                *sums = sums.map(|sum| -sum);
-            }
-            accumulate(self, product, indices.as_ref(), item, sums);
-            pack(wave, inst, place, op.sum, sums);
         }
     }
 
-    /// Each run of `SIZE` lanes holds a row of results: one row of A times the lanes' columns of B.
-    fn accumulate<const SIZE: usize>(
+    /// A run of lanes holds a row of results: one row of A times the lanes' columns of B. They are
+    /// taken `WIDTH` columns at a time, so that the sums stay in the host's registers.
+    fn accumulate<const WIDTH: usize>(
         &self,
         product: &Product,
-        indices: Option<&Row>,
-        item: usize,
-        sums: &mut [T; 64],
+        first: usize,
+        sums: &mut [[T; 64]; TOGETHER],
     ) {
         let (
             Product {
@@ -152,34 +173,36 @@ impl<T: Real> Factors<T> {
             },
             [a, b],
         ) = (product, &self.0);
+        let size = layout.op.size;
         accelerated(
             sums,
             #[inline(always)]
             move |sums, _| {
-                for (run, sums) in sums[..layout.lanes]
-                    .as_chunks_mut::<SIZE>()
-                    .0
-                    .iter_mut()
-                    .enumerate()
-                {
-                    let (block, row) = layout.result::<SIZE>(item, run);
-                    let a_block = block & !controls.broadcast_mask | controls.broadcast_block;
-                    let mut total = *sums;
-                    for first in (0..layout.parts).map(|part| part * layout.op.blocks) {
-                        let a_lane = ((first + a_block) * SIZE + row) % 64;
-                        for (term, a) in a.iter().enumerate() {
-                            // Of each four elements, a sparse A keeps two and says which.
-                            let b = &b[indices.map_or(term, |indices| {
-                                term / 2 * 4 + (indices[a_lane] >> (2 * term) & 3) as usize
-                            })];
-                            let columns: &[T; SIZE] =
-                                &b.0.as_chunks().0[(first + block) % (64 / SIZE)];
-                            for column in 0..SIZE {
-                                total[column] = a.0[a_lane].fma(columns[column], total[column]);
+                for piece in (0..layout.lanes / WIDTH).map(|piece| piece % (64 / WIDTH)) {
+                    let (block, row, step) = layout.result(first, (piece * WIDTH) >> size.ilog2());
+                    let mut a_lane =
+                        (block & !controls.broadcast_mask | controls.broadcast_block) * size + row;
+                    let mut b_lane = block * size + ((piece * WIDTH) & (size - 1));
+                    let mut totals = [[T::default(); WIDTH]; TOGETHER];
+                    for item in 0..TOGETHER {
+                        totals[item] = sums[item].as_chunks().0[piece];
+                    }
+                    for _ in 0..layout.parts {
+                        for (Aligned(a), Aligned(b)) in a.iter().zip(b) {
+                            let columns: &[T; WIDTH] = &b.as_chunks().0[b_lane % 64 / WIDTH];
+                            for (item, total) in totals.iter_mut().enumerate() {
+                                let factor = a[(a_lane + item * step) % 64];
+                                for column in 0..WIDTH {
+                                    total[column] = factor.fma(columns[column], total[column]);
+                                }
                             }
                         }
+                        a_lane += layout.op.blocks * size;
+                        b_lane += layout.op.blocks * size;
                     }
-                    *sums = total;
+                    for item in 0..TOGETHER {
+                        sums[item].as_chunks_mut().0[piece] = totals[item];
+                    }
                 }
             },
         );
