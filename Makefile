@@ -130,7 +130,7 @@ lint:
 	@scripts/install-tools shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
-	shellcheck .ci/run scripts/* packaging/install packaging/test-install
+	shellcheck .ci/run software/run software/suites scripts/* packaging/install packaging/test-install
 
 headers:
 	$(CARGO) run --locked --quiet --package rocr-headers
@@ -140,3 +140,5 @@ kernels: test-tools
 
 clean:
 	rm -rf target
+
+include software/software.mk
