@@ -71,6 +71,9 @@ static void print_attribute(const struct kind *kind, uint64_t object, int attrib
   hsa_status_t status = kind->get(object, attribute, first);
   kind->get(object, attribute, second);
   while (width > 0 && first[width - 1] == 0xa5 && second[width - 1] == 0x5a) width--;
+  // The byte after a link's three flags is padding.
+  if ((kind == &CPU_ACCESS || kind == &GPU_ACCESS) && attribute == HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO)
+    first[offsetof(hsa_amd_memory_pool_link_info_t, link_type) - 1] = 0;
   for (const int *unstable = kind->unstable; *unstable >= 0; unstable++) stable &= *unstable != attribute;
   printf("%s%s %#x: status %#x", owner, kind->name, attribute, status);
   if (status == HSA_STATUS_SUCCESS) printf(", %zu bytes ", width);
