@@ -31,7 +31,10 @@ fn are_up_to_date() {
 
 #[test]
 fn each_compiles_alone_without_warnings() {
-    for header in files_under(&repository().join("include")).unwrap() {
+    let mut headers = files_under(&repository().join("include")).unwrap();
+    // It only includes the system's, which Debian 12 ships without the DRM headers that it needs.
+    headers.retain(|header| !header.ends_with("linux/kfd_ioctl.h"));
+    for header in headers {
         for (language, standard) in [("c", "-std=c11"), ("c++", "-std=c++11")] {
             if language == "c++" || !header.ends_with("hsa_api_trace.h") {
                 let options = ["-fsyntax-only", "-Wall", "-Wextra", "-Werror", standard];
