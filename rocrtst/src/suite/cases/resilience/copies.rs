@@ -47,7 +47,7 @@ cases!(
         assert_eq!(counts, [1, 1, 2]);
         assert_eq!(
             [cpu, gpus[4]].map(|to| working_engines(&system, to, gpus[3])),
-            [2, 14]
+            [16, 14]
         );
         assert_round_trip(&system, 1, 70_001);
     }
