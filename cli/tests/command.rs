@@ -235,8 +235,14 @@ fn env_shows_every_variable_and_what_is_wrong() {
     );
     let page = std::fs::read_to_string(project().join("docs/environment.md")).unwrap();
     let text = printed(&mut rocr("", "env"), 0);
-    let table = page.split("\n## ").find(|section| section.starts_with("Variables\n")).unwrap();
-    for name in table.lines().filter_map(|row| row.strip_prefix("| `")?.split('`').next()) {
+    let table = page
+        .split("\n## ")
+        .find(|section| section.starts_with("Variables\n"))
+        .unwrap();
+    for name in table
+        .lines()
+        .filter_map(|row| row.strip_prefix("| `")?.split('`').next())
+    {
         assert_line(&text, &[&format!("{name} (not set)")]);
     }
 }

@@ -200,7 +200,6 @@ cases!(
         assert_gpu_computes(&system, system.gpu);
     }
 
-    #[stock_fails("still sleeps until an interrupt")]
     #[env("HSA_WAIT_ANY_DEBUG", "1")]
     fn hsa_wait_any_debug() {
         let (_system, signal, (sender, calls)) = (System::start(), Signal::new(1), channel());

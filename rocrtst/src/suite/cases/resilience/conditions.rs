@@ -120,7 +120,15 @@ pub unsafe fn said_during(work: impl FnOnce()) -> String {
     use std::os::fd::AsRawFd;
     let (file, saved) = (tempfile::NamedTempFile::new().unwrap(), libc::dup(2));
     libc::dup2(file.as_raw_fd(), 2);
+    // A failure in `work` must still be seen.
+    let report = std::sync::Arc::new(std::panic::take_hook());
+    let outer = report.clone();
+    std::panic::set_hook(Box::new(move |panic| {
+        libc::dup2(saved, 2);
+        report(panic)
+    }));
     work();
+    std::panic::set_hook(Box::new(move |panic| outer(panic)));
     libc::dup2(saved, 2);
     libc::close(saved);
     std::fs::read_to_string(file.path()).unwrap()

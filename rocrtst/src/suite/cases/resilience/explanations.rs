@@ -108,7 +108,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942,gfx942,gfx942")]
-    #[stock_fails("throws an exception for an empty token")]
+    #[stock_fails("says nothing")]
     fn a_device_list_says_where_it_ends() {
         edit_node(2, "unique_id", |_| 0);
         let node = |gpu: hsa_agent_t| gpu.info::<u32>(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID);

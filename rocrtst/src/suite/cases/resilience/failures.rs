@@ -5,7 +5,7 @@ use std::io::Write;
 use super::conditions::*;
 use super::tour;
 
-const MACHINE: &str = "--gpu gfx1100,gfx90a";
+const MACHINE: &str = "--dkms --gpu gfx1100,gfx942";
 const SHARES: usize = 4;
 
 /// Fails every `SHARES`th ioctl, mmap or open of a tour, each in a process of its own.

@@ -89,7 +89,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-    #[stock_fails("keeps a descriptor and the memory until the addresses are freed")]
+    #[stock_fails("leaves GPU memory mapped for the CPU")]
     fn unmapping_frees_memory_and_keeps_the_addresses() {
         let system = System::start();
         let address = reserve(SIZE);
@@ -113,7 +113,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-    #[stock_fails("keeps a descriptor for each handle")]
+    #[stock_fails("does not finish in 20 seconds")]
     fn ten_thousand_mappings_need_no_descriptors() {
         let system = System::start();
         limit_files(1024);
@@ -131,7 +131,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-    #[stock_fails("cannot unmap several mappings at once")]
+
     fn one_unmap_may_span_several_mappings_on_many_threads() {
         let system = System::start();
         in_threads(8, |_| {

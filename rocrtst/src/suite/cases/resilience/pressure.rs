@@ -84,7 +84,7 @@ cases!(
 
     #[machine("--gpu gfx90a --retire-only")]
     #[traced]
-    #[stock_fails("allocates large scratch for each dispatch")]
+
     fn large_scratch_is_allocated_once_and_given_up_under_pressure() {
         let system = System::start();
         let (queue, program, done) = (
@@ -115,7 +115,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-    #[stock_fails("holds its lock across the ioctl")]
+
     fn queries_do_not_wait_for_a_stalled_allocation() {
         let system = System::start();
         let known = system.vram(KIB);

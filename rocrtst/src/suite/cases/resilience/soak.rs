@@ -123,7 +123,7 @@ unsafe fn round(system: &System, seed: usize, is_over: impl Fn(usize) -> bool + 
 }
 
 cases!(
-    #[stock_fails("holds on to shared memory")]
+    #[stock_fails("refuses its own IPC handles when threads share memory")]
     fn random_work_keeps_its_data_and_its_resources() {
         let system = System::start();
         let mut steps = round(&system, 0, |step| step == 60);

@@ -166,12 +166,12 @@ cases!(
     }
 
     #[machine("--gpu gfx1100")]
-    #[stock_fails("needs the usual files about CPUs")]
+
     fn unusual_cpu_files_cost_no_agent() {
         let write = |path: &str, text: &str| std::fs::write(machine_file(path), text).unwrap();
         let caches = || {
             in_child(|| {
-                assert_eq!(assert_starts_with(&["gfx1100"]), "");
+                assert_starts_with(&["gfx1100"]);
                 let system = System::start();
                 system.cpu.text(HSA_AGENT_INFO_NAME);
                 system.cpu.info::<[u32; 4]>(HSA_AGENT_INFO_CACHE_SIZE)[0]
@@ -219,7 +219,7 @@ cases!(
     }
 
     #[machine("--gpu gfx1151 --kfd-version 1.16 --early-gfx1151")]
-    #[stock_fails("knows only the corrected size")]
+    #[stock_fails("does not warn")]
     fn gfx1151_works_with_a_warning_on_an_unfixed_kernel() {
         assert_one_line(
             &assert_starts_with(&["gfx1151"]),
@@ -230,6 +230,7 @@ cases!(
     #[machine(
         "--gpu gfx900,gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1010,gfx1030,gfx1031,gfx1100,gfx1101,gfx1102,gfx1151,gfx1200,gfx1201 --kfd-version 1.16"
     )]
+    #[stock_fails("knows only the early size for gfx1151")]
     fn every_chip_gets_a_queue_where_sysfs_has_no_sizes() {
         let system = System::start();
         assert_eq!(

@@ -195,6 +195,72 @@ impl Tour<'_> {
             .for_each(|signal| must!(hsa_signal_destroy(signal)));
     }
 
+    unsafe fn interop(&mut self) {
+        let (mut descriptor, mut gpu) = (0, self.gpu);
+        must!(hsa_amd_portable_export_dmabuf(self.vram.address, SIZE, &mut descriptor, => _));
+        let mapped = out(|it| {
+            twice(|| {
+                hsa_amd_interop_map_buffer(
+                    1,
+                    &mut gpu,
+                    descriptor,
+                    0,
+                    &mut 0,
+                    it,
+                    null_mut(),
+                    null_mut(),
+                )
+            })
+        });
+        must!(hsa_amd_portable_close_dmabuf(descriptor));
+        self.assert_usable(mapped);
+        must!(hsa_amd_interop_unmap_buffer(mapped));
+    }
+
+    /// What only an Instinct card under the DKMS driver has.
+    unsafe fn instinct_features(&mut self, gpu: hsa_agent_t, vram: &Buffer, file: &std::fs::File) {
+        extern "C" fn discard(
+            _: *mut c_void,
+            _: usize,
+            _: usize,
+            _: hsa_ven_amd_pcs_data_copy_callback_t,
+            _: *mut c_void,
+        ) {
+        }
+        let queue = must!(hsa_queue_create(gpu, 64, HSA_QUEUE_TYPE_COOPERATIVE.0, None, null_mut(), u32::MAX, u32::MAX, => _));
+        let (method, units) = (
+            HSA_VEN_AMD_PCS_METHOD_HOSTTRAP_V1,
+            HSA_VEN_AMD_PCS_INTERVAL_UNITS_MICRO_SECONDS,
+        );
+        let session = must!(hsa_ven_amd_pcs_create(gpu, method, units, 512, 0, 4 * KIB, Some(discard), null_mut(), => _));
+        for step in [
+            hsa_ven_amd_pcs_start,
+            hsa_ven_amd_pcs_flush,
+            hsa_ven_amd_pcs_stop,
+            hsa_ven_amd_pcs_destroy,
+        ] {
+            must!(step(session));
+        }
+        must!(hsa_queue_destroy(queue));
+        must!(hsa_amd_spm_acquire(gpu));
+        must!(hsa_amd_spm_release(gpu));
+        let (file, mut moved) = (
+            hsa_amd_ais_file_handle_t {
+                handle: file.as_raw_fd() as usize as _,
+            },
+            0,
+        );
+        must!(hsa_amd_ais_file_read(
+            file,
+            vram.address,
+            4096,
+            0,
+            &mut moved,
+            &mut 0
+        ));
+        assert_eq!(moved, 4096);
+    }
+
     unsafe fn images(&mut self) {
         let (size, access) = ([8, 8, 1], HSA_ACCESS_PERMISSION_RW);
         let descriptor = describe(
@@ -226,26 +292,36 @@ impl Tour<'_> {
     }
 }
 
-/// The first GPU must have images, and `code` be a file of `basic.c` for it.
-pub unsafe fn take(code: &std::fs::File) {
+unsafe fn with_runtime(work: impl FnOnce(&mut Tour)) {
     must!(hsa_init());
     let system = System::start();
     hsa_shut_down().check();
     let (gpu, gpus) = (system.gpu, &system.gpus);
     assert_eq!(gpus.len(), 2);
-    let mut tour = Tour {
+    work(&mut Tour {
         system: &system,
         gpu,
         host: allocate(system.cpu.pool(FINE | KERNARG), 4 * KIB, gpus),
         vram: allocate(gpu.pool(COARSE), SIZE, gpus),
         done: Signal::adopt(must!(hsa_signal_create(0, 0, null(), => _))),
-    };
-    tour.copies();
-    tour.kernels(code);
-    tour.virtual_memory();
-    tour.managed_memory();
-    tour.sharing();
-    tour.images();
-    let peer = allocate(gpus[1].pool(COARSE), KIB, gpus);
-    tour.copy((tour.vram.address, gpu), (peer.address, gpus[1]));
+    });
+}
+
+/// The first GPU must have images, and `code` be a file of `basic.c` for it.
+pub unsafe fn take(code: &std::fs::File) {
+    with_runtime(|tour| {
+        tour.copies();
+        tour.kernels(code);
+        tour.virtual_memory();
+        tour.managed_memory();
+        tour.sharing();
+        tour.interop();
+        tour.images();
+        let gpus = &tour.system.gpus;
+        let peer = allocate(gpus[1].pool(COARSE), 4 * KIB, gpus);
+        tour.copy((tour.vram.address, tour.gpu), (peer.address, gpus[1]));
+        tour.instinct_features(gpus[1], &peer, code);
+    });
+    std::env::set_var("HSA_ENABLE_IPC_MODE_LEGACY", "1");
+    with_runtime(|tour| tour.sharing());
 }
