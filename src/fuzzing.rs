@@ -55,11 +55,9 @@ pub fn sysfs(text: &[u8]) {
     let geometry = Geometry::new(chip.family, &properties);
     assert!(geometry.pool_bytes(2048, 128) <= geometry.most_bytes());
     let demand = geometry.demand(4096, [1 << 20, 1, 1], [256, 1, 1], 64);
-    for bytes in geometry
-        .reduced_sizes(demand, demand.dispatch_bytes)
-        .take(8)
-    {
-        assert!(bytes < demand.dispatch_bytes);
+    let sizes = Vec::from_iter(geometry.reduced_sizes(demand, demand.dispatch_bytes));
+    assert!(sizes.is_sorted_by(|larger, smaller| larger > smaller));
+    for bytes in sizes {
         geometry.registers(1 << 40, bytes, demand.wave_bytes);
     }
 }

@@ -2,6 +2,7 @@
 
 mod blocking;
 mod circle;
+mod held;
 mod host;
 mod policy;
 mod ring;
@@ -19,6 +20,7 @@ use shader::{Kernels, Operation};
 use crate::abi::*;
 use crate::agent::{Agent, GpuAgent, Machine};
 use crate::error::Result;
+use crate::gpu::Family;
 use crate::gpu::rect::{Rect, TILE_WORDS};
 use crate::gpu::sdma::{Encoder, LINEAR_COPY_WORDS, SignalWord};
 use crate::memory::Memory;
@@ -51,7 +53,7 @@ pub struct Ends<'a> {
 struct Engines {
     policy: Policy,
     /// By slot. One without a ring copies by kernel.
-    rings: Box<[OnceLock<Option<SdmaRing>>]>,
+    rings: Box<[OnceLock<Option<Arc<SdmaRing>>>]>,
     /// Copies by kernel from the host have the second queue, and all else the first.
     queues: [Lazy<InternalQueue>; 2],
     kernels: Lazy<Kernels>,
@@ -156,7 +158,7 @@ impl Copies {
     }
 
     #[inline]
-    fn ring(&self, gpu: GpuAgent, slot: usize) -> Option<&SdmaRing> {
+    fn ring(&self, gpu: GpuAgent, slot: usize) -> Option<&Arc<SdmaRing>> {
         let engines = self.engines(gpu);
         let create = || {
             if slot == SHADER || !engines.policy.use_sdma {
@@ -178,6 +180,7 @@ impl Copies {
                 )
             })
             .ok()
+            .map(Arc::new)
         };
         engines.rings[slot].get_or_init(create).as_ref()
     }
@@ -292,7 +295,7 @@ impl Copies {
     fn submit_linear(
         &self,
         gpu: GpuAgent,
-        ring: &SdmaRing,
+        ring: &Arc<SdmaRing>,
         transfer: Transfer,
         order: Order,
         followers: &[Signal],
@@ -313,7 +316,7 @@ impl Copies {
     fn submit_packets(
         &self,
         gpu: GpuAgent,
-        ring: &SdmaRing,
+        ring: &Arc<SdmaRing>,
         order: Order,
         followers: &[Signal],
         copy: impl FnOnce(&mut Encoder),
@@ -324,11 +327,7 @@ impl Copies {
                 .time_copy(gpu.agent.index)
                 .map(|tick| tick.as_ptr() as usize)
         });
-        ring.submit(gpu, |encoder| {
-            order
-                .dependencies
-                .iter()
-                .for_each(|signal| encoder.wait_for_zero(signal.word()));
+        let packets = |encoder: &mut Encoder| {
             ticks.inspect(|[start, _]| encoder.timestamp(*start));
             encoder.acquire();
             copy(encoder);
@@ -345,6 +344,16 @@ impl Copies {
             completion
                 .interrupt()
                 .inspect(|(mailbox, event)| encoder.interrupt(*mailbox, *event));
+        };
+        if gpu.family() <= Family::Gfx908 && !order.dependencies.is_empty() {
+            return self.submit_after(order.dependencies, gpu, ring, packets);
+        }
+        ring.submit(gpu, |encoder| {
+            order
+                .dependencies
+                .iter()
+                .for_each(|signal| encoder.wait_for_zero(signal.word()));
+            packets(encoder)
         })
     }
 
@@ -435,9 +444,9 @@ impl Copies {
     pub fn idle_engines(&self, ends: Ends) -> Result<u32> {
         let (gpu, direction) = self.between(ends)?;
         let engines = self.engines(gpu);
-        let is_idle = |ring: &OnceLock<Option<SdmaRing>>| {
+        let is_idle = |ring: &OnceLock<Option<Arc<SdmaRing>>>| {
             ring.get()
-                .is_none_or(|ring| ring.as_ref().is_some_and(SdmaRing::is_idle))
+                .is_none_or(|ring| ring.as_ref().is_some_and(|ring| ring.is_idle()))
         };
         let idle = engines.rings[1..]
             .iter()

@@ -100,16 +100,31 @@ impl SdmaRing {
         hardware.read_position() == hardware.pointers.atomic_u64(WRITE_POINTER).load(Acquire)
     }
 
+    #[inline]
+    fn encode_into(&self, words: &mut Vec<u32>, encode: impl FnOnce(&mut Encoder)) {
+        let mut encoder = self.dialect.encoder(words);
+        encode(&mut encoder);
+        encoder.finish();
+    }
+
     /// Submits the packets that `encode` makes, as one piece.
     #[inline]
     pub fn submit(&self, gpu: GpuAgent, encode: impl FnOnce(&mut Encoder)) -> Result<()> {
         self.circle.submit(
             || gpu.check_running(),
-            |words| {
-                let mut encoder = self.dialect.encoder(words);
-                encode(&mut encoder);
-                encoder.finish();
-            },
+            |words| self.encode_into(words, encode),
         )
+    }
+
+    /// Makes packets now, for [`Self::submit_encoded`] to submit later.
+    pub fn encode(&self, encode: impl FnOnce(&mut Encoder)) -> Vec<u32> {
+        let mut words = Vec::new();
+        self.encode_into(&mut words, encode);
+        words
+    }
+
+    pub fn submit_encoded(&self, gpu: GpuAgent, encoded: &[u32]) -> Result<()> {
+        self.circle
+            .submit(|| gpu.check_running(), |words| encoded.clone_into(words))
     }
 }

@@ -99,14 +99,8 @@ impl Encoder<'_> {
     }
 
     pub fn wait_for_zero(&mut self, signal: SignalWord) {
-        // On these engines a single poll can pass early.
-        let polls = if self.family() <= Family::Gfx908 {
-            2
-        } else {
-            1
-        };
         for (offset, needed) in [(4, signal.value as u64 >> 32 != 0), (0, signal.value != 0)] {
-            for _ in (0..polls).filter(|_| needed) {
+            if needed {
                 self.poll(signal.address + offset, 0);
             }
         }

@@ -90,8 +90,8 @@ fn new_image(
 }
 
 pub fn image_lifetime() -> Sample {
-    // SAFETY: each image is destroyed once.
     with_image(|system, descriptor, data| {
+        // SAFETY: each image is destroyed once.
         repeated(10, || unsafe {
             hsa_ext_image_destroy(system.gpu, new_image(system.gpu, descriptor, data)).check()
         })

@@ -12,8 +12,8 @@ type Handle = *mut c_void;
 
 /// Only a development package has the first name.
 fn library() -> *mut c_void {
-    // SAFETY: the names are C strings.
     let open = |name: &CStr| {
+        // SAFETY: the name is a C string.
         Some(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) }).filter(|it| !it.is_null())
     };
     open(c"libamdhip64.so")

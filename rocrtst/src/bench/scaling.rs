@@ -46,9 +46,10 @@ pub fn executable_lookup(count: usize) -> Sample {
         .map(|it| it.kernel("empty").object)
         .collect();
     let mut chosen = random(1).map(|it| addresses[it as usize % count]);
-    // SAFETY: the call only looks the address up.
+
     repeated(100, || {
         chosen.next().map(|address| {
+            // SAFETY: the call only looks the address up.
             out(|it| unsafe { hsa_ven_amd_loader_query_host_address(address as _, it) })
         })
     })

@@ -92,34 +92,30 @@ cases!(
 
     #[machine("--gpu gfx908")]
     #[traced]
-    fn an_engine_whose_poll_can_pass_early_polls_twice() {
+    fn an_engine_whose_poll_can_pass_early_gets_a_copy_only_when_it_may_start() {
         let system = System::start();
-        let (host, vram, gate, done) = (
-            system.host(KIB),
+        let (host, vram, back) = (
+            system.host_with(&pattern(1, KIB)),
             system.vram(KIB),
-            Signal::new(1),
-            Signal::new(1),
+            system.host(KIB),
         );
-        let trace = Trace::of(|| {
+        let (gates, done) = (Signal::many(2, 1), Signal::new(1));
+        let held = Trace::of(|| {
             start_copy(
                 (vram.address, system.gpu),
                 (host.address, system.cpu),
                 KIB,
-                &[*gate],
+                &handles(&gates),
                 &done,
             );
+            gates[1].store(0);
             assert_held(&done, 1);
-            gate.store(0);
-            done.wait();
         });
-        assert_eq!(
-            trace
-                .all("sdma.poll")
-                .iter()
-                .filter(|it| format!("{it:?}").contains(&format!("={:#x}<", gate.handle + 8)))
-                .count(),
-            2
-        );
+        assert!(held.all("doorbell").is_empty());
+        gates[0].store(0);
+        done.wait();
+        copy((back.address, system.cpu), (vram.address, system.gpu), KIB);
+        assert_bytes(back.bytes(), host.bytes());
     }
 
     fn sixteen_threads_wrap_the_ring_and_each_copy_completes_once() {
