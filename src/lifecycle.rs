@@ -115,7 +115,9 @@ pub fn explain_absence(entry_point: &str) {
 
 /// Waits for another thread's start or stop, unless that could be waiting for the caller.
 fn settled() -> MutexGuard<'static, State> {
-    let (state, changed) = STATE.get();
+    // A forked child has no runtime, so while there is one the state is this process's.
+    let ours = current().ok().and_then(|_| STATE.latest());
+    let (state, changed) = ours.unwrap_or_else(|| STATE.get());
     let must_wait = |state: &mut State| {
         state
             .busy

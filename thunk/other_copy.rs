@@ -1,6 +1,7 @@
 //! Finding the other GPU runtime in a process. The kernel serves only the first.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use super::Error;
 
@@ -17,8 +18,12 @@ fn other_copies() -> BTreeSet<String> {
     };
     let path = |line: &str| line.find('/').map(|at| line[at..].to_owned());
     let own = maps.lines().find(is_here).and_then(path);
-    let is_runtime =
-        |path: &String| path.contains("/libhsa-runtime64") || path.contains("/libhsakmt");
+    // The libhsakmt beside this library is a shim into it.
+    let folder = own.as_deref().and_then(|own| Path::new(own).parent());
+    let is_runtime = |path: &String| {
+        path.contains("/libhsa-runtime64")
+            || (path.contains("/libhsakmt") && Path::new(path).parent() != folder)
+    };
     maps.lines()
         .filter_map(path)
         .filter(|path| is_runtime(path) && Some(path) != own.as_ref())

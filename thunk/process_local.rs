@@ -20,6 +20,12 @@ impl<T: Default + Sync + 'static> ProcessLocal<T> {
         }
     }
 
+    /// The value of whichever process made one last, without the system call that checks which.
+    pub fn latest(&self) -> Option<&'static T> {
+        // SAFETY: the pointer is null or comes from a box that is never freed.
+        unsafe { self.current.load(Ordering::Acquire).as_ref() }.map(|(_, value)| value)
+    }
+
     pub fn get(&self) -> &'static T {
         let process = std::process::id();
         loop {

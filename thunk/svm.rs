@@ -59,10 +59,16 @@ impl Driver {
     }
 
     /// With XNACK on, the kernel maps a new range to every GPU, and expects each to be acquired.
+    /// One that it refuses costs only the calls that need it.
     pub fn acquire_all(&self) -> Result<()> {
-        self.devices()
-            .iter()
-            .try_for_each(|device| self.acquire(device))
+        for device in self.devices() {
+            match self.acquire(device) {
+                Err(error) if error.is_shortage() => return Err(error),
+                Err(error) => log::info!("{error}"),
+                Ok(()) => {}
+            }
+        }
+        Ok(())
     }
 
     /// Lets `gpus` use whole pages of the process in place, until the pages are unmapped.

@@ -109,8 +109,8 @@ impl Machine {
         for device in visible_devices(driver, &config) {
             let mut described = describe_gpu(driver, device, &config, xnack);
             // All host memory is filed under the first GPU, so that one must work. Claiming it now also
-            // keeps a second runtime in the process from taking it.
-            if gpus.is_empty() && described.is_ok() {
+            // keeps a second runtime in the process from taking it. XNACK needs them all.
+            if (gpus.is_empty() || xnack) && described.is_ok() {
                 match driver.acquire(device) {
                     Err(error)
                         if matches!(error, thunk::Error::Taken(_)) || error.is_shortage() =>

@@ -68,6 +68,8 @@ variables! {
     "HSA_PCS_MAX_DEVICE_BUFFER_SIZE" most_sample_bytes: u64 = 256 << 20, "268435456";
     /// Prints the descriptor of each new image on standard output.
     "HSA_IMAGE_PRINT_SRD" print_image_descriptors: bool = false, "0";
+    /// Only says that it is ignored: it chooses between tilings, and images are linear.
+    "HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG" swizzle_3d_images: bool = false, "0";
     /// Shares memory by the handles of AMD's DKMS driver, where the kernel has them, and not by dma-buf.
     "HSA_ENABLE_IPC_MODE_LEGACY" legacy_ipc: bool = false, "0";
     /// Presents every GPU as another of its generation. `HSA_OVERRIDE_GFX_VERSION_N` does so for
@@ -154,6 +156,8 @@ variables! {
     "HSA_TOOLS_LIB" tools: Names = Names(Vec::new()), "none";
     /// Says why a tool could not be loaded.
     "HSA_TOOLS_REPORT_LOAD_FAILURE" report_tool_failures: bool = true, "1";
+    /// Only says that it is not needed: tools always stay loaded after `hsa_shut_down`.
+    "HSA_RUNNING_UNDER_VALGRIND" under_valgrind: bool = false, "0";
     /// Keeps the dispatch tables from rocprofiler-register.
     "HSA_TOOLS_DISABLE_REGISTER" disable_profiler_register: bool = false, "0";
     /// Says why rocprofiler-register did not take the tables.
@@ -216,6 +220,12 @@ impl Config {
         }
         if config.alternate_scratch {
             log::warn!("HSA_ENABLE_SCRATCH_ALT is ignored: each queue has one scratch area");
+        }
+        if config.swizzle_3d_images {
+            log::warn!("HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG is ignored: images are never tiled");
+        }
+        if config.under_valgrind {
+            log::warn!("HSA_RUNNING_UNDER_VALGRIND is not needed: tools always stay loaded");
         }
         if config.mwaitx && !crate::signal::has_mwaitx() {
             log::warn!("HSA_ENABLE_MWAITX is ignored: this CPU has no MWAITX");

@@ -114,11 +114,12 @@ cases!(
 
     #[machine("--gpu gfx942")]
     #[stock_fails("does not finish in 20 seconds")]
-    fn ten_thousand_mappings_need_no_descriptors() {
+    fn thousands_of_mappings_need_no_descriptors() {
         let system = System::start();
         limit_files(1024);
-        let (address, files) = (reserve(10_001 * SIZE), open_files());
-        (1..=10_000).for_each(|index| map_new(system.gpu, address.byte_add(index * SIZE)));
+        let count = quick_or_long(2000, 10_000);
+        let (address, files) = (reserve((count + 1) * SIZE), open_files());
+        (1..=count).for_each(|index| map_new(system.gpu, address.byte_add(index * SIZE)));
         assert_eq!(open_files(), files);
         let handle = create(system.gpu, SIZE);
         let said = said_during(|| {

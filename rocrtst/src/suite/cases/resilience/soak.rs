@@ -127,11 +127,11 @@ cases!(
     fn random_work_keeps_its_data_and_its_resources() {
         let system = System::start();
         // The pool of signals keeps its largest size, and the handler thread the event that it first sleeps on.
-let signals = Signal::many(4000, 1);
-signals[0].on(EQ, 0, |_| false);
-idle_load();
-signals[0].store(0);
-drop(signals);
+        let signals = Signal::many(4000, 1);
+        signals[0].on(EQ, 0, |_| false);
+        idle_load();
+        signals[0].store(0);
+        drop(signals);
         let mut steps = round(&system, 0, |step| step == 60);
         // Only what the runtime keeps for good is left once its caches have been idle for this long.
         std::thread::sleep(Duration::from_millis(3500));

@@ -92,6 +92,13 @@ cases!(
         assert_one_line(&assert_starts_with(&["gfx942"]), &["node 1", "ACQUIRE_VM"]);
     }
 
+    #[machine("--gpu gfx90a,gfx942 --fail ioctl,name=ACQUIRE_VM,nth=2,errno=EINVAL")]
+    #[env("HSA_XNACK", "1")]
+    #[stock_fails("gives up on all GPUs for one that fails")]
+    fn a_refused_gpu_is_also_skipped_with_xnack_on() {
+        assert_one_line(&assert_starts_with(&["gfx90a"]), &["node 2", "ACQUIRE_VM"]);
+    }
+
     #[machine("--gpu gfx942,gfx942,gfx942,gfx942")]
     #[traced]
     #[stock_fails("fails for a render node that it may not open")]
