@@ -45,7 +45,6 @@ impl Library {
         let library = Self::with_flags(name, libc::RTLD_NODELETE);
         library.ok_or_else(|| {
             // SAFETY: a failed `dlopen` leaves a message for this thread.
-
             unsafe { CStr::from_ptr(libc::dlerror()) }
                 .to_string_lossy()
                 .into()

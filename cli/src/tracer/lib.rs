@@ -6,7 +6,6 @@
 
 #[macro_use]
 #[path = "../../../src/abi/mod.rs"]
-
 pub mod abi;
 mod calls;
 mod copies;

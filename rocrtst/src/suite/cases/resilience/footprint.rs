@@ -132,7 +132,6 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-
     fn one_unmap_may_span_several_mappings_on_many_threads() {
         let system = System::start();
         in_threads(8, |_| {

@@ -84,7 +84,6 @@ cases!(
 
     #[machine("--gpu gfx90a --retire-only")]
     #[traced]
-
     fn large_scratch_is_allocated_once_and_given_up_under_pressure() {
         let system = System::start();
         let (queue, program, done) = (
@@ -115,7 +114,6 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-
     fn queries_do_not_wait_for_a_stalled_allocation() {
         let system = System::start();
         let known = system.vram(KIB);

@@ -81,7 +81,6 @@ cases!(
 
     #[machine("--gpu gfx942")]
     #[faults]
-
     fn a_fault_while_its_queue_is_destroyed_is_reported_once() {
         let system = start_with_handler();
         let (queue, program, gate, done) = (

@@ -21,7 +21,7 @@ impl Worker<'_> {
     unsafe fn step(&mut self, number: u64) {
         let (system, seed) = (self.system, number >> 8 & 0xffff);
         // From 4 bytes to 4 MiB, evenly by the logarithm.
-        let size = ((4 + (number >> 24 & 3)) << (number >> 26) % 20) as usize;
+        let size = ((4 + (number >> 24 & 3)) << ((number >> 26) % 20)) as usize;
         match number % KINDS {
             0 => self
                 .kept

@@ -173,7 +173,6 @@ cases!(
     }
 
     #[machine("--gpu gfx1100")]
-
     fn unusual_cpu_files_cost_no_agent() {
         let write = |path: &str, text: &str| std::fs::write(machine_file(path), text).unwrap();
         let caches = || {
