@@ -144,14 +144,15 @@ impl Object {
             return Ok(());
         }
         let ids = self.gpu_ids(leaving);
-        self.driver.kfd.call(kfd::UnmapMemory {
+        let mut request = kfd::UnmapMemory {
             handle,
             device_ids_array_ptr: ids.as_ptr() as u64,
             n_devices: ids.len() as u32,
             n_success: 0,
-        })?;
-        access.mapped = access.mapped - leaving;
-        Ok(())
+        };
+        let result = self.driver.kfd.call_in_place(&mut request);
+        access.mapped = access.mapped - served(leaving, &result, request.n_success);
+        result
     }
 
     fn reachable_from(&self, gpus: GpuSet) -> GpuSet {
@@ -185,14 +186,16 @@ impl Object {
             n_success: 0,
         };
         let result = self.driver.kfd.call_in_place(&mut request);
-        // A call that fails part-way leaves its first mappings in place.
-        let done = if result.is_ok() {
-            ids.len()
-        } else {
-            request.n_success as usize
-        };
-        access.mapped |= missing.iter().take(done).collect();
+        access.mapped |= served(missing, &result, request.n_success);
         result
+    }
+}
+
+/// A call on several GPUs that fails part-way stays done for its first `successes`.
+fn served(gpus: GpuSet, result: &Result<()>, successes: u32) -> GpuSet {
+    match result {
+        Ok(()) => gpus,
+        Err(_) => gpus.iter().take(successes as usize).collect(),
     }
 }
 
