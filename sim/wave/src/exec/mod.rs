@@ -99,9 +99,14 @@ impl<'a> Core<'a> {
         {
             let (lds, barrier) = (&mut group.lds, &mut group.barrier);
             let flow = self
-                .take_due_samples(code, wave, (lds, barrier), slice)
-                .and_then(|slice| match wave.state {
-                    State::Running => self.run_wave(code, wave, lds, barrier, slice),
+                .take_due_samples(code, wave, (lds, barrier))
+                .and_then(|short_turn| match (wave.state, short_turn) {
+                    (State::Running, None) => {
+                        self.run_wave::<true>(code, wave, lds, barrier, slice)
+                    }
+                    (State::Running, Some(turn)) => {
+                        self.run_wave::<false>(code, wave, lds, barrier, turn)
+                    }
                     _ => Ok(Flow::Yield),
                 });
             match flow.map_err(|cause| Stop {
@@ -126,7 +131,8 @@ impl<'a> Core<'a> {
         Ok(asleep && !busy)
     }
 
-    fn run_wave(
+    /// Without blocks, a turn can end at any instruction.
+    fn run_wave<const BLOCKS: bool>(
         &mut self,
         code: &mut Code,
         wave: &mut Wave,
@@ -137,7 +143,7 @@ impl<'a> Core<'a> {
         let end = self.executed + u64::from(slice);
         while self.executed < end {
             let pc = wave.pc;
-            match self.advance(code, wave, lds, barrier) {
+            match self.advance::<BLOCKS>(code, wave, lds, barrier) {
                 Ok(Flow::Continue) => {}
                 Ok(flow) => return Ok(flow),
                 Err(cause) => {
@@ -151,7 +157,7 @@ impl<'a> Core<'a> {
 
     /// Runs a block, or else one instruction.
     #[inline(always)]
-    fn advance(
+    fn advance<const BLOCKS: bool>(
         &mut self,
         code: &mut Code,
         wave: &mut Wave,
@@ -160,7 +166,7 @@ impl<'a> Core<'a> {
     ) -> Result<Flow, Cause> {
         let major = self.dispatch.target.major();
         let (step, decode) = code.at(wave.pc)?;
-        if !step.straight || wave.privileged || block::is_indexing(wave, major) {
+        if !BLOCKS || !step.straight || wave.privileged || block::is_indexing(wave, major) {
             self.executed += 1;
             return self.step(wave, &step.inst, lds, barrier);
         }

@@ -14,14 +14,14 @@ const SNAPSHOT_IS_VALID: u32 = 1;
 const PATIENCE: u32 = 10_000;
 
 impl Core<'_> {
-    /// Runs the trap handler for each sample that is due, and gives the length of the wave's turn.
+    /// Runs the trap handler for each sample that is due, and gives the length of the wave's turn
+    /// if it is being sampled.
     pub(super) fn take_due_samples(
         &mut self,
         code: &mut Code,
         wave: &mut Wave,
         (lds, barrier): (&mut [u64], &mut Barrier),
-        slice: u32,
-    ) -> Result<u32, Cause> {
+    ) -> Result<Option<u32>, Cause> {
         // Short turns of no fixed length, so that samples fall all over a loop.
         let turn = 1 + (self.executed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57) as u32;
         let mut outcome = Ok(());
@@ -31,7 +31,7 @@ impl Core<'_> {
                 outcome = self.take_sample(code, wave, (lds, barrier), sample, handler);
             }
         });
-        outcome.map(|()| if is_sampled { turn } else { slice })
+        outcome.map(|()| is_sampled.then_some(turn))
     }
 
     fn take_sample(
@@ -56,7 +56,7 @@ impl Core<'_> {
         wave.hwregs[flags] |= flag;
         self.jump_to_handler(wave, handler, marks);
         for _ in 0..PATIENCE {
-            self.run_wave(code, wave, lds, barrier, 1)?;
+            self.run_wave::<false>(code, wave, lds, barrier, 1)?;
             if !wave.privileged {
                 break;
             }
