@@ -90,10 +90,10 @@ simulated! {
         assert!(kfd.call(CreateQueue { queue_type: queue_type::SDMA_BY_ENGINE_ID, ..Default::default() }) == Err(524));
     }
 
-    fn unknown_ioctls_are_named_and_counted("--gpu gfx1100", reports "SMI_EVENTS", reports "(0x7f)") {
+    fn unknown_ioctls_are_named_and_counted("--gpu gfx1100", reports "CRIU_OP", reports "(0x7f)") {
         let kfd = Kfd::new();
         let before = counter(c"ioctls");
-        assert_eq!(ioctl(&kfd.file, GetVersion::NUMBER | 0x1f, &mut 0u64), Err(ENOTTY));
+        assert_eq!(ioctl(&kfd.file, GetVersion::NUMBER & !0xff | 0x22, &mut 0u64), Err(ENOTTY));
         assert_eq!(ioctl(&kfd.file, GetVersion::NUMBER | 0x7f, &mut 0u64), Err(ENOTTY));
         assert_eq!((counter(c"ioctls") - before, counter(c"reports"), counter(c"nothing")), (2, 2, -1));
     }
