@@ -74,7 +74,6 @@ fn create(
         layout,
         named_format: descriptor.get()?.format,
         address: data as usize,
-        is_opaque: pitches.is_none(),
         is_linear: true,
     };
     image.put(images.create(machine.gpu(agent)?, new)?)
@@ -103,7 +102,7 @@ fn exchange(
         (outside, inside)
     };
     // SAFETY: the client vouches for its memory, and for the image's data when it made the image.
-    unsafe { to.copy_from(&current()?.copies, from, |_| {}) }
+    unsafe { to.copy_from(&current()?.copies, from) }
 }
 
 fn create_sampler(
@@ -255,13 +254,17 @@ entry_points!(
             table.is_some() || source.layout.format == destination.layout.format,
             INVALID_ARGUMENT
         );
-        let convert = |row: &mut [u8]| {
-            let Some(table) = &table else { return };
-            let colors = row.chunks_mut(4).flat_map(|texel| &mut texel[..3]);
+        let copies = &current()?.copies;
+        let Some(table) = table else {
+            // SAFETY: the client vouched for each image's data when it made the image.
+            return unsafe { to.copy_from(copies, from) };
+        };
+        let convert = |texels: &mut [u8]| {
+            let colors = texels.chunks_mut(4).flat_map(|texel| &mut texel[..3]);
             colors.for_each(|byte| *byte = table[usize::from(*byte)]);
         };
-        // SAFETY: the client vouched for each image's data when it made the image.
-        unsafe { to.copy_from(&current()?.copies, from, convert) }
+        // SAFETY: as above.
+        unsafe { to.convert_from(copies, from, convert) }
     }
 
     fn hsa_ext_image_import(

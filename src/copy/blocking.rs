@@ -9,14 +9,14 @@ use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::gpu::{aql, pm4};
-use crate::memory::{Allocation, Options, PointerInfo, Pool, PoolKind};
+use crate::memory::{Allocation, Options, Pinned, PointerInfo, Pool, PoolKind};
 use crate::signal::Signal;
 use crate::thunk::GpuSet;
 
 /// Copying this much through memory that the GPU already has costs less than pinning it.
 const LARGEST_STAGED: usize = 256 << 10;
 /// Bounds the host memory that a staged copy takes.
-const RELAY_BYTES: usize = 32 << 20;
+pub(super) const RELAY_BYTES: usize = 32 << 20;
 
 /// The offset and length of each part of a copy that goes through staging.
 fn parts(len: usize) -> impl Iterator<Item = (usize, usize)> {
@@ -33,7 +33,7 @@ impl Copies {
         done.wait_for(gpu)
     }
 
-    fn run(
+    pub(super) fn run(
         &self,
         gpu: GpuAgent,
         destination: usize,
@@ -46,7 +46,7 @@ impl Copies {
     }
 
     /// The GPU whose VRAM holds `len` bytes at `address`, unless they are host memory.
-    fn holder(&self, address: usize, len: usize) -> Result<Option<GpuAgent<'_>>> {
+    pub(super) fn holder(&self, address: usize, len: usize) -> Result<Option<GpuAgent<'_>>> {
         let Some(info) = self.memory.pointer_info(address) else {
             return Ok(None);
         };
@@ -84,7 +84,7 @@ impl Copies {
     }
 
     /// The CPU's address for host memory that a client may name by the GPUs' address.
-    fn host_address(&self, address: usize) -> usize {
+    pub(super) fn host_address(&self, address: usize) -> usize {
         let info = self.memory.pointer_info(address);
         info.and_then(|info| Some(info.host_start + info.offset_of(address, 0)?))
             .unwrap_or(address)
@@ -97,7 +97,7 @@ impl Copies {
         }
     }
 
-    fn staging(&self, gpu: GpuAgent, len: usize, others: GpuSet) -> Result<Allocation> {
+    pub(super) fn staging(&self, gpu: GpuAgent, len: usize, others: GpuSet) -> Result<Allocation> {
         Allocation::new(
             &self.memory,
             self.host_pool(gpu),
@@ -105,6 +105,26 @@ impl Copies {
             len,
             gpu.agent.gpu_set() | others,
         )
+    }
+
+    /// Gives `gpu` a range of host memory, unless staging it is the better way.
+    pub(super) fn in_place(
+        &self,
+        gpu: GpuAgent,
+        host: usize,
+        len: usize,
+    ) -> Result<Option<Pinned>> {
+        let is_better = match self.memory.pointer_info(host).map(|info| info.kind) {
+            Some(HSA_EXT_POINTER_TYPE_HSA) => true,
+            None | Some(HSA_EXT_POINTER_TYPE_LOCKED) => len > LARGEST_STAGED,
+            // The pages of a dma-buf cannot be pinned.
+            Some(_) => false,
+        };
+        let pin = || {
+            self.memory
+                .pin(self.host_pool(gpu), host, len, gpu.agent.gpu_set())
+        };
+        is_better.then(pin).transpose()
     }
 
     /// # Safety
@@ -154,16 +174,7 @@ impl Copies {
             Some(_) => self.run(gpu, destination + offset, Operation::CopyFrom(host), len),
             None => self.run(gpu, host, Operation::CopyFrom(source + offset), len),
         };
-        let in_place = match self.memory.pointer_info(host).map(|info| info.kind) {
-            Some(HSA_EXT_POINTER_TYPE_HSA) => true,
-            None | Some(HSA_EXT_POINTER_TYPE_LOCKED) => len > LARGEST_STAGED,
-            // The pages of a dma-buf cannot be pinned.
-            Some(_) => false,
-        };
-        if in_place {
-            let pinned = self
-                .memory
-                .pin(self.host_pool(gpu), host, len, gpu.agent.gpu_set())?;
+        if let Some(pinned) = self.in_place(gpu, host, len)? {
             return on_gpu(pinned.gpu_address, 0, len);
         }
         let staging = self.staging(gpu, len.min(RELAY_BYTES), GpuSet::EMPTY)?;

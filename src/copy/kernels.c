@@ -29,14 +29,24 @@ static u32 thread_id(void) {
   return __builtin_amdgcn_workgroup_id_x() * GROUP_SIZE + __builtin_amdgcn_workitem_id_x();
 }
 
-KERNEL copy(GLOBAL u8 *to, const GLOBAL u8 *from, u64 bytes, u64 threads) {
+// One thread's share of a copy.
+__attribute__((always_inline)) static void share(GLOBAL u8 *to, const GLOBAL u8 *from, u64 bytes, u64 id, u64 threads) {
   Cut parts = cut((u64)to, bytes);
-  u64 id = thread_id();
   if (id < parts.head) to[id] = from[id];
   if (parts.tail_start + id < bytes) to[parts.tail_start + id] = from[parts.tail_start + id];
   GLOBAL Chunk *to_chunks = (GLOBAL Chunk *)(to + parts.head);
   const GLOBAL UnalignedChunk *from_chunks = (const GLOBAL UnalignedChunk *)(from + parts.head);
   for (u64 chunk = id; chunk < parts.chunks; chunk += threads) to_chunks[chunk] = from_chunks[chunk];
+}
+
+KERNEL copy(GLOBAL u8 *to, const GLOBAL u8 *from, u64 bytes, u64 threads) {
+  share(to, from, bytes, thread_id(), threads);
+}
+
+// Each workgroup takes whole rows.
+KERNEL copy_rows(GLOBAL u8 *to, const GLOBAL u8 *from, u64 bytes, u64 threads, u64 to_pitch, u64 from_pitch, u64 rows) {
+  for (u64 row = __builtin_amdgcn_workgroup_id_x(); row < rows; row += threads / GROUP_SIZE)
+    share(to + row * to_pitch, from + row * from_pitch, bytes, __builtin_amdgcn_workitem_id_x(), GROUP_SIZE);
 }
 
 // The address and the length are multiples of 4.

@@ -6,6 +6,7 @@ mod held;
 mod host;
 mod policy;
 mod ring;
+mod rows;
 mod shader;
 
 use std::ops::Range;
@@ -15,6 +16,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use policy::{Direction, INBOUND, OUTBOUND, PeerRoute, Policy, SHADER};
 use ring::{MOST_WORDS, SdmaRing};
+pub use rows::Rows;
 use shader::{Kernels, Operation};
 
 use crate::abi::*;

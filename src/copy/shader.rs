@@ -2,6 +2,7 @@
 
 use zerocopy::IntoBytes;
 
+use super::Rows;
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
@@ -20,11 +21,18 @@ const GROUPS_PER_CU: usize = 16;
 pub enum Operation {
     CopyFrom(usize),
     Fill(u32),
+    /// The length is that of one row.
+    CopyRows {
+        from: Rows,
+        to_pitch: usize,
+        count: usize,
+    },
 }
 
 pub struct Kernels {
     copy: usize,
     fill: usize,
+    copy_rows: usize,
     _code: Buffer,
 }
 
@@ -56,6 +64,7 @@ impl Kernels {
         Ok(Self {
             copy: address_of(b"copy.kd")?,
             fill: address_of(b"fill.kd")?,
+            copy_rows: address_of(b"copy_rows.kd")?,
             _code: code,
         })
     }
@@ -68,18 +77,36 @@ impl Kernels {
         dependencies: &[Signal],
         completion: Signal,
     ) -> Result<()> {
-        let (kernel, operand) = match operation {
-            Operation::CopyFrom(source) => (self.copy, source),
-            Operation::Fill(value) => (self.fill, value as usize),
+        let steps = len.div_ceil(BYTES_PER_STEP * usize::from(GROUP_SIZE));
+        let (kernel, operand, groups, [to_pitch, from_pitch, rows]) = match operation {
+            Operation::CopyFrom(source) => (self.copy, source, steps, [0; 3]),
+            Operation::Fill(value) => (self.fill, value as usize, steps, [0; 3]),
+            Operation::CopyRows {
+                from,
+                to_pitch,
+                count,
+            } => (
+                self.copy_rows,
+                from.start,
+                count,
+                [to_pitch, from.pitch, count],
+            ),
         };
         let most_groups = gpu.properties().compute_units().max(1) as usize * GROUPS_PER_CU;
-        let groups = len
-            .div_ceil(BYTES_PER_STEP * usize::from(GROUP_SIZE))
-            .clamp(1, most_groups);
+        let groups = groups.clamp(1, most_groups);
         let threads = groups * usize::from(GROUP_SIZE);
         queue.submit(
             dependencies,
-            [destination, operand, len, threads].as_bytes(),
+            [
+                destination,
+                operand,
+                len,
+                threads,
+                to_pitch,
+                from_pitch,
+                rows,
+            ]
+            .as_bytes(),
             |arguments| {
                 aql::dispatch(
                     kernel,

@@ -27,7 +27,6 @@ pub struct Image {
     pub layout: Layout,
     pub named_format: hsa_ext_image_format_t,
     pub address: usize,
-    pub is_opaque: bool,
     /// Otherwise a graphics driver has tiled it, and only kernels can reach its texels.
     pub is_linear: bool,
 }
@@ -96,7 +95,6 @@ impl Images {
             layout: linear.unwrap_or(any),
             named_format: named.format,
             address,
-            is_opaque: false,
             is_linear: linear.is_some(),
         };
         self.publish_image(gpu, foreign::adapt(gpu.family(), &image, theirs)?, image)

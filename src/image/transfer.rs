@@ -1,8 +1,8 @@
-//! Import, export, copy and clear: a slice at a time, through host memory, by the runtime's copies.
+//! Import, export, copy and clear: as copies of rows.
 
 use super::Image;
 use crate::abi::*;
-use crate::copy::{Copies, Transfer};
+use crate::copy::{Copies, Rows};
 use crate::error::Result;
 
 /// A box of bytes in pitched memory.
@@ -13,8 +13,6 @@ pub struct Window {
     slice_pitch: usize,
     /// Bytes, rows and slices.
     extent: [usize; 3],
-    /// Whether the bytes between its rows belong to nothing else.
-    owns_gaps: bool,
 }
 
 impl Image {
@@ -45,7 +43,6 @@ impl Image {
             row_pitch: layout.row_pitch,
             slice_pitch: layout.slice_pitch,
             extent: [range[0] * texel, range[1], range[2]],
-            owns_gaps: self.is_opaque && range[0] == layout.size[0],
         })
     }
 
@@ -65,58 +62,47 @@ impl Image {
             start,
             row_pitch,
             slice_pitch,
-            owns_gaps: false,
             ..window
         }
     }
 }
 
 impl Window {
-    fn span(&self) -> usize {
-        self.row_pitch * (self.extent[1] - 1) + self.extent[0]
-    }
-
-    fn slices(&self) -> std::ops::Range<usize> {
-        0..if self.extent.contains(&0) {
-            0
-        } else {
-            self.extent[2]
+    fn slice(&self, slice: usize) -> Rows {
+        Rows {
+            start: self.start + slice * self.slice_pitch,
+            pitch: self.row_pitch,
         }
-    }
-
-    /// Writes a slice, given a way to fill in each of its rows.
-    unsafe fn write(
-        &self,
-        copies: &Copies,
-        slice: usize,
-        mut fill: impl FnMut(usize, &mut [u8]),
-    ) -> Result<()> {
-        let [bytes, rows, _] = self.extent;
-        let together = if self.owns_gaps || self.row_pitch == bytes {
-            rows
-        } else {
-            1
-        };
-        let mut staged = vec![0; self.row_pitch * (together - 1) + bytes];
-        (0..rows).step_by(together).try_for_each(|first| {
-            (first..)
-                .zip(staged.chunks_mut(self.row_pitch))
-                .for_each(|(row, data)| fill(row, &mut data[..bytes]));
-            let destination = self.start + slice * self.slice_pitch + first * self.row_pitch;
-            // SAFETY: `staged` is ours, and the caller vouches for the window.
-            unsafe {
-                copies.copy(Transfer {
-                    destination,
-                    source: staged.as_ptr() as usize,
-                    len: staged.len(),
-                })
-            }
-        })
     }
 
     /// # Safety
     /// Both windows must lie in memory that [`Copies::copy`] may use.
-    pub unsafe fn copy_from(
+    pub unsafe fn copy_from(&self, copies: &Copies, from: Window) -> Result<()> {
+        ensure!(
+            self.extent == from.extent,
+            HSA_STATUS_ERROR_INVALID_ARGUMENT
+        );
+        let [len, rows, slices] = self.extent;
+        if self.extent.contains(&0) {
+            return Ok(());
+        }
+        let is_one_run = |window: &Window| window.slice_pitch == window.row_pitch * rows;
+        let together = if is_one_run(self) && is_one_run(&from) {
+            slices
+        } else {
+            1
+        };
+        // SAFETY: the caller's promise.
+        (0..slices).step_by(together).try_for_each(|slice| unsafe {
+            copies.copy_rows(self.slice(slice), from.slice(slice), len, rows * together)
+        })
+    }
+
+    /// Copies through host memory, where `convert` changes the texels.
+    ///
+    /// # Safety
+    /// As for [`Self::copy_from`].
+    pub unsafe fn convert_from(
         &self,
         copies: &Copies,
         from: Window,
@@ -126,21 +112,20 @@ impl Window {
             self.extent == from.extent,
             HSA_STATUS_ERROR_INVALID_ARGUMENT
         );
-        self.slices().try_for_each(|slice| {
-            let mut staged = vec![0; from.span()];
-            let source = from.start + slice * from.slice_pitch;
-            // SAFETY: `staged` is ours, and the caller vouches for the windows.
-            unsafe {
-                copies.copy(Transfer {
-                    destination: staged.as_mut_ptr() as usize,
-                    source,
-                    len: staged.len(),
-                })?;
-                self.write(copies, slice, |row, data| {
-                    data.copy_from_slice(&staged[row * from.row_pitch..][..data.len()]);
-                    convert(data);
-                })
-            }
+        let [len, rows, slices] = self.extent;
+        if self.extent.contains(&0) {
+            return Ok(());
+        }
+        let mut texels = vec![0; len * rows];
+        let staged = |texels: &mut [u8]| Rows {
+            start: texels.as_mut_ptr() as usize,
+            pitch: len,
+        };
+        // SAFETY: `texels` is ours, and the caller vouches for the windows.
+        (0..slices).try_for_each(|slice| unsafe {
+            copies.copy_rows(staged(&mut texels), from.slice(slice), len, rows)?;
+            convert(&mut texels);
+            copies.copy_rows(self.slice(slice), staged(&mut texels), len, rows)
         })
     }
 
@@ -148,9 +133,13 @@ impl Window {
     /// The window must lie in memory that [`Copies::copy`] may use.
     pub unsafe fn fill(&self, copies: &Copies, texel: &[u8]) -> Result<()> {
         let row = texel.repeat(self.extent[0] / texel.len());
-        // SAFETY: the caller's promise.
-        self.slices().try_for_each(|slice| unsafe {
-            self.write(copies, slice, |_, data| data.copy_from_slice(&row))
-        })
+        let repeated = Window {
+            start: row.as_ptr() as usize,
+            row_pitch: 0,
+            slice_pitch: 0,
+            ..*self
+        };
+        // SAFETY: `row` is ours, and the caller vouches for the window.
+        unsafe { self.copy_from(copies, repeated) }
     }
 }

@@ -412,7 +412,10 @@ mod tests {
             .map(|symbol| &object.names()[symbol.unwrap().name])
             .collect();
         names.sort_unstable();
-        assert_eq!(names, [b"copy.kd", b"fill.kd"]);
+        assert_eq!(
+            names,
+            ["copy.kd", "copy_rows.kd", "fill.kd"].map(str::as_bytes)
+        );
         for len in 0..SAMPLE.len() {
             assert_eq!(
                 CodeObject::parse(&SAMPLE[..len]).err(),

@@ -20,6 +20,7 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use heap::{Heap, LARGEST_IN_SLAB, Placement};
 use index::{Block, BlockId, Found, Index};
+pub use locked::Pinned;
 pub use owned::Allocation;
 pub use pointer::PointerInfo;
 use pool::HEAPS_PER_AGENT;

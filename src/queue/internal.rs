@@ -15,7 +15,7 @@ use crate::tools::packet_log;
 
 const PACKETS: u32 = 64;
 /// Room for one packet's kernel arguments or PM4 commands.
-const PAYLOAD_BYTES: usize = 32;
+const PAYLOAD_BYTES: usize = 64;
 /// Waves may read their arguments after their packet's slot is free, so there are twice as many.
 const PAYLOADS: usize = 2 * PACKETS as usize;
 

@@ -73,6 +73,51 @@ pub unsafe fn regions_change_nothing_around_them(fixture: &Fixture) {
     assert_bytes(&fixture.export(&first, 4), &expected);
 }
 
+/// The smaller image is staged, and the larger pinned.
+pub unsafe fn ordinary_memory_keeps_the_bytes_between_its_rows(fixture: &Fixture) {
+    const PITCH: usize = 333;
+    for rows in [9, 2100] {
+        let size = [70, rows, 1];
+        let (image, whole) = (
+            fixture.image(FLAT, size, RGBA, UNORM8),
+            region([0; 3], size),
+        );
+        let source = pattern(1, PITCH * rows as usize);
+        let mut target = vec![7u8; source.len()];
+        hsa_ext_image_import(
+            image.gpu,
+            source.as_ptr().cast(),
+            PITCH,
+            0,
+            image.handle,
+            &whole,
+        )
+        .check();
+        hsa_ext_image_export(
+            image.gpu,
+            image.handle,
+            target.as_mut_ptr().cast(),
+            PITCH,
+            0,
+            &whole,
+        )
+        .check();
+        let mut expected = source.clone();
+        expected
+            .chunks_mut(PITCH)
+            .for_each(|row| row[280..].fill(7));
+        assert_bytes(&target, &expected);
+    }
+}
+
+pub unsafe fn a_copy_crosses_between_gpus(first: &Fixture, second: &Fixture) {
+    let (size, bytes, origin) = ([70, 7, 1], pattern(1, 1960), dim([0; 3]));
+    let [from, to] = [first, second].map(|it| it.image(FLAT, size, RGBA, UNORM8));
+    first.import(&from, &bytes);
+    hsa_ext_image_copy(to.gpu, from.handle, &origin, to.handle, &origin, &dim(size)).check();
+    assert_bytes(&second.export(&to, 4), &bytes);
+}
+
 pub unsafe fn clears_and_kernels_agree_on_every_format(fixture: &Fixture) {
     let mut formats = 0;
     for (order, kind) in (0..18).flat_map(|order| (0..16).map(move |kind| (order, kind))) {

@@ -40,6 +40,21 @@ macro_rules! image_cases {
                 libc::fflush(std::ptr::null_mut());
             }
 
+            #[machine("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[stock_fails("faults on memory that the GPU has not been given")]
+            fn ordinary_memory_keeps_the_bytes_between_its_rows() {
+                let system = rocrtst::System::start();
+                for gpu in 0..system.gpus.len() {
+                    checks::ordinary_memory_keeps_the_bytes_between_its_rows(&Fixture::start(gpu));
+                }
+            }
+
+            #[machine("--gpu gfx1100,gfx1100")]
+            #[stock_fails("refuses images of two GPUs")]
+            fn a_copy_crosses_between_gpus() {
+                checks::a_copy_crosses_between_gpus(&Fixture::start(0), &Fixture::start(1));
+            }
+
             #[machine("--gpu gfx1100")]
             #[stock_fails("its converting kernel gets its arguments in the wrong order")]
             fn a_copy_from_srgb_converts() {
