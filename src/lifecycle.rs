@@ -2,9 +2,10 @@
 
 use std::cell::RefCell;
 use std::io::StderrLock;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use nix::unistd::{Pid, getpid, gettid};
 
@@ -23,6 +24,9 @@ struct State {
     /// does not hold the lock.
     busy: Option<Pid>,
 }
+
+/// A handler may be waiting for the thread that exits.
+const EXIT_PATIENCE: Duration = Duration::from_millis(500);
 
 static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
 static STATE: ProcessLocal<(Mutex<State>, Condvar)> = ProcessLocal::new();
@@ -55,7 +59,14 @@ thread_local! {
 }
 
 extern "C" fn note_exit() {
-    EXITING.store(true, Relaxed);
+    if EXITING.swap(true, SeqCst) || worker::is_runtime_thread() {
+        return;
+    }
+    // SAFETY: a shutdown that takes the pointer after this load sees `EXITING`, and frees nothing.
+    if let Some(runtime) = unsafe { CURRENT.load(SeqCst).as_ref() } {
+        // HIP's handlers use what its destructors free, and a program exits as soon as its work is done.
+        runtime.signals.finish_due_handlers(EXIT_PATIENCE);
+    }
 }
 
 extern "C" fn before_fork() {
@@ -190,10 +201,10 @@ pub fn shut_down() -> Result<()> {
         // Callbacks may use the runtime until their threads have stopped.
         current()?.stop();
         let driver = current()?.machine.driver;
-        let runtime = CURRENT.swap(std::ptr::null_mut(), AcqRel);
+        let runtime = CURRENT.swap(std::ptr::null_mut(), SeqCst);
         // During exit, other threads and later destructors may still be using signals and memory.
         // The kernel is about to take it all back anyway.
-        if !EXITING.load(Relaxed) {
+        if !EXITING.load(SeqCst) {
             // SAFETY: `init` made the pointer from a box, and the swap took the only stored copy.
             drop(unsafe { Box::from_raw(runtime) });
         }

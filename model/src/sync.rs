@@ -52,7 +52,7 @@ macro_rules! atomic {
 
 atomic!(AtomicBool, bool, swap);
 atomic!(AtomicU32, u32, fetch_add, fetch_sub, fetch_or, fetch_and);
-atomic!(AtomicI64, i64, swap, fetch_sub);
+atomic!(AtomicI64, i64, fetch_sub);
 
 impl AtomicI64 {
     pub unsafe fn from_ptr<'a>(_: *mut i64) -> &'a Self {

@@ -120,7 +120,8 @@ impl<'a> EventList<'a> {
         let Some((first, _)) = self.0.first() else {
             return Ok(());
         };
-        let endless = timeout.is_none_or(|timeout| timeout.as_secs() > 60);
+        // Only a poll times out. Stores here arrive at once, so a second look would only hide faults.
+        let endless = timeout.is_none_or(|timeout| timeout.as_millis() > 4);
         let mut kernel = lock(&first.driver.0.kernel);
         while endless && self.0.iter().all(|(event, age)| event.true_age() == *age) {
             kernel = first.driver.0.fired.wait(kernel).unwrap();

@@ -6,10 +6,11 @@
 //! always know whether and how to wake it.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::{OnceLock, PoisonError};
+use std::sync::{OnceLock, PoisonError, mpsc};
 use std::time::Duration;
 
-use super::slot::{CHANGED, SHARED};
+use super::second_looks::SecondLooks;
+use super::slot::{CHANGED, SHARED, STORE_GRACE};
 use super::wait::spin;
 use super::watches::{Groups, Handler, Watch, Watches, members};
 use super::{Backoff, Condition, POLLED, SHARED_EVENTS, Signal, Signals};
@@ -38,6 +39,7 @@ enum Sleep {
 struct State {
     watches: Watches,
     changed: Vec<Signal>,
+    second_looks: SecondLooks,
     functions: Vec<Box<dyn FnOnce() + Send>>,
     sleep: Sleep,
     /// The groups that the sleeping thread will hear about without being told.
@@ -103,7 +105,11 @@ impl Signals {
         let mut state = self.running_handlers()?;
         state.watches.add(signal, condition, handler);
         let heeded = state.heeded >> signal.event_index() & 1 == 1;
-        if !heeded || signal.satisfying(condition).is_some() {
+        let will_wake = state.second_looks.patience().is_some();
+        if signal.event_index() != POLLED {
+            state.second_looks.note(signal);
+        }
+        if !heeded || !will_wake || signal.satisfying(condition).is_some() {
             state.changed.push(signal);
             self.handlers.wake(state);
         }
@@ -128,6 +134,27 @@ impl Signals {
         Ok(())
     }
 
+    /// Waits for the handlers that are running or due, until `patience` runs out.
+    pub fn finish_due_handlers(&self, patience: Duration) {
+        let clock = Backoff::start();
+        // A Unix signal's handler may have interrupted this very thread under the lock.
+        let Some(mut guard) = spin(&clock, patience, || self.handlers.state.try_lock().ok()) else {
+            return;
+        };
+        let state = &mut *guard;
+        if state.thread.is_some() {
+            let due =
+                |(signal, condition): (Signal, _)| signal.satisfying(condition).map(|_| signal);
+            state
+                .changed
+                .extend(state.watches.conditions().filter_map(due));
+            let (sender, finished) = mpsc::channel::<()>();
+            state.functions.push(Box::new(move || drop(sender)));
+            self.handlers.wake(guard);
+            let _ = finished.recv_timeout(patience.saturating_sub(clock.elapsed()));
+        }
+    }
+
     pub fn stop_handlers(&self) {
         let mut state = lock(&self.handlers.state);
         state.stopping = true;
@@ -145,10 +172,13 @@ struct Runner<'a> {
     /// The groups to look over next.
     suspect: Groups,
     search_put_off: bool,
+    /// The last work was for a signal that lingering does not read, and the next is likely to be.
+    needs_interrupts: bool,
     due: Vec<Watch>,
     in_sight: Vec<(Signal, Condition)>,
     events: EventList<'a>,
     last_event_check: Instant,
+    last_second_look: Instant,
     since_work: Backoff,
 }
 
@@ -159,10 +189,12 @@ impl<'a> Runner<'a> {
             seen: [0; SHARED_EVENTS],
             suspect: 0,
             search_put_off: false,
+            needs_interrupts: false,
             due: Vec::new(),
             in_sight: Vec::new(),
             events: EventList::default(),
             last_event_check: Instant::now(),
+            last_second_look: Instant::now(),
             since_work: Backoff::start(),
         }
     }
@@ -180,6 +212,10 @@ impl<'a> Runner<'a> {
             }
             (state.sleep, state.heeded) = (Sleep::Awake, 0);
             let told = handlers.has_news.swap(false, Relaxed);
+            if self.last_second_look.elapsed() >= STORE_GRACE {
+                state.second_looks.turn(&mut state.changed);
+                self.last_second_look = Instant::now();
+            }
             state
                 .changed
                 .drain(..)
@@ -206,12 +242,17 @@ impl<'a> Runner<'a> {
     /// of their whole group. That search is put off once at most.
     fn take_suspected(&mut self, watches: &mut Watches) {
         let was_put_off = std::mem::take(&mut self.search_put_off);
-        if self.suspect != 0 && watches.is_crowded() && !was_put_off {
+        let is_many = watches.len() > MOST_READ_DIRECTLY;
+        if self.suspect != 0 && is_many && !was_put_off {
             watches.take_due_of_newest(&mut self.due);
-            self.search_put_off = !self.due.is_empty();
+            self.search_put_off = watches.is_crowded() && !self.due.is_empty();
         }
+        let found = self.due.len();
         if !self.search_put_off {
             watches.take_due_in(std::mem::take(&mut self.suspect), &mut self.due);
+        }
+        if !self.due.is_empty() {
+            self.needs_interrupts = is_many && self.due.len() > found;
         }
     }
 
@@ -254,7 +295,7 @@ impl<'a> Runner<'a> {
     fn idle(&mut self, mut state: MutexGuard<State>) {
         let handlers = &self.pool.handlers;
         let occupied = state.watches.occupied();
-        if self.since_work.elapsed() < LINGER {
+        if self.since_work.elapsed() < LINGER && !self.needs_interrupts {
             self.in_sight.clear();
             let crowded = state.watches.len() > MOST_READ_DIRECTLY;
             if crowded {
@@ -293,7 +334,9 @@ impl<'a> Runner<'a> {
         } else {
             occupied != 0
         };
-        let nap = must_poll.then(|| self.since_work.nap());
+        let nap = must_poll
+            .then(|| self.since_work.nap())
+            .or(state.second_looks.patience());
         if let Some(wake_event) = wake_event {
             self.events.clear();
             self.events.push(wake_event, wake_event.age());

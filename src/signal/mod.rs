@@ -5,6 +5,7 @@
 
 mod handlers;
 mod mwait;
+mod second_looks;
 mod shared;
 mod slot;
 mod storage;

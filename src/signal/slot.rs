@@ -1,19 +1,25 @@
 //! The memory behind a signal handle, and the operations on its value.
 //!
-//! Whoever changes the value does so with a sequentially consistent operation and then looks for
-//! observers. An observer announces itself the same way and then looks at the value. So at least
-//! one of them sees the other, and no wake-up is lost.
+//! Whoever changes the value then looks for observers. An observer announces itself and then looks
+//! at the value. With sequentially consistent operations, at least one of them sees the other.
+//!
+//! A plain store leaves the fence out, since that would double its cost. It can then miss an observer
+//! that arrives while the store is on its way to memory, so each looks again after [`STORE_GRACE`].
 
 use std::mem::offset_of;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, compiler_fence};
+use std::time::Duration;
 
 use super::{Redirection, Signals};
 use crate::abi::*;
 use crate::gpu::sdma::SignalWord;
 use crate::sync::{AtomicI64, AtomicU32};
 use crate::thunk::{Event, drain_write_combining, lock};
+
+/// Thousands of times longer than a CPU holds a store back.
+pub(super) const STORE_GRACE: Duration = Duration::from_millis(10);
 
 pub(super) const LIVE: u32 = 1;
 /// It has handlers, so its slot is not reused until they are gone.
@@ -212,7 +218,9 @@ impl Signal {
     #[inline]
     pub fn store(self, value: i64) {
         if !self.ring_doorbell(value) {
-            self.update(|word| word.swap(value, SeqCst));
+            self.slot().value.store(value, Release);
+            compiler_fence(SeqCst);
+            self.tell_observers(Relaxed);
         }
     }
 
@@ -255,12 +263,17 @@ impl Signal {
     /// Changes the value with a sequentially consistent `operation`, and wakes its observers.
     #[inline]
     pub fn update(self, operation: impl FnOnce(&AtomicI64) -> i64) -> i64 {
+        let before = operation(&self.slot().value);
+        self.tell_observers(SeqCst);
+        before
+    }
+
+    #[inline]
+    fn tell_observers(self, order: Ordering) {
         let slot = self.slot();
-        let before = operation(&slot.value);
-        if slot.flags.load(SeqCst) & WATCHED != 0 || slot.sleepers.load(SeqCst) != 0 {
+        if slot.flags.load(order) & WATCHED != 0 || slot.sleepers.load(order) != 0 {
             self.pool().wake_observers(self);
         }
-        before
     }
 
     /// Announces that work done on the host has finished.

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
+use super::slot::STORE_GRACE;
 use super::{Condition, Signal, Signals};
 use crate::abi::*;
 use crate::agent::GpuAgent;
@@ -133,12 +134,14 @@ pub fn wait_until<R>(
     let must_poll =
         patience.active || events.len() < indices.len() || !pool.machine.driver.has_event_ages();
     let _sleeping = Sleeping::on(signals);
+    let announced = Instant::now();
     let mut list = EventList::default();
     loop {
         list.clear();
         events
             .iter()
             .for_each(|event| list.push(event, event.age()));
+        let sees_every_store = announced.elapsed() >= STORE_GRACE;
         let result = check();
         let remaining = timeout.saturating_sub(clock.elapsed());
         if result.is_some() || remaining.is_zero() {
@@ -147,8 +150,10 @@ pub fn wait_until<R>(
         let allowed = remaining.min(pool.time_before_abort(&clock));
         let nap = if must_poll {
             clock.nap().max(EVENT_TICK).min(allowed)
-        } else {
+        } else if sees_every_store {
             allowed
+        } else {
+            STORE_GRACE.min(allowed)
         };
         if list.is_empty()
             || nap < EVENT_TICK

@@ -1,6 +1,7 @@
 //! Leaving with work in progress, in every order that exit handlers can run.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use super::conditions::*;
 
@@ -77,6 +78,48 @@ cases!(
             }
         }
         crate::case::figure("exits with status 0", count as f64, "");
+    }
+
+    #[stock_fails("runs handlers beside the program's destructors")]
+    fn handlers_that_are_due_finish_before_exit_handlers_start() {
+        static CALLS: AtomicU32 = AtomicU32::new(0);
+        extern "C" fn count_calls() {
+            // SAFETY: the call has no preconditions.
+            unsafe { libc::_exit((CALLS.load(SeqCst) != 3).into()) }
+        }
+        library();
+        match libc::fork() {
+            0 => {
+                libc::atexit(count_calls);
+                let (_system, done) = (System::start(), Signal::new(1));
+                for _ in 0..3 {
+                    done.on(EQ, 0, |_| {
+                        std::thread::sleep(std::time::Duration::from_millis(10));
+                        CALLS.fetch_add(1, SeqCst);
+                        false
+                    });
+                }
+                done.store(0);
+                libc::exit(0)
+            }
+            child => assert_succeeds(child),
+        }
+    }
+
+    fn a_handler_that_never_returns_does_not_stop_an_exit() {
+        library();
+        match libc::fork() {
+            0 => {
+                let (_system, done) = (System::start(), Signal::new(0));
+                done.on(EQ, 0, |_| {
+                    loop {
+                        std::thread::park()
+                    }
+                });
+                libc::exit(0)
+            }
+            child => assert_succeeds(child),
+        }
     }
 
     #[stock_fails("is unloaded under its threads")]

@@ -1,0 +1,1 @@
+../../../src/signal/second_looks.rs
