@@ -13,6 +13,7 @@ mod pool;
 mod postmortem;
 mod shared;
 mod virtual_memory;
+mod zero;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -166,7 +167,9 @@ impl Memory {
     fn prepare_host_memory(&self, placement: &Placement, gpus: GpuSet) -> Result<()> {
         // Discarding the pages instead would stop every queue of the process.
         // SAFETY: the range is host memory that was just allocated, and that no one has been told of.
-        unsafe { (placement.address as *mut u8).write_bytes(0, placement.dirty) };
+        zero::zero(unsafe {
+            std::slice::from_raw_parts_mut(placement.address as *mut u8, placement.dirty)
+        });
         self.share_block(self.index.block(placement.block), gpus)
             .inspect_err(|_| {
                 let _ = self.free(placement.address);
