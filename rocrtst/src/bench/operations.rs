@@ -6,6 +6,7 @@ use std::path::Path;
 use rocrtst::*;
 
 use crate::measure::{Sample, batches, concurrently, once, repeated, untimed};
+use crate::scaling::places;
 
 /// Everything that a dispatch needs, in the order in which it is released.
 pub struct Dispatcher {
@@ -114,12 +115,12 @@ pub fn lock() -> Sample {
     })
 }
 
-pub fn find_pointers(count: usize, threads: usize) -> Sample {
+pub fn find_pointers(count: usize, used: usize, threads: usize) -> Sample {
     let system = System::start();
     let pool = system.gpu.pool(COARSE);
     let blocks: Vec<_> = (0..count).map(|_| pool.allocate(4 * KIB)).collect();
     concurrently(threads, |thread| {
-        let mut chosen = random(thread as u64).map(|it| &blocks[it as usize % count]);
+        let mut chosen = places(thread as u64, count, used).map(|it| &blocks[it]);
         repeated(1000, || {
             chosen
                 .next()
