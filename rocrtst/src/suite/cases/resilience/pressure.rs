@@ -114,6 +114,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
+    #[stock_fails("sometimes makes them wait")]
     fn queries_do_not_wait_for_a_stalled_allocation() {
         let system = System::start();
         let known = system.vram(KIB);
