@@ -62,7 +62,8 @@ impl Exclusions {
     }
 
     fn add(&mut self, file: &str, text: &str) -> Result<()> {
-        for (number, line) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        let lines = text.trim_start_matches('\u{feff}').lines();
+        for (number, line) in (1..).zip(lines.flat_map(|line| line.split('\r'))) {
             let mut words = line
                 .split_whitespace()
                 .take_while(|word| !word.starts_with('#'));

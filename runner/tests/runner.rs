@@ -123,7 +123,7 @@ fn filters_and_repeats_combine() {
 
 fn exclusions_follow_the_chosen_node() {
     let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, "gfx11* sample::crashes known\n").unwrap();
+    std::fs::write(&file, "# GPU case\rgfx11* sample::crashes known\r\n").unwrap();
     let list = file.path().to_str().unwrap();
     assert_run(&["crashes", "--exclude", list, "--node=2"], 0, &[": known"]);
     assert_run(&["crashes", "--exclude", list], 1, &["1 failed"]);
