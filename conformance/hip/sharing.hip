@@ -35,7 +35,11 @@ void managed_advice() {
   HIP(hipMallocManaged(&managed, BYTES));
   memset(managed, 0, BYTES);
   HIP(hipMemAdvise(managed, BYTES, hipMemAdviseSetReadMostly, 0));
-  HIP(hipMemPrefetchAsync(managed, BYTES, 1));
+  hipStream_t stream;
+  HIP(hipStreamCreate(&stream));
+  HIP(hipMemPrefetchAsync(managed, BYTES, 1, stream));
+  HIP(hipStreamSynchronize(stream));
+  HIP(hipStreamDestroy(stream));
   launch(managed, 3);
   HIP(hipMemRangeGetAttribute(&read_mostly, sizeof(int), hipMemRangeAttributeReadMostly, managed, BYTES));
   HIP(hipMemRangeGetAttribute(&location, sizeof(int), hipMemRangeAttributeLastPrefetchLocation, managed, BYTES));
