@@ -36,6 +36,7 @@ use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock, page_size};
 
 /// A heap keeps at most this much free memory, and at most a 32nd of its pool.
 const CACHE_CAP: usize = 512 << 20;
+const GIANT_PAGE: usize = 1 << 30;
 
 pub struct Memory {
     machine: Arc<Machine>,
@@ -203,7 +204,12 @@ impl Memory {
         alignment: usize,
     ) -> Result<Buffer> {
         let (driver, flags) = (self.machine.driver, pool.kernel_flags(options));
-        let range = driver.reserve(len, alignment)?;
+        // Unmapping walks each page directory that a block shares with its neighbours, so the largest
+        // start their own. The padding may not fit under a limit on address space.
+        let range = (len >= GIANT_PAGE)
+            .then(|| driver.reserve(len, GIANT_PAGE).ok())
+            .flatten()
+            .map_or_else(|| driver.reserve(len, alignment), Ok)?;
         Ok(match &pool.owner.gpu {
             Some(gpu) => Buffer::vram(driver, gpu.device, range, flags)?,
             None => Buffer::host(
