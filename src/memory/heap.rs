@@ -4,6 +4,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::extents::{Extents, SLAB_PAGES};
@@ -37,6 +38,7 @@ struct State {
 pub struct Heap {
     /// The most free memory to keep. With zero, nothing is kept or shared.
     pub cache_cap: usize,
+    misses: AtomicUsize,
     state: Mutex<State>,
 }
 
@@ -115,6 +117,7 @@ impl Heap {
         };
         Self {
             cache_cap,
+            misses: AtomicUsize::new(0),
             state: Mutex::new(state),
         }
     }
@@ -122,6 +125,11 @@ impl Heap {
     #[inline]
     pub fn place_in_slab(&self, index: &Index, size: usize, gpus: GpuSet) -> Option<Placement> {
         lock(&self.state).place(index, size, gpus)
+    }
+
+    /// Counts an allocation for which no slab had room, and returns how many came before it.
+    pub fn count_miss(&self) -> usize {
+        self.misses.fetch_add(1, Relaxed)
     }
 
     pub fn place_in_new_slab(

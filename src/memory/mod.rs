@@ -36,6 +36,8 @@ use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock, page_size};
 
 /// A heap keeps at most this much free memory, and at most a 32nd of its pool.
 const CACHE_CAP: usize = 512 << 20;
+/// How many small allocations of a host heap get blocks of their own, before its first slab.
+const LONE_HOST_BLOCKS: usize = 4;
 const GIANT_PAGE: usize = 1 << 30;
 
 pub struct Memory {
@@ -96,6 +98,10 @@ impl Memory {
         let placement = if size <= LARGEST_IN_SLAB && heap.cache_cap > 0 {
             match heap.place_in_slab(&self.index, size, gpus) {
                 Some(placement) => placement,
+                // The kernel zeroes and pins a host slab whole, which a few allocations do not repay.
+                None if pool.is_host() && heap.count_miss() < LONE_HOST_BLOCKS => {
+                    self.place_alone(heap, pool, options, size, gpus)?
+                }
                 None => match self.new_block(pool, options, HUGE_PAGE, true) {
                     Ok(slab) => heap.place_in_new_slab(&self.index, slab, size, gpus),
                     Err(_) => self.place_alone(heap, pool, options, size, gpus)?,

@@ -25,12 +25,11 @@ unsafe fn read_from(place: impl FnOnce(&System) -> u64) {
         system.host(4),
     );
     assert_computes(&system, &queue, &program);
-    queue.run(
-        &system,
-        program.kernel("axpy"),
-        1,
-        &[result.argument(), place(&system), pair(1, 1)],
-    );
+    let (kernel, done) = (program.kernel("axpy"), Signal::new(1));
+    let mut arguments = kernel.arguments(&system, &[result.argument(), 0, pair(1, 1)]);
+    arguments.bytes_mut()[8..16].copy_from_slice(&place(&system).to_ne_bytes());
+    queue.submit(kernel.packet(1, &arguments, &done));
+    done.wait();
 }
 
 unsafe fn start_with_handler() -> System {
