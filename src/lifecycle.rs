@@ -5,7 +5,6 @@ use std::io::StderrLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use nix::unistd::{Pid, getpid, gettid};
 
@@ -24,9 +23,6 @@ struct State {
     /// does not hold the lock.
     busy: Option<Pid>,
 }
-
-/// A handler may be waiting for the thread that exits.
-const EXIT_PATIENCE: Duration = Duration::from_millis(500);
 
 static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
 static STATE: ProcessLocal<(Mutex<State>, Condvar)> = ProcessLocal::new();
@@ -65,7 +61,7 @@ extern "C" fn note_exit() {
     // SAFETY: a shutdown that takes the pointer after this load sees `EXITING`, and frees nothing.
     if let Some(runtime) = unsafe { CURRENT.load(SeqCst).as_ref() } {
         // HIP's handlers use what its destructors free, and a program exits as soon as its work is done.
-        runtime.signals.finish_due_handlers(EXIT_PATIENCE);
+        runtime.signals.finish_due_handlers();
     }
 }
 

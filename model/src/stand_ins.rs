@@ -66,5 +66,10 @@ pub mod worker {
         }
     }
 
+    /// No handler in the model waits for the others.
+    pub fn is_runtime_thread() -> bool {
+        false
+    }
+
     pub fn set_priority((): ()) {}
 }

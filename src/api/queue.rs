@@ -93,7 +93,10 @@ entry_points!(
     }
 
     fn hsa_queue_destroy(queue: *mut hsa_queue_t) -> Result<()> {
-        current()?.queues.destroy(address_of(queue)?)
+        let (runtime, address) = (current()?, address_of(queue)?);
+        // As stock does. HIP goes on to free what the handler that woke it is still using.
+        runtime.signals.finish_running_handlers();
+        runtime.queues.destroy(address)
     }
 
     /// Stops the queue for good. It must still be destroyed.

@@ -26,6 +26,8 @@ const LINGER: Duration = Duration::from_micros(50);
 const MOST_READ_DIRECTLY: usize = 32;
 /// A thread kept busy by the host still asks the kernel about GPUs this often.
 const EVENT_CHECK_PERIOD: Duration = Duration::from_micros(200);
+/// How long a client waits for handlers, one of which may be waiting for that client.
+const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Default)]
 enum Sleep {
@@ -70,6 +72,16 @@ impl Handlers {
                 .into_iter()
                 .flatten()
                 .for_each(Event::fire),
+        }
+    }
+
+    /// Waits until the thread has done what it was told of, unless it could be waiting for the caller.
+    fn catch_up(&self, mut state: MutexGuard<State>) {
+        if state.thread.is_some() && !worker::is_runtime_thread() {
+            let (sender, finished) = mpsc::channel::<()>();
+            state.functions.push(Box::new(move || drop(sender)));
+            self.wake(state);
+            let _ = finished.recv_timeout(PATIENCE);
         }
     }
 
@@ -134,24 +146,26 @@ impl Signals {
         Ok(())
     }
 
-    /// Waits for the handlers that are running or due, until `patience` runs out.
-    pub fn finish_due_handlers(&self, patience: Duration) {
+    /// Waits for the handlers that are running or due.
+    pub fn finish_due_handlers(&self) {
         let clock = Backoff::start();
         // A Unix signal's handler may have interrupted this very thread under the lock.
-        let Some(mut guard) = spin(&clock, patience, || self.handlers.state.try_lock().ok()) else {
+        let Some(mut guard) = spin(&clock, PATIENCE, || self.handlers.state.try_lock().ok()) else {
             return;
         };
         let state = &mut *guard;
-        if state.thread.is_some() {
-            let due =
-                |(signal, condition): (Signal, _)| signal.satisfying(condition).map(|_| signal);
-            state
-                .changed
-                .extend(state.watches.conditions().filter_map(due));
-            let (sender, finished) = mpsc::channel::<()>();
-            state.functions.push(Box::new(move || drop(sender)));
-            self.handlers.wake(guard);
-            let _ = finished.recv_timeout(patience.saturating_sub(clock.elapsed()));
+        let due = |(signal, condition): (Signal, _)| signal.satisfying(condition).map(|_| signal);
+        state
+            .changed
+            .extend(state.watches.conditions().filter_map(due));
+        self.handlers.catch_up(guard);
+    }
+
+    /// Waits for the handlers that have started.
+    pub fn finish_running_handlers(&self) {
+        let state = lock(&self.handlers.state);
+        if matches!(state.sleep, Sleep::Awake) {
+            self.handlers.catch_up(state);
         }
     }
 

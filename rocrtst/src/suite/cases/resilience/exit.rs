@@ -106,6 +106,21 @@ cases!(
         }
     }
 
+    fn destroying_a_queue_waits_for_a_running_handler() {
+        static STAGE: AtomicU32 = AtomicU32::new(0);
+        let system = System::start();
+        let (queue, done) = (Queue::new(system.gpu), Signal::new(0));
+        done.on(EQ, 0, |_| {
+            STAGE.store(1, SeqCst);
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            STAGE.store(2, SeqCst);
+            false
+        });
+        eventually(|| STAGE.load(SeqCst) != 0);
+        drop(queue);
+        assert_eq!(STAGE.load(SeqCst), 2);
+    }
+
     fn a_handler_that_never_returns_does_not_stop_an_exit() {
         library();
         match libc::fork() {
