@@ -71,16 +71,20 @@ impl Signal {
         self.wait_for(0, HSA_WAIT_STATE_BLOCKED);
     }
 
-    /// Calls `handler` when the value meets the condition, for as long as it returns true. The
-    /// handler is never freed, because nothing tells when the runtime has finished with it.
+    /// Calls `handler` when the value meets the condition, for as long as it returns true.
     #[track_caller]
     pub fn on<F>(&self, condition: hsa_signal_condition_t, value: i64, handler: F)
     where
         F: FnMut(i64) -> bool + Send + 'static,
     {
         unsafe extern "C" fn call<F: FnMut(i64) -> bool>(value: i64, handler: *mut c_void) -> bool {
-            // SAFETY: this is the box below, and the runtime makes one call at a time.
-            unsafe { (*handler.cast::<F>())(value) }
+            // SAFETY: this is the box below. The runtime makes one call at a time, and none after `false`.
+            let mut handler = unsafe { Box::from_raw(handler.cast::<F>()) };
+            let again = handler(value);
+            if again {
+                Box::leak(handler);
+            }
+            again
         }
         let handler = Box::into_raw(Box::new(handler)).cast();
         // SAFETY: `call` and `handler` agree on the type.

@@ -55,10 +55,8 @@ impl Worker<'_> {
     fn signals(&self, count: usize) {
         let (signals, (sender, calls)) = (Signal::many(count, 1), std::sync::mpsc::channel());
         for signal in &signals {
-            let mut sender = Some(sender.clone());
-            signal.on(EQ, 0, move |value| {
-                sender.take().unwrap().send(value).is_err()
-            });
+            let sender = sender.clone();
+            signal.on(EQ, 0, move |value| sender.send(value).is_err());
             self.queue
                 .submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], signal));
         }
@@ -122,6 +120,12 @@ unsafe fn round(system: &System, seed: usize, is_over: impl Fn(usize) -> bool + 
     steps.iter().sum()
 }
 
+/// The bytes in use. Unlike resident memory, this leaves out what the C library keeps after `free`.
+unsafe fn heap_bytes() -> f64 {
+    let heap = libc::mallinfo();
+    f64::from(heap.uordblks) + f64::from(heap.hblkhd)
+}
+
 cases!(
     #[stock_fails("refuses its own IPC handles when threads share memory")]
     fn random_work_keeps_its_data_and_its_resources() {
@@ -135,7 +139,7 @@ cases!(
         let mut steps = round(&system, 0, |step| step == 60);
         // Only what the runtime keeps for good is left once its caches have been idle for this long.
         std::thread::sleep(Duration::from_millis(3500));
-        let (settled, resident) = (holdings(), process_status("RssAnon"));
+        let (settled, heap) = (holdings(), heap_bytes());
         for seed in 1..=quick_or_long(1, 10) {
             let start = Instant::now();
             steps += round(&system, seed, |step| {
@@ -144,11 +148,9 @@ cases!(
             assert_holds_at_most(settled);
         }
         crate::case::figure("steps", steps as f64, "");
-        crate::case::figure(
-            "growth of private memory",
-            (process_status("RssAnon") as f64 - resident as f64) / 1024.0,
-            "MiB",
-        );
+        let growth = heap_bytes() - heap;
+        crate::case::figure("growth of the heap", growth / KIB as f64, "KiB");
+        assert!(growth < MIB as f64, "the heap grew by {growth} bytes");
         settled.iter().for_each(|(name, count)| {
             crate::case::figure(
                 name.to_str().unwrap(),
