@@ -51,7 +51,10 @@ impl Reservation {
     }
 
     fn anywhere(len: usize, alignment: usize, guard: usize, protection: i32) -> Result<Self> {
+        // Rounding keeps the range's end, like its start, out of a neighbour's page tables.
         let padded = len
+            .checked_next_multiple_of(alignment)
+            .unwrap_or(usize::MAX)
             .saturating_add(alignment - page_size())
             .saturating_add(guard.saturating_mul(2));
         // SAFETY: a mapping at an address of the kernel's choice replaces nothing.

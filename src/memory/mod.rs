@@ -210,9 +210,9 @@ impl Memory {
         alignment: usize,
     ) -> Result<Buffer> {
         let (driver, flags) = (self.machine.driver, pool.kernel_flags(options));
-        // Unmapping walks each page directory that a block shares with its neighbours, so the largest
-        // start their own. The padding may not fit under a limit on address space.
-        let range = (len >= GIANT_PAGE)
+        // Unmapping walks each page directory that a block shares with its neighbours, so large ones
+        // get their own. The padding may not fit under a limit on address space.
+        let range = (len >= GIANT_PAGE / 4)
             .then(|| driver.reserve(len, GIANT_PAGE).ok())
             .flatten()
             .map_or_else(|| driver.reserve(len, alignment), Ok)?;
