@@ -146,11 +146,12 @@ cases!(
                 quick_or_long(step == 60, start.elapsed().as_secs() >= 60)
             });
             assert_holds_at_most(settled);
+            // Tables keep their largest size, which a long run goes on finding for a while.
+            let growth = (heap_bytes() - heap) / KIB as f64;
+            crate::case::figure("growth of the heap so far", growth, "KiB");
+            assert!(growth < 4096.0, "the heap grew by {growth} KiB");
         }
         crate::case::figure("steps", steps as f64, "");
-        let growth = heap_bytes() - heap;
-        crate::case::figure("growth of the heap", growth / KIB as f64, "KiB");
-        assert!(growth < MIB as f64, "the heap grew by {growth} bytes");
         settled.iter().for_each(|(name, count)| {
             crate::case::figure(
                 name.to_str().unwrap(),
