@@ -75,17 +75,21 @@ impl Window {
         }
     }
 
-    /// # Safety
-    /// Both windows must lie in memory that [`Copies::copy`] may use.
-    pub unsafe fn copy_from(&self, copies: &Copies, from: Window) -> Result<()> {
+    /// The extent that both windows must have, unless it is empty.
+    fn extent_to_copy(&self, from: Window) -> Result<Option<[usize; 3]>> {
         ensure!(
             self.extent == from.extent,
             HSA_STATUS_ERROR_INVALID_ARGUMENT
         );
-        let [len, rows, slices] = self.extent;
-        if self.extent.contains(&0) {
+        Ok((!self.extent.contains(&0)).then_some(self.extent))
+    }
+
+    /// # Safety
+    /// Both windows must lie in memory that [`Copies::copy`] may use.
+    pub unsafe fn copy_from(&self, copies: &Copies, from: Window) -> Result<()> {
+        let Some([len, rows, slices]) = self.extent_to_copy(from)? else {
             return Ok(());
-        }
+        };
         let is_one_run = |window: &Window| window.slice_pitch == window.row_pitch * rows;
         let together = if is_one_run(self) && is_one_run(&from) {
             slices
@@ -108,14 +112,9 @@ impl Window {
         from: Window,
         convert: impl Fn(&mut [u8]),
     ) -> Result<()> {
-        ensure!(
-            self.extent == from.extent,
-            HSA_STATUS_ERROR_INVALID_ARGUMENT
-        );
-        let [len, rows, slices] = self.extent;
-        if self.extent.contains(&0) {
+        let Some([len, rows, slices]) = self.extent_to_copy(from)? else {
             return Ok(());
-        }
+        };
         let mut texels = vec![0; len * rows];
         let staged = |texels: &mut [u8]| Rows {
             start: texels.as_mut_ptr() as usize,

@@ -178,6 +178,10 @@ impl Signals {
     }
 }
 
+fn too_many_to_read(watches: &Watches) -> bool {
+    watches.len() > MOST_READ_DIRECTLY
+}
+
 /// The handler thread's own state.
 struct Runner<'a> {
     pool: &'a Signals,
@@ -256,7 +260,7 @@ impl<'a> Runner<'a> {
     /// of their whole group. That search is put off once at most.
     fn take_suspected(&mut self, watches: &mut Watches) {
         let was_put_off = std::mem::take(&mut self.search_put_off);
-        let is_many = watches.len() > MOST_READ_DIRECTLY;
+        let is_many = too_many_to_read(watches);
         if self.suspect != 0 && is_many && !was_put_off {
             watches.take_due_of_newest(&mut self.due);
             self.search_put_off = watches.is_crowded() && !self.due.is_empty();
@@ -311,8 +315,8 @@ impl<'a> Runner<'a> {
         let occupied = state.watches.occupied();
         if self.since_work.elapsed() < LINGER && !self.needs_interrupts {
             self.in_sight.clear();
-            let crowded = state.watches.len() > MOST_READ_DIRECTLY;
-            if crowded {
+            let is_many = too_many_to_read(&state.watches);
+            if is_many {
                 self.in_sight.extend(state.watches.newest_conditions());
             } else {
                 self.in_sight.extend(state.watches.conditions());
@@ -327,7 +331,7 @@ impl<'a> Runner<'a> {
                     .or(handlers.has_news.load(Acquire).then_some(None))
             });
             match found.flatten() {
-                Some(signal) if crowded => lock(&handlers.state).changed.push(signal),
+                Some(signal) if is_many => lock(&handlers.state).changed.push(signal),
                 Some(signal) => self.suspect |= 1 << signal.event_index(),
                 None => {}
             }

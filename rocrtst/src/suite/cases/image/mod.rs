@@ -6,6 +6,13 @@ mod foreign;
 
 use fixture::{FLAT, Fixture, RGBA, UNORM8};
 
+unsafe fn on_each_gpu(check: impl Fn(&Fixture)) {
+    let system = rocrtst::System::start();
+    for gpu in 0..system.gpus.len() {
+        check(&Fixture::start(gpu));
+    }
+}
+
 /// Each check is a case on the machine's own GPU, and all run again on each generation.
 macro_rules! image_cases {
     ($($check:ident),*) => {
@@ -16,19 +23,14 @@ macro_rules! image_cases {
 
             #[machine("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
             fn on_every_generation() {
-                let system = rocrtst::System::start();
-                for gpu in 0..system.gpus.len() {
-                    let fixture = Fixture::start(gpu);
-                    $(checks::$check(&fixture);)*
-                }
+                on_each_gpu(|fixture| {
+                    $(checks::$check(fixture);)*
+                });
             }
 
             #[machine("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
             fn a_drivers_layout_is_used_with_the_clients_format() {
-                let system = rocrtst::System::start();
-                for gpu in 0..system.gpus.len() {
-                    foreign::a_drivers_layout_is_used_with_the_clients_format(&Fixture::start(gpu));
-                }
+                on_each_gpu(|fixture| foreign::a_drivers_layout_is_used_with_the_clients_format(fixture));
             }
 
             #[machine("--gpu gfx1100")]
@@ -43,10 +45,7 @@ macro_rules! image_cases {
             #[machine("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
             #[stock_fails("faults on memory that the GPU has not been given")]
             fn ordinary_memory_keeps_the_bytes_between_its_rows() {
-                let system = rocrtst::System::start();
-                for gpu in 0..system.gpus.len() {
-                    checks::ordinary_memory_keeps_the_bytes_between_its_rows(&Fixture::start(gpu));
-                }
+                on_each_gpu(|fixture| checks::ordinary_memory_keeps_the_bytes_between_its_rows(fixture));
             }
 
             #[machine("--gpu gfx1100,gfx1100")]

@@ -88,22 +88,19 @@ cases!(
             unsafe { libc::_exit((CALLS.load(SeqCst) != 3).into()) }
         }
         library();
-        match libc::fork() {
-            0 => {
-                libc::atexit(count_calls);
-                let (_system, done) = (System::start(), Signal::new(1));
-                for _ in 0..3 {
-                    done.on(EQ, 0, |_| {
-                        std::thread::sleep(std::time::Duration::from_millis(10));
-                        CALLS.fetch_add(1, SeqCst);
-                        false
-                    });
-                }
-                done.store(0);
-                libc::exit(0)
+        in_child::<()>(|| {
+            libc::atexit(count_calls);
+            let (_system, done) = (System::start(), Signal::new(1));
+            for _ in 0..3 {
+                done.on(EQ, 0, |_| {
+                    std::thread::sleep(std::time::Duration::from_millis(10));
+                    CALLS.fetch_add(1, SeqCst);
+                    false
+                });
             }
-            child => assert_succeeds(child),
-        }
+            done.store(0);
+            libc::exit(0)
+        });
     }
 
     fn destroying_a_queue_waits_for_a_running_handler() {
@@ -123,18 +120,15 @@ cases!(
 
     fn a_handler_that_never_returns_does_not_stop_an_exit() {
         library();
-        match libc::fork() {
-            0 => {
-                let (_system, done) = (System::start(), Signal::new(0));
-                done.on(EQ, 0, |_| {
-                    loop {
-                        std::thread::park()
-                    }
-                });
-                libc::exit(0)
-            }
-            child => assert_succeeds(child),
-        }
+        in_child::<()>(|| {
+            let (_system, done) = (System::start(), Signal::new(0));
+            done.on(EQ, 0, |_| {
+                loop {
+                    std::thread::park()
+                }
+            });
+            libc::exit(0)
+        });
     }
 
     #[stock_fails("is unloaded under its threads")]
