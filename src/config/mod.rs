@@ -183,7 +183,7 @@ variables! {
     "HSA_CHECK_USERPTR" check_userptr: NotZero = NotZero(false), "0";
     /// Unmapped pages on each side of a kernel memory object.
     "HSA_SVM_GUARD_PAGES" guard_pages: u32 = 1, "1";
-    /// Aligns addresses to their size, up to a page shifted left by this. From 256 MiB, a buffer is aligned to a GiB.
+    /// Aligns addresses to their size, up to a page shifted left by this. From 256 MiB, a pool's buffer is aligned to a GiB.
     "HSA_MAX_VA_ALIGN" max_alignment_order: u32 = 9, "9";
     /// Asks for high-precision matrix arithmetic on gfx950.
     "HSA_HIGH_PRECISION_MODE" high_precision_mfma: NotZero = NotZero(false), "0";
