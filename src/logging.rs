@@ -30,3 +30,10 @@ pub fn print_verbatim(line: std::fmt::Arguments) {
     // There is nowhere to report a failure to.
     let _ = writeln!(std::io::stderr(), "{line}");
 }
+
+/// Makes other threads' forks wait for `work`, since each takes the lock of standard error.
+/// The C library leaves the lock of `dl_iterate_phdr` held in a child that is forked during it.
+pub fn without_forks<T>(work: impl FnOnce() -> T) -> T {
+    let _held = std::io::stderr().lock();
+    work()
+}

@@ -10,6 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
 use crate::abi::*;
 use crate::error::Result;
+use crate::logging::without_forks;
 
 const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'/')
@@ -85,7 +86,9 @@ fn uri_in_program(bytes: &[u8]) -> Option<String> {
         found: None,
     };
     // SAFETY: `search` outlives the call, and is what the callback expects.
-    unsafe { libc::dl_iterate_phdr(Some(search_library), (&raw mut search).cast()) };
+    without_forks(|| unsafe {
+        libc::dl_iterate_phdr(Some(search_library), (&raw mut search).cast())
+    });
     let (mut path, offset) = search.found?;
     if path.is_empty() {
         path = std::env::current_exe()

@@ -4,6 +4,8 @@
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::ptr::NonNull;
 
+use crate::logging::without_forks;
+
 pub struct Library {
     pub name: CString,
     handle: NonNull<c_void>,
@@ -55,7 +57,7 @@ impl Library {
     pub fn resident() -> impl Iterator<Item = Self> {
         let mut names = Vec::<CString>::new();
         // SAFETY: the callback takes this list.
-        unsafe { libc::dl_iterate_phdr(Some(add_name), (&raw mut names).cast()) };
+        without_forks(|| unsafe { libc::dl_iterate_phdr(Some(add_name), (&raw mut names).cast()) });
         let named = names.into_iter().filter(|name| !name.is_empty());
         named.filter_map(|name| Self::with_flags(&name, libc::RTLD_NOLOAD))
     }
