@@ -2,12 +2,15 @@
 
 use super::{Trouble, hang_unless};
 use crate::driver::{Device, Fault, Process, Region};
+use crate::machine::PAGE;
 use kfdsim_wave::Access;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use zerocopy::{FromBytes, IntoBytes};
 
 const CACHED_REGIONS: usize = 16;
+/// Below this, writing zeros is cheaper than freeing their pages.
+const SMALLEST_HOLE: u64 = 4 * PAGE;
 
 pub struct Bus {
     process: &'static Process,
@@ -115,7 +118,31 @@ impl Bus {
         Ok(())
     }
 
-    pub fn fill(&mut self, to: u64, pattern: u32, length: u64) -> Result<(), Fault> {
+    /// Zeros take no room in VRAM's sparse file, so wiping untouched memory costs nothing.
+    pub fn fill(&mut self, mut to: u64, pattern: u32, mut left: u64) -> Result<(), Fault> {
+        while left != 0 {
+            let is_vram = self.region(to, Access::Write)?.is_vram;
+            let (host, length) = self.span(to, left, Access::Write)?;
+            let mut length = length as u64;
+            let may_punch = is_vram && pattern == 0 && length >= SMALLEST_HOLE;
+            if may_punch {
+                length = match to % PAGE {
+                    0 => length - length % PAGE,
+                    skip => PAGE - skip,
+                };
+            }
+            // SAFETY: the span is of the simulator's own shared mapping, which then reads as zeros.
+            let punch =
+                || unsafe { libc::syscall(libc::SYS_madvise, host, length, libc::MADV_REMOVE) };
+            if !(may_punch && to.is_multiple_of(PAGE) && punch() == 0) {
+                self.write_pattern(to, pattern, length)?;
+            }
+            (to, left) = (to + length, left - length);
+        }
+        Ok(())
+    }
+
+    fn write_pattern(&mut self, to: u64, pattern: u32, length: u64) -> Result<(), Fault> {
         let block = [pattern; 1024];
         let block = block.as_bytes();
         let mut offsets = (0..length).step_by(block.len());

@@ -38,17 +38,33 @@ fn reopen(fd: c_int) -> io::Result<File> {
         .open(format!("/proc/self/fd/{fd}"))
 }
 
-fn lock(file: &File, kind: c_int, range: &Range<u64>) -> bool {
-    let (l_start, l_len) = (range.start as i64, (range.end - range.start) as i64);
-    let request = libc::flock {
+fn lock_request(kind: c_int, range: &Range<u64>) -> libc::flock {
+    libc::flock {
         l_type: kind as i16,
         l_whence: libc::SEEK_SET as i16,
-        l_start,
-        l_len,
+        l_start: range.start as i64,
+        l_len: (range.end - range.start) as i64,
         l_pid: 0,
-    };
-    // SAFETY: the call only reads `request`.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, &request) == 0 }
+    }
+}
+
+pub fn lock(file: &File, kind: c_int, range: &Range<u64>) -> bool {
+    // SAFETY: the call only reads the request.
+    unsafe {
+        libc::fcntl(
+            file.as_raw_fd(),
+            libc::F_OFD_SETLK,
+            &lock_request(kind, range),
+        ) == 0
+    }
+}
+
+/// Whether another open of the file has a lock in `range`.
+pub fn is_locked(file: &File, range: &Range<u64>) -> bool {
+    let mut request = lock_request(libc::F_WRLCK, range);
+    // SAFETY: the call writes only to `request`.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_GETLK, &mut request) };
+    c_int::from(request.l_type) != libc::F_UNLCK
 }
 
 /// A dma-buf for one extent of the file that `fd` is an open of.
@@ -123,12 +139,41 @@ impl Dmabuf {
 
 /// How another process finds shared pages, for as long as this one has them.
 #[repr(C)]
-#[derive(FromBytes, IntoBytes, Immutable)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
 pub struct Whereabouts {
     pid: u32,
     fd: c_int,
     store: u64,
     extent: [u64; 2],
+}
+
+impl Whereabouts {
+    fn extent(&self) -> Range<u64> {
+        self.extent[0]..self.extent[1]
+    }
+
+    /// As [`Backing::identity`].
+    pub fn identity(&self) -> (u64, u64) {
+        (self.store, self.extent[0])
+    }
+
+    pub fn size(&self) -> u64 {
+        self.extent[1] - self.extent[0]
+    }
+
+    fn open(&self) -> Option<File> {
+        let path = format!("/proc/{}/fd/{}", self.pid, self.fd);
+        // The process may have ended, and its id passed to another.
+        let status = std::fs::metadata(&path).ok()?;
+        ((status.ino(), status.len()) == (self.store, STORE_BYTES as u64)).then_some(())?;
+        File::options().read(true).write(true).open(path).ok()
+    }
+
+    /// Whether any process has a handle, a descriptor or a mapping of the pages.
+    pub fn is_in_use(&self) -> bool {
+        self.open()
+            .is_some_and(|file| is_locked(&file, &self.extent()))
+    }
 }
 
 pub struct Backing {
@@ -168,7 +213,14 @@ impl Backing {
 
     /// Makes this process one of the extent's users. Gives `true` the first time.
     pub fn share(&self) -> bool {
-        !self.shared.swap(true, Relaxed) && lock(&self.store.file, libc::F_RDLCK, &self.extent())
+        lock(&self.store.file, libc::F_RDLCK, &self.extent()) && !self.shared.swap(true, Relaxed)
+    }
+
+    /// Undoes [`Backing::share`] at once, where dropping would wait for idle queues to forget the pages.
+    pub fn let_go(&self) {
+        if self.shared.load(Relaxed) {
+            lock(&self.store.file, libc::F_UNLCK, &self.extent());
+        }
     }
 
     pub fn export(&self) -> Result<File, c_int> {
@@ -190,12 +242,8 @@ impl Backing {
 
     /// As [`Backing::export`], of another process's pages.
     pub fn export_from(place: &Whereabouts) -> Option<File> {
-        let path = format!("/proc/{}/fd/{}", place.pid, place.fd);
-        // The process may have ended, and its id passed to another.
-        let status = std::fs::metadata(&path).ok()?;
-        ((status.ino(), status.len()) == (place.store, STORE_BYTES as u64)).then_some(())?;
-        let file = File::options().read(true).write(true).open(path).ok()?;
-        lock(&file, libc::F_RDLCK, &(place.extent[0]..place.extent[1])).then_some(file)
+        let file = place.open()?;
+        lock(&file, libc::F_RDLCK, &place.extent()).then_some(file)
     }
 
     pub fn label<T: FromBytes + IntoBytes>(&self) -> T {

@@ -94,7 +94,7 @@ impl Process {
         found.ok_or(refuse(ENODEV, "no GPU has this render node"))
     }
 
-    pub(super) fn drm_ioctl(&self, minor: u32, identity: u64, call: Call) -> Outcome {
+    pub(super) fn drm_ioctl(&'static self, minor: u32, identity: u64, call: Call) -> Outcome {
         let device = self.render_device(minor)?;
         let client = |arguments: &mut GetClient| {
             require(arguments.idx == 0, EINVAL, "only client 0 can be asked for")?;
@@ -161,11 +161,7 @@ impl Process {
                 answer([major, minor, 0, 0, 256, 256, 1, major << 16 | minor << 8].as_bytes())
             }
             (info::TIMESTAMP, _) => answer(host::gpu_clock(device.index).as_bytes()),
-            (info::VRAM_USAGE, _) => answer(
-                self.memory.read().unwrap().spaces[device.index]
-                    .vram_used
-                    .as_bytes(),
-            ),
+            (info::VRAM_USAGE, _) => answer(self.budget.usage(device.index).bytes.as_bytes()),
             (info::DEV_INFO, _) => answer(device.info().as_bytes()),
             (info::READ_MMR_REG, [GB_ADDR_CONFIG, 1, ..]) => {
                 answer(device.address_config().as_bytes())

@@ -19,6 +19,20 @@ const FIRST_OTHER_ID: u32 = 1 << 30;
 /// The interface version that added event ages.
 const AGES: u32 = 14;
 
+/// The timer's period on a kernel with HZ=250, as Debian's are.
+const JIFFY: Duration = Duration::from_millis(4);
+
+/// How long a timeout lasts from now. The kernel rounds it up to jiffies and adds one, and the first is
+/// only what remains of the present one.
+fn in_jiffies(milliseconds: u32) -> Duration {
+    let jiffies = milliseconds
+        .min(i32::MAX as u32)
+        .div_ceil(JIFFY.as_millis() as u32)
+        + 1;
+    let elapsed = crate::host::nanoseconds(libc::CLOCK_MONOTONIC) % JIFFY.as_nanos() as u64;
+    JIFFY * jiffies - Duration::from_nanos(elapsed)
+}
+
 /// One call of `WAIT_EVENTS`. It is touched only under the events' lock.
 struct Wait {
     wake: Condvar,
@@ -273,7 +287,7 @@ impl Process {
                 WAIT_FOREVER => wait.wake.wait_while(events, is_pending).unwrap(),
                 limit => {
                     wait.wake
-                        .wait_timeout_while(events, Duration::from_millis(limit.into()), is_pending)
+                        .wait_timeout_while(events, in_jiffies(limit), is_pending)
                         .unwrap()
                         .0
                 }

@@ -34,7 +34,7 @@ pub struct Handles {
 
 /// One open of a render node, during one ioctl.
 pub struct Client<'a> {
-    pub process: &'a Process,
+    pub process: &'static Process,
     pub device: &'a Device,
     pub identity: u64,
 }
@@ -96,6 +96,7 @@ impl Client<'_> {
     pub fn import(&self, arguments: &mut PrimeFdToHandle) -> Outcome {
         let memory = &mut *self.process.memory.write().unwrap();
         let backing = self.process.import(memory, arguments.fd)?;
+        self.process.keep_charge(memory, &backing);
         arguments.handle = self.handle_for(memory, backing);
         Ok(())
     }
@@ -131,7 +132,7 @@ impl Client<'_> {
         let backing = self
             .process
             .new_pages(arguments.value.next_multiple_of(PAGE));
-        memory.shared.publish(&backing, self.device.index, flags);
+        memory.publish(&backing, self.device.index, flags);
         *arguments = GemCreate {
             value: self.handle_for(memory, backing).into(),
             ..GemCreate::default()
@@ -177,7 +178,7 @@ impl Client<'_> {
             .ok_or(refuse(EINVAL, "no buffer has this handle"))?;
         handles.by_offset.remove(&backing.offset);
         handles.ids.give_back(arguments.handle - 1);
-        memory.grants.revoke(self.identity, holder, &backing);
+        memory.release(self.identity, holder, &backing);
         if let Some(space) = self.space(memory) {
             space.mappings.retain(|_, mapping| mapping.holder != holder);
             self.process.mapping_epoch.fetch_add(1, Release);

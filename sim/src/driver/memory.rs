@@ -1,5 +1,6 @@
 //! Memory objects, their accounting, and their mappings in each GPU's address space.
 
+use super::budget::{Charge, GRANULE};
 use super::gem::Handles;
 use super::ids::Ids;
 use super::mmap::{Grants, MMIO_OFFSET, doorbell_bytes, gpu_offset};
@@ -17,9 +18,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
-
-/// The granule in which the kernel counts VRAM as available.
-const VRAM_GRANULE: u64 = 2 << 20;
 
 #[derive(Clone)]
 pub enum Pages {
@@ -77,7 +75,6 @@ pub struct Space {
     pub mappings: BTreeMap<u64, Mapping>,
     handles: Ids,
     pub vram_used: u64,
-    vram_granules: u64,
 }
 
 impl Space {
@@ -94,6 +91,8 @@ pub struct Memory {
     pub spaces: Vec<Space>,
     pub grants: Grants,
     pub shared: Shared,
+    /// For the VRAM that the process has a handle to, by the offset of its pages.
+    pub charges: HashMap<u64, Charge>,
     /// By the identity of the render descriptor.
     pub gem: HashMap<u64, Handles>,
     pub user_pages: UserPages,
@@ -162,6 +161,15 @@ impl Memory {
         Ok(handle)
     }
 
+    /// Ends one handle's use of pages, and with the last the process's.
+    pub fn release(&mut self, identity: u64, holder: Holder, backing: &Backing) {
+        self.grants.revoke(identity, holder, backing);
+        if !self.grants.has_any(backing) {
+            backing.let_go();
+            self.charges.remove(&backing.offset);
+        }
+    }
+
     /// Adds an object's size to the totals, or takes it off.
     fn account(&mut self, object: &Object, change: fn(u64, u64) -> u64) {
         if object.imported {
@@ -170,7 +178,6 @@ impl Memory {
         let space = &mut self.spaces[object.owner];
         if object.flags.contains(AllocFlags::VRAM) {
             space.vram_used = change(space.vram_used, object.size);
-            space.vram_granules = change(space.vram_granules, object.size.div_ceil(VRAM_GRANULE));
         } else if object.flags.contains(AllocFlags::GTT) {
             self.gtt_used = change(self.gtt_used, object.size);
             self.system_used = change(self.system_used, object.size);
@@ -208,9 +215,8 @@ impl Process {
 
     pub(super) fn available_memory(&self, arguments: &mut AvailableMemory) -> Outcome {
         let device = self.device(arguments.gpu_id)?;
-        let used = self.memory.read().unwrap().spaces[device.index].vram_granules;
-        arguments.available =
-            (self.usable_vram(device) / VRAM_GRANULE).saturating_sub(used) * VRAM_GRANULE;
+        let used = self.budget.usage(device.index).granules;
+        arguments.available = (self.usable_vram(device) / GRANULE).saturating_sub(used) * GRANULE;
         Ok(())
     }
 
@@ -239,7 +245,7 @@ impl Process {
             "the user pages are in an SVM range",
         )?;
         let device = self.bound_device(arguments.gpu_id, ENODEV)?;
-        let pages = self.obtain_pages(&memory, device, arguments, size)?;
+        let pages = self.obtain_pages(&mut memory, device, arguments, size)?;
 
         arguments.mmap_offset = match &pages {
             Pages::User(_) => PAGE,
@@ -263,7 +269,7 @@ impl Process {
 
     fn obtain_pages(
         &'static self,
-        memory: &Memory,
+        memory: &mut Memory,
         device: &Device,
         arguments: &AllocMemory,
         size: u64,
@@ -283,8 +289,13 @@ impl Process {
         if has(AllocFlags::VRAM) {
             let visible = device.gpu.large_bar != 0 || !has(AllocFlags::PUBLIC);
             require(visible, EINVAL, "the BAR is too small for CPU-visible VRAM")?;
-            let fits = memory.spaces[device.index].vram_used + size <= self.usable_vram(device);
-            require(fits, ENOMEM, "VRAM is exhausted")?;
+            let charge = self
+                .budget
+                .charge(device.index, size, self.usable_vram(device));
+            let charge = charge.ok_or(refuse(ENOMEM, "VRAM is exhausted"))?;
+            let backing = self.new_pages(size);
+            memory.charges.insert(backing.offset, charge);
+            return Ok(Pages::Owned(backing));
         } else if has(AllocFlags::GTT) {
             system_has_room()?;
             require(
@@ -365,9 +376,7 @@ impl Process {
                     .remove(&(*start, handle))
             }
             Pages::Owned(backing) => {
-                memory
-                    .grants
-                    .revoke(device.render_identity(), Holder::Kfd(handle), backing)
+                memory.release(device.render_identity(), Holder::Kfd(handle), backing)
             }
         }
         // Giving pages back can take long, and needs no lock.

@@ -53,6 +53,14 @@ impl Grants {
         self.0.remove(&(backing.offset, identity, holder));
     }
 
+    /// Whether the process has any handle to these pages.
+    pub fn has_any(&self, backing: &Backing) -> bool {
+        let mut from_here = self.0.range((backing.offset, 0, Holder::Kfd(0))..);
+        from_here
+            .next()
+            .is_some_and(|entry| entry.0.0 == backing.offset)
+    }
+
     fn find(&self, identity: u64, offset: u64, length: u64) -> Outcome<&Grant> {
         let (first, last) = (Holder::Kfd(0), Holder::Gem(u32::MAX));
         let nearest = self

@@ -1,8 +1,9 @@
 //! The kernel's side: one process's state in KFD, and the rules that Linux applies to it.
 //!
-//! Locks are taken in this order: `queues`, a queue's processor, `memory`, `events`.
+//! Locks are taken in this order: `queues`, a queue's processor, `memory`, then `events` or the budget.
 
 mod backing;
+mod budget;
 mod debug;
 mod dkms;
 mod drm;
@@ -88,6 +89,7 @@ pub struct Process {
     pub log: Log,
     devices: Vec<Device>,
     store: Arc<backing::Store>,
+    budget: budget::Budget,
     next_offset: AtomicU64,
     memory: RwLock<memory::Memory>,
     /// Changes whenever a GPU mapping is withdrawn.
@@ -180,6 +182,7 @@ impl Process {
             settings,
             log: Log::open(&root.join(TRACE)),
             store: backing::Store::new()?,
+            budget: budget::Budget::join(&root.join("vram"))?,
             // amdgpu's offsets start at 4 GiB.
             next_offset: AtomicU64::new(1 << 32),
             memory: RwLock::new(memory::Memory::new(devices.len())),

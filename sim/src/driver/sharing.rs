@@ -25,6 +25,8 @@ const OF_THE_PAGES: AllocFlags = AllocFlags::VRAM
 pub struct Label {
     owner: u32,
     flags: u32,
+    /// The pages count against their GPU's budget, as only those from KFD do.
+    charged: u64,
     pub metadata: GemMetadata,
 }
 
@@ -45,19 +47,24 @@ pub struct Shared {
     backings: HashMap<(u64, u64), Weak<Backing>>,
 }
 
-impl Shared {
+impl Memory {
     /// Labels pages for other processes, the first time that they are shared.
     pub fn publish(&mut self, backing: &Arc<Backing>, owner: usize, flags: AllocFlags) {
         if backing.share() {
+            let charge = self.charges.get_mut(&backing.offset);
+            let charged = charge.map(|charge| charge.share(backing.whereabouts()));
             backing.set_label(&Label {
+                charged: charged.is_some().into(),
                 owner: owner as u32,
                 flags: (flags & OF_THE_PAGES).bits(),
                 ..Label::default()
             });
-            self.remember(backing);
+            self.shared.remember(backing);
         }
     }
+}
 
+impl Shared {
     fn remember(&mut self, backing: &Arc<Backing>) {
         if self.backings.len() == self.backings.capacity() {
             self.backings
@@ -99,6 +106,7 @@ impl Process {
             .get(&(dmabuf.store, dmabuf.position))
             .and_then(Weak::upgrade)
         {
+            backing.share();
             return Ok(backing);
         }
         let store = match shared.stores.get(&dmabuf.store).and_then(Weak::upgrade) {
@@ -126,11 +134,19 @@ impl Process {
         Ok(backing)
     }
 
+    /// Imported VRAM stays in use when its exporter has gone.
+    pub(super) fn keep_charge(&'static self, memory: &mut Memory, backing: &Backing) {
+        let label: Label = backing.label();
+        if label.charged != 0 {
+            let hold = || self.budget.hold(label.owner(), backing.whereabouts());
+            memory.charges.entry(backing.offset).or_insert_with(hold);
+        }
+    }
+
     pub(super) fn export_dmabuf(&self, arguments: &mut ExportDmabuf) -> Outcome {
-        let Memory {
-            objects, shared, ..
-        } = &mut *self.memory.write().unwrap();
-        let object = objects
+        let mut memory = self.memory.write().unwrap();
+        let object = memory
+            .objects
             .get(&arguments.handle)
             .ok_or(refuse(EINVAL, "no object has this handle"))?;
         let (Pages::Owned(backing), true) = (
@@ -139,8 +155,9 @@ impl Process {
         ) else {
             return Err(refuse(EPERM, "only VRAM and GTT can be exported"));
         };
-        shared.publish(backing, object.owner, object.flags);
-        arguments.dmabuf_fd = export(backing, arguments.flags)? as u32;
+        let (backing, owner, flags) = (backing.clone(), object.owner, object.flags);
+        memory.publish(&backing, owner, flags);
+        arguments.dmabuf_fd = export(&backing, arguments.flags)? as u32;
         Ok(())
     }
 
@@ -170,10 +187,11 @@ impl Process {
         Ok(())
     }
 
-    pub(super) fn import_dmabuf(&self, arguments: &mut ImportDmabuf) -> Outcome {
+    pub(super) fn import_dmabuf(&'static self, arguments: &mut ImportDmabuf) -> Outcome {
         let device = self.bound_device(arguments.gpu_id, ENODEV)?;
         let mut memory = self.memory.write().unwrap();
         let backing = self.import(&mut memory, arguments.dmabuf_fd as c_int)?;
+        self.keep_charge(&mut memory, &backing);
         let label = match backing.is_foreign() {
             true => Label {
                 owner: device.index as u32,

@@ -55,4 +55,12 @@ simulated! {
         queue.submit(&[sdma::fence(page.address + 8 * u64::from(event), event), vec![6, event]].concat()[..]);
         assert_eq!(kfd.wait(event, 0, WAIT_FOREVER), Ok(Some([0; 4])));
     }
+
+    fn a_timeout_is_whole_jiffies_and_one_more("--gpu gfx1100") {
+        let kfd = Kfd::new();
+        let (event, start) = (kfd.event(event_type::SIGNAL).unwrap(), std::time::Instant::now());
+        (0..10).for_each(|_| assert_eq!(kfd.wait(event, 0, 1), Ok(None)));
+        // Each wait ends on the second tick after its start, and only the first can start late in a jiffy.
+        assert!(start.elapsed().as_millis() >= 10 * 8 - 4);
+    }
 }

@@ -44,6 +44,16 @@ fn discard(kfd: &Kfd, buffer: Buffer, size: u64) {
         .unwrap();
 }
 
+const MIB: u64 = 1 << 20;
+
+fn available_mib(kfd: &Kfd) -> u64 {
+    let arguments = AvailableMemory {
+        gpu_id: kfd.gpus[0].id,
+        ..Default::default()
+    };
+    kfd.call(arguments).unwrap().available / MIB
+}
+
 simulated! {
     fn a_render_nodes_own_buffer_reaches_kfd("--gpu gfx1100") {
         let kfd = Kfd::new();
@@ -127,5 +137,49 @@ simulated! {
         assert_eq!([0, 1, 2, 3].map(|page| word(buffer.address + page * PAGE).load(SeqCst)), [2, 1, 0, 3]);
         drm(render, GemClose { handle, pad: 0 }).unwrap();
         assert_eq!(kfd.fault(|| queue.submit(&sdma::fence(start, 9)[..])).va, start);
+    }
+
+    fn processes_share_one_budget_of_vram("--gpu gfx1100 --vram 1024") {
+        let kfd = Kfd::new();
+        let all = available_mib(&kfd);
+        kfd.buffer(600 * MIB, VRAM);
+        in_child(|| {
+            let own = Kfd::new();
+            assert_eq!(own.allocate_at(0, pages(PAGE), 600 * MIB, VRAM), Err(libc::ENOMEM));
+            own.buffer(300 * MIB + PAGE, VRAM);
+            assert_eq!(available_mib(&own), all - 902);
+        });
+        kfd.buffer(300 * MIB, VRAM);
+        assert_eq!(available_mib(&kfd), all - 900);
+    }
+
+    fn shared_vram_counts_once_until_its_last_holder_lets_go("--gpu gfx1100 --vram 1024") {
+        let kfd = Kfd::new();
+        let (all, buffer) = (available_mib(&kfd), kfd.buffer(100 * MIB, VRAM));
+        let (dmabuf, render) = (export(&kfd, buffer).unwrap(), &kfd.gpus[0].render);
+        in_child(|| {
+            let own = Kfd::new();
+            gem_handle(&own.gpus[0].render, &dmabuf);
+            assert_eq!(available_mib(&own), all - 100);
+        });
+        discard(&kfd, buffer, 100 * MIB);
+        assert_eq!(available_mib(&kfd), all - 100);
+        let handle = gem_handle(render, &dmabuf);
+        drop(dmabuf);
+        assert_eq!(available_mib(&kfd), all - 100);
+        drm(render, GemClose { handle, pad: 0 }).unwrap();
+        assert_eq!(available_mib(&kfd), all);
+    }
+
+    fn a_fill_of_zeros_leaves_vram_sparse("--gpu gfx1100") {
+        let kfd = Kfd::new();
+        let (buffer, mut queue) = (kfd.buffer(4 * MIB, VRAM), kfd.queue(queue_type::SDMA));
+        let witness = export(&kfd, buffer).unwrap();
+        let places = [0, 8, MIB, 4 * MIB - 16, 4 * MIB - 8].map(|offset| word(buffer.address + offset));
+        places.iter().for_each(|place| place.store(7, SeqCst));
+        let start = buffer.address + 8;
+        queue.run(&[11 | 2 << 30, start as u32, (start >> 32) as u32, 0, 4 * MIB as u32 - 17]);
+        assert_eq!(places.map(|place| place.load(SeqCst)), [7, 0, 0, 0, 7]);
+        assert!(witness.metadata().unwrap().blocks() * 512 < MIB);
     }
 }

@@ -101,7 +101,7 @@ impl Process {
             .map(drop)
     }
 
-    pub(super) fn ipc_import(&self, arguments: &mut IpcImport) -> Outcome {
+    pub(super) fn ipc_import(&'static self, arguments: &mut IpcImport) -> Outcome {
         self.device(arguments.gpu_id)?;
         let (dmabuf, flags) =
             look_up(arguments.share_handle).ok_or(refuse(EINVAL, "no object has this name"))?;

@@ -28,7 +28,7 @@ impl Dkms {
 }
 
 impl Process {
-    pub(super) fn dkms_ioctl(&self, call: Call) -> Option<Outcome> {
+    pub(super) fn dkms_ioctl(&'static self, call: Call) -> Option<Outcome> {
         if call.command() < FIRST_COMMAND {
             return None;
         }
