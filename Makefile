@@ -14,10 +14,11 @@ BUILD := $(CARGO) build --locked --profile $(PROFILE)
 SUITES := target/debug
 ROCRTST := $(SUITES)/rocrtst --kfdsim $(OUT)/kfdsim
 KFDTEST := $(SUITES)/kfdtest --kfdsim $(OUT)/kfdsim
+DIFFERENTIAL := scripts/rocm-root -- $(SUITES)/rocr-differential --kfdsim $(OUT)/kfdsim --ours $(STAGE)/lib
 USE_OURS := LD_LIBRARY_PATH=$(STAGE)/lib
 
 .PHONY: all lib kfdsim install uninstall demo test conformance bench lint headers kernels clean
-.PHONY: command soak fuzz
+.PHONY: command soak fuzz differential
 .PHONY: suites rocrtst test-tools test-generations hardware-check
 # The recipes share cargo's lock, and the tests time out when they compete for cores.
 .NOTPARALLEL:
@@ -121,6 +122,11 @@ conformance: test-tools all
 	KFDSIM=$(OUT)/kfdsim $(CARGO) test --locked --package rocr-headers --features stock --test stock
 	scripts/rocm-root -- $(ROCRTST) --stock
 	$(CARGO) test --locked --package conformance
+
+# With SEED alone, that one program. With MINUTES, one after another from SEED or from a random seed.
+differential: lib kfdsim
+	$(CARGO) build --locked --package conformance
+	$(DIFFERENTIAL) $(if $(SEED),--seed $(SEED)) $(if $(MINUTES),--minutes $(MINUTES),$(if $(SEED),,--minutes 5))
 
 bench: test-tools all
 	$(BUILD) --package rocrtst --bin rocr-bench

@@ -1,0 +1,95 @@
+//! The simulated machine and the variables that a seed chooses.
+
+use std::fmt;
+
+use fastrand::Rng;
+use rocrtst::MIB;
+
+const GPUS: [&str; 7] = [
+    "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201",
+];
+const NEWEST_KERNEL: u32 = 23;
+const NO_SDMA: &str = "HSA_ENABLE_SDMA=0";
+const NO_FRAGMENTS: &str = "HSA_DISABLE_FRAGMENT_ALLOCATOR=1";
+const VARIABLES: [&str; 6] = [
+    NO_SDMA,
+    "HSA_ENABLE_PEER_SDMA=0",
+    "HSA_ENABLE_INTERRUPT=0",
+    NO_FRAGMENTS,
+    "HSA_NO_SCRATCH_RECLAIM=1",
+    "HSA_XNACK=1",
+];
+
+pub struct Machine {
+    gpus: Vec<&'static str>,
+    /// A small BAR, no PCIe atomics and no peer access.
+    pub desktop: bool,
+    /// Each GPU's memory, if it is small enough to fill.
+    pub tight_vram: Option<usize>,
+    /// The minor version of KFD's interface.
+    pub kernel: u32,
+    pub variables: Vec<&'static str>,
+}
+
+impl Machine {
+    pub fn of(seed: u32) -> Self {
+        let mut rng = Rng::with_seed(!u64::from(seed));
+        let first = GPUS[rng.usize(..GPUS.len())];
+        let gpus = match rng.u8(..6) {
+            0 => vec![first, first],
+            1 => vec![first, GPUS[rng.usize(..GPUS.len())]],
+            _ => vec![first],
+        };
+        let radeons = gpus
+            .iter()
+            .all(|gpu| gpu.starts_with("gfx1") && *gpu != "gfx1151");
+        Self {
+            desktop: radeons && rng.u8(..4) == 0,
+            tight_vram: (rng.u8(..3) == 0).then(|| rng.usize(512..=1536) * MIB),
+            kernel: if rng.u8(..4) == 0 {
+                rng.u32(11..NEWEST_KERNEL)
+            } else {
+                NEWEST_KERNEL
+            },
+            variables: VARIABLES.into_iter().filter(|_| rng.u8(..8) == 0).collect(),
+            gpus,
+        }
+    }
+
+    pub fn has_sdma(&self) -> bool {
+        !self.variables.contains(&NO_SDMA)
+    }
+
+    pub fn has_fragments(&self) -> bool {
+        !self.variables.contains(&NO_FRAGMENTS)
+    }
+
+    /// kfdsim's options.
+    pub fn options(&self) -> Vec<String> {
+        let options = [
+            Some(format!("--gpu={}", self.gpus.join(","))),
+            self.desktop.then(|| "--machine=desktop".into()),
+            self.tight_vram.map(|size| format!("--vram={}", size / MIB)),
+            (self.kernel != NEWEST_KERNEL).then(|| format!("--kfd-version=1.{}", self.kernel)),
+        ];
+        options.into_iter().flatten().collect()
+    }
+
+    /// What goes between `kfdsim` and a program in a shell command.
+    pub fn as_prefix(&self) -> String {
+        format!(
+            "{} -- env {}",
+            self.options().join(" "),
+            self.variables.join(" ")
+        )
+    }
+}
+
+impl fmt::Display for Machine {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}", self.options().join(" "))?;
+        self.variables
+            .iter()
+            .try_for_each(|it| write!(out, " {it}"))
+    }
+}
