@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub struct Log {
     trace: Option<File>,
+    link: PathBuf,
     /// The number of calls to [`Log::report`].
     pub reports: AtomicU64,
 }
@@ -16,6 +17,7 @@ impl Log {
     pub fn open(trace: &Path) -> Log {
         Log {
             trace: File::options().append(true).open(trace).ok(),
+            link: trace.to_owned(),
             reports: AtomicU64::new(0),
         }
     }
@@ -27,8 +29,13 @@ impl Log {
     /// Appends a record in one write, so that threads and processes do not mix their lines.
     pub fn trace(&self, record: impl FnOnce() -> String) {
         if let Some(mut file) = self.trace.as_ref() {
-            // A full disk must not change how the traced program behaves.
-            let _ = file.write_all(format!("{} {}\n", std::process::id(), record()).as_bytes());
+            let line = format!("{} {}\n", std::process::id(), record());
+            // The program carries on. Removing the link tells the launcher, and needs no room on a disk.
+            if let Err(error) = file.write_all(line.as_bytes())
+                && std::fs::remove_file(&self.link).is_ok()
+            {
+                say(&format!("cannot write the trace: {error}"));
+            }
         }
     }
 

@@ -13,7 +13,7 @@ pub const ROOT_VARIABLE: &str = "KFDSIM_ROOT";
 /// The variable that gives the size of the host's pages, if they are not 4 KiB.
 pub const PAGE_VARIABLE: &std::ffi::CStr = c"KFDSIM_PAGE_SIZE";
 pub const DESCRIPTION: &str = "machine";
-/// A link to the trace file, present when tracing.
+/// A link to the trace file, present when tracing. A process that cannot write there removes it.
 pub const TRACE: &str = "trace";
 
 /// The NUMA nodes, which the folder has only for a machine with several sockets.
@@ -36,6 +36,9 @@ pub struct Settings {
     pub early_gfx1151: u32,
     /// The driver is AMD's own, with the calls that Linux lacks.
     pub dkms: u32,
+    /// The kernel has `CONFIG_HSA_AMD_P2P`, which lets a GPU reach another over PCIe.
+    pub p2p: u32,
+    pub suspend_after_ms: u32,
     pub kfd_minor: u16,
     pub sockets: u16,
     pub retire_only: u16,
@@ -47,6 +50,8 @@ pub struct Settings {
 pub struct Gpu {
     pub vram: u64,
     pub hive_id: u64,
+    /// The PCI address, which the partitions of one card share.
+    pub card: u64,
     pub gpu_id: u32,
     /// As sysfs has it: 90402 is gfx942.
     pub version: u32,

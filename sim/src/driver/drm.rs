@@ -96,6 +96,7 @@ impl Process {
 
     pub(super) fn drm_ioctl(&'static self, minor: u32, identity: u64, call: Call) -> Outcome {
         let device = self.render_device(minor)?;
+        super::power::wake(minor);
         let client = |arguments: &mut GetClient| {
             require(arguments.idx == 0, EINVAL, "only client 0 can be asked for")?;
             *arguments = GetClient {

@@ -19,6 +19,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
+/// TTM keeps 16 bytes for each page of system memory in one array, and `kvmalloc` stops short of 2 GiB.
+const TTM_LIMIT: u64 = (1 << 31) / 16 * PAGE;
+
 #[derive(Clone)]
 pub enum Pages {
     Owned(Arc<Backing>),
@@ -201,6 +204,9 @@ fn remaining_gpus<'a>(array: u64, count: u32, done: u32) -> Outcome<&'a [u32]> {
 impl Process {
     /// The VRAM that is left once the kernel has set aside its estimate for page tables.
     fn usable_vram(&self, device: &Device) -> u64 {
+        if self.vram_is_gtt(device) {
+            return device.gpu.vram;
+        }
         let all_memory = self.settings.system_memory
             + self
                 .devices
@@ -215,8 +221,11 @@ impl Process {
 
     pub(super) fn available_memory(&self, arguments: &mut AvailableMemory) -> Outcome {
         let device = self.device(arguments.gpu_id)?;
-        let used = self.budget.usage(device.index).granules;
-        arguments.available = (self.usable_vram(device) / GRANULE).saturating_sub(used) * GRANULE;
+        let (used, usable) = (self.budget.usage(device.index), self.usable_vram(device));
+        arguments.available = match self.vram_is_gtt(device) {
+            true => usable.saturating_sub(used.bytes),
+            false => (usable / GRANULE).saturating_sub(used.granules) * GRANULE,
+        };
         Ok(())
     }
 
@@ -280,6 +289,11 @@ impl Process {
             .saturating_sub(3 << 29)
             .max(installed / 2);
         let system_has_room = || {
+            require(
+                size < TTM_LIMIT,
+                ENOMEM,
+                "TTM cannot list the pages of so large an object",
+            )?;
             require(
                 memory.system_used + size <= system_limit,
                 ENOMEM,
@@ -396,17 +410,6 @@ impl Process {
             .ok_or(refuse(ENOMEM, "no object has this handle"))
     }
 
-    fn can_reach(&self, device: &Device, object: &Object) -> bool {
-        let (near, far) = (&device.gpu, &self.devices[object.owner].gpu);
-        let on_card = object
-            .flags
-            .intersects(AllocFlags::VRAM | AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP);
-        !on_card
-            || device.index == object.owner
-            || far.large_bar != 0
-            || (far.hive_id != 0 && far.hive_id == near.hive_id)
-    }
-
     pub(super) fn map(&self, arguments: &mut MapMemory) -> Outcome {
         let gpus = remaining_gpus(
             arguments.device_ids_array_ptr,
@@ -421,10 +424,10 @@ impl Process {
             let device = self.bound_device(gpu_id, ENODEV)?;
             if object.mapped_to & 1 << device.index == 0 {
                 let space = &mut spaces[device.index];
-                require(
-                    self.can_reach(device, object),
-                    EINVAL,
-                    "this GPU cannot reach its peer's memory",
+                self.attach(
+                    device,
+                    self.device((arguments.handle >> 32) as u32)?,
+                    object,
                 )?;
                 for start in object.placements() {
                     let end = start.saturating_add(object.size);

@@ -15,6 +15,8 @@ mod ioctl;
 mod memory;
 mod mmap;
 mod notifier;
+mod peers;
+pub mod power;
 mod queues;
 mod settings;
 mod sharing;
@@ -67,6 +69,8 @@ pub struct Device {
     pub gpu: Gpu,
     /// The identity of the render descriptor whose VM was acquired.
     vm: OnceLock<u64>,
+    /// A call has bound the process to the GPU, which then stays awake.
+    bound: AtomicBool,
     pub setup: Mutex<settings::Setup>,
     doorbells: OnceLock<Arc<Backing>>,
     registers: OnceLock<Arc<Backing>>,
@@ -98,6 +102,7 @@ pub struct Process {
     queues: Mutex<queues::Queues>,
     pub scheduler: Scheduler,
     runtime_enabled: AtomicBool,
+    ever_enabled: AtomicBool,
     debug: debug::Debug,
     dkms: dkms::Dkms,
     smi: smi::Smi,
@@ -120,6 +125,12 @@ extern "C" fn after_fork_in_parent() {
     }
 }
 
+extern "C" fn at_exit() {
+    if let Some(process) = Process::existing().filter(|it| it.ever_enabled.load(Relaxed)) {
+        crate::interpose::inside(|| process.call_every_mes("exit"));
+    }
+}
+
 impl Process {
     pub fn existing() -> Option<&'static Process> {
         // SAFETY: a pointer stored there comes from a box that is never freed.
@@ -128,7 +139,7 @@ impl Process {
 
     /// This process's state, made on first use.
     pub fn current() -> Option<&'static Process> {
-        static FORK_HANDLERS: AtomicBool = AtomicBool::new(false);
+        static HANDLERS: AtomicBool = AtomicBool::new(false);
         if let Some(process) = Self::existing() {
             return Some(process);
         }
@@ -141,9 +152,10 @@ impl Process {
                 ))
             })
             .ok()?;
-        if !FORK_HANDLERS.swap(true, Relaxed) {
+        if !HANDLERS.swap(true, Relaxed) {
             // SAFETY: the handlers are functions of this library, which is never unloaded.
             unsafe {
+                libc::atexit(at_exit);
                 libc::pthread_atfork(None, Some(after_fork_in_parent), Some(after_fork_in_child))
             };
         }
@@ -169,6 +181,7 @@ impl Process {
             index,
             gpu,
             vm: OnceLock::new(),
+            bound: AtomicBool::new(false),
             setup: Mutex::default(),
             doorbells: OnceLock::new(),
             registers: OnceLock::new(),
@@ -192,6 +205,7 @@ impl Process {
             queues: Mutex::default(),
             scheduler: Scheduler::default(),
             runtime_enabled: AtomicBool::new(false),
+            ever_enabled: AtomicBool::new(false),
             debug: Default::default(),
             dkms: Default::default(),
             smi: Default::default(),
@@ -220,7 +234,7 @@ impl Process {
         found.ok_or(refuse(libc::EINVAL, "no GPU has this id"))
     }
 
-    /// A GPU whose VM has been acquired. Calls differ in the error they give for one that has not.
+    /// Binds the process to a GPU whose VM it has acquired. Calls differ in their error if it has not.
     fn bound_device(&self, gpu_id: u32, errno: c_int) -> Outcome<&Device> {
         let device = self.device(gpu_id)?;
         require(
@@ -228,7 +242,12 @@ impl Process {
             errno,
             "ACQUIRE_VM has not been called for this GPU",
         )?;
+        device.bound.store(true, Relaxed);
         Ok(device)
+    }
+
+    fn is_at_least(&self, kfd_minor: u16) -> bool {
+        self.settings.kfd_minor >= kfd_minor
     }
 
     pub fn counter(&self, name: &str) -> Option<u64> {

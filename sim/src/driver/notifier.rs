@@ -9,6 +9,8 @@ use crate::machine::PAGE;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
+const AFTER_LINUX_6_1: u16 = 12;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PageChange {
     Unmapped,
@@ -55,10 +57,7 @@ impl Process {
                 .overlapping(range.clone())
                 .any(|entry| entry.1.queues != 0)
             {
-                self.log.report("a live queue's context-save area was unmapped, which stops every queue for good");
-                self.devices
-                    .iter()
-                    .for_each(|device| device.halted.store(true, Release));
+                self.halt_all("a live queue's context-save area was unmapped, which stops every queue for good");
             }
             self.announce_unmapping(&memory.svm, range.clone());
             memory.svm.remove(range);
@@ -94,6 +93,22 @@ impl Process {
         self.announce_eviction(of_userptr);
         self.evictions.fetch_add(1, Relaxed);
         self.log.trace(|| format!("evict {cause}"));
+        // Restoring the queues reads each GPU's page directory, and Linux 6.1 does not check for one.
+        if !self.is_at_least(AFTER_LINUX_6_1)
+            && let Some(device) = self.devices.iter().find(|it| it.vm.get().is_none())
+        {
+            self.halt_all(&format!(
+                "the kernel oopses after an eviction, since ACQUIRE_VM has not been called for GPU {}",
+                device.index
+            ));
+        }
+    }
+
+    fn halt_all(&self, why: &str) {
+        self.log.report(why);
+        for device in &self.devices {
+            device.halted.store(true, Release);
+        }
     }
 }
 

@@ -72,7 +72,10 @@ impl Process {
             EINVAL,
             "the render node's VM belongs to another process",
         )?;
-        let acquired = *device.vm.get_or_init(|| open.identity);
+        let acquired = *device.vm.get_or_init(|| {
+            self.expect_awake(device, "ACQUIRE_VM builds page tables on it");
+            open.identity
+        });
         require(
             acquired == open.identity,
             EBUSY,
@@ -162,6 +165,8 @@ impl Process {
                 EEXIST,
                 "the process has queues",
             )?;
+            self.call_every_mes("RUNTIME_ENABLE");
+            self.ever_enabled.store(true, Relaxed);
         }
         *self.debug.runtime.lock().unwrap() = *arguments;
         self.runtime_enabled.store(enable, Relaxed);

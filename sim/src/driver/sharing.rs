@@ -155,7 +155,10 @@ impl Process {
         ) else {
             return Err(refuse(EPERM, "only VRAM and GTT can be exported"));
         };
-        let (backing, owner, flags) = (backing.clone(), object.owner, object.flags);
+        let (backing, owner, mut flags) = (backing.clone(), object.owner, object.flags);
+        if self.vram_is_gtt(&self.devices[owner]) {
+            flags = (flags - AllocFlags::VRAM - AllocFlags::PUBLIC) | AllocFlags::GTT;
+        }
         memory.publish(&backing, owner, flags);
         arguments.dmabuf_fd = export(&backing, arguments.flags)? as u32;
         Ok(())
@@ -175,7 +178,11 @@ impl Process {
             EINVAL,
             "the metadata does not fit",
         )?;
-        arguments.gpu_id = self.devices[label.owner()].gpu.gpu_id;
+        // On a card that can be partitioned, GTT belongs to no partition, and the first GPU is named.
+        let owner = &self.devices[label.owner()];
+        let unplaced =
+            label.flags().contains(AllocFlags::GTT) && (90400..100000).contains(&owner.gpu.version);
+        arguments.gpu_id = if unplaced { &self.devices[0] } else { owner }.gpu.gpu_id;
         arguments.flags =
             (label.flags() & (AllocFlags::VRAM | AllocFlags::GTT | AllocFlags::PUBLIC)).bits();
         if arguments.metadata_ptr != 0 {

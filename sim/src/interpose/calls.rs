@@ -74,11 +74,16 @@ unsafe extern "C" fn mmap(
     fd: c_int,
     offset: off_t,
 ) -> *mut c_void {
+    // The simulated host may have more memory than the real one will promise.
+    let fits = |process: &Process| length as u64 <= process.settings.system_memory;
+    let on_credit = flags & libc::MAP_ANONYMOUS != 0
+        && length >= 1 << 30
+        && Process::existing().is_some_and(fits);
     let request = host::MapRequest {
         address: address as u64,
         length: length as u64,
         protection,
-        flags,
+        flags: flags | if on_credit { libc::MAP_NORESERVE } else { 0 },
     };
     let permitted = if INSIDE.get() {
         Ok(())

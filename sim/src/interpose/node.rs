@@ -61,6 +61,7 @@ impl OpenNode {
 /// If `fd` is the launcher's placeholder for a node, makes it a newly opened node.
 pub fn adopt(fd: c_int) {
     let Some(open) = OpenNode::of(fd) else { return };
+    crate::driver::power::wake(open.node.numbers().1);
     let mark = libc::timespec {
         tv_sec: DEVICE_MARK + i64::from(open.node.numbers().1),
         tv_nsec: std::process::id().into(),

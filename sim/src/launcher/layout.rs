@@ -14,6 +14,8 @@ pub struct Layout {
     pub partitioned: bool,
     /// A small BAR, no PCIe atomics and no peer access.
     pub desktop: bool,
+    /// GPUs outside one hive are linked over PCIe.
+    pub p2p: bool,
     pub kfd_minor: u32,
 }
 
@@ -269,7 +271,7 @@ impl Layout {
                     true,
                 ))
             }
-            (Some(_), Some(_)) if self.desktop => None,
+            (Some(_), Some(_)) if !self.p2p => None,
             (Some(near), Some(far)) => {
                 let weight = if near.socket == far.socket { 40 } else { 72 };
                 Some((pcie(weight, enabled | LinkFlags::NON_COHERENT), false))
@@ -352,6 +354,7 @@ impl Properties {
         let arrays_per_engine = get("simd_arrays_per_engine").max(1);
         Gpu {
             hive_id: self.get("hive_id"),
+            card: self.get("domain") << 32 | self.get("location_id") >> 3,
             version: get("gfx_target_version"),
             device_id: get("device_id"),
             render_minor: get("drm_render_minor"),

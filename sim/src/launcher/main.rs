@@ -48,6 +48,15 @@ struct Options {
     /// Give each GPU this much memory, in MiB
     #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u64).range(256..=1 << 22))]
     vram: Option<u64>,
+    /// Give the host this much memory, in MiB, of which only what is touched must exist [default: its own]
+    #[arg(long, value_name = "MIB", value_parser = clap::value_parser!(u64).range(256..=1 << 24))]
+    ram: Option<u64>,
+    /// Be a kernel without CONFIG_HSA_AMD_P2P, as Debian's are: no GPU reaches another over PCIe
+    #[arg(long)]
+    no_p2p: bool,
+    /// Suspend a Radeon that has been idle this long, unless the process is bound to it
+    #[arg(long, value_name = "MILLISECONDS", default_value_t = 5000)]
+    suspend_after: u32,
     /// The version of the kernel interface, from 1.3 to 1.23 [default: 1.23, or the archive's]
     #[arg(long, value_name = "VERSION", value_parser = kfd_minor)]
     kfd_version: Option<u32>,
@@ -107,6 +116,10 @@ fn kfd_minor(text: &str) -> Result<u32, String> {
 }
 
 impl Options {
+    fn has_p2p(&self) -> bool {
+        !self.no_p2p && self.machine != Some(Machine::Desktop)
+    }
+
     fn layout(&self, kfd_minor: u32) -> Result<Layout> {
         let desktop = self.machine == Some(Machine::Desktop);
         let server = self.machine.is_some() && !desktop;
@@ -133,6 +146,7 @@ impl Options {
             sockets: if server { 2 } else { 1 },
             partitioned,
             desktop,
+            p2p: self.has_p2p(),
             kfd_minor,
         })
     }
@@ -140,9 +154,10 @@ impl Options {
     fn build_machine(&self) -> Result<Root> {
         let root = Root::new()?;
         // SAFETY: `sysconf` only reads its argument.
-        let system_memory =
+        let installed =
             unsafe { libc::sysconf(libc::_SC_PHYS_PAGES) * libc::sysconf(libc::_SC_PAGESIZE) }
                 as u64;
+        let system_memory = self.ram.map_or(installed, |mib| mib << 20);
         let (mut tree, mut recorded_minor) = (self.topology.clone(), None);
         if let Some(archive) = tree.take_if(|path| path.is_file()) {
             let unpacked = capture::unpack(&archive, &root.path().join("archive"))?;
@@ -168,6 +183,8 @@ impl Options {
         let settings = machine::Settings {
             system_memory,
             dkms: self.dkms.into(),
+            p2p: self.has_p2p().into(),
+            suspend_after_ms: self.suspend_after,
             early_gfx1151: self.early_gfx1151.into(),
             kfd_minor: kfd_minor as u16,
             sockets: nodes.iter().filter(|node| node.gpu_id == 0).count() as u16,
@@ -236,7 +253,7 @@ fn run(options: &Options) -> Result<ExitStatus> {
             .iter()
             .map(|size| (OsStr::from_bytes(machine::PAGE_VARIABLE.to_bytes()), size)),
     );
-    Ok(supervisor.run(&mut command).unwrap_or_else(|error| {
+    let status = supervisor.run(&mut command).unwrap_or_else(|error| {
         eprintln!(
             "kfdsim: cannot run {}: {error}",
             options.command[0].display()
@@ -248,7 +265,15 @@ fn run(options: &Options) -> Result<ExitStatus> {
                 126
             } << 8,
         )
-    }))
+    });
+    if let Some(file) = options.trace.as_ref().filter(|_| status.success()) {
+        ensure!(
+            root.is_tracing(),
+            "the trace in {} is incomplete",
+            file.display()
+        );
+    }
+    Ok(status)
 }
 
 fn main() {

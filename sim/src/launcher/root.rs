@@ -19,7 +19,8 @@ pub struct Root(TempDir);
 
 impl Root {
     pub fn new() -> Result<Root> {
-        let parent = std::path::absolute(std::env::temp_dir())?;
+        let named = Some(std::env::temp_dir()).filter(|path| !path.as_os_str().is_empty());
+        let parent = std::path::absolute(named.unwrap_or("/tmp".into()))?;
         let folder = TempDir::with_prefix_in("kfdsim-", &parent);
         let root =
             Root(folder.with_context(|| format!("cannot make a folder in {}", parent.display()))?);
@@ -76,6 +77,10 @@ impl Root {
             std::path::absolute(file)?,
             self.path().join(TRACE),
         )?)
+    }
+
+    pub fn is_tracing(&self) -> bool {
+        self.path().join(TRACE).is_symlink()
     }
 
     /// Deals the host's processors and memory out to the sockets.

@@ -167,3 +167,26 @@ fn a_captured_tree_is_presented() {
             .contains("size_in_bytes 34359738368")
     );
 }
+
+#[test]
+fn an_empty_tmpdir_is_as_none() {
+    let mut command = Command::new(KFDSIM);
+    command.env("TMPDIR", "").args(["test", "-c", "/dev/kfd"]);
+    assert!(command.status().unwrap().success());
+}
+
+#[test]
+fn a_trace_that_cannot_be_written_fails_the_run() {
+    let finished = Command::new(KFDSIM)
+        .args(["--trace", "/dev/full", "--gpu", "gfx1100", "--"])
+        .arg(std::env::current_exe().unwrap())
+        .args([
+            "--exact",
+            "events::an_age_reveals_a_wake_up_that_another_waiter_took",
+        ])
+        .output()
+        .unwrap();
+    let errors = String::from_utf8_lossy(&finished.stderr);
+    assert_eq!(finished.status.code(), Some(125), "{errors}");
+    assert_eq!(errors.matches("No space left").count(), 1, "{errors}");
+}

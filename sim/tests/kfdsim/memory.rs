@@ -156,4 +156,39 @@ simulated! {
         assert_eq!(kfd.fault(|| queue.submit(&[sdma::fence(granted, 6), sdma::fence(other, 7)].concat()[..])).va, other);
         assert_eq!([granted, other].map(|address| word(address).load(SeqCst)), [6, 5]);
     }
+
+    fn without_p2p_a_hive_shares_only_vram("--gpu gfx942,gfx942,gfx1100 --no-p2p") {
+        let kfd = Kfd::new();
+        let vram = kfd.buffer(PAGE, VRAM);
+        assert_eq!([1, 2].map(|gpu| kfd.map(vram, gpu)), [Ok(()), Err(EINVAL)]);
+        for (size, kind) in [(2 * PAGE, AllocFlags::DOORBELL), (PAGE, AllocFlags::MMIO_REMAP)] {
+            let window = kfd.allocate_at(0, pages(size), size, kind).unwrap();
+            assert_eq!([0, 1].map(|gpu| kfd.map(window, gpu)), [Ok(()), Err(EINVAL)]);
+        }
+        assert_eq!(kfd.gpus[2].property("p2p_links_count"), 0);
+    }
+
+    fn ttm_refuses_512_gib("--gpu gfx942 --ram 2097152") {
+        let (kfd, size) = (Kfd::new(), 512 << 30);
+        assert_eq!(kfd.allocate_at(0, pages(size), size, USERPTR), Err(libc::ENOMEM));
+        assert!(kfd.allocate_at(0, pages(size), size - PAGE, USERPTR).is_ok());
+    }
+
+    fn linux_6_1_needs_every_gpu_acquired("--gpu gfx1030,gfx1030 --kfd-version 1.11", reports "oopses") {
+        let kfd = Kfd::without_vms();
+        kfd.acquire(kfd.gpus[0].id, &kfd.gpus[0].render).unwrap();
+        munmap(kfd.buffer(PAGE, USERPTR).address, PAGE);
+    }
+
+    fn only_a_bound_gpu_stays_awake("--gpu gfx1100,gfx1100,gfx1100 --suspend-after 500",
+        reports "GPU 2 has suspended", reports "GPU 1 has suspended", reports "GPU 2 has suspended",
+        reports "exit waits", reports "exit waits") {
+        let kfd = Kfd::without_vms();
+        let acquire = |gpu: &Gpu| kfd.acquire(gpu.id, &gpu.render).unwrap();
+        kfd.gpus[..2].iter().for_each(acquire);
+        kfd.buffer(PAGE, VRAM);
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        acquire(&kfd.gpus[2]);
+        kfd.call(RuntimeEnable { mode_mask: runtime_mode::ENABLE, ..Default::default() }).unwrap();
+    }
 }

@@ -182,4 +182,23 @@ simulated! {
         assert_eq!(places.map(|place| place.load(SeqCst)), [7, 0, 0, 0, 7]);
         assert!(witness.metadata().unwrap().blocks() * 512 < MIB);
     }
+
+    fn an_apus_vram_is_gtt("--gpu gfx1100,gfx1151 --no-p2p") {
+        let kfd = Kfd::new();
+        let buffer = kfd.buffer_on(1, PAGE, VRAM | AllocFlags::PUBLIC);
+        let dmabuf = export(&kfd, buffer).unwrap();
+        let info = kfd.call(GetDmabufInfo { dmabuf_fd: dmabuf.as_raw_fd() as u32, ..Default::default() }).unwrap();
+        assert_eq!((info.gpu_id, info.flags), (kfd.gpus[1].id, AllocFlags::GTT.bits()));
+        kfd.map(buffer, 0).unwrap();
+    }
+
+    fn gtt_of_a_card_with_partitions_is_said_to_be_the_first_gpus("--gpu gfx942,gfx942", reports "as if it were a doorbell") {
+        let (kfd, address) = (Kfd::new(), pages(PAGE));
+        let dmabuf = export(&kfd, kfd.buffer_on(1, PAGE, GTT)).unwrap();
+        let dmabuf_fd = dmabuf.as_raw_fd() as u32;
+        let gpu_id = kfd.call(GetDmabufInfo { dmabuf_fd, ..Default::default() }).unwrap().gpu_id;
+        assert_eq!(gpu_id, kfd.gpus[0].id);
+        let handle = kfd.call(ImportDmabuf { va_addr: address, handle: 0, gpu_id, dmabuf_fd }).unwrap().handle;
+        assert_eq!([0, 1].map(|gpu| kfd.map(Buffer { address, handle, offset: 0 }, gpu)), [Ok(()), Err(EINVAL)]);
+    }
 }

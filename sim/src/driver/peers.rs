@@ -1,0 +1,42 @@
+//! Which GPU can map which memory, as `kfd_mem_attach` decides on a host whose IOMMU translates.
+
+use super::memory::Object;
+use super::{Device, Outcome, Process, refuse, require};
+use crate::uapi::kfd::AllocFlags;
+use libc::EINVAL;
+
+/// The interface version of the first kernels that give an APU system memory when it asks for VRAM.
+const APUS_USE_GTT: u16 = 16;
+
+impl Process {
+    pub(super) fn vram_is_gtt(&self, device: &Device) -> bool {
+        device.gpu.apu != 0 && self.is_at_least(APUS_USE_GTT)
+    }
+
+    /// `holder` is the GPU that the object was made or imported on.
+    pub(super) fn attach(&self, device: &Device, holder: &Device, object: &Object) -> Outcome {
+        let owner = &self.devices[object.owner];
+        let (near, far) = (&device.gpu, &owner.gpu);
+        if holder.gpu.card != far.card && holder.gpu.card != near.card {
+            self.log.report(&format!(
+                "GPU {}'s memory was imported on GPU {} and mapped to GPU {}, which the kernel does as if it were a doorbell",
+                owner.index, holder.index, device.index
+            ));
+            return Err(refuse(
+                EINVAL,
+                "an import from another card was mapped to a peer",
+            ));
+        }
+        let in_vram = object.flags.contains(AllocFlags::VRAM) && !self.vram_is_gtt(owner);
+        let registers = AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP;
+        let on_card = in_vram || object.flags.intersects(registers);
+        // Registers are reached over PCIe even within a hive.
+        let over_xgmi = in_vram && far.hive_id != 0 && far.hive_id == near.hive_id;
+        let over_pcie = self.settings.p2p != 0 && far.large_bar != 0;
+        require(
+            !on_card || near.card == far.card || self.vram_is_gtt(device) || over_xgmi || over_pcie,
+            EINVAL,
+            "this GPU cannot reach its peer's memory",
+        )
+    }
+}
