@@ -52,9 +52,6 @@ impl Runtime {
             .agents
             .iter()
             .for_each(|agent| log::info!("node {} is {}", agent.node.id, agent.name()));
-        if machine.xnack {
-            driver.acquire_all()?;
-        }
         if driver.can_enable_runtime() {
             driver.enable_runtime(
                 &raw const _amdgpu_r_debug as usize,

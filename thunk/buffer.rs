@@ -67,7 +67,7 @@ impl Buffer {
         flags: AllocFlags,
     ) -> Result<Self> {
         if let Some(device) = device.filter(|_| !driver.settings.userptr_for_paged_memory) {
-            return Self::pinned(driver, device, range, flags);
+            return Self::pinned(driver, driver.host_exporter(device), range, flags);
         }
         range.back_with_pages(driver.numa_node(cpu))?;
         let (flags, start) = (
@@ -213,7 +213,7 @@ impl Buffer {
         Self::from_kfd(driver, device, page_size(), AllocFlags::MMIO_REMAP, None)
     }
 
-    /// A window on the GPU's registers. Kernels on it and on its peers may write to it too.
+    /// A window on the GPU's registers. Kernels on it may write to it too, and on the peers that can map it.
     fn from_kfd(
         driver: &'static Driver,
         device: &'static Device,

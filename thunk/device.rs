@@ -1,14 +1,14 @@
-//! One GPU. Nothing is set up on it until it is needed.
+//! One GPU. Once it is acquired, nothing more is set up on it until it is needed.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use super::ioctl::DeviceFile;
 use super::uapi::drm::DeviceInfo;
-use super::uapi::kfd::{self, cache_policy};
-use super::{Buffer, Driver, Error, HUGE_PAGE, Lazy, Node, Result};
+use super::uapi::kfd;
+use super::{Buffer, Driver, GpuSet, Lazy, Node, Result};
 
-const GFX950: u32 = 90500;
+const PARTITIONABLE: std::ops::Range<u32> = 90400..100000;
 
 pub struct Device {
     /// The position among the GPUs that this process can open.
@@ -16,11 +16,15 @@ pub struct Device {
     /// The kernel's name for the GPU.
     pub gpu_id: u32,
     pub(super) node: usize,
+    /// As sysfs has it: 90402 is gfx942.
+    pub(super) version: u32,
     pub(super) render: DeviceFile,
     pub(super) info: Lazy<DeviceInfo>,
     pub(super) doorbells: Lazy<Buffer>,
     registers: Lazy<Buffer>,
-    acquired: Lazy<()>,
+    pub(super) acquired: Lazy<()>,
+    /// The GPUs that the kernel has mapped VRAM of this one to.
+    pub(super) proven_peers: Mutex<GpuSet>,
     /// How many mappings use each handle of the render node.
     pub(super) gem_uses: Mutex<BTreeMap<u32, usize>>,
 }
@@ -31,52 +35,30 @@ impl Device {
             index,
             gpu_id: node.read_gpu_id()?,
             node: node.id as usize,
+            version: node.properties.gfx_target_version,
             render: DeviceFile::open(&node.render_path())?,
             info: Lazy::new(),
             doorbells: Lazy::new(),
             registers: Lazy::new(),
             acquired: Lazy::new(),
+            proven_peers: Mutex::default(),
             gem_uses: Mutex::default(),
         })
     }
 }
 
 impl Driver {
-    /// Takes the GPU's address space for compute, which every other use of the GPU needs first.
-    pub fn acquire(&self, device: &Device) -> Result<()> {
-        device.acquired.get_or_try_init(|| {
-            let drm_fd = device.render.descriptor() as u32;
-            self.kfd
-                .call(kfd::AcquireVm {
-                    drm_fd,
-                    gpu_id: device.gpu_id,
-                })
-                .map_err(Error::blaming_another_runtime)?;
-            self.set_memory_policy(device)
-        })?;
-        Ok(())
-    }
-
-    fn set_memory_policy(&self, device: &Device) -> Result<()> {
-        let apertures = self.apertures(device)?;
-        let base = apertures.gpuvm_base.next_multiple_of(HUGE_PAGE as u64);
-        let end = apertures.gpuvm_limit.saturating_add(1) & !(HUGE_PAGE as u64 - 1);
-        let precise = self.settings.high_precision_mfma
-            && self.node_of(device).properties.gfx_target_version == GFX950;
-        let default_policy = if self.settings.disable_cache {
-            cache_policy::COHERENT
+    /// The GPU to file host memory under, in place of `device`, if the memory may be exported.
+    ///
+    /// Of such memory on a card that can be partitioned, the kernel tells an importer that it is the
+    /// first GPU's. If that is not so, the import cannot be mapped to other GPUs behind an IOMMU.
+    pub fn host_exporter<'a>(&'a self, device: &'a Device) -> &'a Device {
+        let first = &self.devices()[0];
+        if PARTITIONABLE.contains(&device.version) && first.acquired.get().is_some() {
+            first
         } else {
-            cache_policy::NONCOHERENT
-        };
-        self.kfd.call(kfd::SetMemoryPolicy {
-            alternate_aperture_base: base,
-            alternate_aperture_size: end.saturating_sub(base),
-            gpu_id: device.gpu_id,
-            default_policy,
-            alternate_policy: cache_policy::COHERENT,
-            misc_process_flag: if precise { kfd::MFMA_HIGH_PRECISION } else { 0 },
-        })?;
-        Ok(())
+            device
+        }
     }
 
     /// The page of remapped registers, through which clients flush the host data path.

@@ -33,14 +33,10 @@ impl Buffer {
             range.back_with_pages(driver.numa_node(driver.nearest_cpu(near)))?;
         }
         let user_address = if paged { start } else { 0 };
-        let reply =
-            driver.allocate_exactly(device, start..start + range.len(), flags, user_address)?;
-        let object = Object::adopt(driver, device, reply.handle, flags, range);
+        let (object, offset) = Object::create_exactly(driver, device, range, flags, user_address)?;
         if !paged {
             let render = device.render.descriptor();
-            object
-                .range
-                .back_with_file(render, reply.mmap_offset, cpu_access)?;
+            object.range.back_with_file(render, offset, cpu_access)?;
         }
         Ok(Self { object, cpu_access })
     }

@@ -87,22 +87,27 @@ pub struct Physical {
     driver: &'static Driver,
     handle: u64,
     pub len: usize,
+    pub in_vram: bool,
 }
 
 impl Physical {
     /// `flags` has `VRAM` or `GTT`.
     pub fn new(
         driver: &'static Driver,
-        device: &Device,
+        mut device: &'static Device,
         len: usize,
         flags: AllocFlags,
     ) -> Result<Self> {
+        if flags.contains(AllocFlags::GTT) {
+            device = driver.host_exporter(device);
+        }
         Ok(Self {
             driver,
             handle: driver
                 .allocate(device, 0..len, driver.with_cache_policy(flags), 0)?
                 .handle,
             len,
+            in_vram: flags.contains(AllocFlags::VRAM),
         })
     }
 
@@ -111,6 +116,7 @@ impl Physical {
             driver,
             handle: driver.import(info.device, dmabuf, 0)?,
             len: info.len,
+            in_vram: info.flags.contains(AllocFlags::VRAM),
         })
     }
 

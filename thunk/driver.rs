@@ -35,6 +35,10 @@ pub struct Driver {
     minor_version: u32,
     nodes: Vec<Node>,
     devices: Vec<Device>,
+    /// GPUs that have no place among the nodes. They are only acquired.
+    pub(super) unusable_devices: Vec<Device>,
+    /// A GPU is missing for another reason than that a container leaves it out.
+    pub(super) lost_a_gpu: bool,
     /// How many nodes sysfs has, usable or not.
     sysfs_nodes: u32,
     apertures: Lazy<Vec<DeviceApertures>>,
@@ -72,6 +76,8 @@ impl Driver {
             minor_version: version.minor_version,
             nodes: Vec::new(),
             devices: Vec::new(),
+            unusable_devices: Vec::new(),
+            lost_a_gpu: false,
             sysfs_nodes: 0,
             apertures: Lazy::new(),
             event_page: Mutex::new(None),
@@ -106,6 +112,7 @@ impl Driver {
         for (sysfs_id, error) in unusable {
             // A container that was given some of the GPUs is healthy.
             let on_purpose = matches!(error.errno(), Some(libc::ENOENT | libc::EPERM));
+            self.lost_a_gpu |= !on_purpose && error.errno().is_some();
             let quiet = on_purpose && !self.devices.is_empty();
             let level = if quiet {
                 log::Level::Info
@@ -128,14 +135,18 @@ impl Driver {
     fn add_node(&mut self, sysfs_id: u32) -> Result<()> {
         let node = Node::read(sysfs_id, self.nodes.len() as u32)?;
         if node.is_gpu() {
-            node.properties.check().map_err(Error::Unsupported)?;
             if self.devices.len() == GpuSet::CAPACITY {
                 return Err(Error::Unsupported(format!(
                     "the limit is {} GPUs",
                     GpuSet::CAPACITY
                 )));
             }
-            self.devices.push(Device::open(&node, self.devices.len())?);
+            let device = Device::open(&node, self.devices.len())?;
+            if let Err(reason) = node.properties.check() {
+                self.unusable_devices.push(device);
+                return Err(Error::Unsupported(reason));
+            }
+            self.devices.push(device);
         }
         self.nodes.push(node);
         Ok(())
@@ -241,8 +252,9 @@ impl Driver {
         self.set_xnack_mode(-1).is_ok_and(|mode| mode != 0)
     }
 
-    pub fn apertures(&self, device: &Device) -> Result<&DeviceApertures> {
-        let all = self.apertures.get_or_try_init(|| {
+    /// One for each GPU that the kernel lets this process use.
+    pub(super) fn all_apertures(&self) -> Result<&Vec<DeviceApertures>> {
+        self.apertures.get_or_try_init(|| {
             let mut all = vec![DeviceApertures::default(); self.sysfs_nodes as usize];
             let reply = self.kfd.call(kfd::GetProcessApertures {
                 apertures_ptr: all.as_mut_ptr() as u64,
@@ -251,8 +263,12 @@ impl Driver {
             })?;
             all.truncate(reply.num_of_nodes as usize);
             Ok::<_, Error>(all)
-        })?;
-        all.iter()
+        })
+    }
+
+    pub fn apertures(&self, device: &Device) -> Result<&DeviceApertures> {
+        self.all_apertures()?
+            .iter()
             .find(|apertures| apertures.gpu_id == device.gpu_id)
             .ok_or_else(|| {
                 Error::Unsupported(format!(

@@ -1,5 +1,6 @@
 //! The thunk: all that speaks to the kernel, through `/dev/kfd`, the render nodes and sysfs.
 
+mod acquire;
 mod address;
 mod arena;
 mod buffer;

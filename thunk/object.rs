@@ -3,14 +3,21 @@
 //! A mapping can be promised instead of made. A GPU with no queue cannot touch memory, so the
 //! mappings promised to it wait until [`Driver::activate`]. A promise and an activation each record
 //! themselves under one lock and then read the other's record, so a race maps twice, never not at all.
+//!
+//! A refusal belongs to the call that asked for the mapping, not to a later queue. So a GPU's VRAM is
+//! promised to a peer only once the kernel has mapped some there.
 
 use std::collections::HashMap;
-use std::ops::Range;
+use std::ops::{BitAnd, Range};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::uapi::kfd::{self, AllocFlags};
-use super::{Device, Driver, Error, GpuSet, Reservation, Result, lock};
+use super::{Device, Driver, Error, GpuSet, HUGE_PAGE, Reservation, Result, lock};
+
+/// TTM refuses 512 GiB of system memory in one object, so more of a process's own pages take several.
+const LARGEST_PART: usize = (512 << 30) - HUGE_PAGE;
+const USUAL_FLAGS: AllocFlags = AllocFlags::WRITABLE.union(AllocFlags::NO_SUBSTITUTE);
 
 #[derive(Default)]
 pub struct Promises {
@@ -27,19 +34,37 @@ impl Promises {
     }
 }
 
+/// One of the kernel's objects.
+struct Part {
+    handle: u64,
+    mapped: GpuSet,
+}
+
 #[derive(Default)]
 struct Access {
     promised: GpuSet,
-    mapped: GpuSet,
+    /// In the order of their addresses.
+    parts: Vec<Part>,
     waiting: bool,
+}
+
+impl Access {
+    fn add(&mut self, handle: u64) {
+        self.parts.push(Part {
+            handle,
+            mapped: GpuSet::EMPTY,
+        });
+    }
 }
 
 pub struct Object {
     driver: &'static Driver,
-    /// Absent for host memory on a machine with no GPU.
+    /// Of the first part. Absent for host memory on a machine with no GPU.
     handle: Option<u64>,
     /// The GPU that holds the memory, unless the host does.
     pub home: Option<&'static Device>,
+    /// Doorbells or registers, which a kernel without `CONFIG_HSA_AMD_P2P` maps to no peer.
+    is_window: bool,
     access: Mutex<Access>,
     pub range: Reservation,
 }
@@ -53,16 +78,33 @@ impl Object {
         flags: AllocFlags,
         user_address: usize,
     ) -> Result<(Arc<Self>, u64)> {
-        let reply = driver.allocate(
-            device,
-            range.start()..range.start() + range.len(),
-            flags,
-            user_address,
-        )?;
-        Ok((
-            Self::adopt(driver, device, reply.handle, flags, range),
-            reply.mmap_offset,
-        ))
+        Self::create_exactly(driver, device, range, flags | USUAL_FLAGS, user_address)
+    }
+
+    pub fn create_exactly(
+        driver: &'static Driver,
+        device: &'static Device,
+        range: Reservation,
+        flags: AllocFlags,
+        user_address: usize,
+    ) -> Result<(Arc<Self>, u64)> {
+        let (start, len) = (range.start(), range.len());
+        let step = if flags.contains(AllocFlags::USERPTR) {
+            LARGEST_PART
+        } else {
+            len.max(1)
+        };
+        let allocate = |offset: usize| {
+            let part = start + offset..start + len.min(offset + step);
+            driver.allocate_exactly(device, part, flags, user_address + offset)
+        };
+        let first = allocate(0)?;
+        let object = Self::adopt(driver, device, first.handle, flags, range);
+        for offset in (step..len).step_by(step) {
+            let handle = allocate(offset)?.handle;
+            lock(&object.access).add(handle);
+        }
+        Ok((object, first.mmap_offset))
     }
 
     /// Takes over a handle that the kernel has just given out.
@@ -74,11 +116,14 @@ impl Object {
         range: Reservation,
     ) -> Arc<Self> {
         let home = (!flags.intersects(AllocFlags::GTT | AllocFlags::USERPTR)).then_some(device);
+        let mut access = Access::default();
+        access.add(handle);
         Arc::new(Self {
             driver,
             handle: Some(handle),
             home,
-            access: Mutex::default(),
+            is_window: flags.intersects(AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP),
+            access: Mutex::new(access),
             range,
         })
     }
@@ -95,6 +140,7 @@ impl Object {
             driver,
             handle: None,
             home: None,
+            is_window: false,
             access: Mutex::default(),
             range,
         })
@@ -105,7 +151,9 @@ impl Object {
     }
 
     pub fn mapped(&self) -> GpuSet {
-        lock(&self.access).mapped
+        let access = lock(&self.access);
+        let each = access.parts.iter().map(|part| part.mapped);
+        each.reduce(BitAnd::bitand).unwrap_or_default()
     }
 
     pub fn map(&self, gpus: GpuSet) -> Result<()> {
@@ -117,6 +165,9 @@ impl Object {
             return Ok(());
         };
         let mut access = lock(&self.access);
+        if let Some(home) = self.home.filter(|_| !self.is_window) {
+            self.try_new_peers(&mut access, home, gpus - GpuSet::only(home.index))?;
+        }
         access.promised |= gpus;
         let mut promises = lock(&self.driver.promises);
         let active = promises.active;
@@ -124,22 +175,55 @@ impl Object {
             promises.waiting.insert(handle, Arc::downgrade(self));
         }
         drop(promises);
-        self.map_locked(&mut access, self.reachable_from(gpus & active))
+        self.deliver(&mut access, gpus & active)
+    }
+
+    fn try_new_peers(&self, access: &mut Access, home: &Device, peers: GpuSet) -> Result<()> {
+        if peers.is_empty() {
+            return Ok(());
+        }
+        let untried = peers - *lock(&home.proven_peers);
+        let untried = self.reachable_from(untried);
+        self.map_locked(access, untried)?;
+        *lock(&home.proven_peers) |= untried;
+        Ok(())
+    }
+
+    fn deliver(&self, access: &mut Access, gpus: GpuSet) -> Result<()> {
+        let gpus = self.reachable_from(gpus);
+        let Some(home) = self.home.filter(|_| self.is_window) else {
+            return self.map_locked(access, gpus);
+        };
+        let own = GpuSet::only(home.index);
+        for peer in (gpus - own).iter() {
+            if let Err(error) = self.map_locked(access, GpuSet::only(peer)) {
+                log::info!(
+                    "{error}; GPU {peer} cannot write the registers of GPU {}",
+                    home.index
+                );
+            }
+        }
+        self.map_locked(access, gpus & own)
     }
 
     pub(super) fn keep_promise(&self, gpus: GpuSet) -> Result<()> {
         let mut access = lock(&self.access);
-        let owed = self.reachable_from(access.promised & gpus);
-        self.map_locked(&mut access, owed)
+        let owed = access.promised & gpus;
+        self.deliver(&mut access, owed)
     }
 
     /// Takes the memory away from every GPU outside `gpus`.
     pub fn restrict(&self, gpus: GpuSet) -> Result<()> {
         let mut access = lock(&self.access);
         access.promised = access.promised & gpus;
-        let (Some(handle), leaving) = (self.handle, access.mapped - gpus) else {
-            return Ok(());
-        };
+        access
+            .parts
+            .iter_mut()
+            .try_for_each(|part| self.unmap_part(part, gpus))
+    }
+
+    fn unmap_part(&self, part: &mut Part, staying: GpuSet) -> Result<()> {
+        let (handle, leaving) = (part.handle, part.mapped - staying);
         if leaving.is_empty() {
             return Ok(());
         }
@@ -151,7 +235,7 @@ impl Object {
             n_success: 0,
         };
         let result = self.driver.kfd.call_in_place(&mut request);
-        access.mapped = access.mapped - served(leaving, &result, request.n_success);
+        part.mapped = part.mapped - served(leaving, &result, request.n_success);
         result
     }
 
@@ -169,9 +253,14 @@ impl Object {
     }
 
     fn map_locked(&self, access: &mut Access, gpus: GpuSet) -> Result<()> {
-        let (Some(handle), missing) = (self.handle, gpus - access.mapped) else {
-            return Ok(());
-        };
+        access
+            .parts
+            .iter_mut()
+            .try_for_each(|part| self.map_part(part, gpus))
+    }
+
+    fn map_part(&self, part: &mut Part, gpus: GpuSet) -> Result<()> {
+        let (handle, missing) = (part.handle, gpus - part.mapped);
         if missing.is_empty() {
             return Ok(());
         }
@@ -186,7 +275,7 @@ impl Object {
             n_success: 0,
         };
         let result = self.driver.kfd.call_in_place(&mut request);
-        access.mapped |= served(missing, &result, request.n_success);
+        part.mapped |= served(missing, &result, request.n_success);
         result
     }
 }
@@ -207,11 +296,10 @@ impl Driver {
         flags: AllocFlags,
         user_address: usize,
     ) -> Result<kfd::AllocMemory> {
-        let flags = flags | AllocFlags::WRITABLE | AllocFlags::NO_SUBSTITUTE;
-        self.allocate_exactly(device, range, flags, user_address)
+        self.allocate_exactly(device, range, flags | USUAL_FLAGS, user_address)
     }
 
-    pub(super) fn allocate_exactly(
+    fn allocate_exactly(
         &self,
         device: &Device,
         range: Range<usize>,
@@ -244,9 +332,15 @@ impl Drop for Object {
         if lock(&self.access).waiting {
             lock(&self.driver.promises).waiting.remove(&handle);
         }
-        let freed = self
-            .restrict(GpuSet::EMPTY)
-            .and_then(|()| self.driver.kfd.call(kfd::FreeMemory { handle }));
+        let freed = lock(&self.access).parts.iter_mut().try_for_each(|part| {
+            self.unmap_part(part, GpuSet::EMPTY)?;
+            self.driver
+                .kfd
+                .call(kfd::FreeMemory {
+                    handle: part.handle,
+                })
+                .map(drop)
+        });
         if let Err(error) = freed {
             log::warn!(
                 "{error}; memory at {:#x} stays allocated",

@@ -39,14 +39,6 @@ impl Driver {
         pages: Range<usize>,
         attributes: &[SvmAttribute],
     ) -> Result<()> {
-        // The kernel maps the range at once to each GPU that is named, through its address space.
-        let takes_a_gpu = |attribute: &&SvmAttribute| attribute.kind <= svm::ATTR_NO_ACCESS;
-        for attribute in attributes.iter().filter(takes_a_gpu) {
-            self.devices()
-                .iter()
-                .filter(|device| device.gpu_id == attribute.value)
-                .try_for_each(|device| self.acquire(device))?;
-        }
         self.svm_call(svm::OP_SET_ATTR, pages, &mut attributes.to_vec())
     }
 
@@ -56,19 +48,6 @@ impl Driver {
         attributes: &mut [SvmAttribute],
     ) -> Result<()> {
         self.svm_call(svm::OP_GET_ATTR, pages, attributes)
-    }
-
-    /// With XNACK on, the kernel maps a new range to every GPU, and expects each to be acquired.
-    /// One that it refuses costs only the calls that need it.
-    pub fn acquire_all(&self) -> Result<()> {
-        for device in self.devices() {
-            match self.acquire(device) {
-                Err(error) if error.is_shortage() => return Err(error),
-                Err(error) => log::info!("{error}"),
-                Ok(()) => {}
-            }
-        }
-        Ok(())
     }
 
     /// Lets `gpus` use whole pages of the process in place, until the pages are unmapped.

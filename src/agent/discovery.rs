@@ -104,23 +104,14 @@ impl Machine {
                 );
             }
         }
+        let refused = driver.acquire_all()?;
         let xnack = driver.xnack_mode(config.xnack);
         let mut gpus: Vec<Gpu> = Vec::new();
         for device in visible_devices(driver, &config) {
-            let mut described = describe_gpu(driver, device, &config, xnack);
-            // All host memory is filed under the first GPU, so that one must work. Claiming it now also
-            // keeps a second runtime in the process from taking it. XNACK needs them all.
-            if (gpus.is_empty() || xnack) && described.is_ok() {
-                match driver.acquire(device) {
-                    Err(error)
-                        if matches!(error, thunk::Error::Taken(_)) || error.is_shortage() =>
-                    {
-                        return Err(error);
-                    }
-                    Err(error) => described = Err(error.to_string()),
-                    Ok(()) => {}
-                }
-            }
+            let described = match refused.iter().find(|it| it.0.gpu_id == device.gpu_id) {
+                Some((_, error)) => Err(error.to_string()),
+                None => describe_gpu(driver, device, &config, xnack),
+            };
             match described {
                 Ok(gpu) => gpus.push(gpu),
                 Err(reason) => log::warn!(

@@ -78,15 +78,12 @@ impl Memory {
             .then(|| import.buffer.place_of(address))?
     }
 
-    /// Absent for VRAM on a GPU that is hidden from this process.
+    /// The GPU that the kernel names, whatever the flags say, since an APU's VRAM is GTT to them.
+    /// If that GPU is hidden from this process, GTT is the CPU's, and VRAM has no owner.
     pub(super) fn owner_of(&self, info: &DmabufInfo) -> Option<&Agent> {
-        if !info.flags.contains(AllocFlags::VRAM) {
-            return Some(self.machine.first_cpu());
-        }
-        self.machine
-            .gpus_in(GpuSet::only(info.device.index))
-            .next()
-            .map(|gpu| gpu.agent)
+        let named = self.machine.gpus_in(GpuSet::only(info.device.index)).next();
+        let host = || (!info.flags.contains(AllocFlags::VRAM)).then(|| self.machine.first_cpu());
+        named.map(|gpu| gpu.agent).or_else(host)
     }
 
     /// Maps `part` of shared memory, or all of it, for its owner and `gpus`.

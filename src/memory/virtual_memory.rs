@@ -254,7 +254,8 @@ impl Memory {
     }
 
     fn add_handle(&self, memory: Physical, pool: Pool, kind: hsa_amd_memory_type_t) -> Result<u64> {
-        let cpu_access = pool.owner.as_gpu().is_none_or(|gpu| gpu.has_large_bar());
+        let cpu_access =
+            !memory.in_vram || pool.owner.as_gpu().is_none_or(|gpu| gpu.has_large_bar());
         self.virtual_memory.handles.insert(Handle {
             memory,
             pool: pool.handle(),

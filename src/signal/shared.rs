@@ -27,7 +27,7 @@ impl Signals {
             .ok_or_else(|| thunk::Error::Unsupported("sharing a signal needs a GPU".to_owned()))?;
         Buffer::pinned(
             self.machine.driver,
-            device,
+            self.machine.driver.host_exporter(device),
             range,
             AllocFlags::COHERENT | AllocFlags::UNCACHED,
         )

@@ -32,7 +32,7 @@ fn convert(
         pages.start != 0 && !pages.is_empty() && whole_pages && count <= MOST_ATTRIBUTES,
         INVALID
     );
-    // With XNACK on, the kernel maps a new range to every GPU.
+    // The kernel maps the range through the address space of each GPU that it concerns.
     session.driver.acquire_all()?;
     let convert = |&HSA_SVM_ATTRIBUTE {
                        r#type: kind,

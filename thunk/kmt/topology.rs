@@ -199,6 +199,7 @@ thunk_entry_points!(
     /// Counts only the nodes that this process can open. They stay the same for its whole life.
     fn hsaKmtAcquireSystemProperties(properties: Out<HsaSystemProperties>) -> Done {
         let (session, system) = (session()?, Properties::of_system()?);
+        session.driver.acquire_all()?;
         libdrm::introduce_gpus(session);
         Ok(properties.put(HsaSystemProperties {
             NumNodes: session.driver.nodes().len() as u32,

@@ -8,6 +8,7 @@ mod failures;
 mod footprint;
 mod fork;
 mod idle;
+mod kernels;
 mod pressure;
 mod reports;
 mod soak;
@@ -17,6 +18,7 @@ mod tour;
 pub fn cases() -> Vec<crate::case::Case> {
     [
         startup::cases(),
+        kernels::cases(),
         explanations::cases(),
         idle::cases(),
         pressure::cases(),
