@@ -5,6 +5,7 @@ use std::io::StderrLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use nix::unistd::{Pid, getpid, gettid};
 
@@ -54,6 +55,11 @@ thread_local! {
     static STDERR: RefCell<Vec<std::mem::ManuallyDrop<StderrLock<'static>>>> = const { RefCell::new(Vec::new()) };
 }
 
+/// How long to wait for handlers. The only limit is for `exit`, which a stuck one must not hold up.
+pub fn patience_with_handlers() -> Option<Duration> {
+    EXITING.load(SeqCst).then_some(Duration::from_millis(500))
+}
+
 extern "C" fn note_exit() {
     if EXITING.swap(true, SeqCst) || worker::is_runtime_thread() {
         return;
@@ -61,7 +67,9 @@ extern "C" fn note_exit() {
     // SAFETY: a shutdown that takes the pointer after this load sees `EXITING`, and frees nothing.
     if let Some(runtime) = unsafe { CURRENT.load(SeqCst).as_ref() } {
         // HIP's handlers use what its destructors free, and a program exits as soon as its work is done.
-        runtime.signals.finish_due_handlers();
+        runtime
+            .signals
+            .finish_due_handlers(patience_with_handlers());
     }
 }
 

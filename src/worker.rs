@@ -52,6 +52,11 @@ impl Worker {
             .is_some_and(|thread| thread.thread().id() == thread::current().id())
     }
 
+    /// Joins a thread that has been woken to stop. One that could not be is left asleep.
+    pub fn join_if(mut self, is_woken: bool) {
+        self.0.take_if(|_| !is_woken);
+    }
+
     pub fn is_finished(&self) -> bool {
         self.0.as_ref().is_none_or(JoinHandle::is_finished)
     }
@@ -74,6 +79,12 @@ fn allow_every_cpu() {
     let every_cpu = [u64::MAX; 128];
     // SAFETY: the kernel reads the stated number of bytes of the mask.
     unsafe { libc::sched_setaffinity(0, size_of_val(&every_cpu), every_cpu.as_ptr().cast()) };
+}
+
+/// Keeps the kernel from lengthening the calling thread's naps, which it does by 50 us.
+pub fn keep_timers_exact() {
+    // SAFETY: the option takes a number of nanoseconds.
+    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong) };
 }
 
 /// Makes the calling thread a real-time one.

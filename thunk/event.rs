@@ -9,7 +9,7 @@ use super::uapi::kfd::{self, EventData, HwException, MemoryException, event_type
 use super::{Buffer, Device, Driver, Result, lock};
 
 /// The age of an event that has never fired.
-const FIRST_AGE: u64 = 1;
+pub const FIRST_AGE: u64 = 1;
 
 pub struct Event {
     driver: &'static Driver,
@@ -103,10 +103,12 @@ impl Event {
         self.mailbox
     }
 
-    pub fn fire(&self) {
-        if let Err(error) = self.driver.set_event(self.id) {
-            log::warn!("{error}; a waiting thread may not wake");
-        }
+    /// Says whether it worked, which it does unless the program has closed the driver's descriptor.
+    pub fn fire(&self) -> bool {
+        let fired = self.driver.set_event(self.id);
+        fired
+            .inspect_err(|error| log::warn!("{error}; a waiting thread may not wake"))
+            .is_ok()
     }
 
     /// Take this before looking at what the event announces. A sleep with it then ends at once if
@@ -165,7 +167,7 @@ impl<'a> EventList<'a> {
         self.events.push((event, age));
     }
 
-    /// Sleeps until any of the events fires, or for about `timeout`.
+    /// Sleeps until any of the events fires, or for `timeout` and up to two of the kernel's ticks.
     pub fn sleep(&mut self, timeout: Option<Duration>) -> Result<()> {
         let Some((first, _)) = self.events.first() else {
             return Ok(());

@@ -40,7 +40,7 @@ pub use dkms::{Named, Place, SamplingSession, Shared};
 pub use dmabuf::{DmabufInfo, GpuMapping, Physical};
 pub use driver::{Driver, Settings};
 pub use error::{Error, Result};
-pub use event::{Event, EventList};
+pub use event::{Event, EventList, FIRST_AGE};
 pub use gpu_set::GpuSet;
 pub use link::Link;
 pub use process_local::ProcessLocal;

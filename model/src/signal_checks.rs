@@ -9,8 +9,9 @@ use shuttle::thread::spawn;
 use crate::abi::*;
 use crate::agent::{Config, Machine};
 use crate::explore;
-use crate::signal::{Condition, Patience, Signal, Signals};
-use crate::sync::switch;
+use crate::signal::{Condition, Patience, Signal, Signals, Wait};
+use crate::sync::{begin_schedule, switch};
+use crate::thunk::Driver;
 
 #[derive(Clone)]
 struct World {
@@ -20,12 +21,17 @@ struct World {
 
 impl World {
     fn new() -> Self {
+        Self::with_kernel(true)
+    }
+
+    fn with_kernel(has_ages: bool) -> Self {
+        begin_schedule(false);
         let machine = Arc::new(Machine {
             config: Config {
                 interrupts: true,
                 ..Config::default()
             },
-            ..Machine::default()
+            driver: Driver::new(has_ages),
         });
         Self {
             signals: Signals::new(machine.clone()),
@@ -37,13 +43,13 @@ impl World {
         self.signals.create(value, true).unwrap()
     }
 
-    /// A GPU writes the value, knowing nothing of who waits, and then interrupts.
+    /// A GPU writes the value, knowing nothing of who waits, and then interrupts if it can.
     fn decrement_as_gpu(&self, signal: Signal) {
-        let (_, event) = signal.interrupt().unwrap();
+        let interrupt = signal.interrupt();
         switch();
         // SAFETY: the address is that of the signal's value.
         unsafe { AtomicI64::from_ptr(signal.value_address() as _) }.fetch_sub(1, SeqCst);
-        self.machine.driver.interrupt(event);
+        interrupt.inspect(|(_, event)| self.machine.driver.interrupt(*event));
     }
 
     fn report_zero(&self, signal: Signal, label: u8, sender: &Sender<u8>) {
@@ -73,26 +79,107 @@ fn wait_for(signal: Signal, operand: i64) {
 
 #[test]
 fn waiters_wake_for_the_host_and_for_a_gpu() {
+    for has_ages in [true, false] {
+        explore(move || {
+            let world = World::with_kernel(has_ages);
+            let (signal, device) = (world.signal(2), world.clone());
+            let threads = [
+                spawn(move || wait_for(signal, 1)),
+                spawn(move || wait_for(signal, 0)),
+                spawn(move || device.decrement_as_gpu(signal)),
+            ];
+            signal.decrement();
+            threads
+                .into_iter()
+                .for_each(|thread| thread.join().unwrap());
+        });
+    }
+}
+
+#[test]
+fn one_interrupt_reaches_a_waiter_a_handler_and_held_work() {
+    for has_ages in [true, false] {
+        explore(move || {
+            let (world, (sender, calls)) = (World::with_kernel(has_ages), channel());
+            let (signal, device) = (world.signal(1), world.clone());
+            let waiter = spawn(move || wait_for(signal, 0));
+            world.report_zero(signal, 1, &sender);
+            let gpu = spawn(move || device.decrement_as_gpu(signal));
+            let work = move || sender.send(2).map_err(|_| HSA_STATUS_ERROR);
+            world.signals.after(&[signal], work).unwrap();
+            assert_eq!(calls.recv().unwrap() + calls.recv().unwrap(), 3);
+            waiter.join().unwrap();
+            gpu.join().unwrap();
+            world.signals.stop_handlers();
+        });
+    }
+}
+
+/// The poller's naps end only for the GPU's change, so the host's must do without them.
+#[test]
+fn a_signal_with_no_interrupt_wakes_its_waiter_and_handler() {
+    for by_gpu in [false, true] {
+        explore(move || {
+            let (world, (sender, calls)) = (World::new(), channel());
+            begin_schedule(by_gpu);
+            let signal = world.signals.create(1, false).unwrap();
+            let waiter = spawn(move || wait_for(signal, 0));
+            world.report_zero(signal, 1, &sender);
+            match by_gpu {
+                true => world.decrement_as_gpu(signal),
+                false => signal.store(0),
+            }
+            assert_eq!(calls.recv(), Ok(1));
+            waiter.join().unwrap();
+            world.signals.stop_handlers();
+        });
+    }
+}
+
+#[test]
+fn a_shared_signal_may_be_destroyed_as_soon_as_its_value_is_seen() {
+    for by_handler in [false, true] {
+        explore(move || {
+            let (world, (sender, calls)) = (World::new(), channel());
+            let signal = world.signals.create_shared(1);
+            let storer = spawn(move || signal.store(0));
+            if by_handler {
+                world.report_zero(signal, 1, &sender);
+                assert_eq!(calls.recv(), Ok(1));
+            } else {
+                wait_for(signal, 0);
+            }
+            world.signals.destroy(signal).unwrap();
+            storer.join().unwrap();
+            world.signals.stop_handlers();
+        });
+    }
+}
+
+#[test]
+fn a_waiter_sees_the_last_value_of_a_signal_that_is_destroyed_at_once() {
     explore(|| {
         let world = World::new();
-        let (signal, device) = (world.signal(2), world.clone());
-        let threads = [
-            spawn(move || wait_for(signal, 1)),
-            spawn(move || wait_for(signal, 0)),
-            spawn(move || device.decrement_as_gpu(signal)),
-        ];
-        signal.decrement();
-        threads
-            .into_iter()
-            .for_each(|thread| thread.join().unwrap());
+        let (signal, pool) = (world.signal(1), world.signals.clone());
+        let awaited = [(signal, Condition::ZERO)];
+        let mut wait = Wait::on(&awaited, Patience::new(u64::MAX, HSA_WAIT_STATE_BLOCKED)).unwrap();
+        let storer = spawn(move || {
+            signal.store_silently(0);
+            pool.destroy(signal).unwrap();
+            pool.create(1, true).unwrap()
+        });
+        assert_eq!(wait.for_any(&awaited), Some((0, 0)));
+        drop(wait);
+        world.signals.destroy(storer.join().unwrap()).unwrap();
+        assert!(world.signals.has_no_signals());
     });
 }
 
 #[test]
 fn a_handler_runs_once_however_its_registration_meets_the_change() {
-    for by_gpu in [false, true] {
+    for (by_gpu, has_ages) in [(false, true), (true, true), (true, false)] {
         explore(move || {
-            let (world, (sender, calls)) = (World::new(), channel());
+            let (world, (sender, calls)) = (World::with_kernel(has_ages), channel());
             let (pending, signal, device) = (world.signal(1), world.signal(1), world.clone());
             // The thread is then somewhere between its scan and its sleep.
             world.report_zero(pending, 1, &sender);

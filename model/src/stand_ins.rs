@@ -56,6 +56,10 @@ pub mod worker {
         ) -> Result<Self> {
             Ok(Self(Some(shuttle::thread::spawn(work))))
         }
+
+        pub fn join_if(self, is_woken: bool) {
+            assert!(is_woken);
+        }
     }
 
     impl Drop for Worker {
@@ -70,6 +74,8 @@ pub mod worker {
     pub fn is_runtime_thread() -> bool {
         false
     }
+
+    pub fn keep_timers_exact() {}
 
     pub fn set_priority((): ()) {}
 }

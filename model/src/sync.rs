@@ -5,10 +5,39 @@ use std::sync::atomic::{self, Ordering};
 use std::time::Duration;
 
 pub use shuttle::sync::{Condvar, Mutex, MutexGuard};
-pub use shuttle::thread::yield_now;
+pub use shuttle::thread::yield_now as spin_loop;
 
 pub fn sleep(_: Duration) {
-    yield_now();
+    spin_loop();
+}
+
+thread_local! {
+    // All the threads of a schedule share these.
+    static NAPS_END: Cell<bool> = const { Cell::new(false) };
+    static UNMAPPED: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+}
+
+pub fn begin_schedule(naps_end: bool) {
+    NAPS_END.set(naps_end);
+    UNMAPPED.set(None);
+}
+
+pub fn naps_end() -> bool {
+    NAPS_END.get()
+}
+
+pub fn unmap(range: std::ops::Range<usize>) {
+    UNMAPPED.set(Some((range.start, range.end)));
+}
+
+fn touch<T>(word: &T) {
+    switch();
+    let address = std::ptr::from_ref(word) as usize;
+    let is_unmapped = |(start, end)| (start..end).contains(&address);
+    assert!(
+        !UNMAPPED.get().is_some_and(is_unmapped),
+        "a slot was used after it was unmapped"
+    );
 }
 
 /// Lets any other thread run first.
@@ -25,17 +54,27 @@ macro_rules! atomic {
 
         impl $name {
             pub fn load(&self, order: Ordering) -> $value {
-                switch();
+                touch(self);
                 self.0.load(order)
             }
 
             pub fn store(&self, value: $value, order: Ordering) {
-                switch();
+                touch(self);
                 self.0.store(value, order)
             }
 
+            pub fn fetch_update(
+                &self,
+                set: Ordering,
+                fetch: Ordering,
+                change: impl FnMut($value) -> Option<$value>,
+            ) -> Result<$value, $value> {
+                touch(self);
+                self.0.fetch_update(set, fetch, change)
+            }
+
             $(pub fn $operation(&self, value: $value, order: Ordering) -> $value {
-                switch();
+                touch(self);
                 self.0.$operation(value, order)
             })*
         }
@@ -52,7 +91,7 @@ macro_rules! atomic {
 
 atomic!(AtomicBool, bool, swap);
 atomic!(AtomicU32, u32, fetch_add, fetch_sub, fetch_or, fetch_and);
-atomic!(AtomicI64, i64, fetch_sub);
+atomic!(AtomicI64, i64, fetch_sub, swap);
 
 impl AtomicI64 {
     pub unsafe fn from_ptr<'a>(_: *mut i64) -> &'a Self {

@@ -1,4 +1,4 @@
-//! In place of the thunk: KFD's events with their ages.
+//! In place of the thunk: KFD's events, with their ages or without.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -36,27 +36,51 @@ pub struct Driver(&'static Kernel);
 
 impl Default for Driver {
     fn default() -> Self {
-        Self(Box::leak(Box::default()))
+        Self::new(true)
     }
+}
+
+pub const FIRST_AGE: u64 = 1;
+
+/// An event that resets itself, as the kernel has it.
+struct KernelEvent {
+    age: u64,
+    /// It fired with no waiter, and the next takes that.
+    is_signalled: bool,
+    waiters: usize,
 }
 
 #[derive(Default)]
 struct Kernel {
-    /// How often each event has fired, plus one.
-    ages: std::sync::Mutex<Vec<u64>>,
+    has_ages: bool,
+    events: std::sync::Mutex<Vec<KernelEvent>>,
     kernel: Mutex<()>,
     fired: Condvar,
 }
 
 impl Driver {
+    pub fn new(has_ages: bool) -> Self {
+        Self(Box::leak(Box::new(Kernel {
+            has_ages,
+            ..Kernel::default()
+        })))
+    }
+
     pub fn has_event_ages(&self) -> bool {
-        true
+        self.0.has_ages
     }
 
     pub fn interrupt(&self, id: u32) {
         let _kernel = lock(&self.0.kernel);
-        self.0.ages.lock().unwrap()[id as usize] += 1;
+        self.with_event(id, |event| {
+            event.age += 1;
+            event.is_signalled = event.waiters == 0;
+        });
         self.0.fired.notify_all();
+    }
+
+    fn with_event<R>(&self, id: u32, work: impl FnOnce(&mut KernelEvent) -> R) -> R {
+        work(&mut self.0.events.lock().unwrap()[id as usize])
     }
 }
 
@@ -69,12 +93,16 @@ pub struct Event {
 
 impl Event {
     pub fn signal(driver: Driver, _: ()) -> Result<Self> {
-        let mut ages = driver.0.ages.lock().unwrap();
-        ages.push(1);
+        let mut events = driver.0.events.lock().unwrap();
+        events.push(KernelEvent {
+            age: FIRST_AGE,
+            is_signalled: false,
+            waiters: 0,
+        });
         Ok(Self {
             driver,
-            id: ages.len() as u32 - 1,
-            seen: 1.into(),
+            id: events.len() as u32 - 1,
+            seen: FIRST_AGE.into(),
         })
     }
 
@@ -86,8 +114,9 @@ impl Event {
         8
     }
 
-    pub fn fire(&self) {
+    pub fn fire(&self) -> bool {
         self.driver.interrupt(self.id);
+        true
     }
 
     pub fn age(&self) -> u64 {
@@ -96,7 +125,7 @@ impl Event {
     }
 
     fn true_age(&self) -> u64 {
-        self.driver.0.ages.lock().unwrap()[self.id as usize]
+        self.driver.with_event(self.id, |event| event.age)
     }
 }
 
@@ -120,15 +149,26 @@ impl<'a> EventList<'a> {
         let Some((first, _)) = self.0.first() else {
             return Ok(());
         };
-        // Only a poll times out. Stores here arrive at once, so a second look would only hide faults.
-        let endless = timeout.is_none_or(|timeout| timeout.as_millis() > 4);
-        let mut kernel = lock(&first.driver.0.kernel);
-        while endless && self.0.iter().all(|(event, age)| event.true_age() == *age) {
-            kernel = first.driver.0.fired.wait(kernel).unwrap();
+        let driver = first.driver;
+        let true_ages = || -> Vec<_> { self.0.iter().map(|(event, _)| event.true_age()).collect() };
+        let mut kernel = lock(&driver.0.kernel);
+        // No other timeout ever ends a sleep, so none hides a lost wake-up.
+        let (mut is_over, at_entry) = (timeout == Some(Duration::ZERO), true_ages());
+        for (event, age) in &self.0 {
+            is_over |= driver.with_event(event.id, |event| {
+                event.waiters += 1;
+                std::mem::take(&mut event.is_signalled) || driver.0.has_ages && event.age != *age
+            });
         }
-        let ages: Vec<_> = self.0.iter().map(|(event, _)| event.true_age()).collect();
+        while !is_over && true_ages() == at_entry {
+            kernel = driver.0.fired.wait(kernel).unwrap();
+        }
+        let ages = true_ages();
+        for (event, _) in &self.0 {
+            driver.with_event(event.id, |event| event.waiters -= 1);
+        }
         drop(kernel);
-        for ((event, _), age) in self.0.iter().zip(ages) {
+        for ((event, _), age) in self.0.iter().zip(ages).filter(|_| driver.0.has_ages) {
             switch();
             event.seen.fetch_max(age, SeqCst);
         }

@@ -56,19 +56,21 @@ macro_rules! extension_entry_points {
 }
 
 /// Declares families of entry points that share a signature and a body, and differ only in the
-/// memory order that their names promise.
+/// memory order that their names promise. Each gets the fences for its own.
 macro_rules! atomic_entry_points {
     (@family [] $($rest:tt)*) => {};
-    (@family [$name:ident $($others:ident)*] [$($meta:tt)*] $($rest:tt)*) => {
-        entry_points!($($meta)* fn $name $($rest)*);
-        atomic_entry_points!(@family [$($others)*] [$($meta)*] $($rest)*);
+    (@family [$name:ident $($others:ident)*] [$($meta:tt)*] [$($signature:tt)*] $body:block) => {
+        entry_points!($($meta)* fn $name $($signature)* {
+            const { $crate::api::fences::Fences::named_by(stringify!($name)) }.around(move || $body)
+        });
+        atomic_entry_points!(@family [$($others)*] [$($meta)*] [$($signature)*] $body);
     };
     ($(
         $(#[$meta:meta])*
         fn [$($name:ident),+ $(,)?] ($($parameters:tt)*) $(-> $outcome:ty)? $body:block
     )*) => {$(
         atomic_entry_points!(
-            @family [$($name)+] [$(#[$meta])*] ($($parameters)*) $(-> $outcome)? $body
+            @family [$($name)+] [$(#[$meta])*] [($($parameters)*) $(-> $outcome)?] $body
         );
     )*};
 }

@@ -11,6 +11,7 @@ mod code_object;
 mod copy;
 mod executable;
 mod extension;
+mod fences;
 mod finalizer;
 mod image;
 mod isa;

@@ -95,7 +95,10 @@ entry_points!(
     fn hsa_queue_destroy(queue: *mut hsa_queue_t) -> Result<()> {
         let (runtime, address) = (current()?, address_of(queue)?);
         // As stock does. HIP goes on to free what the handler that woke it is still using.
-        runtime.signals.finish_running_handlers();
+        if runtime.queues.leaves_gpu_when_destroyed(address) {
+            let patience = crate::lifecycle::patience_with_handlers();
+            runtime.signals.finish_due_handlers(patience);
+        }
         runtime.queues.destroy(address)
     }
 

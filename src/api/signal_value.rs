@@ -1,4 +1,4 @@
-//! Reading and changing the values of signals. Every memory order is served by the strongest.
+//! Reading and changing the values of signals.
 
 use std::sync::atomic::Ordering::SeqCst;
 

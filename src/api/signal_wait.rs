@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::prelude::*;
 use super::signal_value::trusted;
-use crate::signal::{Condition, Patience, Signal, wait_until};
+use crate::signal::{Condition, Patience, Signal, Wait};
 
 const TIMED_OUT: u32 = u32::MAX;
 
@@ -60,51 +60,45 @@ impl<'call> Awaited<'call> {
         }
     }
 
-    fn live(&self) -> impl Iterator<Item = (usize, Signal)> {
+    /// The signals with their conditions, and the index of each in the call's arrays.
+    fn live(&self) -> (SmallVec<[(Signal, Condition); 8]>, SmallVec<[usize; 8]>) {
         let live = |(index, handle): (usize, &hsa_signal_t)| {
-            Some((index, self.runtime.signals.get(*handle).ok()?))
+            let signal = self.runtime.signals.get(*handle).ok()?;
+            Some(((signal, self.condition(index)), index))
         };
-        self.handles.iter().enumerate().filter_map(live)
-    }
-
-    fn wait<R>(&self, patience: Patience, mut check: impl FnMut() -> Option<R>) -> Option<R> {
-        check().or_else(|| {
-            let signals: SmallVec<[Signal; 8]> = self.live().map(|(_, signal)| signal).collect();
-            signals
-                .first()
-                .and_then(|_| wait_until(&signals, patience, check))
-        })
+        self.handles.iter().enumerate().filter_map(live).unzip()
     }
 
     /// The index and value of the first signal that meets its condition.
     fn any(&self, patience: Patience) -> Option<(usize, Value)> {
-        self.wait(patience, || {
-            self.live().find_map(|(index, signal)| {
-                Some((index, signal.satisfying(self.condition(index))?))
-            })
-        })
+        let (awaited, indices) = self.live();
+        let (found, value) = Wait::on(&awaited, patience)?.for_any(&awaited)?;
+        Some((indices[found], value))
     }
 
     /// The value with which each signal met its condition, which they need not do at once.
     fn all(&self, patience: Patience) -> Option<SmallVec<[Value; 8]>> {
         let mut values = SmallVec::from_elem(0, self.handles.len());
-        let mut left: SmallVec<[_; 8]> = self.live().collect();
-        self.wait(patience, || {
-            left.retain(|(index, signal)| {
-                signal
-                    .satisfying(self.condition(*index))
-                    .map(|value| values[*index] = value)
-                    .is_none()
-            });
-            left.is_empty().then_some(())
-        })?;
+        let (mut left, mut indices) = self.live();
+        let mut wait = Wait::on(&left, patience)?;
+        while !left.is_empty() {
+            let (found, value) = wait.for_any(&left)?;
+            for place in (found..left.len()).rev() {
+                let (signal, condition) = left[place];
+                let met = (place == found).then_some(value);
+                if let Some(value) = met.or_else(|| signal.satisfying(condition)) {
+                    values[indices.swap_remove(place)] = value;
+                    left.swap_remove(place);
+                }
+            }
+        }
         Some(values)
     }
 }
 
 atomic_entry_points!(
     /// Returns the value that met the condition, or the latest one after `timeout_hint` nanoseconds.
-    /// Either kind of wait spins briefly and then sleeps.
+    /// An active wait spins. A blocked one spins briefly and then sleeps.
     fn [hsa_signal_wait_relaxed, hsa_signal_wait_scacquire, hsa_signal_wait_acquire](
         signal: hsa_signal_t,
         condition: hsa_signal_condition_t,

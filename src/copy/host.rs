@@ -1,26 +1,33 @@
 //! Asynchronous copies between CPU agents, which the CPU makes.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::collections::VecDeque;
+use std::num::NonZero;
+use std::sync::atomic::Ordering::Release;
+use std::sync::{Arc, LazyLock, Mutex};
 
-use super::{Order, Transfer};
+use super::{Copies, Order, Transfer};
 use crate::agent::system_ticks;
 use crate::config::Config;
 use crate::error::Result;
-use crate::signal::{Condition, Patience, Signal};
 use crate::thunk::lock;
 use crate::worker::Worker;
 
 /// Copying this much takes less time than starting a thread.
 const LARGEST_INLINE: usize = 256 << 10;
 
+type Job = Box<dyn FnOnce() + Send + Sync>;
+
 #[derive(Default)]
-pub struct HostCopies {
-    threads: Mutex<Vec<Worker>>,
-    stopping: Arc<AtomicBool>,
+struct State {
+    /// The copies whose dependencies are met.
+    ready: VecDeque<Job>,
+    /// How many of the threads will look for another copy before they end.
+    working: usize,
+    threads: Vec<Worker>,
 }
+
+#[derive(Clone, Default)]
+pub struct HostCopies(Arc<Mutex<State>>);
 
 impl Transfer {
     /// Makes the copy with the CPU.
@@ -39,12 +46,11 @@ impl Transfer {
     }
 }
 
-impl HostCopies {
+impl Copies {
     /// # Safety
     /// As for [`Transfer::run_on_cpu`], from now until the copy completes.
-    pub unsafe fn submit(
+    pub(super) unsafe fn submit_on_host(
         &self,
-        config: &Config,
         transfer: Transfer,
         order: Order,
         timed_by: Option<usize>,
@@ -58,40 +64,54 @@ impl HostCopies {
             ticks.inspect(|[_, end]| end.store(system_ticks(), Release));
             completion.decrement();
         };
-        let pending: Vec<Signal> = order
-            .dependencies
-            .iter()
-            .copied()
-            .filter(|signal| signal.load() != 0)
-            .collect();
-        if pending.is_empty() && transfer.len <= LARGEST_INLINE {
+        if transfer.len <= LARGEST_INLINE && order.dependencies.iter().all(|it| it.load() == 0) {
             copy();
             return Ok(());
         }
-        let stopping = self.stopping.clone();
-        let thread = Worker::spawn("rocr-copy", config, move || {
-            let patience = || Patience {
-                timeout: Some(Duration::from_millis(250)),
-                active: false,
-            };
-            for signal in pending {
-                while signal.wait(Condition::ZERO, patience) != 0 {
-                    if stopping.load(Relaxed) {
-                        return;
-                    }
+        let (host, machine) = (self.host.clone(), self.machine.clone());
+        self.signals.after(order.dependencies, move || {
+            host.start(&machine.config, Box::new(copy));
+            Ok(())
+        })
+    }
+}
+
+impl HostCopies {
+    fn start(&self, config: &Config, copy: Job) {
+        // More than there are cores, so that a few long copies do not hold up a short one.
+        static MOST_THREADS: LazyLock<usize> =
+            LazyLock::new(|| 8 * std::thread::available_parallelism().map_or(1, NonZero::get));
+        let (most, mut state) = (*MOST_THREADS, lock(&self.0));
+        state.ready.push_back(copy);
+        if state.working < most {
+            state.working += 1;
+            state.threads.retain(|thread| !thread.is_finished());
+            let this = self.clone();
+            match Worker::spawn("rocr-copy", config, move || this.work()) {
+                Ok(thread) => state.threads.push(thread),
+                Err(_) => {
+                    drop(state);
+                    self.work();
                 }
             }
-            copy();
-        })?;
-        let mut threads = lock(&self.threads);
-        threads.retain(|thread| !thread.is_finished());
-        threads.push(thread);
-        Ok(())
+        }
     }
 
-    /// Finishes the copies that have begun, and abandons those that still wait.
+    fn work(&self) {
+        loop {
+            let mut state = lock(&self.0);
+            let Some(copy) = state.ready.pop_front() else {
+                state.working -= 1;
+                return;
+            };
+            drop(state);
+            copy();
+        }
+    }
+
+    /// Finishes the copies whose dependencies have been met.
     pub fn stop(&self) {
-        self.stopping.store(true, Relaxed);
-        lock(&self.threads).clear();
+        let threads = std::mem::take(&mut lock(&self.0).threads);
+        drop(threads);
     }
 }

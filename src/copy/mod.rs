@@ -239,10 +239,7 @@ impl Copies {
                 .load(Relaxed)
                 .then_some(ends.destination.index);
             // SAFETY: the caller's promise.
-            return unsafe {
-                self.host
-                    .submit(&self.machine.config, transfer, order, timed_by)
-            };
+            return unsafe { self.submit_on_host(transfer, order, timed_by) };
         };
         match self.engines(gpu).policy.choose(direction, transfer.len) {
             slots if slots.len() > 1 => self.submit_to_gang(gpu, slots, transfer, order),

@@ -237,6 +237,14 @@ impl Queues {
         }
     }
 
+    /// Whether the queue is on a GPU, and has no other client.
+    pub fn leaves_gpu_when_destroyed(&self, address: usize) -> bool {
+        self.aql(address).is_ok_and(|(queue, gpu)| {
+            let shared = lock(&self.per_gpu(gpu).cooperative);
+            !matches!(&*shared, Some((shared, 2..)) if Arc::ptr_eq(shared, &queue))
+        })
+    }
+
     pub(super) fn wait_for_callback(&self) {
         if let Some(monitor) = self.monitor.get()
             && !lock(&monitor.thread)
@@ -250,9 +258,9 @@ impl Queues {
     pub(super) fn stop_monitor(&self) {
         if let Some(monitor) = self.monitor.get() {
             monitor.stopping.store(true, Release);
-            monitor.queue_event.fire();
+            let is_woken = monitor.queue_event.fire();
             let thread = lock(&monitor.thread).take();
-            drop(thread);
+            thread.into_iter().for_each(|it| it.join_if(is_woken));
         }
     }
 }

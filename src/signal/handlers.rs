@@ -1,405 +1,211 @@
-//! The thread that runs signal handlers and deferred functions.
+//! Leaving work for the threads that run functions when signals change.
 //!
-//! A change made by the host names its signal, so it costs the same however many handlers wait. A
-//! change made by a GPU fires the signal's shared event, and that event's signals are looked over.
-//! The thread records how it sleeps under the same lock under which others leave it work, so they
-//! always know whether and how to wake it.
+//! One runs clients' handlers. The other starts work that the runtime has held back, so that a slow
+//! handler does not delay it. A change by the host names its signal, and wakes a thread only if a
+//! handler is due. A change by a GPU fires an event, and that event's signals are looked over.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::{OnceLock, PoisonError, mpsc};
+use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use super::second_looks::SecondLooks;
-use super::slot::{CHANGED, SHARED, STORE_GRACE};
+use super::bell::Bell;
+use super::runner::Runner;
+use super::slot::{DEPENDED_ON, HANDLED};
 use super::wait::spin;
-use super::watches::{Groups, Handler, Watch, Watches, members};
-use super::{Backoff, Condition, POLLED, SHARED_EVENTS, Signal, Signals};
+use super::waiting::Handler;
+use super::watches::Watches;
+use super::{Backoff, Condition, Groups, Signal, Signals};
 use crate::abi::*;
 use crate::error::Result;
-use crate::sync::{self, AtomicBool, Condvar, Instant, Mutex, MutexGuard};
-use crate::thunk::{Event, EventList, lock};
+use crate::sync::{AtomicBool, Mutex, MutexGuard};
+use crate::thunk::lock;
 use crate::worker::{self, Worker};
 
-/// How long the thread looks out for more work before it sleeps.
-const LINGER: Duration = Duration::from_micros(50);
-/// While lingering it reads this many signals itself, which is sooner than an interrupt.
-const MOST_READ_DIRECTLY: usize = 32;
-/// A thread kept busy by the host still asks the kernel about GPUs this often.
-const EVENT_CHECK_PERIOD: Duration = Duration::from_micros(200);
-/// How long a client waits for handlers, one of which may be waiting for that client.
-const PATIENCE: Duration = Duration::from_millis(500);
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    Handlers,
+    HeldWork,
+}
 
-#[derive(Clone, Copy, Default)]
-enum Sleep {
-    #[default]
-    Awake,
-    OnCondvar,
-    OnEvents,
+impl Role {
+    /// Marks the signals that the thread watches.
+    pub fn flag(self) -> u32 {
+        match self {
+            Self::Handlers => HANDLED,
+            Self::HeldWork => DEPENDED_ON,
+        }
+    }
 }
 
 #[derive(Default)]
-struct State {
-    watches: Watches,
-    changed: Vec<Signal>,
-    second_looks: SecondLooks,
-    functions: Vec<Box<dyn FnOnce() + Send>>,
-    sleep: Sleep,
-    /// The groups that the sleeping thread will hear about without being told.
-    heeded: Groups,
+pub(super) struct State {
+    pub watches: Watches,
+    pub functions: Vec<Box<dyn FnOnce() + Send>>,
+    /// While the thread sleeps, the groups whose events it will hear.
+    pub asleep: Option<Groups>,
+    pub is_running_handlers: bool,
     thread: Option<Worker>,
-    stopping: bool,
+    pub stopping: bool,
 }
 
-#[derive(Default)]
-pub(super) struct Handlers {
-    state: Mutex<State>,
-    has_news: AtomicBool,
-    condvar: Condvar,
-    wake_event: OnceLock<Option<Event>>,
+pub(super) struct Watcher {
+    pub role: Role,
+    pub state: Mutex<State>,
+    pub has_news: AtomicBool,
+    pub bell: Bell,
 }
 
-impl Handlers {
-    fn wake(&self, mut state: MutexGuard<State>) {
-        self.has_news.store(true, Release);
-        let sleep = std::mem::take(&mut state.sleep);
-        drop(state);
-        match sleep {
-            Sleep::Awake => {}
-            Sleep::OnCondvar => self.condvar.notify_one(),
-            Sleep::OnEvents => self
-                .wake_event
-                .get()
-                .into_iter()
-                .flatten()
-                .for_each(Event::fire),
+impl Watcher {
+    pub fn new(role: Role) -> Self {
+        Self {
+            role,
+            state: Mutex::default(),
+            has_news: AtomicBool::default(),
+            bell: Bell::default(),
         }
     }
 
-    /// Waits until the thread has done what it was told of, unless it could be waiting for the caller.
-    fn catch_up(&self, mut state: MutexGuard<State>) {
-        if state.thread.is_some() && !worker::is_runtime_thread() {
-            let (sender, finished) = mpsc::channel::<()>();
-            state.functions.push(Box::new(move || drop(sender)));
+    fn wake(&self, mut state: MutexGuard<State>) {
+        self.has_news.store(true, Release);
+        let was_asleep = state.asleep.take().is_some();
+        drop(state);
+        if was_asleep {
+            self.bell.ring();
+        }
+    }
+
+    fn wake_if_due(&self, state: MutexGuard<State>) {
+        if state.watches.has_due() {
             self.wake(state);
-            let _ = finished.recv_timeout(PATIENCE);
         }
     }
 
     pub fn notice_change(&self, signal: Signal) {
-        if signal.slot().flags.fetch_or(CHANGED, SeqCst) & CHANGED == 0 {
-            let mut state = lock(&self.state);
-            state.changed.push(signal);
+        let mut state = lock(&self.state);
+        state.watches.look_at(signal);
+        self.wake_if_due(state);
+    }
+
+    /// Says whether any signal in `groups` has handlers.
+    pub fn look_over(&self, groups: Groups) -> bool {
+        let mut state = lock(&self.state);
+        let any = state.watches.look_over(groups);
+        self.wake_if_due(state);
+        any
+    }
+
+    fn running(&self, pool: &Signals) -> Result<MutexGuard<'_, State>> {
+        let mut state = lock(&self.state);
+        ensure!(!state.stopping, HSA_STATUS_ERROR_NOT_INITIALIZED);
+        if state.thread.is_none() {
+            let shared = pool.this.upgrade();
+            let (shared, role) = (shared.ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)?, self.role);
+            let name = match role {
+                Role::Handlers => "rocr-handlers",
+                Role::HeldWork => "rocr-held",
+            };
+            let work = move || Runner::new(&shared, role).run();
+            state.thread = Some(Worker::spawn(name, &pool.machine.config, work)?);
+        }
+        Ok(state)
+    }
+
+    fn watch(
+        &self,
+        pool: &Signals,
+        signal: Signal,
+        condition: Condition,
+        handler: Handler,
+    ) -> Result<()> {
+        let mut state = self.running(pool)?;
+        ensure!(signal.hold(), HSA_STATUS_ERROR_INVALID_SIGNAL);
+        if state.watches.add(signal, condition, handler) {
+            signal.slot().flags.fetch_or(self.role.flag(), SeqCst);
+            pool.count_observer(signal, 1);
+        } else {
+            signal.release();
+        }
+        state.watches.look_at(signal);
+        let is_heard = state.asleep.is_some_and(|it| it.contains(signal.group()));
+        if !is_heard || state.watches.has_due() {
             self.wake(state);
+        }
+        Ok(())
+    }
+
+    pub fn stop(&self) {
+        let mut state = lock(&self.state);
+        state.stopping = true;
+        let (thread, functions) = (state.thread.take(), std::mem::take(&mut state.functions));
+        self.wake(state);
+        drop(functions);
+        if let Some(thread) = thread {
+            thread.join_if(self.bell.fire());
         }
     }
 }
 
 impl Signals {
-    fn running_handlers(&self) -> Result<MutexGuard<'_, State>> {
-        let mut state = lock(&self.handlers.state);
-        ensure!(!state.stopping, HSA_STATUS_ERROR_NOT_INITIALIZED);
-        if state.thread.is_none() {
-            let pool = self
-                .this
-                .upgrade()
-                .ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)?;
-            state.thread = Some(Worker::spawn(
-                "rocr-handlers",
-                &self.machine.config,
-                move || Runner::new(&pool).run(),
-            )?);
-        }
-        Ok(state)
-    }
-
     /// Runs `handler` whenever `condition` holds, until it asks for no more.
     pub fn watch(&self, signal: Signal, condition: Condition, handler: Handler) -> Result<()> {
-        let mut state = self.running_handlers()?;
-        state.watches.add(signal, condition, handler);
-        let heeded = state.heeded >> signal.event_index() & 1 == 1;
-        let will_wake = state.second_looks.patience().is_some();
-        if signal.event_index() != POLLED {
-            state.second_looks.note(signal);
-        }
-        if !heeded || !will_wake || signal.satisfying(condition).is_some() {
-            state.changed.push(signal);
-            self.handlers.wake(state);
-        }
-        Ok(())
+        self.handlers.watch(self, signal, condition, handler)
     }
 
-    /// Ends a destroyed shared signal that has no handlers. Its slot goes with its pages, so the
-    /// thread must first forget it.
-    #[cold]
-    pub(super) fn unmap_shared(&self, signal: Signal) {
-        let mut state = lock(&self.handlers.state);
-        state.changed.retain(|&other| other != signal);
-        state.watches.forget(signal);
-        drop(state);
-        lock(&self.shared).remove(&signal.address());
+    /// Runs `work`, which is brief, once each of `dependencies` has been zero. That may be at once,
+    /// and only then is its result returned.
+    pub fn after(
+        &self,
+        dependencies: &[Signal],
+        work: impl FnOnce() -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        // Whoever lets go of this last does the work.
+        let shared = Arc::new(work);
+        for dependency in dependencies.iter().filter(|signal| signal.load() != 0) {
+            let mut share = Some(shared.clone());
+            let handler = Box::new(move |_| {
+                // A failure has been reported where it arose.
+                let _ = share.take().and_then(Arc::into_inner).map(|work| work());
+                false
+            });
+            let watched = self
+                .held_work
+                .watch(self, *dependency, Condition::ZERO, handler);
+            if let Err(status) = watched {
+                // The shares that have been given out must not start work that has been refused.
+                std::mem::forget(shared);
+                return Err(status);
+            }
+        }
+        Arc::into_inner(shared).map_or(Ok(()), |work| work())
     }
 
     pub fn defer(&self, function: Box<dyn FnOnce() + Send>) -> Result<()> {
-        let mut state = self.running_handlers()?;
+        let mut state = self.handlers.running(self)?;
         state.functions.push(function);
         self.handlers.wake(state);
         Ok(())
     }
 
-    /// Waits for the handlers that are running or due.
-    pub fn finish_due_handlers(&self) {
-        let clock = Backoff::start();
-        // A Unix signal's handler may have interrupted this very thread under the lock.
-        let Some(mut guard) = spin(&clock, PATIENCE, || self.handlers.state.try_lock().ok()) else {
+    /// Waits for the handlers that are running or due, unless they could be waiting for the caller.
+    /// Only a process that is exiting has a limit to its `patience`.
+    pub fn finish_due_handlers(&self, patience: Option<Duration>) {
+        let state = &self.handlers.state;
+        let state = match patience {
+            _ if worker::is_runtime_thread() => None,
+            // A Unix signal's handler may have interrupted this very thread under the lock.
+            Some(limit) => spin(&Backoff::start(), limit, || state.try_lock().ok()),
+            None => Some(lock(state)),
+        };
+        let Some(mut state) = state.filter(|state| state.thread.is_some()) else {
             return;
         };
-        let state = &mut *guard;
-        let due = |(signal, condition): (Signal, _)| signal.satisfying(condition).map(|_| signal);
-        state
-            .changed
-            .extend(state.watches.conditions().filter_map(due));
-        self.handlers.catch_up(guard);
-    }
-
-    /// Waits for the handlers that have started.
-    pub fn finish_running_handlers(&self) {
-        let state = lock(&self.handlers.state);
-        if matches!(state.sleep, Sleep::Awake) {
-            self.handlers.catch_up(state);
-        }
-    }
-
-    pub fn stop_handlers(&self) {
-        let mut state = lock(&self.handlers.state);
-        state.stopping = true;
-        let thread = state.thread.take();
-        self.handlers.wake(state);
-        drop(thread);
-    }
-}
-
-fn too_many_to_read(watches: &Watches) -> bool {
-    watches.len() > MOST_READ_DIRECTLY
-}
-
-/// The handler thread's own state.
-struct Runner<'a> {
-    pool: &'a Signals,
-    /// The age of each event before its signals were last looked over.
-    seen: [u64; SHARED_EVENTS],
-    /// The groups to look over next.
-    suspect: Groups,
-    search_put_off: bool,
-    /// The last work was for a signal that lingering does not read, and the next is likely to be.
-    needs_interrupts: bool,
-    due: Vec<Watch>,
-    in_sight: Vec<(Signal, Condition)>,
-    events: EventList<'a>,
-    last_event_check: Instant,
-    last_second_look: Instant,
-    since_work: Backoff,
-}
-
-impl<'a> Runner<'a> {
-    fn new(pool: &'a Signals) -> Self {
-        Self {
-            pool,
-            seen: [0; SHARED_EVENTS],
-            suspect: 0,
-            search_put_off: false,
-            needs_interrupts: false,
-            due: Vec::new(),
-            in_sight: Vec::new(),
-            events: EventList::default(),
-            last_event_check: Instant::now(),
-            last_second_look: Instant::now(),
-            since_work: Backoff::start(),
-        }
-    }
-
-    fn run(&mut self) {
-        let handlers = &self.pool.handlers;
-        if let Some(priority) = self.pool.machine.config.handler_priority {
-            worker::set_priority(priority);
-        }
-        loop {
-            let mut guard = lock(&handlers.state);
-            let state = &mut *guard;
-            if state.stopping {
-                return;
-            }
-            (state.sleep, state.heeded) = (Sleep::Awake, 0);
-            let told = handlers.has_news.swap(false, Relaxed);
-            if self.last_second_look.elapsed() >= STORE_GRACE {
-                state.second_looks.turn(&mut state.changed);
-                self.last_second_look = Instant::now();
-            }
-            state
-                .changed
-                .drain(..)
-                .for_each(|signal| state.watches.take_due_of(signal, &mut self.due));
-            self.take_suspected(&mut state.watches);
-            let functions = std::mem::take(&mut state.functions);
-            if self.due.is_empty() && functions.is_empty() {
-                if told {
-                    self.since_work = Backoff::start();
-                }
-                self.idle(guard);
-                continue;
-            }
-            let occupied = state.watches.occupied();
-            drop(guard);
-            self.run_due();
-            functions.into_iter().for_each(|function| function());
-            self.since_work = Backoff::start();
-            self.check_events_if_overdue(occupied);
-        }
-    }
-
-    /// Among many handlers the newest are the likeliest to be due, so they do not wait for a search
-    /// of their whole group. That search is put off once at most.
-    fn take_suspected(&mut self, watches: &mut Watches) {
-        let was_put_off = std::mem::take(&mut self.search_put_off);
-        let is_many = too_many_to_read(watches);
-        if self.suspect != 0 && is_many && !was_put_off {
-            watches.take_due_of_newest(&mut self.due);
-            self.search_put_off = watches.is_crowded() && !self.due.is_empty();
-        }
-        let found = self.due.len();
-        if !self.search_put_off {
-            watches.take_due_in(std::mem::take(&mut self.suspect), &mut self.due);
-        }
-        if !self.due.is_empty() {
-            self.needs_interrupts = is_many && self.due.len() > found;
-        }
-    }
-
-    fn trusts_events(&self) -> bool {
-        self.pool.machine.driver.has_event_ages() && !self.pool.machine.config.poll_handlers
-    }
-
-    fn run_due(&mut self) {
-        self.due.sort_unstable_by_key(|watch| watch.order);
-        for mut watch in self.due.drain(..) {
-            let signal = watch.signal;
-            // An earlier handler may have changed the value again.
-            let keep = signal
-                .satisfying(watch.condition)
-                .is_none_or(&mut watch.handler);
-            let mut state = lock(&self.pool.handlers.state);
-            if state.stopping {
-                return;
-            } else if keep {
-                state.watches.resume(watch);
-                state.changed.push(signal);
-            } else if state.watches.finish(signal) {
-                drop(state);
-                if signal.slot().flags.load(Relaxed) & SHARED == 0 {
-                    self.pool.return_slot(signal);
-                } else {
-                    self.pool.unmap_shared(signal);
-                }
-            }
-        }
-    }
-
-    fn check_events_if_overdue(&mut self, occupied: Groups) {
-        if self.last_event_check.elapsed() > EVENT_CHECK_PERIOD {
-            self.events.clear();
-            self.sleep_on_events(occupied, Some(Duration::ZERO));
-        }
-    }
-
-    fn idle(&mut self, mut state: MutexGuard<State>) {
-        let handlers = &self.pool.handlers;
         let occupied = state.watches.occupied();
-        if self.since_work.elapsed() < LINGER && !self.needs_interrupts {
-            self.in_sight.clear();
-            let is_many = too_many_to_read(&state.watches);
-            if is_many {
-                self.in_sight.extend(state.watches.newest_conditions());
-            } else {
-                self.in_sight.extend(state.watches.conditions());
-            }
-            drop(state);
-            let found = spin(&self.since_work, LINGER, || {
-                let met = self
-                    .in_sight
-                    .iter()
-                    .find(|(signal, condition)| signal.satisfying(*condition).is_some());
-                met.map(|(signal, _)| Some(*signal))
-                    .or(handlers.has_news.load(Acquire).then_some(None))
-            });
-            match found.flatten() {
-                Some(signal) if is_many => lock(&handlers.state).changed.push(signal),
-                Some(signal) => self.suspect |= 1 << signal.event_index(),
-                None => {}
-            }
-            return self.check_events_if_overdue(occupied);
+        state.watches.look_over(occupied);
+        if state.is_running_handlers || state.watches.has_due() || !state.functions.is_empty() {
+            let (sender, finished) = mpsc::channel::<()>();
+            state.functions.push(Box::new(move || drop(sender)));
+            self.handlers.wake(state);
+            let _ = finished.recv_timeout(patience.unwrap_or(Duration::MAX));
         }
-        let with_events = occupied & !(1 << POLLED);
-        let wake_event = (with_events != 0)
-            .then(|| {
-                handlers
-                    .wake_event
-                    .get_or_init(|| self.pool.new_event())
-                    .as_ref()
-            })
-            .flatten();
-        let reliable = wake_event.is_some() && self.trusts_events();
-        let must_poll = if reliable {
-            occupied != with_events
-        } else {
-            occupied != 0
-        };
-        let nap = must_poll
-            .then(|| self.since_work.nap())
-            .or(state.second_looks.patience());
-        if let Some(wake_event) = wake_event {
-            self.events.clear();
-            self.events.push(wake_event, wake_event.age());
-            (state.sleep, state.heeded) = (Sleep::OnEvents, with_events);
-            drop(state);
-            self.sleep_on_events(occupied, nap.map(|nap| nap.max(Duration::from_millis(1))));
-        } else {
-            state.sleep = Sleep::OnCondvar;
-            let woken = handlers
-                .condvar
-                .wait_timeout(state, nap.unwrap_or(Duration::MAX));
-            drop(woken.unwrap_or_else(PoisonError::into_inner));
-            self.suspect |= occupied;
-        }
-    }
-
-    /// Sleeps on `self.events` and those of `groups`, and notes which groups may have changed.
-    fn sleep_on_events(&mut self, groups: Groups, timeout: Option<Duration>) {
-        let pool = self.pool;
-        let with_events = || members(groups).filter_map(|group| Some((group, pool.event(group)?)));
-        for (group, event) in with_events() {
-            if self.seen[group] == 0 {
-                // Never looked over, so its age is taken now and its signals are read next.
-                self.seen[group] = event.age();
-                self.suspect |= 1 << group;
-            }
-            self.events.push(event, self.seen[group]);
-        }
-        let timeout = if self.suspect == 0 {
-            timeout
-        } else {
-            Some(Duration::ZERO)
-        };
-        let slept = self.events.sleep(timeout).inspect_err(|error| {
-            log::debug!("{error}");
-            sync::sleep(self.since_work.nap());
-        });
-        let aged = slept.is_ok() && self.trusts_events();
-        self.suspect |= if aged { groups & 1 << POLLED } else { groups };
-        for (group, event) in with_events() {
-            let age = event.age();
-            if std::mem::replace(&mut self.seen[group], age) != age {
-                self.suspect |= 1 << group;
-            }
-        }
-        self.last_event_check = Instant::now();
     }
 }

@@ -1,15 +1,21 @@
 //! Signals: their pool, waits on them, and handlers that run when they change.
 //!
-//! All signals share a few kernel events. The kernel has only 4096, each costs an ioctl, and a
-//! thread woken for another signal simply sleeps again.
+//! The host wakes just the threads whose conditions it has met, each by a bell of its own. A GPU fires
+//! the signal's kernel event, which it shares with others only among more than [`EVENTS`] signals.
 
+mod bell;
+mod groups;
 mod handlers;
 mod mwait;
-mod second_looks;
+mod peers;
+mod poller;
+mod runner;
 mod shared;
+mod sleepers;
 mod slot;
 mod storage;
 mod wait;
+mod waiting;
 mod watches;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -17,10 +23,12 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use foldhash::HashMap;
 
+use groups::{EVENTS, Groups, POLLED};
+use handlers::{Role, Watcher};
 pub use mwait::has_mwaitx;
 pub use slot::{Condition, Signal};
-use slot::{FOR_HOST, LIVE, SHARED, Slot, WATCHED};
-pub use wait::{Backoff, Patience, wait_until};
+use slot::{FOR_HOST, HOLD, LIVE, SHARED, Slot};
+pub use wait::{Backoff, Patience, Wait};
 
 use crate::abi::*;
 use crate::agent::Machine;
@@ -28,18 +36,20 @@ use crate::error::Result;
 use crate::sync::Mutex;
 use crate::thunk::{Event, lock};
 
-const SHARED_EVENTS: usize = 64;
-/// The event index of a signal that has none.
-const POLLED: usize = SHARED_EVENTS;
-
 pub type Redirection = Arc<dyn Fn() + Send + Sync>;
 
 pub struct Signals {
     this: Weak<Self>,
     machine: Arc<Machine>,
-    handlers: handlers::Handlers,
+    handlers: Watcher,
+    held_work: Watcher,
+    sleepers: sleepers::Sleepers,
+    poller: poller::Poller,
+    peers: peers::Peers,
+    bell_events: bell::EventCount,
     redirections: Mutex<HashMap<Signal, Redirection>>,
-    events: [OnceLock<Option<Event>>; SHARED_EVENTS],
+    /// By group, each made when it is first needed.
+    events: OnceLock<Box<[OnceLock<Option<Event>>]>>,
     storage: storage::Storage,
     /// By address.
     shared: Mutex<HashMap<usize, shared::SharedSignal>>,
@@ -56,9 +66,14 @@ impl Signals {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             machine,
-            handlers: Default::default(),
+            handlers: Watcher::new(Role::Handlers),
+            held_work: Watcher::new(Role::HeldWork),
+            sleepers: Default::default(),
+            poller: poller::Poller::new(),
+            peers: Default::default(),
+            bell_events: Default::default(),
             redirections: Mutex::default(),
-            events: std::array::from_fn(|_| OnceLock::new()),
+            events: OnceLock::new(),
             storage: storage::Storage::new(),
             shared: Mutex::default(),
         })
@@ -68,10 +83,14 @@ impl Signals {
     #[inline]
     pub fn create(&self, value: i64, with_interrupt: bool) -> Result<Signal> {
         let signal = self.take_slot()?;
-        let index = signal.address() / size_of::<Slot>() % SHARED_EVENTS;
+        let index = signal.address() / size_of::<Slot>() % EVENTS;
         let wanted = with_interrupt && self.machine.config.interrupts;
         let event = wanted
-            .then(|| self.events[index].get_or_init(|| self.new_event()).as_ref())
+            .then(|| {
+                let table = || (0..EVENTS).map(|_| OnceLock::new()).collect();
+                let event = &self.events.get_or_init(table)[index];
+                event.get_or_init(|| self.new_event()).as_ref()
+            })
             .flatten();
         signal.open(
             self,
@@ -104,8 +123,8 @@ impl Signals {
             .ok()
     }
 
-    fn event(&self, index: usize) -> Option<&Event> {
-        self.events.get(index)?.get()?.as_ref()
+    fn event(&self, group: usize) -> Option<&Event> {
+        self.events.get()?.get(group)?.get()?.as_ref()
     }
 
     /// The live signal that a client's handle names.
@@ -123,16 +142,33 @@ impl Signals {
             })
     }
 
+    /// Ends the waits on the signal. Its handlers stay, and its slot with them.
     #[inline]
     pub fn destroy(&self, signal: Signal) -> Result<()> {
-        let before = signal.slot().flags.fetch_and(!LIVE, SeqCst);
-        ensure!(before & LIVE != 0, HSA_STATUS_ERROR_INVALID_SIGNAL);
-        if before & (WATCHED | SHARED) == 0 {
-            self.return_slot(signal);
-        } else if before & WATCHED == 0 {
-            self.unmap_shared(signal);
+        // Whoever else holds the signal may let go at any time, so the caller takes a hold too.
+        let end = |flags| match flags {
+            _ if flags & LIVE == 0 => None,
+            ..HOLD => Some(flags - LIVE),
+            _ => Some(flags - LIVE + HOLD),
+        };
+        let before = signal.slot().flags.fetch_update(SeqCst, SeqCst, end);
+        let before = before.map_err(|_| HSA_STATUS_ERROR_INVALID_SIGNAL)?;
+        if before < HOLD {
+            self.recycle(signal, before);
+        } else {
+            self.wake_observers(signal);
+            signal.release();
         }
         Ok(())
+    }
+
+    #[inline]
+    fn recycle(&self, signal: Signal, flags: u32) {
+        if flags & SHARED == 0 {
+            self.return_slot(signal);
+        } else {
+            self.unmap_shared(signal);
+        }
     }
 
     #[cold]
@@ -143,24 +179,43 @@ impl Signals {
 
     #[cold]
     fn wake_observers(&self, signal: Signal) {
-        if signal.slot().flags.load(SeqCst) & WATCHED != 0 {
-            self.handlers.notice_change(signal);
+        let flags = signal.slot().flags.load(SeqCst);
+        for watcher in [&self.held_work, &self.handlers] {
+            if flags & watcher.role.flag() != 0 {
+                watcher.notice_change(signal);
+            }
         }
-        if signal.slot().sleepers.load(SeqCst) != 0
-            && let Some(event) = self.event(signal.event_index())
-        {
-            event.fire();
+        if signal.slot().sleepers.load(SeqCst) != 0 {
+            self.sleepers.wake_due_on(signal);
         }
+    }
+
+    /// Wakes the observers in `groups` whose conditions hold, and says whether there are any observers.
+    fn wake_due_in(&self, groups: Groups) -> bool {
+        self.sleepers.wake_due_in(groups)
+            | self.held_work.look_over(groups)
+            | self.handlers.look_over(groups)
+    }
+
+    /// Follows each of the kernel's waits for the events of `groups`. Without ages, a firing reaches
+    /// only the threads that are in such a wait, so they pass it on to those that were about to be.
+    fn pass_on_events(&self, groups: Groups) {
+        if !self.machine.driver.has_event_ages() {
+            self.wake_due_in(groups);
+        }
+    }
+
+    /// Ends the threads. Handlers and held work that still wait are abandoned.
+    pub fn stop_handlers(&self) {
+        self.handlers.stop();
+        self.held_work.stop();
+        self.stop_poller();
     }
 }
 
 impl Signal {
     pub fn is_for_host(self) -> bool {
         self.slot().flags.load(Relaxed) & FOR_HOST != 0 && !self.is_doorbell()
-    }
-
-    fn event_index(self) -> usize {
-        self.slot().event.load(Relaxed) as usize
     }
 }
 

@@ -1,9 +1,11 @@
 //! Signals that several processes share.
 //!
 //! Such a slot straddles two pages. Its `amd_signal_t` ends the first, which is the shared one, and
-//! the runtime's own fields start the second, so no process sees or trusts another's pointers.
+//! the runtime's own fields start the second, so no process sees or trusts another's pointers. The shared
+//! page starts with a list of the processes to wake when the value changes.
 
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::{Arc, Weak};
 
 use super::slot::{FOR_HOST, LIVE, SHARED};
@@ -17,6 +19,27 @@ pub(super) struct SharedSignal {
     pub signal: Signal,
     page: Arc<Buffer>,
     _own_page: Buffer,
+    /// How many sleepers and watchers it has here.
+    observers: usize,
+    /// This mapping's bit among the [`Listeners`], if it has one.
+    place: u64,
+}
+
+/// Another process may write anything here. That can cost a wake-up, which polling makes up for.
+#[repr(C)]
+struct Listeners {
+    /// A bit for each name in use.
+    taken: AtomicU64,
+    names: [AtomicU64; 64],
+}
+
+impl Signal {
+    /// Only for a shared signal.
+    fn listeners(&self) -> &Listeners {
+        let page = self.address() + size_of::<amd_signal_t>() - page_size();
+        // SAFETY: the slot's first half ends this page, and any bytes are valid atomics.
+        unsafe { &*(page as *const Listeners) }
+    }
 }
 
 impl Signals {
@@ -64,6 +87,8 @@ impl Signals {
                 signal,
                 page: Arc::new(page),
                 _own_page: own_page,
+                observers: 0,
+                place: 0,
             },
         );
         Ok(signal)
@@ -92,5 +117,58 @@ impl Signals {
     #[cold]
     pub(super) fn find_shared(&self, address: usize) -> Option<Signal> {
         lock(&self.shared).get(&address).map(|shared| shared.signal)
+    }
+
+    #[cold]
+    pub(super) fn unmap_shared(&self, signal: Signal) {
+        let shared = lock(&self.shared).remove(&signal.address());
+        drop(shared);
+    }
+
+    /// Counts an observer of a signal that it holds. While a shared signal has any, other processes
+    /// wake the poller when they change it.
+    pub(super) fn count_observer(&self, signal: Signal, change: isize) {
+        if signal.slot().flags.load(SeqCst) & SHARED == 0 {
+            return;
+        }
+        let mut all = lock(&self.shared);
+        let Some(shared) = all.get_mut(&signal.address()) else {
+            return;
+        };
+        let Listeners { taken, names } = signal.listeners();
+        shared.observers = shared.observers.saturating_add_signed(change);
+        if shared.observers == 0 {
+            taken.fetch_and(!std::mem::take(&mut shared.place), SeqCst);
+        } else if shared.place == 0
+            && let Some(name) = self.peers.own_name()
+            && let Ok(before) =
+                taken.fetch_update(SeqCst, SeqCst, |bits| Some(bits | bits.checked_add(1)?))
+        {
+            shared.place = 1 << before.trailing_ones();
+            names[before.trailing_ones() as usize].store(name, SeqCst);
+        }
+    }
+
+    /// Tells those who observe a shared signal through other mappings that it has changed.
+    pub(super) fn wake_peers(&self, signal: Signal) {
+        let Listeners { taken, names } = signal.listeners();
+        if taken.load(SeqCst) == 0 {
+            return;
+        }
+        let all = lock(&self.shared);
+        let own = all.get(&signal.address()).map_or(0, |shared| shared.place);
+        let others = taken.load(SeqCst) & !own;
+        drop(all);
+        for (place, name) in names.iter().enumerate() {
+            if others >> place & 1 == 1 {
+                self.peers.wake_other(name.load(SeqCst));
+            }
+        }
+    }
+}
+
+impl Drop for SharedSignal {
+    fn drop(&mut self) {
+        self.signal.listeners().taken.fetch_and(!self.place, SeqCst);
     }
 }

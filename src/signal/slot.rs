@@ -3,14 +3,14 @@
 //! Whoever changes the value then looks for observers. An observer announces itself and then looks
 //! at the value. With sequentially consistent operations, at least one of them sees the other.
 //!
-//! A plain store leaves the fence out, since that would double its cost. It can then miss an observer
-//! that arrives while the store is on its way to memory, so each looks again after [`STORE_GRACE`].
+//! A signal may be destroyed as soon as its new value is seen, while the thread that changed it is
+//! still looking for observers. A slot of the pool stays mapped, so the worst is a needless look at
+//! its next user. A shared slot does not, so it is held across the change.
 
 use std::mem::offset_of;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, compiler_fence};
-use std::time::Duration;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::{Redirection, Signals};
 use crate::abi::*;
@@ -18,20 +18,19 @@ use crate::gpu::sdma::SignalWord;
 use crate::sync::{AtomicI64, AtomicU32};
 use crate::thunk::{Event, drain_write_combining, lock};
 
-/// Thousands of times longer than a CPU holds a store back.
-pub(super) const STORE_GRACE: Duration = Duration::from_millis(10);
-
 pub(super) const LIVE: u32 = 1;
-/// It has handlers, so its slot is not reused until they are gone.
-pub(super) const WATCHED: u32 = 2;
-/// The handler thread has yet to look at its latest change.
-pub(super) const CHANGED: u32 = 4;
+/// It has clients' handlers.
+pub(super) const HANDLED: u32 = 2;
+/// Work that the runtime holds back depends on it.
+pub(super) const DEPENDED_ON: u32 = 4;
 /// It was not created for GPUs alone, so it may have handlers.
 pub(super) const FOR_HOST: u32 = 8;
 /// Other processes may have its first half mapped.
 pub(super) const SHARED: u32 = 16;
 /// Stores by the host call a function instead.
 const REDIRECTED: u32 = 32;
+/// The bits from here up count those who keep the slot from being reused.
+pub(super) const HOLD: u32 = 64;
 
 /// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs.
 #[repr(C, align(64))]
@@ -49,8 +48,7 @@ pub struct Slot {
     pool: AtomicPtr<Signals>,
     pub(super) flags: AtomicU32,
     pub(super) sleepers: AtomicU32,
-    /// Which of the pool's shared events it has.
-    pub(super) event: AtomicU32,
+    group: AtomicU32,
     /// The index of the agent that timed a copy, plus one.
     copy_agent: AtomicU32,
     copy_end: AtomicU64,
@@ -64,7 +62,7 @@ const _: () = {
     assert!(offset_of!(Slot, copy_start) == 64 && offset_of!(Slot, copy_end) == 96);
 };
 
-/// A signal. Its slot stays mapped until the runtime shuts down, even once it is destroyed.
+/// A signal. Unless it is shared, its slot stays mapped until the runtime shuts down.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Signal(NonNull<Slot>);
 
@@ -121,13 +119,7 @@ impl Signal {
     }
 
     #[inline]
-    pub(super) fn open(
-        self,
-        pool: &Signals,
-        value: i64,
-        event_index: usize,
-        event: Option<&Event>,
-    ) {
+    pub(super) fn open(self, pool: &Signals, value: i64, group: usize, event: Option<&Event>) {
         let slot = self.slot();
         slot.kind.store(AMD_SIGNAL_KIND_USER.0.into(), Relaxed);
         slot.value.store(value, Relaxed);
@@ -136,15 +128,15 @@ impl Signal {
             .iter()
             .for_each(|tick| tick.store(0, Relaxed));
         slot.queue.store(0, Relaxed);
-        self.join(pool, event_index);
+        self.join(pool, group);
     }
 
     /// Sets the fields that belong to this process.
     #[inline]
-    pub(super) fn join(self, pool: &Signals, event_index: usize) {
+    pub(super) fn join(self, pool: &Signals, group: usize) {
         let slot = self.slot();
         slot.copy_agent.store(0, Relaxed);
-        slot.event.store(event_index as u32, Relaxed);
+        slot.group.store(group as u32, Relaxed);
         slot.pool
             .store(std::ptr::from_ref(pool).cast_mut(), Relaxed);
     }
@@ -218,9 +210,7 @@ impl Signal {
     #[inline]
     pub fn store(self, value: i64) {
         if !self.ring_doorbell(value) {
-            self.slot().value.store(value, Release);
-            compiler_fence(SeqCst);
-            self.tell_observers(Relaxed);
+            self.update(|word| word.swap(value, SeqCst));
         }
     }
 
@@ -263,21 +253,55 @@ impl Signal {
     /// Changes the value with a sequentially consistent `operation`, and wakes its observers.
     #[inline]
     pub fn update(self, operation: impl FnOnce(&AtomicI64) -> i64) -> i64 {
-        let before = operation(&self.slot().value);
-        self.tell_observers(SeqCst);
+        let slot = self.slot();
+        if slot.flags.load(Relaxed) & SHARED != 0 {
+            return self.update_shared(operation);
+        }
+        let before = operation(&slot.value);
+        if slot.flags.load(SeqCst) & (HANDLED | DEPENDED_ON) != 0 || slot.sleepers.load(SeqCst) != 0
+        {
+            self.pool().wake_observers(self);
+        }
         before
     }
 
-    #[inline]
-    fn tell_observers(self, order: Ordering) {
-        let slot = self.slot();
-        if slot.flags.load(order) & WATCHED != 0 || slot.sleepers.load(order) != 0 {
+    #[cold]
+    fn update_shared(self, operation: impl FnOnce(&AtomicI64) -> i64) -> i64 {
+        let is_held = self.hold();
+        let before = operation(&self.slot().value);
+        if is_held {
             self.pool().wake_observers(self);
+            self.pool().wake_peers(self);
+            self.release();
         }
+        before
+    }
+
+    pub(super) fn is_live(self) -> bool {
+        self.slot().flags.load(SeqCst) & LIVE != 0
+    }
+
+    /// Keeps the slot as it is until [`Self::release`], even if the signal is destroyed. Fails if it
+    /// is gone already.
+    pub(super) fn hold(self) -> bool {
+        let add = |flags| (flags & LIVE != 0 || flags >= HOLD).then_some(flags + HOLD);
+        self.slot().flags.fetch_update(SeqCst, SeqCst, add).is_ok()
+    }
+
+    pub(super) fn release(self) {
+        let after = self.slot().flags.fetch_sub(HOLD, SeqCst) - HOLD;
+        if after & LIVE == 0 && after < HOLD {
+            self.pool().recycle(self, after);
+        }
+    }
+
+    pub(super) fn group(self) -> usize {
+        self.slot().group.load(Relaxed) as usize
     }
 
     /// Announces that work done on the host has finished.
     pub fn decrement(self) {
+        drain_write_combining();
         self.update(|value| value.fetch_sub(1, SeqCst));
     }
 

@@ -1,28 +1,30 @@
-//! Waiting for signals: a short spin, since most waits are short, and then sleep.
+//! Waiting for signals. An active wait spins. A blocked one spins briefly, and then sleeps.
+//!
+//! Neither yields its core, since a busy thread that shares it would keep it for a whole timeslice.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::slot::STORE_GRACE;
-use super::{Condition, Signal, Signals};
+use smallvec::SmallVec;
+
+use super::sleepers::Announcement;
+use super::{Condition, POLLED, Signal, Signals};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::sync::{self, Instant};
 use crate::thunk::EventList;
 
-/// After this long a spinning thread lets others have its CPU.
-const SPIN_ALONE: Duration = Duration::from_micros(20);
 const BLOCKED_SPIN: Duration = Duration::from_micros(200);
-const ACTIVE_SPIN: Duration = Duration::from_millis(2);
-const LONGEST_NAP: Duration = Duration::from_millis(4);
-/// The kernel counts the timeouts of events in these.
-const EVENT_TICK: Duration = Duration::from_millis(1);
+const SHORTEST_NAP: Duration = Duration::from_micros(20);
+pub(super) const LONGEST_NAP: Duration = Duration::from_millis(4);
+/// How far the kernel can overrun an event's timeout: two ticks at its slowest rate.
+const EVENT_OVERRUN: Duration = Duration::from_millis(20);
 
 #[derive(Clone, Copy)]
 pub struct Patience {
     pub timeout: Option<Duration>,
-    /// An active wait spins longer, and also notices a change that raises no interrupt.
+    /// An active wait never sleeps.
     pub active: bool,
 }
 
@@ -50,140 +52,158 @@ impl Backoff {
 
     /// A small part of the time waited so far, so that polling delays the end by little.
     pub fn nap(&self) -> Duration {
-        (self.elapsed() / 32).clamp(SPIN_ALONE, LONGEST_NAP)
+        (self.elapsed() / 32).clamp(SHORTEST_NAP, LONGEST_NAP)
     }
 
     pub fn pause(&self) {
         if self.elapsed() < BLOCKED_SPIN {
-            sync::yield_now();
+            sync::spin_loop();
         } else {
             sync::sleep(self.nap());
         }
     }
 }
 
-/// Polls for at most `limit`.
+/// Polls until `clock` reaches `limit`.
 pub(super) fn spin<R>(
     clock: &Backoff,
     limit: Duration,
     mut check: impl FnMut() -> Option<R>,
 ) -> Option<R> {
     loop {
-        let elapsed = clock.elapsed();
-        if elapsed >= limit {
-            return check();
-        }
-        if elapsed > SPIN_ALONE {
-            sync::yield_now();
-        }
-        for _ in 0..16 {
-            if let Some(result) = check() {
-                return Some(result);
-            }
-            std::hint::spin_loop();
-        }
-    }
-}
-
-/// Counts a thread among the sleepers of some signals.
-struct Sleeping<'a>(&'a [Signal]);
-
-impl<'a> Sleeping<'a> {
-    fn on(signals: &'a [Signal]) -> Self {
-        for signal in signals {
-            signal.slot().sleepers.fetch_add(1, SeqCst);
-        }
-        Self(signals)
-    }
-}
-
-impl Drop for Sleeping<'_> {
-    fn drop(&mut self) {
-        for signal in self.0 {
-            signal.slot().sleepers.fetch_sub(1, SeqCst);
-        }
-    }
-}
-
-/// Waits until `check`, which looks at `signals`, gives a result, or until patience runs out.
-pub fn wait_until<R>(
-    signals: &[Signal],
-    patience: Patience,
-    mut check: impl FnMut() -> Option<R>,
-) -> Option<R> {
-    let clock = Backoff::start();
-    let spin_limit = if patience.active {
-        ACTIVE_SPIN
-    } else {
-        BLOCKED_SPIN
-    };
-    let timeout = patience.timeout.unwrap_or(Duration::MAX);
-    let result = spin(&clock, spin_limit.min(timeout), &mut check);
-    if result.is_some() || timeout <= spin_limit {
-        return result;
-    }
-    // The pool's own count keeps the slots mapped, should the runtime shut down meanwhile.
-    let pool = signals.first()?.pool().this.upgrade()?;
-    let mut indices: Vec<usize> = signals.iter().map(|signal| signal.event_index()).collect();
-    indices.sort_unstable();
-    indices.dedup();
-    let events: Vec<_> = indices
-        .iter()
-        .filter_map(|index| pool.event(*index))
-        .collect();
-    let must_poll =
-        patience.active || events.len() < indices.len() || !pool.machine.driver.has_event_ages();
-    let _sleeping = Sleeping::on(signals);
-    let announced = Instant::now();
-    let mut list = EventList::default();
-    loop {
-        list.clear();
-        events
-            .iter()
-            .for_each(|event| list.push(event, event.age()));
-        let sees_every_store = announced.elapsed() >= STORE_GRACE;
+        let is_last = clock.elapsed() >= limit;
         let result = check();
-        let remaining = timeout.saturating_sub(clock.elapsed());
-        if result.is_some() || remaining.is_zero() {
+        if is_last || result.is_some() {
             return result;
         }
-        let allowed = remaining.min(pool.time_before_abort(&clock));
-        let nap = if must_poll {
-            clock.nap().max(EVENT_TICK).min(allowed)
-        } else if sees_every_store {
-            allowed
-        } else {
-            STORE_GRACE.min(allowed)
-        };
-        if list.is_empty()
-            || nap < EVENT_TICK
-            || list
-                .sleep(Some(nap))
-                .inspect_err(|error| log::debug!("{error}"))
-                .is_err()
-        {
-            sync::sleep(clock.nap().min(allowed));
+        sync::spin_loop();
+    }
+}
+
+/// The index and value of a signal that meets its condition.
+type Found = (usize, i64);
+
+/// Has a result once a condition holds, and an empty one once a signal has been destroyed.
+fn look(awaited: &[(Signal, Condition)]) -> Option<Option<Found>> {
+    let mut is_destroyed = false;
+    for (index, (signal, condition)) in awaited.iter().enumerate() {
+        // In this order, a value that was stored before the destruction is seen.
+        is_destroyed |= !signal.is_live();
+        if let Some(value) = signal.satisfying(*condition) {
+            return Some(Some((index, value)));
         }
+    }
+    is_destroyed.then_some(None)
+}
+
+/// One call that waits. It holds its signals, since another thread may see a value first and destroy one.
+pub struct Wait {
+    clock: Backoff,
+    patience: Patience,
+    held: SmallVec<[Signal; 8]>,
+    /// Keeps the slots mapped through a long wait, should the runtime shut down meanwhile.
+    pool: Option<Arc<Signals>>,
+}
+
+impl Wait {
+    /// Fails if one of the signals is gone.
+    pub fn on(awaited: &[(Signal, Condition)], patience: Patience) -> Option<Self> {
+        let signals = awaited.iter().map(|(signal, _)| *signal);
+        let wait = Self {
+            held: signals.filter(|signal| signal.hold()).collect(),
+            clock: Backoff::start(),
+            patience,
+            pool: None,
+        };
+        (wait.held.len() == awaited.len()).then_some(wait)
+    }
+
+    /// Waits for one of `awaited`, which are among those that the wait began with. Fails once patience
+    /// has run out, or one is destroyed.
+    pub fn for_any(&mut self, awaited: &[(Signal, Condition)]) -> Option<Found> {
+        let (first, _) = *awaited.first()?;
+        let dozes = awaited.len() == 1 && first.pool().machine.config.mwaitx;
+        let check = || {
+            look(awaited).or_else(|| {
+                if dozes {
+                    // SAFETY: the setting is on only where the CPU has the instruction, and the slot is held.
+                    unsafe { super::mwait::doze(first.value_address()) };
+                }
+                None
+            })
+        };
+        let timeout = self.patience.timeout.unwrap_or(Duration::MAX);
+        let result = spin(&self.clock, BLOCKED_SPIN.min(timeout), check);
+        if result.is_some() || timeout <= BLOCKED_SPIN {
+            return result?;
+        }
+        let pool = self.pool.insert(first.pool().this.upgrade()?);
+        let seconds = pool.machine.config.wait_abort_seconds;
+        let limit = match seconds {
+            0 => timeout,
+            _ => timeout.min(Duration::from_secs(seconds.into())),
+        };
+        let result = if self.patience.active {
+            spin(&self.clock, limit, check)
+        } else {
+            pool.sleep_until(&self.clock, limit, awaited)
+        };
+        if result.is_none() && limit < timeout {
+            log::error!("a signal wait has outlasted HSA_SIGNAL_WAIT_ABORT_TIMEOUT={seconds}");
+            std::process::abort();
+        }
+        result?
+    }
+}
+
+impl Drop for Wait {
+    fn drop(&mut self) {
+        self.held.iter().for_each(|signal| signal.release());
     }
 }
 
 impl Signals {
-    fn time_before_abort(&self, clock: &Backoff) -> Duration {
-        let seconds = self.machine.config.wait_abort_seconds;
-        if seconds == 0 {
-            return Duration::MAX;
+    /// Sleeps until [`look`] has a result, or `clock` reaches `limit`.
+    fn sleep_until(
+        &self,
+        clock: &Backoff,
+        limit: Duration,
+        awaited: &[(Signal, Condition)],
+    ) -> Option<Option<Found>> {
+        let announced = Announcement::new(self, awaited);
+        let (bell, groups) = (&announced.bell, announced.groups);
+        let mut events = EventList::default();
+        loop {
+            events.clear();
+            for event in groups.iter().filter_map(|group| self.event(group)) {
+                events.push(event, event.age());
+            }
+            let (result, remaining) = (look(awaited), limit.saturating_sub(clock.elapsed()));
+            if result.is_some() || remaining.is_zero() {
+                return result;
+            }
+            let is_served = (!groups.contains(POLLED) || self.poll_for(clock))
+                && (events.is_empty() || bell.event(self).is_some());
+            if is_served && events.is_empty() {
+                bell.sleep(remaining);
+            } else if is_served && remaining > 2 * EVENT_OVERRUN {
+                let timeout = (limit != Duration::MAX).then(|| remaining - EVENT_OVERRUN);
+                bell.sleep_on(&mut events, timeout);
+                self.pass_on_events(groups);
+            } else if is_served && self.set_alarm(bell, remaining) {
+                bell.sleep_on(&mut events, Some(remaining + EVENT_OVERRUN));
+                self.pass_on_events(groups);
+                self.cancel_alarm(bell);
+            } else {
+                bell.sleep(clock.nap().min(remaining));
+            }
         }
-        Duration::from_secs(seconds.into())
-            .checked_sub(clock.elapsed())
-            .unwrap_or_else(|| {
-                log::error!("a signal wait has outlasted HSA_SIGNAL_WAIT_ABORT_TIMEOUT={seconds}");
-                std::process::abort()
-            })
     }
 }
 
 impl Signal {
-    /// Returns the value that met the condition, or the latest one if patience runs out.
+    /// Returns the value that met the condition, or the latest one if patience runs out, or 0 if the
+    /// signal is destroyed first.
     #[inline]
     pub fn wait(self, condition: Condition, patience: impl FnOnce() -> Patience) -> i64 {
         self.satisfying(condition)
@@ -197,16 +217,15 @@ impl Signal {
             "{:?} is not a signal condition",
             condition.kind
         );
-        let (mut latest, dozes) = (0, self.pool().machine.config.mwaitx);
-        wait_until(&[self], patience, || {
-            if dozes && !condition.holds(self.load()) {
-                // SAFETY: the setting is on only where the CPU has the instruction, and the slot is mapped.
-                unsafe { super::mwait::doze(self.value_address()) };
-            }
-            latest = self.load();
-            condition.holds(latest).then_some(())
-        });
-        latest
+        let awaited = [(self, condition)];
+        let Some(mut wait) = Wait::on(&awaited, patience) else {
+            return 0;
+        };
+        match wait.for_any(&awaited) {
+            Some((_, value)) => value,
+            None if self.is_live() => self.load(),
+            None => 0,
+        }
     }
 
     /// Waits for `gpu` to bring the value to zero, and gives up if a fault has stopped it.

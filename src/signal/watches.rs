@@ -1,69 +1,44 @@
 //! The handlers that are waiting, grouped by their signal's event so that an interrupt concerns few.
 
-use std::sync::atomic::Ordering::SeqCst;
-
 use foldhash::HashMap;
-use smallvec::SmallVec;
 
-use super::slot::{CHANGED, LIVE, WATCHED};
-use super::{Condition, POLLED, Signal};
+use super::waiting::{Handler, Waiting, Watch};
+use super::{Condition, Groups, Signal};
 
-/// Takes the value that met the condition, and says whether to go on watching.
-pub type Handler = Box<dyn FnMut(i64) -> bool + Send>;
+/// A signal with its group. It can be looked up after the signal's slot has gone.
+type Place = (usize, Signal);
 
-pub struct Watch {
-    pub signal: Signal,
-    pub condition: Condition,
-    pub handler: Handler,
-    /// Handlers that are due together run in the order of registration.
-    pub order: u64,
-}
-
-#[derive(Default)]
+/// The signal is held for as long as this exists.
 struct Watched {
-    waiting: SmallVec<[Watch; 1]>,
+    waiting: Waiting,
     /// Those waiting, and those taken out to run.
     count: usize,
+    /// The most to take out at once. It is cut when a handler changes the value under the rest, so
+    /// that they are not all taken out and put back for each that runs.
+    batch: usize,
+    is_queued: bool,
 }
-
-/// A set of event indices, [`POLLED`] among them.
-pub type Groups = u128;
 
 #[derive(Default)]
 pub struct Watches {
     groups: Vec<HashMap<Signal, Watched>>,
     occupied: Groups,
     count: usize,
+    signals: usize,
     registered: u64,
+    /// The signals that were seen to have a handler due.
+    queue: Vec<Place>,
     /// The signals of the latest registrations, which may have no handlers left.
-    newest: [Option<Signal>; 8],
-}
-
-pub fn members(groups: Groups) -> impl Iterator<Item = usize> {
-    let mut rest = groups;
-    std::iter::from_fn(move || {
-        let lowest = (rest != 0).then(|| rest.trailing_zeros() as usize)?;
-        rest &= rest - 1;
-        Some(lowest)
-    })
+    newest: [Option<Place>; 8],
 }
 
 impl Watched {
-    fn conditions(&self) -> impl Iterator<Item = (Signal, Condition)> {
-        self.waiting
-            .iter()
-            .map(|watch| (watch.signal, watch.condition))
-    }
-
-    fn take_due(&mut self, signal: Signal, due: &mut Vec<Watch>) {
-        let value = signal.load();
-        while let Some(position) = self
-            .waiting
-            .iter()
-            .rposition(|watch| watch.condition.holds(value))
-        {
-            due.push(self.waiting.swap_remove(position));
-        }
+    /// Says whether the signal is newly found to have a handler due.
+    #[inline]
+    fn becomes_due(&mut self, signal: Signal) -> bool {
+        let found = !self.is_queued && self.waiting.has_due(signal.load());
+        self.is_queued |= found;
+        found
     }
 }
 
@@ -72,103 +47,135 @@ impl Watches {
         self.count
     }
 
-    /// Whether searching a group takes noticeable time.
-    pub fn is_crowded(&self) -> bool {
-        self.count > 32 * POLLED
+    pub fn signals(&self) -> usize {
+        self.signals
     }
 
     pub fn occupied(&self) -> Groups {
         self.occupied
     }
 
-    pub fn add(&mut self, signal: Signal, condition: Condition, handler: Handler) {
-        self.groups.resize_with(POLLED + 1, HashMap::default);
-        let watched = self.groups[signal.event_index()].entry(signal).or_default();
-        watched.waiting.push(Watch {
+    pub fn has_due(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
+    fn watched(&mut self, (group, signal): Place) -> Option<&mut Watched> {
+        self.groups.get_mut(group)?.get_mut(&signal)
+    }
+
+    /// Says whether this is the signal's first handler.
+    pub fn add(&mut self, signal: Signal, condition: Condition, handler: Handler) -> bool {
+        let group = signal.group();
+        if self.groups.len() <= group {
+            self.groups.resize_with(group + 1, HashMap::default);
+        }
+        let watched = self.groups[group].entry(signal).or_insert_with(|| Watched {
+            waiting: Waiting::default(),
+            count: 0,
+            batch: usize::MAX,
+            is_queued: false,
+        });
+        watched.waiting.insert(Watch {
             signal,
             condition,
             handler,
             order: self.registered,
         });
         watched.count += 1;
+        let is_first = watched.count == 1;
         self.count += 1;
+        self.signals += usize::from(is_first);
         self.registered += 1;
-        if !self.newest.contains(&Some(signal)) {
+        if !self.newest.contains(&Some((group, signal))) {
             self.newest.rotate_right(1);
-            self.newest[0] = Some(signal);
+            self.newest[0] = Some((group, signal));
         }
-        self.occupied |= 1 << signal.event_index();
-        signal.slot().flags.fetch_or(WATCHED, SeqCst);
+        self.occupied.insert(group);
+        is_first
     }
 
-    fn watched(&mut self, signal: Signal) -> Option<&mut Watched> {
-        self.groups.get_mut(signal.event_index())?.get_mut(&signal)
-    }
-
-    pub fn take_due_of(&mut self, signal: Signal, due: &mut Vec<Watch>) {
-        signal.slot().flags.fetch_and(!CHANGED, SeqCst);
-        if let Some(watched) = self.watched(signal) {
-            watched.take_due(signal, due);
+    /// Queues the signal if it has a handler due.
+    pub fn look_at(&mut self, signal: Signal) {
+        let place = (signal.group(), signal);
+        if self.watched(place).is_some_and(|it| it.becomes_due(signal)) {
+            self.queue.push(place);
         }
     }
 
-    pub fn take_due_of_newest(&mut self, due: &mut Vec<Watch>) {
-        for signal in self.newest.into_iter().flatten() {
-            self.watched(signal)
-                .into_iter()
-                .for_each(|watched| watched.take_due(signal, due));
+    /// Queues the signals in `groups` that have a handler due, and says whether any has handlers.
+    pub fn look_over(&mut self, groups: Groups) -> bool {
+        let mut any = false;
+        for group in groups.iter().filter(|group| self.occupied.contains(*group)) {
+            any = true;
+            for (signal, watched) in &mut self.groups[group] {
+                if watched.becomes_due(*signal) {
+                    self.queue.push((group, *signal));
+                }
+            }
+        }
+        any
+    }
+
+    /// Whether a signal in the queue is not among the newest.
+    pub fn has_old_due(&self) -> bool {
+        let is_old = |place: &Place| !self.newest.contains(&Some(*place));
+        self.queue.iter().any(is_old)
+    }
+
+    /// Each handler taken comes back by [`Self::put_back`] or [`Self::finish`].
+    pub fn take_due(&mut self, due: &mut Vec<Watch>) {
+        while let Some(place @ (_, signal)) = self.queue.pop() {
+            if let Some(watched) = self.watched(place) {
+                watched.is_queued = false;
+                watched.waiting.take_due(signal.load(), watched.batch, due);
+                watched.batch = watched.batch.saturating_mul(2);
+            }
         }
     }
 
-    pub fn take_due_in(&mut self, groups: Groups, due: &mut Vec<Watch>) {
-        for group in members(groups & self.occupied) {
-            self.groups[group]
-                .iter_mut()
-                .for_each(|(signal, watched)| watched.take_due(*signal, due));
+    fn running(&mut self, signal: Signal) -> &mut Watched {
+        let watched = self.watched((signal.group(), signal));
+        watched.expect("a running handler is counted")
+    }
+
+    pub fn put_back(&mut self, watch: Watch, has_run: bool) {
+        let signal = watch.signal;
+        let watched = self.running(signal);
+        watched.waiting.insert(watch);
+        if !has_run {
+            watched.batch = 1;
         }
+        self.look_at(signal);
     }
 
-    /// Puts back a handler that was taken out to run.
-    pub fn resume(&mut self, watch: Watch) {
-        self.watched(watch.signal)
-            .expect("a running handler is counted")
-            .waiting
-            .push(watch);
-    }
-
-    /// Forgets a handler that has run. Says whether its signal is destroyed and now unused.
+    /// Forgets a handler that has run, and says whether it was its signal's last.
     pub fn finish(&mut self, signal: Signal) -> bool {
         self.count -= 1;
-        let watched = self.watched(signal).expect("a running handler is counted");
+        let watched = self.running(signal);
         watched.count -= 1;
         if watched.count > 0 {
+            self.look_at(signal);
             return false;
         }
-        let group = &mut self.groups[signal.event_index()];
+        self.signals -= 1;
+        let group = &mut self.groups[signal.group()];
         group.remove(&signal);
         if group.is_empty() {
-            self.occupied &= !(1 << signal.event_index());
+            self.occupied.remove(signal.group());
         }
-        signal.slot().flags.fetch_and(!WATCHED, SeqCst) & LIVE == 0
-    }
-
-    pub fn forget(&mut self, signal: Signal) {
-        self.newest = self.newest.map(|it| it.filter(|&it| it != signal));
+        true
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = (Signal, Condition)> {
-        members(self.occupied)
+        (self.occupied.iter())
             .flat_map(|group| self.groups[group].values())
-            .flat_map(Watched::conditions)
+            .flat_map(|watched| watched.waiting.conditions())
     }
 
     pub fn newest_conditions(&self) -> impl Iterator<Item = (Signal, Condition)> {
-        let watched = |signal: &Signal| self.groups.get(signal.event_index())?.get(signal);
-        self.newest
-            .iter()
-            .flatten()
-            .filter_map(watched)
-            .flat_map(Watched::conditions)
+        let watched = |(group, signal): &Place| self.groups[*group].get(signal);
+        (self.newest.iter().flatten().filter_map(watched))
+            .flat_map(|watched| watched.waiting.conditions())
             .take(self.newest.len())
     }
 }

@@ -1,9 +1,33 @@
-//! In place of the signals that processes share, which are only ever polled.
+//! In place of the signals that processes share. A slot that is unmapped may not be touched again.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::slot::SHARED;
+use super::{Signal, Signals, Slot};
 
 pub(super) struct SharedSignal;
 
-impl super::Signals {
-    pub(super) fn find_shared(&self, _: usize) -> Option<super::Signal> {
+impl Signals {
+    pub fn create_shared(&self, value: i64) -> Signal {
+        let signal = self.create(value, false).unwrap();
+        signal.slot().flags.fetch_or(SHARED, SeqCst);
+        signal
+    }
+
+    pub(super) fn find_shared(&self, _: usize) -> Option<Signal> {
         None
+    }
+
+    pub(super) fn unmap_shared(&self, signal: Signal) {
+        crate::sync::unmap(signal.address()..signal.address() + size_of::<Slot>());
+        self.return_slot(signal);
+    }
+
+    pub(super) fn count_observer(&self, signal: Signal, _: isize) {
+        signal.is_live();
+    }
+
+    pub(super) fn wake_peers(&self, signal: Signal) {
+        signal.is_live();
     }
 }

@@ -5,11 +5,11 @@ use std::sync::mpsc::channel;
 
 use super::conditions::*;
 
-/// Two threads wait on `signal`, and then the GPU completes it.
-fn assert_waiters_rest(system: &System, signal: &Signal, state: hsa_wait_state_t) {
+/// Eight threads wait on `signal`, and then the GPU completes it.
+fn assert_waiters_rest(system: &System, signal: &Signal) {
     std::thread::scope(|scope| {
-        for _ in 0..2 {
-            scope.spawn(|| signal.wait_for(0, state));
+        for _ in 0..8 {
+            scope.spawn(|| signal.wait());
         }
         // Polling slows down as a wait goes on.
         idle_load();
@@ -17,7 +17,7 @@ fn assert_waiters_rest(system: &System, signal: &Signal, state: hsa_wait_state_t
         let queue = Queue::new(system.gpu);
         queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], signal));
         signal.wait();
-        assert!(load < 0.1, "waiting used {load:.2} of a core");
+        assert!(load < 0.01, "waiting used {load:.3} of a core");
     });
 }
 
@@ -25,12 +25,15 @@ cases!(
     #[machine("--gpu gfx942 --kfd-version 1.13")]
     #[stock_fails("spins in the second waiter")]
     fn two_waiters_rest_on_a_kernel_without_event_ages() {
-        assert_waiters_rest(&System::start(), &Signal::new(1), BLOCKED);
+        assert_waiters_rest(&System::start(), &Signal::new(1));
     }
 
-    #[stock_fails("spins for as long as an active wait lasts")]
-    fn a_long_active_wait_rests() {
-        assert_waiters_rest(&System::start(), &Signal::new(1), HSA_WAIT_STATE_ACTIVE);
+    #[stock_fails("spins on a signal that raises no interrupt")]
+    fn waiters_rest_on_signals_with_no_interrupt() {
+        let system = System::start();
+        for attribute in [HSA_AMD_SIGNAL_AMD_GPU_ONLY, HSA_AMD_SIGNAL_IPC] {
+            assert_waiters_rest(&system, &Signal::with_attribute(1, attribute));
+        }
     }
 
     #[stock_fails("spins once the driver's events are used up")]
@@ -42,7 +45,7 @@ cases!(
             signal.on(EQ, 0, move |_| sender.send(index).is_err());
         }
         for index in [99_999, 0] {
-            assert_waiters_rest(&system, &signals[index], BLOCKED);
+            assert_waiters_rest(&system, &signals[index]);
             assert_eq!(calls.recv(), Ok(index));
         }
     }

@@ -1,1 +1,0 @@
-../../../src/signal/second_looks.rs

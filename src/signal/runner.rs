@@ -1,0 +1,216 @@
+//! The loop of a thread that runs functions when signals change.
+//!
+//! It records that it sleeps under the same lock under which others leave it work, so they always
+//! know whether to wake it.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::time::Duration;
+
+use super::handlers::{Role, State, Watcher};
+use super::wait::spin;
+use super::waiting::Watch;
+use super::{Backoff, Condition, EVENTS, Groups, POLLED, Signal, Signals};
+use crate::sync::MutexGuard;
+use crate::thunk::{EventList, FIRST_AGE, lock};
+use crate::worker;
+
+/// How long the thread looks out for more work before it sleeps.
+const LINGER: Duration = Duration::from_micros(50);
+/// While lingering it reads the signals of this many handlers, which is sooner than an interrupt.
+const MOST_IN_SIGHT: usize = 32;
+/// A thread kept busy by the host still looks for GPUs' changes this often.
+const GPU_CHECK_PERIOD: Duration = Duration::from_micros(200);
+/// Reading this many signals costs no more than asking the kernel about their events.
+const MOST_READ: usize = 4 * EVENTS;
+/// Held work starts within 100 us of its dependency, even one that raises no interrupt.
+const HELD_WORK_NAP: Duration = Duration::from_micros(25);
+
+pub struct Runner<'a> {
+    pool: &'a Signals,
+    watcher: &'a Watcher,
+    /// The age of each event before its signals were last looked over.
+    seen: Vec<u64>,
+    /// The last work was for a signal that lingering does not read, and the next is likely to be.
+    needs_interrupts: bool,
+    due: Vec<Watch>,
+    in_sight: Vec<(Signal, Condition)>,
+    events: EventList<'a>,
+    since_gpu_check: Backoff,
+    since_work: Backoff,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(pool: &'a Signals, role: Role) -> Self {
+        let watcher = match role {
+            Role::Handlers => {
+                pool.machine
+                    .config
+                    .handler_priority
+                    .map(worker::set_priority);
+                &pool.handlers
+            }
+            Role::HeldWork => {
+                worker::keep_timers_exact();
+                &pool.held_work
+            }
+        };
+        Self {
+            pool,
+            watcher,
+            seen: vec![FIRST_AGE; EVENTS],
+            needs_interrupts: false,
+            due: Vec::new(),
+            in_sight: Vec::new(),
+            events: EventList::default(),
+            since_gpu_check: Backoff::start(),
+            since_work: Backoff::start(),
+        }
+    }
+
+    pub fn run(&mut self) {
+        loop {
+            let mut state = lock(&self.watcher.state);
+            if state.stopping {
+                return;
+            }
+            state.asleep = None;
+            if self.watcher.has_news.swap(false, Relaxed) {
+                self.since_work = Backoff::start();
+            }
+            state.watches.take_due(&mut self.due);
+            let functions = std::mem::take(&mut state.functions);
+            state.is_running_handlers = !self.due.is_empty() || !functions.is_empty();
+            if state.is_running_handlers {
+                drop(state);
+                self.run_due();
+                functions.into_iter().for_each(|function| function());
+                self.since_work = Backoff::start();
+                self.check_gpus_if_overdue();
+            } else if self.since_work.elapsed() < LINGER
+                && !std::mem::take(&mut self.needs_interrupts)
+            {
+                self.linger(state);
+                self.check_gpus_if_overdue();
+            } else {
+                self.sleep(state);
+            }
+        }
+    }
+
+    fn run_due(&mut self) {
+        self.due.sort_unstable_by_key(|watch| watch.order);
+        for mut watch in self.due.drain(..) {
+            let signal = watch.signal;
+            // An earlier handler may have changed the value again.
+            let wants_more = signal.satisfying(watch.condition).map(&mut watch.handler);
+            let mut state = lock(&self.watcher.state);
+            if state.stopping {
+                return;
+            } else if wants_more != Some(false) {
+                state.watches.put_back(watch, wants_more.is_some());
+            } else if state.watches.finish(signal) {
+                let flag = self.watcher.role.flag();
+                signal.slot().flags.fetch_and(!flag, SeqCst);
+                drop(state);
+                self.pool.count_observer(signal, -1);
+                signal.release();
+            }
+        }
+    }
+
+    fn linger(&mut self, state: MutexGuard<State>) {
+        self.in_sight.clear();
+        if state.watches.len() > MOST_IN_SIGHT {
+            self.in_sight.extend(state.watches.newest_conditions());
+        } else {
+            self.in_sight.extend(state.watches.conditions());
+        }
+        drop(state);
+        // Only this thread lets go of a watched signal, so these stay mapped.
+        let is_met = |(signal, condition): &&(Signal, _)| signal.satisfying(*condition).is_some();
+        let found = spin(&self.since_work, LINGER, || {
+            let has_news = self.watcher.has_news.load(Acquire);
+            (has_news.then_some(None)).or_else(|| self.in_sight.iter().find(is_met).map(Some))
+        });
+        if let Some(Some((signal, _))) = found {
+            lock(&self.watcher.state).watches.look_at(*signal);
+        }
+    }
+
+    fn check_gpus_if_overdue(&mut self) {
+        if self.since_gpu_check.elapsed() < GPU_CHECK_PERIOD {
+            return;
+        }
+        let state = lock(&self.watcher.state);
+        let (occupied, signals) = (state.watches.occupied(), state.watches.signals());
+        drop(state);
+        if signals > MOST_READ && self.pool.machine.driver.has_event_ages() {
+            self.list_events(occupied);
+            let is_answered = self.events.sleep(Some(Duration::ZERO)).is_ok();
+            let mut changed = self.fired_among(occupied, is_answered);
+            changed.insert(POLLED);
+            self.search(changed);
+        } else {
+            self.search(occupied);
+        }
+    }
+
+    fn sleep(&mut self, mut state: MutexGuard<State>) {
+        let (pool, bell, occupied) = (self.pool, &self.watcher.bell, state.watches.occupied());
+        let mut heard = occupied;
+        heard.remove(POLLED);
+        state.asleep = Some(heard);
+        drop(state);
+        self.list_events(heard);
+        let is_held_work = self.watcher.role == Role::HeldWork;
+        let is_served = (!occupied.contains(POLLED)
+            || !is_held_work && pool.poll_for(&self.since_work))
+            && (self.events.is_empty()
+                || !pool.machine.config.poll_handlers && bell.event(pool).is_some());
+        if !is_served {
+            bell.sleep(match is_held_work {
+                true => HELD_WORK_NAP,
+                false => self.since_work.nap(),
+            });
+            self.search(occupied);
+        } else if self.events.is_empty() {
+            bell.sleep(Duration::MAX);
+        } else {
+            let is_answered = bell.sleep_on(&mut self.events, None);
+            if pool.machine.driver.has_event_ages() {
+                let fired = self.fired_among(heard, is_answered);
+                self.search(fired);
+            }
+            pool.pass_on_events(heard);
+        }
+    }
+
+    fn list_events(&mut self, groups: Groups) {
+        self.events.clear();
+        for group in groups.iter() {
+            if let Some(event) = self.pool.event(group) {
+                self.events.push(event, self.seen[group]);
+            }
+        }
+    }
+
+    /// The groups whose events have fired since they were last looked over, or may have.
+    fn fired_among(&mut self, groups: Groups, is_answered: bool) -> Groups {
+        let has_fired = |&group: &usize| {
+            let age = self.pool.event(group).map(|event| event.age());
+            age.is_some_and(|age| std::mem::replace(&mut self.seen[group], age) != age)
+        };
+        match is_answered {
+            true => groups.iter().filter(has_fired).collect(),
+            false => groups,
+        }
+    }
+
+    fn search(&mut self, groups: Groups) {
+        let watches = &mut lock(&self.watcher.state).watches;
+        let had_due = watches.has_due();
+        watches.look_over(groups);
+        self.needs_interrupts = !had_due && watches.len() > MOST_IN_SIGHT && watches.has_old_due();
+        self.since_gpu_check = Backoff::start();
+    }
+}
