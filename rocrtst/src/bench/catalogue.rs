@@ -2,11 +2,13 @@
 
 use std::path::Path;
 
-use rocrtst::{KIB, MIB, System};
+use rocrtst::{
+    HSA_WAIT_STATE_ACTIVE as ACTIVE, HSA_WAIT_STATE_BLOCKED as BLOCKED, KIB, MIB, System,
+};
 
 use crate::measure::{Sample, once};
 use crate::operations::*;
-use crate::{features, hip, scaling};
+use crate::{features, hip, scaling, waiting};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unit {
@@ -22,6 +24,8 @@ pub struct Operation {
     pub gpus: &'static str,
     /// It needs the simulator, or the code objects that `scripts/bench` builds for its GPU.
     pub simulated_only: bool,
+    /// The simulator runs its kernels, where otherwise it only completes them.
+    pub runs_kernels: bool,
     /// Takes the folder of those objects.
     pub measure: fn(&Path) -> Sample,
 }
@@ -32,6 +36,7 @@ const fn timed(name: &'static str, measure: fn(&Path) -> Sample) -> Operation {
         unit: Unit::Time,
         gpus: "gfx942",
         simulated_only: false,
+        runs_kernels: false,
         measure,
     }
 }
@@ -40,6 +45,13 @@ const fn simulated(name: &'static str, measure: fn(&Path) -> Sample) -> Operatio
     Operation {
         simulated_only: true,
         ..timed(name, measure)
+    }
+}
+
+const fn with_kernels(name: &'static str, measure: fn(&Path) -> Sample) -> Operation {
+    Operation {
+        runs_kernels: true,
+        ..simulated(name, measure)
     }
 }
 
@@ -57,11 +69,12 @@ const fn other(name: &'static str, unit: Unit, measure: fn(&Path) -> Sample) -> 
     }
 }
 
-pub const TABLES: [(&str, &[Operation]); 4] = [
+pub const TABLES: [(&str, &[Operation]); 5] = [
     ("Core", CORE),
     ("Features", FEATURES),
     ("HIP", HIP),
     ("Scaling", SCALING),
+    ("Waiting", WAITING),
 ];
 
 #[rustfmt::skip]
@@ -146,4 +159,20 @@ const SCALING: &[Operation] = &[
     timed("Replace an executable, of 1,000", |_| scaling::executables(1000)),
     timed("Find code by its address, of 10", |_| scaling::executable_lookup(10)),
     timed("Find code by its address, of 1,000", |_| scaling::executable_lookup(1000)),
+];
+
+#[rustfmt::skip]
+const WAITING: &[Operation] = &[
+    with_kernels("Beyond a 0.1 ms kernel, active", |_| waiting::kernel(100, ACTIVE)),
+    with_kernels("Beyond a 0.1 ms kernel, blocked", |_| waiting::kernel(100, BLOCKED)),
+    with_kernels("Beyond a 3 ms kernel, active", |_| waiting::kernel(3000, ACTIVE)),
+    with_kernels("Beyond a 3 ms kernel, blocked", |_| waiting::kernel(3000, BLOCKED)),
+    with_kernels("Beyond a 30 ms kernel, active", |_| waiting::kernel(30_000, ACTIVE)),
+    with_kernels("Beyond a 30 ms kernel, blocked", |_| waiting::kernel(30_000, BLOCKED)),
+    with_kernels("Beyond 0.1 ms on a busy core, active", |_| waiting::shared_core(ACTIVE)),
+    with_kernels("Beyond 0.1 ms on a busy core, blocked", |_| waiting::shared_core(BLOCKED)),
+    timed("The host wakes 1 of 256 sleepers", |_| waiting::among_sleepers(false)),
+    timed("The GPU wakes 1 of 256 sleepers", |_| waiting::among_sleepers(true)),
+    timed("Waking another process, active", |_| waiting::across_processes(ACTIVE)),
+    timed("Waking another process, blocked", |_| waiting::across_processes(BLOCKED)),
 ];

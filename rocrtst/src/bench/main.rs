@@ -8,6 +8,7 @@ mod measure;
 mod operations;
 mod report;
 mod scaling;
+mod waiting;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -37,7 +38,7 @@ struct Options {
     /// Run under this simulator, not on the machine's own /dev/kfd
     #[arg(long, value_name = "PROGRAM")]
     kfdsim: Option<PathBuf>,
-    /// Draw the ratios of all but the scaling table in this SVG file
+    /// Draw the ratios of all but the scaling and waiting tables in this SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
     /// Report the median of this many processes
@@ -57,7 +58,8 @@ impl Options {
         let mut command = Command::new(self.kfdsim.as_ref().unwrap_or(&program));
         if self.kfdsim.is_some() {
             command
-                .args(["--retire-only", "--gpu", operation.gpus, "--"])
+                .args((!operation.runs_kernels).then_some("--retire-only"))
+                .args(["--gpu", operation.gpus, "--"])
                 .arg(&program);
         }
         command.args(["--in-process", operation.name]);
@@ -76,13 +78,15 @@ impl Options {
             output.status
         );
         let printed = String::from_utf8(output.stdout)?;
-        let (value, ioctls) = printed
-            .trim()
-            .split_once(' ')
+        let numbers = printed.split_whitespace().map(str::parse);
+        let numbers: Vec<f64> = numbers.collect::<Result<_, _>>()?;
+        let (&[value, ioctls], each) = numbers
+            .split_first_chunk()
             .context("no sample was printed")?;
         Ok(Sample {
-            value: value.parse()?,
-            ioctls: ioctls.parse()?,
+            value,
+            ioctls,
+            each: each.to_vec(),
         })
     }
 
@@ -172,8 +176,12 @@ fn main() -> Result<()> {
     // SAFETY: `alarm` has no preconditions.
     unsafe { libc::alarm(TIME_LIMIT_SECONDS) };
     rocrtst::library();
-    let Sample { value, ioctls } =
-        (operation.measure)(&options.objects.clone().unwrap_or_default());
+    let Sample {
+        value,
+        ioctls,
+        each,
+    } = (operation.measure)(&options.objects.clone().unwrap_or_default());
     println!("{value} {ioctls}");
+    each.iter().for_each(|value| println!("{value}"));
     Ok(())
 }

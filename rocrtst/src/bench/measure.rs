@@ -25,10 +25,12 @@ unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_void)
 }
 
 /// The cost of one operation: nanoseconds unless it says otherwise, and ioctls.
-#[derive(Clone, Copy)]
+#[derive(Clone, Default)]
 pub struct Sample {
     pub value: f64,
     pub ioctls: f64,
+    /// Each operation's own value, where the slowest matter too.
+    pub each: Vec<f64>,
 }
 
 /// Adds up the parts of a loop that count.
@@ -54,6 +56,7 @@ impl Meter {
         Sample {
             value: self.time.as_nanos() as f64 / count,
             ioctls: self.ioctls as f64 / count,
+            each: Vec::new(),
         }
     }
 }
@@ -87,6 +90,28 @@ pub fn repeated<T>(batch: usize, mut operation: impl FnMut() -> T) -> Sample {
     })
 }
 
+/// Repeats an operation that gives its own delay, and keeps them all.
+pub fn delays(mut operation: impl FnMut() -> Duration) -> Sample {
+    /// Seven processes then give enough for a 99th percentile.
+    const FEWEST: usize = 15;
+    operation();
+    let (mut meter, mut each) = (Meter::default(), Vec::new());
+    while each.len() < FEWEST || meter.time < 3 * MEASURED {
+        each.push(meter.time(1, &mut operation).as_nanos() as f64);
+    }
+    Sample {
+        value: percentile(each.iter().copied(), 50),
+        each,
+        ..meter.sample()
+    }
+}
+
+pub fn percentile(values: impl Iterator<Item = f64>, percent: usize) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() * percent / 100]
+}
+
 /// The mean of what `threads` threads measure at once.
 pub fn concurrently(threads: usize, measure: impl Fn(usize) -> Sample + Sync) -> Sample {
     let samples = rocrtst::in_threads(threads, measure);
@@ -95,10 +120,14 @@ pub fn concurrently(threads: usize, measure: impl Fn(usize) -> Sample + Sync) ->
     Sample {
         value: mean(|it| it.value),
         ioctls: mean(|it| it.ioctls) / threads as f64,
+        each: Vec::new(),
     }
 }
 
 /// A figure that is not a time.
 pub fn untimed(value: f64) -> Sample {
-    Sample { value, ioctls: 0.0 }
+    Sample {
+        value,
+        ..Sample::default()
+    }
 }

@@ -1,7 +1,7 @@
 //! The table of results, in Markdown.
 
 use crate::catalogue::{Operation, Unit};
-use crate::measure::Sample;
+use crate::measure::{Sample, percentile};
 
 pub struct Report {
     /// Stock's time over ours, for each timed operation.
@@ -15,10 +15,25 @@ fn row([name, stock, ours, ratio, spread, stock_ioctls, our_ioctls]: [&str; 7]) 
 }
 
 /// The lower quartile, the median and the upper quartile.
-fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
+fn quartiles(values: impl Iterator<Item = f64> + Clone) -> [f64; 3] {
+    [25, 50, 75].map(|percent| percentile(values.clone(), percent))
+}
+
+/// The gap between the quartiles, in percent of the median.
+fn spread([low, median, high]: [f64; 3]) -> f64 {
+    100.0 * (high - low) / median
+}
+
+/// Prints a row of times, stock's first, and returns their ratio.
+fn timed_row(name: &str, times: [f64; 2], spreads: [f64; 2], ioctls: &[String; 2]) -> f64 {
+    let [stock, ours] = times.map(|time| quantity(time, Unit::Time));
+    let ratio = times[0] / times[1];
+    let spread = format!("{:.0}%", spreads[0].max(spreads[1]));
+    let factor = figure(ratio) + "x";
+    row([
+        name, &stock, &ours, &factor, &spread, &ioctls[0], &ioctls[1],
+    ]);
+    ratio
 }
 
 /// A number with about three significant digits.
@@ -72,24 +87,27 @@ impl Report {
         let values = samples
             .each_ref()
             .map(|side| quartiles(side.iter().map(|it| it.value)));
-        let [stock, ours] = values.map(|[_, median, _]| quantity(median, operation.unit));
+        let medians = values.map(|[_, median, _]| median);
+        let ioctls = (samples.each_ref())
+            .map(|side| figure(percentile(side.iter().map(|it| it.ioctls), 50)));
         if operation.unit != Unit::Time {
-            return row([operation.name, &stock, &ours, "", "", "", ""]);
+            let [stock, ours] = medians.map(|median| quantity(median, operation.unit));
+            row([operation.name, &stock, &ours, "", "", "", ""]);
+        } else if samples[0][0].each.is_empty() {
+            let ratio = timed_row(operation.name, medians, values.map(spread), &ioctls);
+            self.ratios.push((operation.name, ratio));
+        } else {
+            // Each figure is of all the processes' operations, and its spread is among the processes.
+            for (percent, label) in [(50, "median"), (99, "99%")] {
+                let of = |samples: &[Sample]| {
+                    percentile(samples.iter().flat_map(|it| it.each.clone()), percent)
+                };
+                let sides = samples.each_ref();
+                let spreads = sides.map(|side| spread(quartiles(side.chunks(1).map(of))));
+                let name = format!("{}, {label}", operation.name);
+                timed_row(&name, sides.map(|side| of(side)), spreads, &ioctls);
+            }
         }
-        let ratio = values[0][1] / values[1][1];
-        self.ratios.push((operation.name, ratio));
-        let spreads = values.map(|[low, median, high]| 100.0 * (high - low) / median);
-        let spread = format!("{:.0}%", spreads[0].max(spreads[1]));
-        let ioctls = samples.map(|side| figure(quartiles(side.iter().map(|it| it.ioctls))[1]));
-        row([
-            operation.name,
-            &stock,
-            &ours,
-            &(figure(ratio) + "x"),
-            &spread,
-            &ioctls[0],
-            &ioctls[1],
-        ]);
     }
 
     pub fn finish(self) -> Vec<(&'static str, f64)> {
