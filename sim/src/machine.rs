@@ -37,7 +37,9 @@ pub struct Settings {
     /// The driver is AMD's own, with the calls that Linux lacks.
     pub dkms: u32,
     /// The kernel has `CONFIG_HSA_AMD_P2P`, which lets a GPU reach another over PCIe.
-    pub p2p: u32,
+    pub p2p: u16,
+    /// The IOMMU translates, so each card has bus addresses of its own for system memory.
+    pub iommu: u16,
     pub suspend_after_ms: u32,
     pub kfd_minor: u16,
     pub sockets: u16,

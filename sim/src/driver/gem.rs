@@ -330,6 +330,7 @@ impl Client<'_> {
             owner: label.owner(),
             flags,
             readable: arguments.flags & va::READABLE != 0,
+            settled: true,
             queues: 0,
         })
     }

@@ -68,6 +68,8 @@ pub struct Mapping {
     pub owner: usize,
     pub flags: AllocFlags,
     pub readable: bool,
+    /// The kernel has waited for the page tables and flushed the TLB, which a call that fails does not.
+    pub settled: bool,
     /// The number of queues that use this mapping as one of their buffers.
     pub queues: u32,
 }
@@ -241,8 +243,9 @@ impl Process {
         let size = size.next_multiple_of(host::page());
         let mut memory = self.memory.write().unwrap();
         let mut in_svm = |start: u64| memory.svm.claims(start..start.saturating_add(size));
+        let unaddressed = arguments.va_addr == 0 && flags.contains(AllocFlags::VRAM);
         require(
-            !in_svm(arguments.va_addr),
+            unaddressed || !in_svm(arguments.va_addr),
             EADDRINUSE,
             "the address is in an SVM range",
         )?;
@@ -454,6 +457,7 @@ impl Process {
                             owner: object.owner,
                             flags: object.flags,
                             readable: true,
+                            settled: false,
                             queues: 0,
                         },
                     );
@@ -461,6 +465,12 @@ impl Process {
                 object.mapped_to |= 1 << device.index;
             }
             arguments.n_success += 1;
+        }
+        for &gpu_id in remaining_gpus(arguments.device_ids_array_ptr, arguments.n_devices, 0)? {
+            let mappings = &mut spaces[self.device(gpu_id)?.index].mappings;
+            for start in object.placements() {
+                mappings.entry(start).and_modify(|it| it.settled = true);
+            }
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Which GPU can map which memory, as `kfd_mem_attach` decides on a host whose IOMMU translates.
+//! Which GPU can map which memory, as `kfd_mem_attach` decides.
 
 use super::memory::Object;
 use super::{Device, Outcome, Process, refuse, require};
@@ -17,7 +17,7 @@ impl Process {
     pub(super) fn attach(&self, device: &Device, holder: &Device, object: &Object) -> Outcome {
         let owner = &self.devices[object.owner];
         let (near, far) = (&device.gpu, &owner.gpu);
-        if holder.gpu.card != far.card && holder.gpu.card != near.card {
+        if self.settings.iommu != 0 && holder.gpu.card != far.card && holder.gpu.card != near.card {
             self.log.report(&format!(
                 "GPU {}'s memory was imported on GPU {} and mapped to GPU {}, which the kernel does as if it were a doorbell",
                 owner.index, holder.index, device.index

@@ -76,7 +76,7 @@ impl Process {
         if let Some((start, mapping)) =
             memory.spaces[device.index].find(address..address.saturating_add(1))
         {
-            if !mapping.readable && access == Access::Read {
+            if !mapping.settled || (!mapping.readable && access == Access::Read) {
                 return Err(fault(FaultKind::NotPresent));
             }
             let (host, backing) = match &mapping.pages {

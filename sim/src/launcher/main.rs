@@ -54,6 +54,9 @@ struct Options {
     /// Be a kernel without CONFIG_HSA_AMD_P2P, as Debian's are: no GPU reaches another over PCIe
     #[arg(long)]
     no_p2p: bool,
+    /// Give the host an IOMMU that translates, as it does without iommu=pt
+    #[arg(long)]
+    iommu: bool,
     /// Suspend a Radeon that has been idle this long, unless the process is bound to it
     #[arg(long, value_name = "MILLISECONDS", default_value_t = 5000)]
     suspend_after: u32,
@@ -184,6 +187,7 @@ impl Options {
             system_memory,
             dkms: self.dkms.into(),
             p2p: self.has_p2p().into(),
+            iommu: self.iommu.into(),
             suspend_after_ms: self.suspend_after,
             early_gfx1151: self.early_gfx1151.into(),
             kfd_minor: kfd_minor as u16,

@@ -191,4 +191,13 @@ simulated! {
         acquire(&kfd.gpus[2]);
         kfd.call(RuntimeEnable { mode_mask: runtime_mode::ENABLE, ..Default::default() }).unwrap();
     }
+
+    fn a_call_that_fails_part_way_leaves_its_mappings_unflushed("--gpu gfx1100,gfx1100 --no-p2p", reports "not mapped to this GPU") {
+        let kfd = Kfd::new();
+        let (buffer, ids) = (kfd.allocate_at(0, pages(PAGE), PAGE, VRAM).unwrap(), [0, 1].map(|gpu| kfd.gpus[gpu].id));
+        let both = MapMemory { handle: buffer.handle, device_ids_array_ptr: ids.as_ptr() as u64, n_devices: 2, n_success: 0 };
+        assert_eq!(kfd.call(both).err(), Some(EINVAL));
+        let mut queue = kfd.queue(queue_type::SDMA);
+        assert_eq!(kfd.fault(|| queue.submit(&sdma::fence(buffer.address, 1)[..])).va, buffer.address);
+    }
 }

@@ -192,7 +192,7 @@ simulated! {
         kfd.map(buffer, 0).unwrap();
     }
 
-    fn gtt_of_a_card_with_partitions_is_said_to_be_the_first_gpus("--gpu gfx942,gfx942", reports "as if it were a doorbell") {
+    fn gtt_of_a_card_with_partitions_is_said_to_be_the_first_gpus("--gpu gfx942,gfx942 --iommu", reports "as if it were a doorbell") {
         let (kfd, address) = (Kfd::new(), pages(PAGE));
         let dmabuf = export(&kfd, kfd.buffer_on(1, PAGE, GTT)).unwrap();
         let dmabuf_fd = dmabuf.as_raw_fd() as u32;
