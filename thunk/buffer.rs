@@ -200,33 +200,49 @@ impl Buffer {
         device: &'static Device,
         offset: u64,
     ) -> Result<Self> {
-        Self::from_kfd(
-            driver,
-            device,
-            DOORBELL_BYTES,
-            AllocFlags::DOORBELL,
-            Some(offset),
-        )
+        let window = Self::window(driver, device, DOORBELL_BYTES, AllocFlags::DOORBELL);
+        let object = match window {
+            Err(error) if !error.is_shortage() => {
+                log::info!("{error}; only the CPU can ring doorbells");
+                Object::without_gpu(driver, driver.reserve(DOORBELL_BYTES, 0)?)
+            }
+            window => window?.0,
+        };
+        Self::through_kfd(driver, object, offset)
     }
 
+    /// Clients may hand this address to any linked GPU, so there is no page unless those can map it.
+    /// Only a hive has links that do not show whether the kernel allows that, and one peer tells.
     pub(super) fn registers(driver: &'static Driver, device: &'static Device) -> Result<Self> {
-        Self::from_kfd(driver, device, page_size(), AllocFlags::MMIO_REMAP, None)
+        let (object, offset) = Self::window(driver, device, page_size(), AllocFlags::MMIO_REMAP)?;
+        let own = &driver.node_of(device).properties;
+        let is_peer = |other: &&Device| {
+            let other = &driver.node_of(other).properties;
+            own.hive_id != 0 && other.hive_id == own.hive_id && other.card() != own.card()
+        };
+        if let Some(peer) = driver.devices().iter().find(is_peer) {
+            object.map(GpuSet::only(peer.index))?;
+        }
+        Self::through_kfd(driver, object, offset)
     }
 
-    /// A window on the GPU's registers. Kernels on it may write to it too, and on the peers that can map it.
-    fn from_kfd(
+    /// A window on the GPU's registers. Kernels on it may write there, and on the peers that can map it.
+    fn window(
         driver: &'static Driver,
         device: &'static Device,
         len: usize,
         kind: AllocFlags,
-        offset: Option<u64>,
-    ) -> Result<Self> {
+    ) -> Result<(Arc<Object>, u64)> {
         let flags = kind | AllocFlags::COHERENT;
-        let (object, given) = Object::create(driver, device, driver.reserve(len, 0)?, flags, 0)?;
+        let (object, offset) = Object::create(driver, device, driver.reserve(len, 0)?, flags, 0)?;
+        object.promise(driver.all_gpus())?;
+        Ok((object, offset))
+    }
+
+    fn through_kfd(driver: &Driver, object: Arc<Object>, offset: u64) -> Result<Self> {
         object
             .range
-            .back_with_file(driver.kfd.descriptor(), offset.unwrap_or(given), true)?;
-        object.promise(driver.all_gpus())?;
+            .back_with_file(driver.kfd.descriptor(), offset, true)?;
         Ok(Self {
             object,
             cpu_access: true,

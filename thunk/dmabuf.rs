@@ -98,13 +98,21 @@ impl Physical {
         len: usize,
         flags: AllocFlags,
     ) -> Result<Self> {
+        // The kernel refuses an address that an SVM range covers, and exempts address 0 only for VRAM.
+        const BEYOND_THE_PROCESS: usize = 1 << 62;
+        let mut start = 0;
         if flags.contains(AllocFlags::GTT) {
-            device = driver.host_exporter(device);
+            (device, start) = (driver.host_exporter(device), BEYOND_THE_PROCESS);
         }
         Ok(Self {
             driver,
             handle: driver
-                .allocate(device, 0..len, driver.with_cache_policy(flags), 0)?
+                .allocate(
+                    device,
+                    start..start + len,
+                    driver.with_cache_policy(flags),
+                    0,
+                )?
                 .handle,
             len,
             in_vram: flags.contains(AllocFlags::VRAM),

@@ -12,6 +12,7 @@ use std::ops::{BitAnd, Range};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
 
+use super::error::persistently;
 use super::uapi::kfd::{self, AllocFlags};
 use super::{Device, Driver, Error, GpuSet, HUGE_PAGE, Reservation, Result, lock};
 
@@ -59,7 +60,7 @@ impl Access {
 
 pub struct Object {
     driver: &'static Driver,
-    /// Of the first part. Absent for host memory on a machine with no GPU.
+    /// Of the first part. Absent for memory that only the CPU uses.
     handle: Option<u64>,
     /// The GPU that holds the memory, unless the host does.
     pub home: Option<&'static Device>,
@@ -194,16 +195,17 @@ impl Object {
         let Some(home) = self.home.filter(|_| self.is_window) else {
             return self.map_locked(access, gpus);
         };
-        let own = GpuSet::only(home.index);
-        for peer in (gpus - own).iter() {
-            if let Err(error) = self.map_locked(access, GpuSet::only(peer)) {
-                log::info!(
-                    "{error}; GPU {peer} cannot write the registers of GPU {}",
+        for gpu in gpus.iter() {
+            match self.map_locked(access, GpuSet::only(gpu)) {
+                Err(error) if error.is_shortage() => return Err(error),
+                Err(error) => log::info!(
+                    "{error}; GPU {gpu} cannot write the registers of GPU {}",
                     home.index
-                );
+                ),
+                Ok(()) => {}
             }
         }
-        self.map_locked(access, gpus & own)
+        Ok(())
     }
 
     pub(super) fn keep_promise(&self, gpus: GpuSet) -> Result<()> {
@@ -276,6 +278,11 @@ impl Object {
         };
         let result = self.driver.kfd.call_in_place(&mut request);
         part.mapped |= served(missing, &result, request.n_success);
+        // A call that fails neither waits for the page tables of the GPUs it served, nor flushes their TLBs.
+        if result.is_err() && request.n_success > 0 {
+            request.n_devices = std::mem::take(&mut request.n_success);
+            persistently(|| self.driver.kfd.call(request))?;
+        }
         result
     }
 }

@@ -57,6 +57,11 @@ impl NodeProperties {
             .unwrap_or(0)
     }
 
+    /// The PCI device, which the partitions of one card share.
+    pub fn card(&self) -> (u32, u32) {
+        (self.domain, self.location_id >> 3)
+    }
+
     pub fn xccs(&self) -> u32 {
         self.num_xcc.max(1)
     }

@@ -20,6 +20,20 @@ fn linked_pair() -> (Kfd, Node, Node) {
 }
 
 cases!(
+    #[machine("--gpu gfx1100,gfx1100 --no-p2p")]
+    fn a_refused_peer_does_not_spoil_the_owners_mapping() {
+        let kfd = Kfd::open();
+        let (owner, peer) = (kfd.gpus[0], kfd.gpus[1]);
+        let flags = HsaMemFlags { Value: VRAM };
+        let memory = Memory::adopt(
+            get(|it| hsaKmtAllocMemory(owner.id, SIZE as u64, flags, it)),
+            SIZE,
+        );
+        assert_ne!(memory.map_to(&[owner.id, peer.id]), HSAKMT_STATUS_SUCCESS);
+        memory.map_to(&[owner.id]).check();
+        assert_usable(owner, *memory);
+    }
+
     #[gpus(2)]
     fn host_memory_carries_data_between_gpus() {
         let kfd = Kfd::open();

@@ -1,5 +1,6 @@
 //! Rules of real kernels that depend on their version, their configuration or the machine.
 
+use super::super::trace::Record;
 use super::super::virtual_memory::{allow, create, reserve};
 use super::conditions::*;
 
@@ -110,6 +111,58 @@ cases!(
         assert_each_computes(&[1, 0, 2]);
     }
 
+    #[machine("--gpu gfx942,gfx942 --no-p2p")]
+    fn registers_that_a_linked_gpu_cannot_write_are_not_offered() {
+        let system = System::start();
+        assert_eq!(
+            system.gpu.info::<[usize; 2]>(HSA_AMD_AGENT_INFO_HDP_FLUSH),
+            [0; 2]
+        );
+    }
+
+    #[machine("--gpu gfx1100")]
+    #[traced]
+    fn a_queue_works_though_no_gpu_can_have_its_doorbell() {
+        let compute = || {
+            let system = System::start();
+            assert_gpu_computes(&system, system.gpu);
+        };
+        let is_doorbell = |call: &&Record| call.text("flags").contains("DOORBELL");
+        let earlier = in_child(|| {
+            let trace = Trace::of(compute);
+            trace
+                .all("ioctl ALLOC_MEMORY_OF_GPU")
+                .iter()
+                .position(is_doorbell)
+                .unwrap()
+        });
+        fail(&format!(
+            "ioctl,name=ALLOC_MEMORY,nth={},errno=EINVAL",
+            earlier + 1
+        ));
+        compute();
+        assert_eq!(counter(c"injected"), 1);
+    }
+
+    #[machine("--gpu gfx942")]
+    #[stock_fails("has no handles to host memory")]
+    fn a_lock_at_a_low_address_hinders_no_handle() {
+        let (system, flags) = (System::start(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let low = libc::mmap(
+            (4 * MIB) as _,
+            MIB,
+            access,
+            flags | libc::MAP_FIXED_NOREPLACE,
+            -1,
+            0,
+        );
+        out(|it| hsa_amd_memory_lock(low, MIB, null_mut(), 0, it));
+        for agent in [system.gpu, system.cpu] {
+            hsa_amd_vmem_handle_release(create(agent, 8 * MIB)).check();
+        }
+    }
+
     #[machine("--gpu gfx90a,gfx90a --no-p2p")]
     fn a_hive_shares_vram_without_pcie_peer_access() {
         let (system, bytes) = (System::start(), pattern(1, 400));
@@ -179,7 +232,7 @@ cases!(
         );
     }
 
-    #[machine("--gpu gfx942,gfx942")]
+    #[machine("--gpu gfx942,gfx942 --iommu")]
     #[env("ROCR_VISIBLE_DEVICES", "1")]
     #[stock_fails("maps an attached signal to the first GPU alone")]
     fn a_shared_signal_reaches_a_gpu_that_is_not_the_first() {
