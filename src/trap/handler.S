@@ -46,6 +46,8 @@
 #define BAD_ADDRESS_BIT 8
 #define BAD_INSTRUCTION_BIT 11
 #define PAGE_FAULT_BIT 28
+#define MATH_FLAGS hwreg(HW_REG_TRAPSTS, 0, 7)
+#define MATH_ENABLES hwreg(HW_REG_MODE, 12, 7)
 #define PARKED_PC ttmp7
 #define WAIT_FOR_MESSAGES s_waitcnt lgkmcnt(0)
 #else
@@ -55,6 +57,8 @@
 #define BAD_ADDRESS_BIT 4
 #define BAD_INSTRUCTION_BIT 6
 #define PAGE_FAULT_BIT 12
+#define MATH_FLAGS hwreg(HW_REG_EXCP_FLAG_USER, 0, 7)
+#define MATH_ENABLES hwreg(HW_REG_TRAP_CTRL, 0, 7)
 #define PARKED_PC ttmp10
 #define WAIT_FOR_MESSAGES s_wait_kmcnt 0
 #endif
@@ -64,6 +68,17 @@
 #if GENERATION >= 10
   s_waitcnt_vscnt null, 0
 #endif
+.endm
+
+// Stores ttmp3 where ttmp14-15 point. Only v0 is borrowed, so it is the offset as well as the value.
+.macro store_message
+  s_sub_u32 ttmp14, ttmp14, ttmp3
+  s_subb_u32 ttmp15, ttmp15, 0
+  v_mov_b32 v0, ttmp3
+  global_store_dword v0, v0, ttmp[14:15]
+  wait_for_memory
+  s_add_u32 ttmp14, ttmp14, ttmp3
+  s_addc_u32 ttmp15, ttmp15, 0
 .endm
 
 // Adds a cause to the message if SCC is set.
@@ -78,10 +93,19 @@
   report_if_scc \cause
 .endm
 
+.macro stop_if_both first, second
+  s_getreg_b32 ttmp2, \first
+  s_getreg_b32 ttmp3, \second
+  s_mul_i32 ttmp2, ttmp2, ttmp3
+  s_cmp_lg_u32 ttmp2, 0
+  s_cbranch_scc1 stop
+.endm
+
 .text
 entry:
+#include "scheduling.S"
   s_bfe_u32 ttmp2, ttmp1, TRAP_ID
-  s_cbranch_scc0 stop
+  s_cbranch_scc0 no_breakpoint
 #if GENERATION < 12
   // A trap that the host raised has an id too, but no s_trap instruction to step over.
   s_bitcmp1_b32 ttmp1, 24
@@ -92,7 +116,28 @@ entry:
   s_cmp_lg_u32 ttmp2, DEBUG_ID
   s_cbranch_scc1 stop
   s_bitcmp0_b32 KERNEL_FLAGS, DEBUGGER_ATTACHED_BIT
+#if GENERATION < 12
   s_cbranch_scc1 resume
+no_breakpoint:
+#else
+  s_cbranch_scc0 stop
+no_breakpoint:
+  // The kernel also passes on flags that are left from a debugger's step or a profiler's sample.
+  // A wave stops only for a fault, or for what is asked for now: its start, a step, a maths
+  // exception, a watchpoint or its end.
+  s_getreg_b32 ttmp2, hwreg(CAUSES)
+  s_and_b32 ttmp2, ttmp2, 1 << BAD_ADDRESS_BIT | 1 << BAD_INSTRUCTION_BIT | 1 << PAGE_FAULT_BIT | 1 << 8
+  s_cbranch_scc1 stop
+  s_getreg_b32 ttmp2, hwreg(HW_REG_TRAP_CTRL)
+  s_getreg_b32 ttmp3, MATH_FLAGS
+  s_bitset1_b32 ttmp3, 9
+  s_and_b32 ttmp2, ttmp2, ttmp3
+  s_cbranch_scc1 stop
+  stop_if_both "hwreg(HW_REG_EXCP_FLAG_PRIV, 0, 4)", "hwreg(HW_REG_TRAP_CTRL, 7, 1)"
+  stop_if_both "hwreg(HW_REG_EXCP_FLAG_PRIV, 9, 1)", "hwreg(HW_REG_TRAP_CTRL, 8, 1)"
+  s_setreg_imm32_b32 hwreg(CAUSES, 7, 1), 0
+  s_branch resume
+#endif
 
 stop:
   // For debuggers, ttmp6 has the trap id in bits 28:25, the wave's own halt bit in 29, and "stopped" in 30.
@@ -104,16 +149,33 @@ stop:
   s_andn2_b32 ttmp6, ttmp6, 0x3f << 25
   s_or_b32 ttmp6, ttmp6, ttmp2
 
-  // Maths exceptions count only where the wave has enabled them.
-#if GENERATION < 12
-  s_getreg_b32 ttmp2, hwreg(HW_REG_TRAPSTS, 0, 7)
-  s_getreg_b32 ttmp3, hwreg(HW_REG_MODE, 12, 7)
+#if GENERATION < 11
+  // The answer replaces all of exec, and the top bit of exec_lo stays set until it comes.
+  s_mov_b64 ttmp[2:3], exec
+  s_mov_b32 exec_lo, 1 << 31
+  s_sendmsg sendmsg(MSG_GET_DOORBELL)
+await_doorbell:
+  s_nop 7
+  s_cmp_lt_i32 exec_lo, 0
+  s_cbranch_scc1 await_doorbell
+  s_mov_b32 exec_hi, ttmp3
+  s_mov_b32 ttmp3, exec_lo
+  s_mov_b32 exec_lo, ttmp2
 #else
-  s_getreg_b32 ttmp2, hwreg(HW_REG_EXCP_FLAG_USER, 0, 7)
-  s_getreg_b32 ttmp3, hwreg(HW_REG_TRAP_CTRL, 0, 7)
+  s_sendmsg_rtn_b32 ttmp3, sendmsg(MSG_RTN_GET_DOORBELL)
+  WAIT_FOR_MESSAGES
 #endif
+
+  // Maths exceptions count only where the wave has enabled them. For want of a third register, their
+  // flags pass through the top of the message.
+  s_getreg_b32 ttmp2, MATH_FLAGS
+  s_pack_ll_b32_b16 ttmp3, ttmp3, ttmp2
+  s_getreg_b32 ttmp2, MATH_ENABLES
+  s_lshl_b32 ttmp2, ttmp2, 16
   s_and_b32 ttmp2, ttmp2, ttmp3
-  s_cselect_b32 ttmp3, MATH_ERROR, 0
+  s_cselect_b32 ttmp2, MATH_ERROR, 0
+  s_and_b32 ttmp3, ttmp3, DOORBELL_MASK
+  s_or_b32 ttmp3, ttmp3, ttmp2
 
   // A page fault also flags a bad address, but only the fault is reported.
   report_if_flagged BAD_ADDRESS_BIT, APERTURE_VIOLATION
@@ -125,47 +187,32 @@ stop:
   s_cmp_eq_u32 ttmp2, ABORT_ID
   report_if_scc ABORT
   // Breakpoints, single steps and watchpoints are all plain traps.
-  s_cmp_eq_u32 ttmp3, 0
+  s_cmp_le_u32 ttmp3, DOORBELL_MASK
   report_if_scc TRAP
-
-#if GENERATION < 11
-  // The doorbell number comes in exec_lo, whose top bit stays set until it does.
-  s_mov_b32 ttmp2, exec_lo
-  s_mov_b32 exec_lo, 1 << 31
-  s_sendmsg sendmsg(MSG_GET_DOORBELL)
-await_doorbell:
-  s_nop 7
-  s_cmp_lt_i32 exec_lo, 0
-  s_cbranch_scc1 await_doorbell
-  s_and_b32 exec_lo, exec_lo, DOORBELL_MASK
-  s_or_b32 ttmp3, ttmp3, exec_lo
-  s_mov_b32 exec_lo, ttmp2
-#else
-  s_sendmsg_rtn_b32 ttmp2, sendmsg(MSG_RTN_GET_DOORBELL)
-  WAIT_FOR_MESSAGES
-  s_and_b32 ttmp2, ttmp2, DOORBELL_MASK
-  s_or_b32 ttmp3, ttmp3, ttmp2
-#endif
 
 #if GENERATION < 12
   // An old kernel takes every message for the id of an event. There the runtime gives us memory in
-  // ttmp14-15 to leave it in. No debugger works on such a kernel, so the wave's registers are ours.
+  // ttmp14-15 to leave it in. No debugger works on such a kernel, so more ttmps are free.
   s_cmp_eq_u64 ttmp[14:15], 0
   s_cbranch_scc1 send
-  s_mov_b64 exec, 1
-  s_and_b32 ttmp2, ttmp3, DOORBELL_MASK
-  s_lshl_b32 ttmp2, ttmp2, 2
   wait_for_memory
-  v_mov_b32 v0, ttmp2
-  v_mov_b32 v1, ttmp3
-  global_store_dword v0, v1, ttmp[14:15] offset:16
-  s_load_dwordx2 ttmp[4:5], ttmp[14:15], 0
+  s_mov_b64 ttmp[4:5], exec
+  s_mov_b64 exec, 1
+  v_readlane_b32 ttmp7, v0, 0
+  s_and_b32 ttmp2, ttmp3, DOORBELL_MASK
+  s_lshl2_add_u32 ttmp2, ttmp2, 16
+  s_add_u32 ttmp14, ttmp14, ttmp2
+  s_addc_u32 ttmp15, ttmp15, 0
+  store_message
+  s_sub_u32 ttmp14, ttmp14, ttmp2
+  s_subb_u32 ttmp15, ttmp15, 0
   s_load_dword ttmp3, ttmp[14:15], 8
   wait_for_memory
-  v_mov_b32 v0, 0
-  v_mov_b32 v1, ttmp3
-  global_store_dword v0, v1, ttmp[4:5]
+  s_load_dwordx2 ttmp[14:15], ttmp[14:15], 0
   wait_for_memory
+  store_message
+  v_writelane_b32 v0, ttmp7, 0
+  s_mov_b64 exec, ttmp[4:5]
 send:
 #endif
 
@@ -185,10 +232,16 @@ send:
   s_xor_b32 ttmp2, ttmp2, ttmp11
   s_and_b32 ttmp2, ttmp2, 0xffff << 7
   s_xor_b32 ttmp11, ttmp11, ttmp2
-  s_getpc_b64 ttmp[0:1]
+  s_getpc_b64 ttmp[2:3]
 after_getpc:
-  s_add_u32 ttmp0, ttmp0, parking - after_getpc
-  s_addc_u32 ttmp1, ttmp1, 0
+  s_add_u32 ttmp0, ttmp2, parking - after_getpc
+  s_addc_u32 ttmp3, ttmp3, 0
+#if GENERATION < 12
+  s_mov_b32 ttmp1, ttmp3
+#else
+  s_and_b32 ttmp1, ttmp1, 3 << SCHED_MODE_SHIFT
+  s_pack_lh_b32_b16 ttmp1, ttmp3, ttmp1
+#endif
 #endif
 
 #if GENERATION < 12
@@ -233,10 +286,12 @@ resume:
 #if GENERATION < 12
   s_setreg_b32 hwreg(HW_REG_STATUS), ttmp12
 #else
-  // Bit 2 is left alone, since the wave's barrier may have completed meanwhile.
-  s_setreg_b32 hwreg(HW_REG_STATE_PRIV, 0, 2), ttmp12
-  s_lshr_b32 ttmp12, ttmp12, 3
-  s_setreg_b32 hwreg(HW_REG_STATE_PRIV, 3, 29), ttmp12
+  // Only the bits from SCC to the poison flag, as in the kernel's handler. The others may have
+  // changed meanwhile, as when a barrier completes or another wave wakes this one.
+  s_lshr_b32 ttmp2, ttmp1, SCHED_MODE_SHIFT
+  s_lshr_b32 ttmp12, ttmp12, 9
+  s_setreg_b32 hwreg(HW_REG_STATE_PRIV, 9, 7), ttmp12
+  s_setreg_b32 SCHED_MODE, ttmp2
 #endif
   s_rfe_b64 ttmp[0:1]
 

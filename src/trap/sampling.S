@@ -120,6 +120,7 @@
 .endm
 
 .text
+#include "scheduling.S"
   // A gets the offset of the method's ring in the table.
 #ifdef __gfx1200__
   take_flag HW_REG_EXCP_FLAG_PRIV, 7, entry
@@ -275,23 +276,18 @@ stored:
 
 sampled:
   // An s_trap that came at the same moment runs again. An exception that did is reported now.
-  s_and_b32 ttmp1, ttmp1, 0xffff
   s_mov_b64 ttmp[14:15], 0
 #ifdef __gfx1200__
+  s_and_b32 ttmp1, ttmp1, 3 << SCHED_MODE_SHIFT | 0xffff
   s_mov_b32 A, 0
-  s_getreg_b32 ttmp2, hwreg(HW_REG_EXCP_FLAG_USER, 0, 7)
-  s_getreg_b32 ttmp3, hwreg(HW_REG_TRAP_CTRL, 0, 7)
-  s_and_b32 ttmp2, ttmp2, ttmp3
-  s_cbranch_scc1 entry
-  s_getreg_b32 ttmp2, hwreg(HW_REG_EXCP_FLAG_PRIV)
-  s_and_b32 ttmp2, ttmp2, 1 << 4 | 1 << 6 | 1 << 12
 #else
+  s_and_b32 ttmp1, ttmp1, 0xffff
   s_getreg_b32 ttmp2, hwreg(HW_REG_TRAPSTS)
   s_getreg_b32 ttmp3, hwreg(HW_REG_MODE, 12, 7)
   s_or_b32 ttmp3, ttmp3, 1 << 8 | 1 << 11 | 1 << 28
   s_and_b32 ttmp2, ttmp2, ttmp3
-#endif
   s_cbranch_scc0 resume
+#endif
 
 #include "handler.S"
 

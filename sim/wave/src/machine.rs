@@ -84,6 +84,11 @@ pub unsafe trait Machine: Sync {
     /// suspend the queue. `idle` says that a wave ran `s_sleep`, so it awaits another agent.
     fn poll(&self, idle: bool) -> bool;
 
+    /// Where a debugger lets a wave go on, once it has halted at `pc` with these trap registers.
+    fn resume_at(&self, _pc: u64, _ttmps: &[u32; 16]) -> Option<u64> {
+        None
+    }
+
     /// Says whether waves are being sampled, before one runs up to `instructions` more. For each
     /// sample that is due it calls `trap`, which runs the handler on that wave.
     fn sample(&self, _instructions: u32, _trap: &mut dyn FnMut(Sample, TrapHandler)) -> bool {

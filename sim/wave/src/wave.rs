@@ -14,10 +14,12 @@ pub mod hwreg {
     pub const STATUS: usize = 2;
     pub const TRAPSTS: usize = 3;
     pub const GFX12_STATE_PRIV: usize = 4;
+    pub const IB_STS: usize = 7;
     pub const MEMORY_BASES: usize = 15;
     pub const GFX12_EXCP_FLAG_PRIV: usize = 17;
     /// Two registers, from gfx10.
     pub const FLAT_SCRATCH: usize = 20;
+    pub const GFX12_SCHED_MODE: usize = 26;
     pub const SHADER_CYCLES: usize = 29;
     pub const GFX12_SHADER_CYCLES_HI: usize = 30;
 }

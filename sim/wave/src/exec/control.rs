@@ -6,7 +6,7 @@ use std::sync::atomic::{Ordering, fence};
 use super::{Barrier, Core, Flow};
 use crate::inst::{Inst, sgpr};
 use crate::ops::{Condition, Control};
-use crate::wave::{State, Wave, hwreg};
+use crate::wave::{State, UNINITIALISED, Wave, hwreg};
 use crate::{Cause, Interrupt};
 
 /// The bit of gfx9's MODE that makes M0 index vector registers.
@@ -64,8 +64,11 @@ impl Core<'_> {
                     wave.privileged = false;
                 }
                 if wave.halt_requested && !wave.privileged {
-                    wave.state = State::Halted;
-                    return Ok(Flow::Yield);
+                    let Some(pc) = self.machine.resume_at(wave.pc, wave.ttmps()) else {
+                        wave.state = State::Halted;
+                        return Ok(Flow::Yield);
+                    };
+                    (wave.pc, wave.halt_requested) = (pc, false);
                 }
             }
             Control::Sleep => return Ok(Flow::Sleep),
@@ -122,7 +125,10 @@ impl Core<'_> {
                 data: wave.m0(),
                 privileged: wave.privileged,
             }),
-            (GFX9_MSG_GET_DOORBELL, ..=10) => wave.set_sgpr(sgpr::EXEC, doorbell),
+            (GFX9_MSG_GET_DOORBELL, ..=10) => {
+                wave.set_sgpr(sgpr::EXEC, doorbell);
+                wave.set_sgpr(sgpr::EXEC + 1, UNINITIALISED);
+            }
             (GFX11_MSG_DEALLOC_VGPRS, 11..) => {}
             (MSG_RTN_GET_DOORBELL, _) => wave.write(&inst.dst, doorbell.into()),
             (MSG_RTN_GET_REALTIME, _) => wave.write(&inst.dst, self.machine.clock()),

@@ -33,16 +33,30 @@ impl Core<'_> {
         wave.outstanding = Default::default();
         let state = self.register(wave, self.state_register().0);
         let [pc_low, pc_high] = halves(wave.pc);
+        // The kernel's handler clears gfx9's replay counters and gfx12's scheduling mode, and leaves
+        // it to this one to put them back.
+        let mut take = |register: usize, shift: u32, mask: u32| {
+            let field = wave.hwregs[register] >> shift & mask;
+            wave.hwregs[register] &= !(mask << shift);
+            field << 26
+        };
+        let (saved_replay, marks) = match self.dispatch.target.major() {
+            9 => (take(hwreg::IB_STS, 15, 0x3f), marks),
+            12 => (0, marks | take(hwreg::GFX12_SCHED_MODE, 0, 3)),
+            _ => (0, marks),
+        };
         let ttmps = wave.ttmps();
         ttmps[..2].copy_from_slice(&[pc_low, pc_high & 0xffff | marks]);
         ttmps[2..4].copy_from_slice(&halves(handler.tba));
         ttmps[12] = state;
         ttmps[14..].copy_from_slice(&halves(handler.tma));
-        // No debugger is attached, and on gfx9 the saved IB_STS shows nothing to replay.
+        // No debugger is attached.
         let (debugger, replay) = (1 << 23, 0xfc00_0000);
         match self.dispatch.target {
-            Target::Gfx942 | Target::Gfx950 => ttmps[13] &= !(debugger | replay),
-            Target::Gfx90a => ttmps[11] &= !(debugger | replay),
+            Target::Gfx942 | Target::Gfx950 => {
+                ttmps[13] = ttmps[13] & !(debugger | replay) | saved_replay
+            }
+            Target::Gfx90a => ttmps[11] = ttmps[11] & !(debugger | replay) | saved_replay,
             _ => ttmps[11] &= !debugger,
         }
         // The kernel's handler has just tested the address that it jumps to.

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use kfdsim_wave::{Access, Dispatch, FetchError, Interrupt, Machine, Mapping, Scratch, Target};
+use kfdsim_wave::{
+    Access, Dispatch, FetchError, Interrupt, Machine, Mapping, Sample, Scratch, Target, TrapHandler,
+};
 use object::{Object, ObjectSegment, ObjectSymbol};
 
 pub const DOORBELL: u32 = 0x15;
@@ -21,6 +23,10 @@ pub struct Gpu {
     /// The dispatch is cancelled when this runs out.
     pub polls_left: AtomicU64,
     pub stale_word: Option<u64>,
+    /// Says where a halted wave goes on, from its PC and its trap registers.
+    pub debugger: fn(u64, &[u32; 16]) -> Option<u64>,
+    /// Taken at each turn of a wave.
+    pub sample: Option<(Sample, TrapHandler)>,
 }
 
 impl Gpu {
@@ -46,6 +52,8 @@ impl Gpu {
             interrupts: Mutex::default(),
             polls_left: AtomicU64::new(1_000_000),
             stale_word: None,
+            debugger: |_, _| None,
+            sample: None,
         };
         gpu.allocate(
             image
@@ -201,6 +209,16 @@ unsafe impl Machine for Gpu {
 
     fn clock(&self) -> u64 {
         0x12_3456_789a
+    }
+
+    fn resume_at(&self, pc: u64, ttmps: &[u32; 16]) -> Option<u64> {
+        (self.debugger)(pc, ttmps)
+    }
+
+    fn sample(&self, _instructions: u32, trap: &mut dyn FnMut(Sample, TrapHandler)) -> bool {
+        self.sample
+            .map(|(sample, handler)| trap(sample, handler))
+            .is_some()
     }
 
     fn poll(&self, _idle: bool) -> bool {

@@ -5,5 +5,6 @@ mod compiled;
 mod gpu;
 mod instructions;
 mod launch;
+mod runtime_handlers;
 mod toolchain;
 mod traps;

@@ -10,7 +10,7 @@ const MISALIGNED_ATOMIC: &str = "global_atomic_add v1, v1, s[4:5] offset:2";
 const BEYOND_THE_APERTURES: &str =
     "v_mov_b32 v2, 0; v_mov_b32 v3, 0x70000; trapping: flat_load_dword v1, v[2:3]";
 
-fn with_handler(target: Target, body: &str, handler: &str) -> Program {
+pub fn with_handler(target: Target, body: &str, handler: &str) -> Program {
     let mut program = Program::with(
         target,
         body,
