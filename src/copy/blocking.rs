@@ -246,8 +246,14 @@ impl Copies {
     }
 
     /// Makes `gpu` drop whatever it has cached of a range of code.
-    pub fn invalidate_code(&self, gpu: GpuAgent, address: usize, len: usize) -> Result<()> {
-        let commands = pm4::invalidate_code(gpu.family(), address, len);
+    pub fn invalidate_code(
+        &self,
+        gpu: GpuAgent,
+        address: usize,
+        len: usize,
+        write_back: bool,
+    ) -> Result<()> {
+        let commands = pm4::invalidate_code(gpu.family(), address, len, write_back);
         self.finish(gpu, |done| {
             let packet =
                 |commands_address| aql::run_pm4(commands_address, commands.len(), done.address());

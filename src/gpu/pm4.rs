@@ -21,7 +21,9 @@ pub fn indirect_buffer(address: usize, words: usize) -> [u32; 4] {
 }
 
 /// Drops a range from every cache that could hold an old copy of code or of its constants.
-pub fn invalidate_code(family: Family, address: usize, len: usize) -> Vec<u32> {
+///
+/// From gfx10, that leaves the lines that are dirty, unless `write_back` is set.
+pub fn invalidate_code(family: Family, address: usize, len: usize, write_back: bool) -> Vec<u32> {
     // Both are in units of 256 bytes.
     let ([base, base_high], [size, size_high]) = (split(address >> 8), split(len.div_ceil(256)));
     if family.is_gfx9() {
@@ -45,7 +47,9 @@ pub fn invalidate_code(family: Family, address: usize, len: usize) -> Vec<u32> {
         const VECTOR: u32 = 1 << 8;
         const L1: u32 = 1 << 9;
         const L2: u32 = 1 << 14;
-        let actions = INSTRUCTION | SCALAR | VECTOR | L1 | L2;
+        const L2_WRITE_BACK: u32 = 1 << 15;
+        let actions =
+            INSTRUCTION | SCALAR | VECTOR | L1 | L2 | (u32::from(write_back) * L2_WRITE_BACK);
         vec![
             header(ACQUIRE_MEM, 8),
             0,

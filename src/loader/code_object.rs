@@ -23,6 +23,8 @@ type Header = FileHeader64<LE>;
 /// The ELF ABI versions of code object versions 3 to 6.
 const ABI_VERSIONS: Range<u8> = 1..5;
 const MAX_IMAGE_BYTES: usize = 1 << 38;
+/// How far a segment may reach past the last section: the largest page that a linker pads to.
+const MAX_PADDING: u64 = 2 << 20;
 /// The names of symbols and relocations add up to at most this many times the size of the file.
 const MAX_NAME_REUSE: usize = 256;
 
@@ -48,6 +50,8 @@ pub struct CodeObject<'a> {
     pub image_size: usize,
     /// Where in the file the first segment is.
     pub file_offset: usize,
+    /// Whether kernels may write to any of it, with or without a symbol that clients can see.
+    pub has_variables: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -174,8 +178,15 @@ impl<'a> CodeObject<'a> {
             version,
             image_size: 0,
             file_offset: 0,
+            has_variables: false,
         };
-        for segment in header.program_headers(LE, file).map_err(cut_short)? {
+        let segments = header.program_headers(LE, file).map_err(cut_short)?;
+        // Every object has a writable segment for what only a loader writes.
+        let for_loader = segments
+            .iter()
+            .find(|it| it.p_type(LE) == elf::PT_GNU_RELRO);
+        let extent = |it: &elf::ProgramHeader64<LE>| (it.p_vaddr(LE), it.p_memsz(LE));
+        for segment in segments {
             if segment.p_type(LE) != elf::PT_LOAD {
                 continue;
             }
@@ -192,6 +203,8 @@ impl<'a> CodeObject<'a> {
                 object.file_offset = segment.p_offset(LE) as usize;
             }
             object.segments.push((start, bytes));
+            object.has_variables |= segment.p_flags(LE) & elf::PF_W != 0
+                && for_loader.map(extent) != Some(extent(segment));
         }
         if object.image_size == 0 {
             return Err(invalid("it has nothing to load"));
@@ -202,7 +215,25 @@ impl<'a> CodeObject<'a> {
                 object.image_size
             )));
         }
+        // One wrong bit in a segment's size or address would otherwise cost gigabytes.
+        let loaded = object.loaded_sections();
+        let end = loaded
+            .map(|it| it.sh_addr(LE).saturating_add(it.sh_size(LE)))
+            .max()
+            .unwrap_or(0);
+        if (object.image_size as u64).saturating_sub(end) > MAX_PADDING {
+            return Err(invalid(format_args!(
+                "its segments take {} bytes of memory, but its sections end at {end}",
+                object.image_size
+            )));
+        }
         Ok(object)
+    }
+
+    fn loaded_sections(&self) -> impl Iterator<Item = &'a elf::SectionHeader64<LE>> {
+        self.sections
+            .iter()
+            .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0)
     }
 
     pub fn ignore_symtab(&mut self) {
@@ -322,13 +353,9 @@ impl<'a> CodeObject<'a> {
         const ABS64: u32 = 3;
         const ABS32: u32 = 6;
         const RELATIVE64: u32 = 13;
-        // Relocations that are not loaded were the linker's, and are already applied.
-        let loaded = self
-            .sections
-            .iter()
-            .filter(|section| section.sh_flags(LE) & u64::from(elf::SHF_ALLOC) != 0);
         let mut unread = self.file.len();
-        for section in loaded {
+        // Relocations that are not loaded were the linker's, and are already applied.
+        for section in self.loaded_sections() {
             let Some((relocations, _)) = section.rela(LE, self.file).map_err(invalid)? else {
                 continue;
             };
@@ -403,6 +430,21 @@ mod tests {
     use super::*;
 
     const SAMPLE: &[u8] = include_bytes!("../copy/kernels.gfx9-4-generic.hsaco");
+
+    #[test]
+    fn variables_count_even_without_their_symbols() {
+        assert!(!CodeObject::parse(SAMPLE).unwrap().has_variables);
+        let mut file = include_bytes!("../../rocrtst/kernels/basic.gfx942.hsaco").to_vec();
+        let sections = CodeObject::parse(&file).unwrap().sections;
+        let tables = sections
+            .iter()
+            .filter(|it| [elf::SHT_SYMTAB, elf::SHT_DYNSYM].contains(&it.sh_type(LE)));
+        for (start, len) in Vec::from_iter(tables.filter_map(|it| it.file_range(LE))) {
+            file[start as usize..][..len as usize].fill(0);
+        }
+        let object = CodeObject::parse(&file).unwrap();
+        assert!(object.has_variables && object.symbols().next().is_none());
+    }
 
     #[test]
     fn kernels_are_found_and_every_truncation_is_refused() {

@@ -234,13 +234,10 @@ impl Loader {
                     .or_else(|| symbols.find(name, PROGRAM))
                     .map(|index| symbols.all()[index].address)
             })?;
-            let (index, mut has_variables) = (executable.objects.len(), false);
-            let defined = object.symbols().map(|definition| {
-                let definition = definition?;
-                has_variables |=
-                    matches!(definition.kind, SymbolKind::Variable { writable: true, .. });
-                Ok(definition.placed(index as u32, agent, base))
-            });
+            let (index, has_variables) = (executable.objects.len(), object.has_variables);
+            let defined = object
+                .symbols()
+                .map(|definition| Ok(definition?.placed(index as u32, agent, base)));
             symbols.extend(object.names(), object.symbol_count(), defined)?;
             let (file_offset, loaded) = (object.file_offset, handles::whole(handle) | index as u64);
             lock(&self.by_address).insert(vram.address(), loaded);
@@ -287,11 +284,12 @@ impl Loader {
             object.address(),
             object.image.len(),
         );
+        // The memory may be reused. Neither the CPU nor an engine writes through the GPU's cache, so
+        // old variables that are still dirty there must go out first, or they would land on the code.
+        if self.written_gpus.load(Ordering::Relaxed) & gpu.agent.gpu_set().0 != 0 {
+            self.copies.invalidate_code(gpu, destination, len, true)?;
+        }
         if gpu.has_large_bar() && len as u64 <= self.machine.config.code_dma_size {
-            // The memory may be reused, and a late write-back of its old contents would land on the code.
-            if self.written_gpus.load(Ordering::Relaxed) & gpu.agent.gpu_set().0 != 0 {
-                self.copies.invalidate_code(gpu, destination, len)?;
-            }
             object.vram.write_through(&object.image)?;
         } else {
             // SAFETY: the source is the image, and the destination is VRAM.
@@ -303,7 +301,7 @@ impl Loader {
                 })
             }?;
         }
-        self.copies.invalidate_code(gpu, destination, len)
+        self.copies.invalidate_code(gpu, destination, len, false)
     }
 
     pub fn destroy(&self, executable: u64) -> Result<()> {

@@ -173,7 +173,7 @@ impl Sampling {
         let buffer = self.queues.firmware_buffer(gpu, size)?;
         buffer.write(0, code);
         self.copies
-            .invalidate_code(gpu, buffer.address(), code.len())?;
+            .invalidate_code(gpu, buffer.address(), code.len(), false)?;
         (self.machine.driver).set_trap_handler(gpu.gpu.device, &buffer, None)?;
         Ok(Arc::new(buffer))
     }

@@ -15,7 +15,57 @@ unsafe fn upload() -> Trace {
     })
 }
 
+/// Loads code after an executable with variables was unloaded, on each GPU.
+unsafe fn assert_old_variables_go_out_first(upload: Option<&str>) {
+    let system = System::start();
+    for &gpu in &system.gpus {
+        let is_gfx9 = gpu.text(HSA_AGENT_INFO_NAME).starts_with("gfx9");
+        let (write_back, instructions) = if is_gfx9 {
+            (1 << 18, 1 << 29)
+        } else {
+            (1 << 15, 1)
+        };
+        // From gfx10, the actions are in the last word.
+        let actions = |flush: &Record| match flush.text("rest").split_once(",0x") {
+            Some((_, word)) => u64::from_str_radix(word, 16).unwrap(),
+            None => flush.number("control"),
+        };
+        drop(Program::basic(gpu));
+        let mut program = Program::empty(gpu);
+        program.load(object("basic", gpu)).check();
+        let trace = Trace::of(|| std::mem::forget(program.frozen()));
+        let work = trace.among(&["pm4.acquire_mem", upload.unwrap_or_default()]);
+        let [
+            ("pm4.acquire_mem", before),
+            between @ ..,
+            ("pm4.acquire_mem", after),
+        ] = &work[..]
+        else {
+            panic!("the upload is not between two flushes: {work:?}");
+        };
+        assert_eq!(between.is_empty(), upload.is_none());
+        assert_ne!(actions(before) & write_back, 0);
+        assert_ne!(actions(after) & instructions, 0);
+    }
+}
+
 cases!(
+    #[machine("--gpu gfx90a,gfx942,gfx1030,gfx1100,gfx1201")]
+    #[stock_fails("flushes only after it has written code")]
+    #[traced]
+    fn old_variables_are_written_back_before_the_cpu_writes_code() {
+        assert_old_variables_go_out_first(None);
+    }
+
+    #[machine("--gpu gfx90a,gfx942,gfx1030,gfx1100,gfx1201")]
+    #[env("HSA_CO_DMACOPY_SIZE", "1")]
+    #[env("HSA_ENABLE_SDMA", "0")]
+    #[stock_fails("flushes only after it has written code")]
+    #[traced]
+    fn old_variables_are_written_back_before_the_gpu_copies_code() {
+        assert_old_variables_go_out_first(Some("aql.dispatch"));
+    }
+
     #[machine("--gpu gfx1100")]
     #[traced]
     fn an_engine_invalidates_before_a_copy_and_writes_back_after_it() {

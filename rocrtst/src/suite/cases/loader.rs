@@ -288,6 +288,32 @@ cases!(
         assert_gpu_computes(&system, system.gpu);
     }
 
+    #[stock_fails("allocates and clears whatever a segment asks for")]
+    fn a_damaged_segment_cannot_claim_much_memory() {
+        const LOADED: u32 = 1;
+        const ADDRESS: usize = 16;
+        const SIZE_IN_MEMORY: usize = 40;
+        let system = System::start();
+        let whole = object("basic", system.gpu);
+        // Program headers of 56 bytes follow the file's header, which counts them.
+        let headers = (64..).step_by(56).take(whole[56].into());
+        let segments =
+            Vec::from_iter(headers.filter(|at| whole[*at..].starts_with(LOADED.as_bytes())));
+        assert!(segments.len() > 2);
+        for field in segments
+            .iter()
+            .flat_map(|at| [at + ADDRESS, at + SIZE_IN_MEMORY])
+        {
+            for bit in 22..64 {
+                let mut damaged = whole.clone();
+                damaged[field + bit / 8] ^= 1 << (bit % 8);
+                Program::empty(system.gpu)
+                    .load(damaged)
+                    .is(HSA_STATUS_ERROR_INVALID_CODE_OBJECT);
+            }
+        }
+    }
+
     #[stock_fails("crashes on damaged headers")]
     fn a_damaged_object_loads_or_is_refused() {
         let system = System::start();

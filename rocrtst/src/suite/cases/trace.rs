@@ -60,6 +60,20 @@ impl Trace {
         self.0.iter().filter(matches).collect()
     }
 
+    /// The records of several kinds, in their order, each with its kind.
+    pub fn among<'a>(&self, kinds: &[&'a str]) -> Vec<(&'a str, &Record)> {
+        let kind_of = |it: &Record| {
+            kinds
+                .iter()
+                .copied()
+                .find(|kind| it.0.split(' ').next() == Some(kind))
+        };
+        self.0
+            .iter()
+            .filter_map(|it| Some((kind_of(it)?, it)))
+            .collect()
+    }
+
     #[track_caller]
     pub fn last(&self, kind: &str) -> &Record {
         self.all(kind)
