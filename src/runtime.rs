@@ -58,6 +58,7 @@ impl Runtime {
                 machine.config.save_ttmps,
             )?;
         }
+        machine.start_clocks();
         let janitor = Janitor::new(machine.clone());
         let memory = Memory::new(machine.clone(), janitor.clone());
         let signals = Signals::new(machine.clone());

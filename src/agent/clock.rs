@@ -53,8 +53,15 @@ impl Line {
     }
 }
 
+struct Lines {
+    current: Line,
+    /// For ticks from before the first sample. It never changes, since so far out a slightly
+    /// different slope would move them by much, and intervals between them would be wrong.
+    history: Option<Line>,
+}
+
 #[derive(Default)]
-pub(super) struct GpuClock(Mutex<Option<Line>>);
+pub(super) struct GpuClock(Mutex<Option<Lines>>);
 
 impl Machine {
     fn sample(&self, gpu: GpuAgent) -> Result<Sample> {
@@ -65,17 +72,24 @@ impl Machine {
         })
     }
 
-    /// Takes the first sample, which must be older than the timestamps to be converted.
-    pub fn start_clock(&self, gpu: GpuAgent) -> Result<()> {
-        let mut line = lock(&gpu.gpu.clock.0);
-        if line.is_none() {
-            let first = self.sample(gpu)?;
-            *line = Some(Line {
+    /// Takes the first samples. A client can read a GPU's clock without ever using that GPU, and only
+    /// ticks that lie between two samples convert exactly.
+    pub fn start_clocks(&self) {
+        for gpu in self.gpus() {
+            // A conversion tries again, and reports the failure.
+            *lock(&gpu.gpu.clock.0) = self.first_lines(gpu).ok();
+        }
+    }
+
+    fn first_lines(&self, gpu: GpuAgent) -> Result<Lines> {
+        let first = self.sample(gpu)?;
+        Ok(Lines {
+            current: Line {
                 first,
                 latest: first,
-            });
-        }
-        Ok(())
+            },
+            history: None,
+        })
     }
 
     /// Converts timestamps by one and the same line, so that their order holds.
@@ -84,13 +98,26 @@ impl Machine {
         gpu: GpuAgent,
         ticks: [u64; N],
     ) -> Result<[u64; N]> {
-        self.start_clock(gpu)?;
-        let mut line = lock(&gpu.gpu.clock.0);
-        let line = line.as_mut().expect("the clock has been started");
-        if !ticks.iter().all(|tick| line.reaches(*tick)) {
-            line.latest = self.sample(gpu)?;
+        let mut lines = lock(&gpu.gpu.clock.0);
+        let Lines { current, history } = match &mut *lines {
+            Some(lines) => lines,
+            none => none.insert(self.first_lines(gpu)?),
+        };
+        let start = current.first.gpu;
+        let needs_sample = |&tick: &u64| {
+            if tick < start {
+                history.is_none()
+            } else {
+                !current.reaches(tick)
+            }
+        };
+        if ticks.iter().any(needs_sample) {
+            current.latest = self.sample(gpu)?;
         }
-        Ok(ticks.map(|tick| line.convert(tick)))
+        Ok(ticks.map(|tick| match tick < start {
+            true => history.get_or_insert(*current).convert(tick),
+            false => current.convert(tick),
+        }))
     }
 }
 

@@ -150,7 +150,6 @@ impl Queues {
         per_gpu.trap_handler.get_or_try_init(|| -> Result<_> {
             let monitor = self.monitor()?;
             driver.activate(gpu.gpu.device)?;
-            self.machine.start_clock(gpu)?;
             per_gpu.scratch.prepare()?;
             let messages = (!driver.has_queue_exceptions()).then(|| {
                 let pool = Pool {

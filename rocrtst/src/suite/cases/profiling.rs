@@ -42,7 +42,54 @@ unsafe fn assert_copies_are_timed() {
     }
 }
 
+/// Both clocks, from the quickest of several readings, since the two are not read at one moment.
+fn clocks(gpu: hsa_agent_t) -> hsa_amd_clock_counters_t {
+    let timed = |_| {
+        let before = timestamp();
+        let counters = gpu.info(HSA_AMD_AGENT_INFO_CLOCK_COUNTERS);
+        (timestamp() - before, counters)
+    };
+    (0..20).map(timed).min_by_key(|it| it.0).unwrap().1
+}
+
+unsafe fn converted(gpu: hsa_agent_t, tick: u64) -> u64 {
+    out(|it| hsa_amd_profiling_convert_tick_to_system_domain(gpu, tick, it))
+}
+
 cases!(
+    #[machine("--gpu gfx1151,gfx942")]
+    fn ticks_of_an_unused_gpu_convert_exactly() {
+        // The runtime's own readings can be disturbed too, but not every time.
+        let worst_error = |_| {
+            let system = System::start();
+            let error = |&gpu: &hsa_agent_t| {
+                let readings = [(); 4].map(|()| (clocks(gpu), pause()).0);
+                let errors = readings.map(|it| {
+                    converted(gpu, it.gpu_clock_counter).abs_diff(it.system_clock_counter)
+                });
+                errors.into_iter().max().unwrap()
+            };
+            (system.gpus.iter().map(error).max().unwrap(), ticks(1) / 100)
+        };
+        assert!(
+            (0..3)
+                .map(worst_error)
+                .any(|(error, allowed)| error < allowed)
+        );
+    }
+
+    fn ticks_from_before_the_start_keep_their_times() {
+        let system = System::start();
+        let frequency: u64 = system.gpu.info(HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY);
+        let early = clocks(system.gpu).gpu_clock_counter - 5 * frequency;
+        let times = [(); 3].map(|()| {
+            pause();
+            converted(system.gpu, clocks(system.gpu).gpu_clock_counter);
+            converted(system.gpu, early)
+        });
+        assert_eq!(times, [times[0]; 3]);
+    }
+
     fn dispatches_are_timed() {
         let system = System::start();
         let (queue, program) = (Queue::new(system.gpu), Program::basic(system.gpu));
