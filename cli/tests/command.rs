@@ -311,3 +311,27 @@ fn a_trace_has_the_calls_kernels_and_copies_of_every_process() {
         assert!(end(copy) < end(kernel) && end(kernel) < end(destruction));
     }
 }
+
+#[test]
+fn output_that_cannot_be_written_is_a_failure() {
+    for words in [
+        "env",
+        "env --json",
+        "topology",
+        "doctor",
+        "--help",
+        "--version",
+    ] {
+        let full = std::fs::File::options()
+            .write(true)
+            .open("/dev/full")
+            .unwrap();
+        let output = rocr("", words).stdout(full).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{words}");
+        assert_line(
+            &String::from_utf8_lossy(&output.stderr),
+            &["cannot write", "No space left"],
+        );
+    }
+    printed(&mut rocr("", "run --trace /dev/full true"), 125);
+}

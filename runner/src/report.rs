@@ -1,6 +1,7 @@
 //! Collects verdicts, for the figures and the JUnit file.
 
 use std::fs::File;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Instant;
@@ -83,7 +84,7 @@ impl Report {
         for figure in self.figures.lock().unwrap().iter() {
             eprintln!("{figure}");
         }
-        let Some((path, file)) = &self.junit else {
+        let Some((path, mut file)) = self.junit.as_ref().map(|(path, file)| (path, file)) else {
             return Ok(());
         };
         let mut suite = TestSuite::new(self.name);
@@ -93,6 +94,11 @@ impl Report {
         suite.add_test_cases(self.cases.lock().unwrap().drain(..));
         let mut report = quick_junit::Report::new(self.name);
         report.add_test_suite(suite);
-        report.serialize(file).with_context(|| cannot_write(path))
+        // The library takes out control characters, but not the other two that XML forbids.
+        let xml = report
+            .to_string()?
+            .replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+        file.write_all(xml.as_bytes())
+            .with_context(|| cannot_write(path))
     }
 }

@@ -18,6 +18,7 @@ mod sample {
         }
 
         fn panics() {
+            eprintln!("{}", String::from_iter(('\0'..='\u{9f}').chain('\u{fffd}'..='\u{10000}')));
             panic!("<b> & \u{1b}[1m]]>");
         }
 
@@ -93,6 +94,9 @@ fn each_ending_fails_or_skips_one_case() {
         &summary,
     );
     let xml = std::fs::read_to_string(junit).unwrap();
+    let is_allowed = |it| matches!(it, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..);
+    assert_eq!(xml.chars().find(|it| !is_allowed(*it)), None);
+    assert_has(&xml, &["\u{10000}"]);
     let endings = [
         "more than 5 seconds",
         "SIGABRT",
@@ -133,6 +137,11 @@ fn a_run_that_tests_nothing_is_no_success() {
     assert_run(&["nothing"], 2, &["no case matches"]);
     assert_run(&["--node=0"], 2, &["node 1 (gfx942), node 2 (gfx1100)"]);
     assert_run(&["--junit=/nowhere/x"], 2, &["cannot write /nowhere/x"]);
+    assert_run(
+        &["passes", "--junit=/dev/full"],
+        2,
+        &["cannot write /dev/full"],
+    );
     assert_run(&["--exclude=/nowhere"], 2, &["cannot read /nowhere"]);
     if !Path::new("/dev/kfd").exists() {
         let (status, printed) = outcome(&mut Command::new(std::env::current_exe().unwrap()));

@@ -8,10 +8,11 @@ mod run;
 mod topology;
 
 use std::ffi::OsString;
-use std::io::Write;
+use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::Parser;
 
 /// Check, inspect and use the rocr-rs runtime for AMD GPUs
@@ -51,14 +52,25 @@ struct Format {
 
 impl Format {
     /// Each report is made as JSON, from which `text` writes the form for people.
-    fn print(&self, report: &serde_json::Value, text: fn(&serde_json::Value) -> String) {
+    fn print(
+        &self,
+        report: &serde_json::Value,
+        text: fn(&serde_json::Value) -> String,
+    ) -> anyhow::Result<()> {
         let text = if self.json {
             format!("{report:#}\n")
         } else {
             text(report)
         };
-        // A reader that has seen enough, as `head` has, is no error.
-        let _ = std::io::stdout().write_all(text.as_bytes());
+        written(std::io::stdout().write_all(text.as_bytes()))
+    }
+}
+
+/// Judges a write to standard output. A reader that has seen enough, as `head` has, is no error.
+fn written(outcome: std::io::Result<()>) -> anyhow::Result<()> {
+    match outcome.and_then(|()| std::io::stdout().flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
     }
 }
 
@@ -77,11 +89,11 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Doctor { program, format } => {
             let report = doctor::examine(program.as_deref());
-            format.print(&report, doctor::text);
+            format.print(&report, doctor::text)?;
             return Ok(ExitCode::from(u8::from(report["healthy"] != true)));
         }
-        Command::Topology(format) => format.print(&topology::describe()?, topology::text),
-        Command::Env(format) => format.print(&env::describe(), env::text),
+        Command::Topology(format) => format.print(&topology::describe()?, topology::text)?,
+        Command::Env(format) => format.print(&env::describe(), env::text)?,
         Command::Run { trace, command } => return run::run(&command, trace.as_deref()),
         Command::Probe(probe) => probe.run()?,
     }
@@ -89,15 +101,25 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(mistake) if mistake.use_stderr() => mistake.exit(),
+        Err(help) => {
+            return written(help.print())
+                .map_or_else(|error| fail(&error, 1), |()| ExitCode::SUCCESS);
+        }
+    };
     // As with `env`, 125 cannot be mistaken for the usual failure of the program that is run.
     let failure = if matches!(command, Command::Run { .. }) {
         125
     } else {
         1
     };
-    execute(command).unwrap_or_else(|error| {
-        eprintln!("rocr: {error:#}");
-        ExitCode::from(failure)
-    })
+    execute(command).unwrap_or_else(|error| fail(&error, failure))
+}
+
+fn fail(error: &anyhow::Error, status: u8) -> ExitCode {
+    // Standard error may be on the same full disk.
+    let _ = writeln!(std::io::stderr(), "rocr: {error:#}");
+    status.into()
 }
