@@ -11,12 +11,13 @@ const GPUS: [&str; 7] = [
 const NEWEST_KERNEL: u32 = 23;
 const NO_SDMA: &str = "HSA_ENABLE_SDMA=0";
 const NO_FRAGMENTS: &str = "HSA_DISABLE_FRAGMENT_ALLOCATOR=1";
+const NO_RECLAIM: &str = "HSA_NO_SCRATCH_RECLAIM=1";
 const VARIABLES: [&str; 6] = [
     NO_SDMA,
     "HSA_ENABLE_PEER_SDMA=0",
     "HSA_ENABLE_INTERRUPT=0",
     NO_FRAGMENTS,
-    "HSA_NO_SCRATCH_RECLAIM=1",
+    NO_RECLAIM,
     "HSA_XNACK=1",
 ];
 
@@ -43,11 +44,13 @@ impl Machine {
         let radeons = gpus
             .iter()
             .all(|gpu| gpu.starts_with("gfx1") && *gpu != "gfx1151");
+        // Before that, stock takes gfx1151's context-save area to be too small for any queue.
+        let oldest = if gpus.contains(&"gfx1151") { 17 } else { 11 };
         Self {
             desktop: radeons && rng.u8(..4) == 0,
             tight_vram: (rng.u8(..3) == 0).then(|| rng.usize(512..=1536) * MIB),
             kernel: if rng.u8(..4) == 0 {
-                rng.u32(11..NEWEST_KERNEL)
+                rng.u32(oldest..NEWEST_KERNEL)
             } else {
                 NEWEST_KERNEL
             },
@@ -62,6 +65,11 @@ impl Machine {
 
     pub fn has_fragments(&self) -> bool {
         !self.variables.contains(&NO_FRAGMENTS)
+    }
+
+    /// Whether a kernel may run with less scratch than would fill the GPU.
+    pub fn rations_scratch(&self) -> bool {
+        !self.variables.contains(&NO_RECLAIM)
     }
 
     /// kfdsim's options.

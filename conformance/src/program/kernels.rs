@@ -103,6 +103,9 @@ impl Actor<'_> {
     }
 
     pub fn at_station(&mut self, work: impl FnOnce(&mut Self, &mut Station)) {
+        if !self.plan.has_queues {
+            return;
+        }
         let mut station = match self.stations.len() {
             0 => self.new_station(),
             count => self.stations.swap_remove(self.rng.usize(..count)),
@@ -147,7 +150,14 @@ pub fn scratch(actor: &mut Actor) {
         return;
     }
     let names = ["scratch_256", "scratch_4k", "scratch_64k"];
-    let names = &names[..if is_tight || actor.company > 1 { 2 } else { 3 }];
+    let names = match (
+        actor.plan.machine.rations_scratch(),
+        is_tight || actor.company > 1,
+    ) {
+        (false, _) => &names[..1],
+        (true, true) => &names[..2],
+        (true, false) => &names[..],
+    };
     actor.at_station(|actor, station| {
         let mut result = actor.operand(station, 4 * KIB);
         for _ in 0..actor.rng.usize(1..=3) {
@@ -172,7 +182,7 @@ pub fn scratch(actor: &mut Actor) {
 }
 
 pub fn queue(actor: &mut Actor) {
-    if actor.stations.len() < 3 && actor.rng.bool() {
+    if actor.plan.has_queues && actor.stations.len() < 3 && actor.rng.bool() {
         let station = actor.new_station();
         actor.stations.push(station);
     }

@@ -84,6 +84,9 @@ pub struct Plan {
     seed: u32,
     machine: Machine,
     steps: Vec<&'static Step>,
+    /// Stock crashes when VRAM runs out after a queue was destroyed, and then nothing can be
+    /// compared. So most programs that can fill it make no queue.
+    has_queues: bool,
 }
 
 pub fn run(seed: u32, without: &[String], borrower: Option<u64>) {
@@ -100,10 +103,13 @@ pub fn run(seed: u32, without: &[String], borrower: Option<u64>) {
     let steps = STEPS
         .iter()
         .filter(|step| rng.u8(..3) != 0 && !without.iter().any(|it| it == step.name));
+    let (steps, machine) = (steps.collect(), Machine::of(seed));
+    let has_queues = machine.tight_vram.is_none() || rng.u8(..3) == 0;
     let plan = Plan {
         seed,
-        machine: Machine::of(seed),
-        steps: steps.collect(),
+        machine,
+        steps,
+        has_queues,
     };
     match borrower {
         Some(terms) => sharing::borrow(&plan, terms),

@@ -27,7 +27,7 @@ impl Actor<'_> {
 
     /// Lowers each signal from 1 to 0, from this thread or from a GPU, and touches none afterwards.
     fn lower(&mut self, signals: &[hsa_signal_t]) {
-        let by_gpu = self.rng.bool();
+        let by_gpu = self.rng.bool() && self.plan.has_queues;
         self.note(format!("lowered by a GPU: {by_gpu}"));
         let borrowed = signals
             .iter()
@@ -114,8 +114,11 @@ pub fn timeline(actor: &mut Actor) {
 
 /// Each of many signals has a handler, which runs a few times and may then destroy it.
 pub fn handlers(actor: &mut Actor) {
+    // Once signals have used up the driver's events, stock cannot make a first queue.
+    actor.at_station(|_, _| {});
+    let most = if actor.company == 1 { 5000 } else { 500 };
     let (count, rounds, destroys) = (
-        actor.amount(1..=5000),
+        actor.amount(1..=most),
         actor.rng.usize(1..=3),
         actor.rng.bool(),
     );
