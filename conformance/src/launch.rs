@@ -66,7 +66,8 @@ impl Launcher {
         command
             .args(machine.options())
             .arg("--")
-            .arg(std::env::current_exe()?)
+            // Unlike the program's path, this outlasts a build during a long run.
+            .arg(format!("/proc/{}/exe", std::process::id()))
             .arg("--in-process")
             .args(program)
             .env_clear()

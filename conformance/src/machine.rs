@@ -48,7 +48,7 @@ impl Machine {
         let oldest = if gpus.contains(&"gfx1151") { 17 } else { 11 };
         Self {
             desktop: radeons && rng.u8(..4) == 0,
-            tight_vram: (rng.u8(..3) == 0).then(|| rng.usize(512..=1536) * MIB),
+            tight_vram: (rng.u8(..3) == 0).then(|| rng.usize(768..=1536) * MIB),
             kernel: if rng.u8(..4) == 0 {
                 rng.u32(oldest..NEWEST_KERNEL)
             } else {

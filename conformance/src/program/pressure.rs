@@ -8,6 +8,8 @@ use crate::journal;
 
 /// Bounds the time that a mix of small sizes takes.
 const MOST_ALLOCATIONS: usize = 20_000;
+/// For what a runtime may keep: its scratch reserve, code, and the rest of partly used blocks.
+const RUNTIME_SHARE: usize = 300 * MIB;
 
 /// Allocates until the first refusal. How many fit may differ, so the sizes come from dice of their own.
 fn fill(actor: &mut Actor, gpu: usize, vram: usize, buffers: &mut Vec<Buffer>) {
@@ -59,7 +61,7 @@ pub fn churn(actor: &mut Actor) {
         return;
     };
     let (gpu, threads, seed) = (actor.gpu(), actor.rng.usize(1..=6), actor.rng.u64(..));
-    let share = (vram * 3 / 4).saturating_sub(actor.held(Some(gpu))) / threads;
+    let share = (vram - RUNTIME_SHARE).saturating_sub(actor.held(Some(gpu))) / threads;
     let most = actor.amount(share / 16..=share);
     actor.note(format!(
         "{threads} threads hold {share} bytes each, in blocks of up to {most}"

@@ -101,7 +101,7 @@ pub fn share(actor: &mut Actor) {
         return;
     }
     let ((mut line, far), terms) = (UnixStream::pair().unwrap(), actor.rng.u64(..));
-    let mut borrower = Command::new(std::env::current_exe().unwrap())
+    let mut borrower = Command::new("/proc/self/exe")
         .args([
             "--in-process",
             &format!("--seed={}", actor.plan.seed),
