@@ -10,6 +10,8 @@ use std::fs::File;
 use std::io::{Seek, SeekFrom};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 use std::sync::atomic::Ordering::SeqCst;
 
 fn export(kfd: &Kfd, buffer: Buffer) -> Result<File, Errno> {
@@ -151,6 +153,19 @@ simulated! {
         });
         kfd.buffer(300 * MIB, VRAM);
         assert_eq!(available_mib(&kfd), all - 900);
+    }
+
+    fn exec_gives_vram_back("--gpu gfx1100 --vram 1024") {
+        let (kfd, mut cat) = (Kfd::new(), Command::new("cat"));
+        let all = available_mib(&kfd);
+        let allocate = || Kfd::new().allocate_at(0, pages(PAGE), 600 * MIB, VRAM);
+        // SAFETY: no other thread holds a lock that the child needs.
+        unsafe { cat.pre_exec(move || allocate().map(drop).map_err(std::io::Error::from_raw_os_error)) };
+        let mut child = cat.stdin(Stdio::piped()).spawn().unwrap();
+        while available_mib(&kfd) != all {
+            std::thread::sleep(std::time::Duration::from_millis(1));
+        }
+        assert!(child.wait().unwrap().success());
     }
 
     fn shared_vram_counts_once_until_its_last_holder_lets_go("--gpu gfx1100 --vram 1024") {

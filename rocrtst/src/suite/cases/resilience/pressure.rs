@@ -52,6 +52,7 @@ cases!(
     }
 
     #[machine("--gpu gfx1151 --vram 1001")]
+    #[stock_fails("rounds up to 2 MiB, where an APU's free memory is counted in pages")]
     fn all_that_an_apu_reports_free_can_be_allocated() {
         assert_reported_size_is_usable();
     }
