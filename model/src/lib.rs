@@ -3,7 +3,8 @@
 //! The files with a `path`, and the links in `signal/`, are those that ship.
 //! The modules around them stand in for the standard
 //! library's threads and for the kernel. A lost wake-up shows as a deadlock, since no sleep without a
-//! time limit ever ends by itself. Every atomic operation is sequentially consistent here.
+//! time limit ever ends by itself. Atomic operations are sequentially consistent, except that a store
+//! to a signal's value waits in a buffer until a fence.
 
 #![cfg(test)]
 // The checks reach only the concurrent parts of the shipped files.

@@ -10,7 +10,7 @@ use crate::abi::*;
 use crate::agent::{Config, Machine};
 use crate::explore;
 use crate::signal::{Condition, Patience, Signal, Signals, Wait};
-use crate::sync::{begin_schedule, switch};
+use crate::sync::{STORES_PER_BARRIER, begin_schedule, drain_stores, switch};
 use crate::thunk::Driver;
 
 #[derive(Clone)]
@@ -137,6 +137,30 @@ fn a_signal_with_no_interrupt_wakes_its_waiter_and_handler() {
 }
 
 #[test]
+fn a_store_without_a_fence_misses_no_observer() {
+    for by_handler in [false, true] {
+        explore(move || {
+            let (world, (sender, calls)) = (World::new(), channel());
+            let signal = world.signal(1);
+            for _ in 0..3 * STORES_PER_BARRIER {
+                signal.store(1);
+                shuttle::thread::yield_now();
+            }
+            drain_stores();
+            let storer = spawn(move || signal.store(0));
+            if by_handler {
+                world.report_zero(signal, 1, &sender);
+                assert_eq!(calls.recv(), Ok(1));
+            } else {
+                wait_for(signal, 0);
+            }
+            storer.join().unwrap();
+            world.signals.stop_handlers();
+        });
+    }
+}
+
+#[test]
 fn a_shared_signal_may_be_destroyed_as_soon_as_its_value_is_seen() {
     for by_handler in [false, true] {
         explore(move || {
@@ -165,6 +189,7 @@ fn a_waiter_sees_the_last_value_of_a_signal_that_is_destroyed_at_once() {
         let mut wait = Wait::on(&awaited, Patience::new(u64::MAX, HSA_WAIT_STATE_BLOCKED)).unwrap();
         let storer = spawn(move || {
             signal.store_silently(0);
+            drain_stores();
             pool.destroy(signal).unwrap();
             pool.create(1, true).unwrap()
         });

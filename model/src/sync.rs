@@ -4,6 +4,8 @@ use std::cell::Cell;
 use std::sync::atomic::{self, Ordering};
 use std::time::Duration;
 
+use shuttle::thread::ThreadId;
+
 pub use shuttle::sync::{Condvar, Mutex, MutexGuard};
 pub use shuttle::thread::yield_now as spin_loop;
 
@@ -14,12 +16,15 @@ pub fn sleep(_: Duration) {
 thread_local! {
     // All the threads of a schedule share these.
     static NAPS_END: Cell<bool> = const { Cell::new(false) };
+    /// A store that has not left its CPU: the thread, the word and the value.
+    static BUFFERED: Cell<Option<(ThreadId, *const atomic::AtomicI64, i64)>> = const { Cell::new(None) };
     static UNMAPPED: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
 }
 
 pub fn begin_schedule(naps_end: bool) {
     NAPS_END.set(naps_end);
     UNMAPPED.set(None);
+    BUFFERED.set(None);
 }
 
 pub fn naps_end() -> bool {
@@ -28,6 +33,36 @@ pub fn naps_end() -> bool {
 
 pub fn unmap(range: std::ops::Range<usize>) {
     UNMAPPED.set(Some((range.start, range.end)));
+}
+
+pub const STORES_PER_BARRIER: u32 = 2;
+
+pub fn allow_barriers() -> bool {
+    true
+}
+
+/// Lets the buffered store reach memory, as it does in the end by itself.
+pub fn drain_stores() {
+    if let Some((_, word, value)) = BUFFERED.take() {
+        // SAFETY: a check drains its stores before its signals end.
+        unsafe { &*word }.store(value, Ordering::SeqCst);
+    }
+}
+
+pub fn fence_all_threads() -> bool {
+    switch();
+    drain_stores();
+    true
+}
+
+pub fn fence(_: Ordering) {
+    switch();
+    if BUFFERED
+        .get()
+        .is_some_and(|(thread, ..)| thread == shuttle::thread::current().id())
+    {
+        drain_stores();
+    }
 }
 
 fn touch<T>(word: &T) {
@@ -47,7 +82,7 @@ pub fn switch() {
 
 /// Signals lie in raw memory with a fixed layout, which shuttle's own atomics do not have.
 macro_rules! atomic {
-    ($name:ident, $value:ty, $($operation:ident),*) => {
+    ($name:ident, $value:ty, $store:path, $($operation:ident),*) => {
         #[derive(Default)]
         #[repr(transparent)]
         pub struct $name(atomic::$name);
@@ -60,7 +95,7 @@ macro_rules! atomic {
 
             pub fn store(&self, value: $value, order: Ordering) {
                 touch(self);
-                self.0.store(value, order)
+                $store(&self.0, value, order)
             }
 
             pub fn fetch_update(
@@ -89,9 +124,26 @@ macro_rules! atomic {
     };
 }
 
-atomic!(AtomicBool, bool, swap);
-atomic!(AtomicU32, u32, fetch_add, fetch_sub, fetch_or, fetch_and);
-atomic!(AtomicI64, i64, fetch_sub, swap);
+/// A signal's new value stays in its thread's store buffer until a fence.
+fn store_value(word: &atomic::AtomicI64, value: i64, order: Ordering) {
+    drain_stores();
+    match order {
+        Ordering::Release => BUFFERED.set(Some((shuttle::thread::current().id(), word, value))),
+        _ => word.store(value, order),
+    }
+}
+
+atomic!(AtomicBool, bool, atomic::AtomicBool::store, swap);
+atomic!(
+    AtomicU32,
+    u32,
+    atomic::AtomicU32::store,
+    fetch_add,
+    fetch_sub,
+    fetch_or,
+    fetch_and
+);
+atomic!(AtomicI64, i64, store_value, fetch_sub, swap);
 
 impl AtomicI64 {
     pub unsafe fn from_ptr<'a>(_: *mut i64) -> &'a Self {

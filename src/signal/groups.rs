@@ -23,6 +23,10 @@ impl Groups {
         self.0[group / 64] >> (group % 64) & 1 == 1
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.iter().next().is_none()
+    }
+
     pub fn iter(self) -> impl Iterator<Item = usize> {
         self.0.into_iter().enumerate().flat_map(|(word, mut rest)| {
             std::iter::from_fn(move || {

@@ -122,12 +122,13 @@ impl Watcher {
         if state.watches.add(signal, condition, handler) {
             signal.slot().flags.fetch_or(self.role.flag(), SeqCst);
             pool.count_observer(signal, 1);
+            pool.await_plain_stores(signal);
         } else {
             signal.release();
         }
         state.watches.look_at(signal);
         let is_heard = state.asleep.is_some_and(|it| it.contains(signal.group()));
-        if !is_heard || state.watches.has_due() {
+        if !is_heard || !pool.barriers.are_sound() || state.watches.has_due() {
             self.wake(state);
         }
         Ok(())

@@ -8,6 +8,7 @@ mod groups;
 mod handlers;
 mod mwait;
 mod peers;
+mod plain_stores;
 mod poller;
 mod runner;
 mod shared;
@@ -47,6 +48,7 @@ pub struct Signals {
     poller: poller::Poller,
     peers: peers::Peers,
     bell_events: bell::EventCount,
+    barriers: plain_stores::Barriers,
     redirections: Mutex<HashMap<Signal, Redirection>>,
     /// By group, each made when it is first needed.
     events: OnceLock<Box<[OnceLock<Option<Event>>]>>,
@@ -72,6 +74,7 @@ impl Signals {
             poller: poller::Poller::new(),
             peers: Default::default(),
             bell_events: Default::default(),
+            barriers: Default::default(),
             redirections: Mutex::default(),
             events: OnceLock::new(),
             storage: storage::Storage::new(),
@@ -210,6 +213,7 @@ impl Signals {
         self.handlers.stop();
         self.held_work.stop();
         self.stop_poller();
+        self.barriers.stop();
     }
 }
 

@@ -163,8 +163,8 @@ impl<'a> Runner<'a> {
         drop(state);
         self.list_events(heard);
         let is_held_work = self.watcher.role == Role::HeldWork;
-        let is_served = (!occupied.contains(POLLED)
-            || !is_held_work && pool.poll_for(&self.since_work))
+        let is_served = (pool.barriers.are_sound() || occupied.is_empty())
+            && (!occupied.contains(POLLED) || !is_held_work && pool.poll_for(&self.since_work))
             && (self.events.is_empty()
                 || !pool.machine.config.poll_handlers && bell.event(pool).is_some());
         if !is_served {

@@ -82,6 +82,7 @@ impl<'a> Announcement<'a> {
             });
             signal.slot().sleepers.fetch_add(1, SeqCst);
             pool.count_observer(signal, 1);
+            pool.await_plain_stores(signal);
         }
         Self {
             pool,

@@ -10,12 +10,12 @@
 use std::mem::offset_of;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, compiler_fence};
 
 use super::{Redirection, Signals};
 use crate::abi::*;
 use crate::gpu::sdma::SignalWord;
-use crate::sync::{AtomicI64, AtomicU32};
+use crate::sync::{AtomicI64, AtomicU32, fence};
 use crate::thunk::{Event, drain_write_combining, lock};
 
 pub(super) const LIVE: u32 = 1;
@@ -29,8 +29,12 @@ pub(super) const FOR_HOST: u32 = 8;
 pub(super) const SHARED: u32 = 16;
 /// Stores by the host call a function instead.
 const REDIRECTED: u32 = 32;
+/// Stores by the host need no fence, since nobody holds it.
+pub(super) const PLAIN: u32 = 64;
+/// A store that had no fence may be on its way to memory.
+pub(super) const MAY_LAG: u32 = 128;
 /// The bits from here up count those who keep the slot from being reused.
-pub(super) const HOLD: u32 = 64;
+pub(super) const HOLD: u32 = 256;
 
 /// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs.
 #[repr(C, align(64))]
@@ -52,6 +56,7 @@ pub struct Slot {
     /// The index of the agent that timed a copy, plus one.
     copy_agent: AtomicU32,
     copy_end: AtomicU64,
+    pub(super) fenced_stores: AtomicU32,
 }
 
 const _: () = {
@@ -209,9 +214,39 @@ impl Signal {
 
     #[inline]
     pub fn store(self, value: i64) {
-        if !self.ring_doorbell(value) {
-            self.update(|word| word.swap(value, SeqCst));
+        let slot = self.slot();
+        if self.ring_doorbell(value) {
+            return;
         }
+        if slot.flags.load(Relaxed) & SHARED != 0 {
+            self.update_shared(move |word| word.swap(value, SeqCst));
+        } else {
+            slot.value.store(value, Release);
+            compiler_fence(SeqCst);
+            if slot.flags.load(Relaxed) & PLAIN == 0 {
+                self.finish_store();
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn finish_store(self) {
+        fence(SeqCst);
+        if !self.tell_observers() {
+            self.count_fenced_store();
+        }
+    }
+
+    /// Says whether there are any.
+    #[inline]
+    fn tell_observers(self) -> bool {
+        let slot = self.slot();
+        let is_observed = slot.flags.load(SeqCst) & (HANDLED | DEPENDED_ON) != 0
+            || slot.sleepers.load(SeqCst) != 0;
+        if is_observed {
+            self.pool().wake_observers(self);
+        }
+        is_observed
     }
 
     /// Stores without waking anyone.
@@ -258,10 +293,7 @@ impl Signal {
             return self.update_shared(operation);
         }
         let before = operation(&slot.value);
-        if slot.flags.load(SeqCst) & (HANDLED | DEPENDED_ON) != 0 || slot.sleepers.load(SeqCst) != 0
-        {
-            self.pool().wake_observers(self);
-        }
+        self.tell_observers();
         before
     }
 
@@ -284,7 +316,7 @@ impl Signal {
     /// Keeps the slot as it is until [`Self::release`], even if the signal is destroyed. Fails if it
     /// is gone already.
     pub(super) fn hold(self) -> bool {
-        let add = |flags| (flags & LIVE != 0 || flags >= HOLD).then_some(flags + HOLD);
+        let add = |flags| (flags & LIVE != 0 || flags >= HOLD).then_some((flags & !PLAIN) + HOLD);
         self.slot().flags.fetch_update(SeqCst, SeqCst, add).is_ok()
     }
 

@@ -182,7 +182,8 @@ impl Signals {
             if result.is_some() || remaining.is_zero() {
                 return result;
             }
-            let is_served = (!groups.contains(POLLED) || self.poll_for(clock))
+            let is_served = self.barriers.are_sound()
+                && (!groups.contains(POLLED) || self.poll_for(clock))
                 && (events.is_empty() || bell.event(self).is_some());
             if is_served && events.is_empty() {
                 bell.sleep(remaining);

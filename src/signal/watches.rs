@@ -124,13 +124,17 @@ impl Watches {
 
     /// Each handler taken comes back by [`Self::put_back`] or [`Self::finish`].
     pub fn take_due(&mut self, due: &mut Vec<Watch>) {
-        while let Some(place @ (_, signal)) = self.queue.pop() {
-            if let Some(watched) = self.watched(place) {
-                watched.is_queued = false;
+        let groups = &mut self.groups;
+        self.queue.retain(|(group, signal)| {
+            groups[*group].get_mut(signal).is_some_and(|watched| {
+                let before = due.len();
                 watched.waiting.take_due(signal.load(), watched.batch, due);
+                // A full batch may have left some behind.
+                watched.is_queued = due.len() - before == watched.batch;
                 watched.batch = watched.batch.saturating_mul(2);
-            }
-        }
+                watched.is_queued
+            })
+        });
     }
 
     fn running(&mut self, signal: Signal) -> &mut Watched {
@@ -154,7 +158,6 @@ impl Watches {
         let watched = self.running(signal);
         watched.count -= 1;
         if watched.count > 0 {
-            self.look_at(signal);
             return false;
         }
         self.signals -= 1;

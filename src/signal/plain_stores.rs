@@ -1,0 +1,78 @@
+//! Stores without a fence, for a signal that is often stored to and that nobody observes.
+//!
+//! The fence is most of a store's cost. Without it a value can be on its way to memory while a new
+//! observer reads the old one. So the first hold on the signal ends such stores, and an observer has
+//! the kernel fence every thread of the process before it trusts what it reads.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+use super::slot::{HOLD, LIVE, MAY_LAG, PLAIN, SHARED};
+use super::{Signal, Signals};
+use crate::sync::{self, AtomicBool, Mutex, STORES_PER_BARRIER};
+use crate::thunk::lock;
+use crate::worker::Worker;
+
+#[derive(Default)]
+pub struct Barriers {
+    are_allowed: AtomicBool,
+    /// The kernel has refused one after allowing them, as a later seccomp filter can have it do.
+    have_failed: AtomicBool,
+    were_asked_for: AtomicBool,
+    /// The kernel takes milliseconds to allow them, so a thread of its own asks.
+    asker: Mutex<Option<Worker>>,
+}
+
+impl Barriers {
+    /// If not, a store may have been missed, and observers must poll.
+    pub fn are_sound(&self) -> bool {
+        !self.have_failed.load(SeqCst)
+    }
+
+    pub fn stop(&self) {
+        self.were_asked_for.store(true, SeqCst);
+        let asker = lock(&self.asker).take();
+        drop(asker);
+    }
+}
+
+impl Signal {
+    /// Notes a fenced store that had no observer. The count may lose some.
+    #[inline]
+    pub(super) fn count_fenced_store(self) {
+        let count = self.slot().fenced_stores.load(Relaxed).wrapping_add(1);
+        self.slot().fenced_stores.store(count, Relaxed);
+        if count.is_multiple_of(STORES_PER_BARRIER) {
+            self.pool().allow_plain_stores(self);
+        }
+    }
+}
+
+impl Signals {
+    #[cold]
+    fn allow_plain_stores(&self, signal: Signal) {
+        let barriers = &self.barriers;
+        if barriers.are_allowed.load(SeqCst) && barriers.are_sound() {
+            let allow = |flags| {
+                (flags & (LIVE | SHARED) == LIVE && flags < HOLD).then_some(flags | PLAIN | MAY_LAG)
+            };
+            let _ = signal.slot().flags.fetch_update(SeqCst, SeqCst, allow);
+        } else if !barriers.were_asked_for.swap(true, SeqCst)
+            && let Some(pool) = self.this.upgrade()
+        {
+            let ask = move || (pool.barriers.are_allowed).store(sync::allow_barriers(), SeqCst);
+            *lock(&barriers.asker) = Worker::spawn("rocr-fence", &self.machine.config, ask).ok();
+        }
+    }
+
+    /// Makes every plain store to a signal that the caller holds visible.
+    pub(super) fn await_plain_stores(&self, signal: Signal) {
+        if signal.slot().flags.load(SeqCst) & MAY_LAG == 0 {
+            return;
+        }
+        if sync::fence_all_threads() {
+            signal.slot().flags.fetch_and(!MAY_LAG, SeqCst);
+        } else if !self.barriers.have_failed.swap(true, SeqCst) {
+            log::warn!("membarrier is no longer permitted, so signals will be polled");
+        }
+    }
+}
