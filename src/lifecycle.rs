@@ -212,6 +212,10 @@ pub fn shut_down() -> Result<()> {
             // SAFETY: `init` made the pointer from a box, and the swap took the only stored copy.
             drop(unsafe { Box::from_raw(runtime) });
         }
-        Ok(driver.disable_runtime()?)
+        // The runtime is gone either way, and the next start tries again.
+        if let Err(error) = driver.disable_runtime() {
+            log::warn!("{error}");
+        }
+        Ok(())
     })
 }

@@ -49,3 +49,23 @@ impl Fences {
         result
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Fences;
+
+    #[test]
+    fn each_suffix_has_its_fences() {
+        for (suffixes, release, acquire) in [
+            (&["relaxed"][..], false, false),
+            (&["release", "screlease"], true, false),
+            (&["acquire", "scacquire"], false, true),
+            (&["acq_rel", "scacq_screl"], true, true),
+        ] {
+            for suffix in suffixes {
+                let fences = Fences::named_by(&format!("hsa_signal_add_{suffix}"));
+                assert_eq!(fences, Fences { release, acquire });
+            }
+        }
+    }
+}

@@ -36,7 +36,7 @@ pub struct Offer {
 pub struct Server {
     pub name: Name,
     listener: Arc<UnixListener>,
-    _thread: Worker,
+    thread: Option<Worker>,
 }
 
 fn address([high, low]: Name) -> io::Result<SocketAddr> {
@@ -100,7 +100,7 @@ impl Server {
         Ok(Self {
             name,
             listener,
-            _thread: thread,
+            thread: Some(thread),
         })
     }
 }
@@ -108,7 +108,10 @@ impl Server {
 impl Drop for Server {
     /// Ends the thread, and refuses clients even if a child has inherited the socket.
     fn drop(&mut self) {
-        let _ = socket::shutdown(self.listener.as_raw_fd(), Shutdown::Both);
+        let is_woken = socket::shutdown(self.listener.as_raw_fd(), Shutdown::Both).is_ok();
+        if let Some(thread) = self.thread.take() {
+            thread.join_if(is_woken);
+        }
     }
 }
 

@@ -127,13 +127,16 @@ impl<'a> Runner<'a> {
         }
         drop(state);
         // Only this thread lets go of a watched signal, so these stay mapped.
-        let is_met = |(signal, condition): &&(Signal, _)| signal.satisfying(*condition).is_some();
-        let found = spin(&self.since_work, LINGER, || {
-            let has_news = self.watcher.has_news.load(Acquire);
-            (has_news.then_some(None)).or_else(|| self.in_sight.iter().find(is_met).map(Some))
+        let is_met = |(signal, condition): &(Signal, _)| signal.satisfying(*condition).is_some();
+        let is_any_met = spin(&self.since_work, LINGER, || {
+            let is_any_met = self.in_sight.iter().any(is_met);
+            (is_any_met || self.watcher.has_news.load(Acquire)).then_some(is_any_met)
         });
-        if let Some(Some((signal, _))) = found {
-            lock(&self.watcher.state).watches.look_at(*signal);
+        // All are looked at, so that those which a GPU has completed in order run in order.
+        if is_any_met == Some(true) {
+            let watches = &mut lock(&self.watcher.state).watches;
+            let met = self.in_sight.iter().filter(|it| is_met(it));
+            met.for_each(|(signal, _)| watches.look_at(*signal));
         }
     }
 

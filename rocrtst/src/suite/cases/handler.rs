@@ -53,7 +53,82 @@ fn assert_pending_handler_sleeps(signal_count: usize) {
     assert_eq!(calls.recv(), Ok(1));
 }
 
+/// So many handlers on one signal that looking at each for each would take minutes.
+const CROWD: i64 = 300_000;
+
+/// Handler `n` waits for the value `step * n`, and stores the next.
+fn assert_timeline_runs_in_order(condition: hsa_signal_condition_t, step: i64, offset: i64) {
+    let ((sender, calls), signal) = (channel(), Signal::new(0));
+    let handle = *signal;
+    for number in 1..=CROWD {
+        let sender = sender.clone();
+        signal.on(condition, step * number + offset, move |_| {
+            // SAFETY: the signal outlives the last report.
+            unsafe { hsa_signal_store_relaxed(handle, step * (number + 1)) };
+            sender.send(number).is_err()
+        });
+    }
+    signal.store(step);
+    assert!(calls.iter().take(CROWD as usize).eq(1..=CROWD));
+}
+
 cases!(
+    #[stock_fails("looks at every handler for each")]
+    fn a_timeline_costs_n_log_n() {
+        let _system = System::start();
+        assert_timeline_runs_in_order(EQ, 1, 0);
+        assert_timeline_runs_in_order(GTE, 1, 0);
+        assert_timeline_runs_in_order(LT, -1, 1);
+    }
+
+    #[stock_fails("looks at every handler for each")]
+    fn handlers_that_each_take_the_value_cost_n_log_n() {
+        let (_system, (sender, calls)) = (System::start(), channel());
+        let signal = Signal::new(0);
+        let handle = *signal;
+        for _ in 0..CROWD {
+            let sender = sender.clone();
+            signal.on(NE, 0, move |_| {
+                sender.send(hsa_signal_exchange_relaxed(handle, 0)).is_err()
+            });
+        }
+        let mut next = 1..=CROWD;
+        signal.on(EQ, 0, move |_| {
+            next.next()
+                .inspect(|it| hsa_signal_store_relaxed(handle, *it))
+                .is_some()
+        });
+        assert!(calls.iter().take(CROWD as usize).eq(1..=CROWD));
+    }
+
+    fn of_many_on_one_signal_just_those_that_are_due_run() {
+        let _system = System::start();
+        let operands = [i64::MIN, -1, 0, 1, i64::MAX];
+        for value in operands {
+            let ((sender, calls), signal) = (channel(), Signal::new(value));
+            let mut due = Vec::new();
+            for operand in operands {
+                let is_met = [
+                    value == operand,
+                    value != operand,
+                    value < operand,
+                    value >= operand,
+                ];
+                for (kind, is_met) in [EQ, NE, LT, GTE].into_iter().zip(is_met) {
+                    let sender = sender.clone();
+                    signal.on(kind, operand, move |_| {
+                        sender.send((operand, kind.0)).is_err()
+                    });
+                    due.extend(is_met.then_some((operand, kind.0)));
+                }
+            }
+            let mut called: Vec<_> = calls.iter().take(due.len()).collect();
+            called.sort();
+            assert_eq!(called, due);
+            assert_quiet(&calls);
+        }
+    }
+
     fn runs_on_another_thread_with_the_value() {
         let (_system, (sender, calls)) = (System::start(), channel());
         let signal = Signal::new(0);

@@ -41,6 +41,7 @@ mod tools;
 mod variables;
 mod variables_for_debugging;
 mod virtual_memory;
+mod waiting;
 
 areas!(
     lifetime,
@@ -53,6 +54,7 @@ areas!(
     image,
     signal,
     handler,
+    waiting,
     queue,
     copy,
     caches,

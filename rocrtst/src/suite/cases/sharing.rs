@@ -9,28 +9,28 @@ use crate::case::exit;
 const SIZE: usize = 8 * KIB;
 
 /// One end of a line between two processes.
-struct Line(UnixStream);
+pub struct Line(UnixStream);
 
 impl Line {
-    fn send(&mut self, handle: hsa_amd_ipc_memory_t) {
+    pub fn send(&mut self, handle: hsa_amd_ipc_memory_t) {
         self.0.write_all(handle.handle.as_bytes()).unwrap();
     }
 
-    fn receive(&mut self) -> hsa_amd_ipc_memory_t {
+    pub fn receive(&mut self) -> hsa_amd_ipc_memory_t {
         let mut handle = [0; 8];
         self.0.read_exact(handle.as_mut_bytes()).unwrap();
         hsa_amd_ipc_memory_t { handle }
     }
 
     /// Returns once the other process has got to the same point.
-    fn meet(&mut self) {
+    pub fn meet(&mut self) {
         self.send(FromZeros::new_zeroed());
         self.receive();
     }
 }
 
 /// Runs each function in a process with a runtime of its own. Neither ends before the other.
-unsafe fn two_processes(
+pub unsafe fn two_processes(
     owner: impl FnOnce(&System, &mut Line),
     borrower: impl FnOnce(&System, &mut Line),
 ) {

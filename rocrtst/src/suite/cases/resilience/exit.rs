@@ -109,13 +109,63 @@ cases!(
         let (queue, done) = (Queue::new(system.gpu), Signal::new(0));
         done.on(EQ, 0, |_| {
             STAGE.store(1, SeqCst);
-            std::thread::sleep(std::time::Duration::from_millis(50));
+            std::thread::sleep(std::time::Duration::from_millis(1200));
             STAGE.store(2, SeqCst);
             false
         });
         eventually(|| STAGE.load(SeqCst) != 0);
         drop(queue);
         assert_eq!(STAGE.load(SeqCst), 2);
+    }
+
+    #[stock_fails("deadlocks")]
+    fn a_handler_may_destroy_a_queue_while_another_is_being_destroyed() {
+        let (system, (sender, stages)) = (System::start(), std::sync::mpsc::channel());
+        let (own, other, done) = (
+            Queue::new(system.gpu),
+            Queue::new(system.gpu),
+            Signal::new(0),
+        );
+        let address = std::mem::ManuallyDrop::new(own).raw as usize;
+        done.on(EQ, 0, move |_| {
+            sender.send(HSA_STATUS_SUCCESS).unwrap();
+            pause();
+            sender.send(hsa_queue_destroy(address as _)).is_err()
+        });
+        stages.recv().unwrap().check();
+        drop(other);
+        stages.try_recv().unwrap().check();
+    }
+
+    fn destroying_a_soft_queue_waits_for_no_handler() {
+        let (system, (sender, stages)) = (System::start(), std::sync::mpsc::sync_channel(0));
+        let (region, done) = (system.cpu.regions()[0], Signal::new(0));
+        let queue = out(|it| hsa_soft_queue_create(region, 64, 0, 1, *done, it));
+        done.on(EQ, 0, move |_| {
+            (1..=2).any(|stage| sender.send(stage).is_err())
+        });
+        assert_eq!(stages.recv(), Ok(1));
+        hsa_queue_destroy(queue).check();
+        assert_eq!(stages.recv(), Ok(2));
+    }
+
+    #[stock_fails("waits for ever for its threads")]
+    fn shutting_down_ends_once_every_descriptor_is_closed() {
+        library();
+        match libc::fork() {
+            0 => {
+                libc::alarm(30);
+                let system = System::start();
+                let (_queue, pending) = (Queue::new(system.gpu), Signal::new(1));
+                pending.on(EQ, 0, |_| false);
+                let shared = Signal::with_attribute(0, HSA_AMD_SIGNAL_IPC);
+                out(|it| hsa_amd_ipc_signal_create(*shared, it));
+                pause();
+                (3..1024).for_each(|descriptor| _ = libc::close(descriptor));
+                libc::_exit((hsa_shut_down() != HSA_STATUS_SUCCESS).into())
+            }
+            child => assert_succeeds(child),
+        }
     }
 
     fn a_handler_that_never_returns_does_not_stop_an_exit() {
