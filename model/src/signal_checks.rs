@@ -137,6 +137,24 @@ fn a_signal_with_no_interrupt_wakes_its_waiter_and_handler() {
 }
 
 #[test]
+fn the_poller_serves_a_waiter_that_comes_as_the_last_leaves() {
+    explore(|| {
+        let world = World::new();
+        begin_schedule(true);
+        for _ in 0..2 {
+            let (signal, device) = (world.signals.create(1, false).unwrap(), world.clone());
+            let gpu = spawn(move || {
+                (0..20).for_each(|_| shuttle::thread::yield_now());
+                device.decrement_as_gpu(signal)
+            });
+            wait_for(signal, 0);
+            gpu.join().unwrap();
+        }
+        world.signals.stop_handlers();
+    });
+}
+
+#[test]
 fn a_store_without_a_fence_misses_no_observer() {
     for by_handler in [false, true] {
         explore(move || {
