@@ -89,9 +89,9 @@ fn waiters_wake_for_the_host_and_for_a_gpu() {
                 spawn(move || device.decrement_as_gpu(signal)),
             ];
             signal.decrement();
-            threads
-                .into_iter()
-                .for_each(|thread| thread.join().unwrap());
+            for thread in threads {
+                thread.join().unwrap();
+            }
         });
     }
 }

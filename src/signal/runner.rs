@@ -43,10 +43,9 @@ impl<'a> Runner<'a> {
     pub fn new(pool: &'a Signals, role: Role) -> Self {
         let watcher = match role {
             Role::Handlers => {
-                pool.machine
-                    .config
-                    .handler_priority
-                    .map(worker::set_priority);
+                if let Some(priority) = pool.machine.config.handler_priority {
+                    worker::set_priority(priority);
+                }
                 &pool.handlers
             }
             Role::HeldWork => {

@@ -64,7 +64,11 @@ pub fn shared_core(state: hsa_wait_state_t) -> Sample {
     pin(&cpus, true);
     let sample = launches(100, state, || {
         pin(&cpus, false);
-        std::thread::spawn(|| while !IS_OVER.load(Relaxed) {});
+        std::thread::spawn(|| {
+            while !IS_OVER.load(Relaxed) {
+                std::hint::black_box(())
+            }
+        });
     });
     IS_OVER.store(true, Relaxed);
     sample
