@@ -10,6 +10,8 @@ use crate::signal::{Condition, Patience, Signal, Wait};
 
 const TIMED_OUT: u32 = u32::MAX;
 
+type Few<T> = SmallVec<[T; 8]>;
+
 /// The arrays of one call. Null and destroyed signals are left out.
 struct Awaited<'call> {
     handles: &'call [hsa_signal_t],
@@ -61,7 +63,7 @@ impl<'call> Awaited<'call> {
     }
 
     /// The signals with their conditions, and the index of each in the call's arrays.
-    fn live(&self) -> (SmallVec<[(Signal, Condition); 8]>, SmallVec<[usize; 8]>) {
+    fn live(&self) -> (Few<(Signal, Condition)>, Few<usize>) {
         let live = |(index, handle): (usize, &hsa_signal_t)| {
             let signal = self.runtime.signals.get(*handle).ok()?;
             Some(((signal, self.condition(index)), index))
@@ -77,7 +79,7 @@ impl<'call> Awaited<'call> {
     }
 
     /// The value with which each signal met its condition, which they need not do at once.
-    fn all(&self, patience: Patience) -> Option<SmallVec<[Value; 8]>> {
+    fn all(&self, patience: Patience) -> Option<Few<Value>> {
         let mut values = SmallVec::from_elem(0, self.handles.len());
         let (mut left, mut indices) = self.live();
         let mut wait = Wait::on(&left, patience)?;
