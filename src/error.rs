@@ -1,5 +1,7 @@
 //! Failures are HSA statuses. Whatever a status cannot say is logged where it is known.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use crate::abi::*;
 use crate::thunk;
 
@@ -27,7 +29,11 @@ macro_rules! explained {
 impl From<thunk::Error> for hsa_status_t {
     fn from(error: thunk::Error) -> Self {
         // Allocators probe for the end of memory as a matter of course.
-        let expected = error.errno() == Some(libc::ENOMEM);
+        static TOLD_OF_LIMIT: AtomicBool = AtomicBool::new(false);
+        let expected = match error {
+            thunk::Error::AddressLimit { .. } => TOLD_OF_LIMIT.swap(true, Relaxed),
+            _ => error.errno() == Some(libc::ENOMEM),
+        };
         log::log!(
             if expected {
                 log::Level::Info

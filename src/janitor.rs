@@ -4,16 +4,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use crate::agent::Machine;
+use crate::agent::{Agent, Machine};
 use crate::thunk::lock;
 use crate::worker::Worker;
 
-/// A cache is emptied once it has gone unused for between one and two of these.
-const ROUND: Duration = Duration::from_secs(1);
+/// A block is released once it has gone unused for between one and two of these, which leaves a
+/// busy machine time to keep within two seconds.
+const ROUND: Duration = Duration::from_millis(700);
 
 pub trait Cache: Send + Sync {
-    /// Releases what has not been used since the last call, and says whether anything is left.
+    /// Releases each block that has not been used since the last call, and says whether any is left.
     fn release_unused(&self) -> bool;
+    /// Releases all that could keep an allocation from `short`, and returns once the kernel has it.
+    fn release_all(&self, short: &Agent);
 }
 
 #[derive(Default)]
@@ -42,6 +45,17 @@ impl Janitor {
 
     pub fn look_after(&self, cache: Weak<dyn Cache>) {
         lock(&self.state).caches.push(cache);
+    }
+
+    fn caches(&self) -> Vec<Arc<dyn Cache>> {
+        let state = lock(&self.state);
+        state.caches.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub fn release_all(&self, short: &Agent) {
+        self.caches()
+            .iter()
+            .for_each(|cache| cache.release_all(short));
     }
 
     /// Call this after putting something in a cache, under or after the cache's own lock.
@@ -81,9 +95,8 @@ impl Janitor {
             }
             // Cleared first, so that what is cached after its cache has been visited sets it again.
             self.needed.store(false, Ordering::Relaxed);
-            let caches: Vec<_> = state.caches.iter().filter_map(Weak::upgrade).collect();
             drop(state);
-            for cache in caches {
+            for cache in self.caches() {
                 if cache.release_unused() {
                     self.needed.store(true, Ordering::Relaxed);
                 }

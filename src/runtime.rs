@@ -14,11 +14,11 @@ use crate::janitor::Janitor;
 pub use crate::lifecycle::current;
 use crate::loader::{_amdgpu_r_debug, Loader};
 use crate::logging;
-use crate::memory::{Memory, Options, Pool, SharedMemory};
+use crate::memory::{Memory, SharedMemory};
 use crate::queue::Queues;
 use crate::sampling::Sampling;
 use crate::signal::Signals;
-use crate::thunk::{self, Driver, GpuSet};
+use crate::thunk::{self, Driver, Reserves};
 use crate::tools::{SvmLog, Tables, Tools};
 
 /// Each part depends only on those after it, which is also the order in which they are dropped.
@@ -110,40 +110,19 @@ impl Runtime {
         self.signals.stop_handlers();
         self.copies.host.stop();
         self.janitor.stop();
+        // For good, and while the GPUs can still finish their wipes.
+        self.memory.stop_caching();
         self.queues.stop();
-    }
-
-    /// Allocates for a client, taking back what queues can spare if VRAM is short.
-    #[inline]
-    pub fn with_room<T>(&self, pool: Pool, allocate: impl Fn() -> Result<T>) -> Result<T> {
-        allocate().or_else(|status| {
-            let short = pool
-                .owner
-                .as_gpu()
-                .filter(|_| status == HSA_STATUS_ERROR_OUT_OF_RESOURCES);
-            ensure!(
-                short.is_some_and(|gpu| self.queues.release_caches(gpu)),
-                status
-            );
-            allocate()
-        })
-    }
-
-    #[inline]
-    pub fn allocate(
-        &self,
-        pool: Pool,
-        options: Options,
-        size: usize,
-        gpus: GpuSet,
-    ) -> Result<usize> {
-        self.with_room(pool, || self.memory.allocate(pool, options, size, gpus))
     }
 
     /// The VRAM that a client could allocate now.
     pub fn available_memory(&self, gpu: GpuAgent) -> Result<u64> {
-        let free = self.machine.driver.available_memory(gpu.gpu.device)?;
-        let cached = self.memory.cached_bytes(gpu.agent) + self.queues.cached_bytes(gpu);
-        Ok((free + cached as u64).min(gpu.agent.node.memory().size_in_bytes))
+        let with_cache =
+            |cached| Ok(self.machine.driver.available_memory(gpu.gpu.device)? + cached as u64);
+        let available: Result<u64> = self.queues.counting_cache(gpu, |of_queues| {
+            self.memory
+                .counting_cache(gpu.agent, |of_heaps| with_cache(of_queues + of_heaps))
+        });
+        Ok(available?.min(gpu.agent.node.memory().size_in_bytes))
     }
 }

@@ -1,5 +1,6 @@
 //! Ranges of the process's address space. A GPU sees a buffer at the same address as the CPU.
 
+use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -8,9 +9,11 @@ use libc::{
     MAP_ANONYMOUS, MAP_FIXED, MAP_NORESERVE, MAP_PRIVATE, MAP_SHARED, PROT_NONE, PROT_READ,
     PROT_WRITE,
 };
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
 use super::arena::Lease;
 use super::error::persistently;
+use super::relief::relieving;
 use super::{Error, Result, lock};
 
 pub const HUGE_PAGE: usize = 2 << 20;
@@ -28,6 +31,20 @@ pub fn page_size() -> usize {
         );
     }
     SIZE.load(Relaxed)
+}
+
+fn protection(cpu_access: bool) -> i32 {
+    if cpu_access {
+        PROT_READ | PROT_WRITE
+    } else {
+        PROT_NONE
+    }
+}
+
+/// The limit that `ulimit -v` sets on the process's addresses, if there is one.
+pub fn address_limit() -> Option<usize> {
+    let (limit, _) = getrlimit(Resource::RLIMIT_AS).ok()?;
+    (limit != RLIM_INFINITY).then_some(limit as usize)
 }
 
 /// Addresses that nothing else in the process will be given.
@@ -57,13 +74,13 @@ impl Reservation {
             .unwrap_or(usize::MAX)
             .saturating_add(alignment - page_size())
             .saturating_add(guard.saturating_mul(2));
-        // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
-        let outer =
-            unsafe { libc::mmap(std::ptr::null_mut(), padded, protection, UNBACKED, -1, 0) };
-        if outer == libc::MAP_FAILED {
-            return Err(Error::last("mmap"));
-        }
-        let outer = outer as usize;
+        let outer = relieving(|| {
+            // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
+            match unsafe { libc::mmap(std::ptr::null_mut(), padded, protection, UNBACKED, -1, 0) } {
+                libc::MAP_FAILED => Err(Error::last_mapping(padded)),
+                outer => Ok(outer as usize),
+            }
+        })?;
         let start = (outer + guard).next_multiple_of(alignment);
         let owned = |start, end: usize| Self {
             start,
@@ -160,19 +177,34 @@ impl Reservation {
         Ok(())
     }
 
-    /// Backs the range with zeroed pages, of which few will be touched.
+    fn back_with_zeros(&self) -> Result<()> {
+        relieving(|| self.replace(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))
+    }
+
+    /// Backs the range with zeroed pages that a child does not get, of which few will be touched.
     pub(super) fn back_with_sparse_pages(&self) -> Result<()> {
-        self.replace(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)?;
+        self.back_with_zeros()?;
         // Copy-on-write after a fork would move the pages, which stops every queue of the process.
         self.advise(libc::MADV_DONTFORK);
         Ok(())
     }
 
-    /// Backs the range with zeroed pages, on `numa_node` where the kernel allows it.
+    /// Backs the range with zeroed pages, on `numa_node` where the kernel allows it. A forked child
+    /// gets a copy, as it does with stock.
     pub(super) fn back_with_pages(&self, numa_node: Option<u32>) -> Result<()> {
-        self.back_with_sparse_pages()?;
+        self.back_with_zeros()?;
         self.place(numa_node);
         Ok(())
+    }
+
+    /// Undoes any `mprotect` of whole pages of the range. It costs the GPUs nothing if there was none.
+    pub(super) fn restore_protection(&self, pages: Range<usize>, cpu_access: bool) -> Result<()> {
+        assert!(self.start <= pages.start && pages.end <= self.start + self.len);
+        // SAFETY: the pages are this reservation's own, and get the protection that it gave them.
+        match unsafe { libc::mprotect(pages.start as _, pages.len(), protection(cpu_access)) } {
+            0 => Ok(()),
+            _ => Err(Error::last("mprotect")),
+        }
     }
 
     /// Says where pages that have yet to be touched should come from.
@@ -223,12 +255,7 @@ impl Reservation {
 
     /// Backs the range with an object of the driver. Debuggers read it even where the CPU may not.
     pub(super) fn back_with_file(&self, file: RawFd, offset: u64, cpu_access: bool) -> Result<()> {
-        let protection = if cpu_access {
-            PROT_READ | PROT_WRITE
-        } else {
-            PROT_NONE
-        };
-        self.back_with_shared(file, offset, protection)
+        self.back_with_shared(file, offset, protection(cpu_access))
     }
 
     pub(super) fn back_with_shared(&self, file: RawFd, offset: u64, protection: i32) -> Result<()> {

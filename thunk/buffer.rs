@@ -300,6 +300,10 @@ impl Buffer {
         self.object.restrict(gpus)
     }
 
+    pub fn restore_protection(&self, pages: std::ops::Range<usize>) -> Result<()> {
+        self.object.range.restore_protection(pages, self.cpu_access)
+    }
+
     pub fn seems_resident(&self) -> bool {
         self.object.range.seems_resident()
     }

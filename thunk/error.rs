@@ -19,6 +19,10 @@ pub enum Error {
     },
     #[error("cannot read {path}: {source}")]
     Read { path: String, source: io::Error },
+    #[error(
+        "cannot reserve {bytes} bytes of addresses within the process's limit of {limit}: raise ulimit -v"
+    )]
+    AddressLimit { bytes: usize, limit: usize },
     #[error("the kernel lacks {0}, which only AMD's DKMS driver has")]
     NeedsDkms(&'static str),
     #[error("{0}")]
@@ -37,6 +41,15 @@ impl Error {
         }
     }
 
+    /// As [`Self::last`], for an `mmap` that was to take `bytes` more addresses.
+    pub(super) fn last_mapping(bytes: usize) -> Self {
+        let error = Self::last("mmap");
+        match super::address_limit() {
+            Some(limit) if error.is_shortage() => Self::AddressLimit { bytes, limit },
+            _ => error,
+        }
+    }
+
     /// Whether the process or the kernel has run out of something.
     pub fn is_shortage(&self) -> bool {
         matches!(
@@ -50,6 +63,7 @@ impl Error {
             Self::Call { source, .. } | Self::Open { source, .. } | Self::Read { source, .. } => {
                 source.raw_os_error()
             }
+            Self::AddressLimit { .. } => Some(libc::ENOMEM),
             Self::NeedsDkms(_) => Some(libc::ENOTTY),
             Self::Unsupported(_) | Self::Taken(_) => None,
         }

@@ -25,13 +25,14 @@ mod other_copy;
 pub mod probe;
 mod process_local;
 mod queue;
+mod relief;
 mod svm;
 mod sysfs;
 mod topology;
 pub mod uapi;
 mod udmabuf;
 
-pub use address::{HUGE_PAGE, Reservation, page_size};
+pub use address::{HUGE_PAGE, Reservation, address_limit, page_size};
 pub use buffer::{Buffer, drain_write_combining};
 pub use debug::Snapshot;
 pub use description::Properties;
@@ -45,6 +46,7 @@ pub use gpu_set::GpuSet;
 pub use link::Link;
 pub use process_local::ProcessLocal;
 pub use queue::{ComputeBuffers, HardwareQueue, QueueKind, QueueSpec};
+pub use relief::{Reserves, draw_on};
 pub use svm::svm_attribute;
 pub use topology::{Cache, Node, NodeProperties};
 

@@ -13,6 +13,7 @@ use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::error::persistently;
+use super::relief::relieving;
 use super::uapi::kfd::{self, AllocFlags};
 use super::{Device, Driver, Error, GpuSet, HUGE_PAGE, Reservation, Result, lock};
 
@@ -314,13 +315,15 @@ impl Driver {
         user_address: usize,
     ) -> Result<kfd::AllocMemory> {
         self.acquire(device)?;
-        self.kfd.call(kfd::AllocMemory {
-            va_addr: range.start as u64,
-            size: range.len() as u64,
-            handle: 0,
-            mmap_offset: user_address as u64,
-            gpu_id: device.gpu_id,
-            flags: flags.bits(),
+        relieving(|| {
+            self.kfd.call(kfd::AllocMemory {
+                va_addr: range.start as u64,
+                size: range.len() as u64,
+                handle: 0,
+                mmap_offset: user_address as u64,
+                gpu_id: device.gpu_id,
+                flags: flags.bits(),
+            })
         })
     }
 

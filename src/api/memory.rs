@@ -44,7 +44,11 @@ entry_points!(
         } else {
             GpuSet::EMPTY
         };
-        ptr.put(runtime.allocate(pool, Options::empty(), size, gpus)? as *mut _)
+        ptr.put(
+            runtime
+                .memory
+                .allocate(pool, Options::empty(), size, gpus)? as *mut _,
+        )
     }
 
     /// Only the pool's owner can use the memory, until `hsa_amd_agents_allow_access`. `flags` is a
@@ -57,10 +61,13 @@ entry_points!(
     ) -> Result<()> {
         let runtime = current()?;
         ensure!(size > 0 && !ptr.is_null(), INVALID_ARGUMENT);
-        let options = Options::from_bits_truncate(flags);
-        ptr.put(
-            runtime.allocate(pool(runtime, memory_pool)?, options, size, GpuSet::EMPTY)? as *mut _,
-        )
+        let options = Options::of_client(flags);
+        ptr.put(runtime.memory.allocate(
+            pool(runtime, memory_pool)?,
+            options,
+            size,
+            GpuSet::EMPTY,
+        )? as *mut _)
     }
 
     fn hsa_memory_free(ptr: *mut c_void) -> Result<()> {

@@ -64,9 +64,7 @@ entry_points!(
     }
 
     fn hsa_amd_ipc_memory_detach(mapped_ptr: *mut c_void) -> Result<()> {
-        current()?
-            .memory
-            .release_import(mapped_ptr as usize, HSA_EXT_POINTER_TYPE_IPC)
+        current()?.ipc.detach_memory(mapped_ptr as usize)
     }
 
     /// Makes a handle to a signal that was created with `HSA_AMD_SIGNAL_IPC`.

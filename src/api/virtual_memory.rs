@@ -75,8 +75,7 @@ entry_points!(
         let runtime = current()?;
         memory_handle.check().and(required(r#type.name()))?;
         let pool = required(self::pool(runtime, pool).ok())?;
-        let handle =
-            runtime.with_room(pool, || runtime.memory.create_handle(pool, size, r#type))?;
+        let handle = runtime.memory.create_handle(pool, size, r#type)?;
         memory_handle.put(hsa_amd_vmem_alloc_handle_t { handle })
     }
 

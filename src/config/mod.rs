@@ -5,7 +5,7 @@ mod values;
 
 pub use lists::{check_clients_masks, cu_masks, visible_gpus};
 pub use values::{CorePattern, GfxOverride, ThreadPriority};
-use values::{FileName, Names, NotZero, Size, Text, Value};
+use values::{FileName, GuardPages, Names, NotZero, Size, Text, Value};
 
 use crate::thunk::Settings;
 
@@ -182,7 +182,7 @@ variables! {
     /// Touches memory as it is locked, so that a bad pointer faults at once.
     "HSA_CHECK_USERPTR" check_userptr: NotZero = NotZero(false), "0";
     /// Unmapped pages on each side of a kernel memory object.
-    "HSA_SVM_GUARD_PAGES" guard_pages: u32 = 1, "1";
+    "HSA_SVM_GUARD_PAGES" guard_pages: GuardPages = GuardPages(1), "1";
     /// Aligns addresses to their size, up to a page shifted left by this. From 256 MiB, a pool's buffer is aligned to a GiB.
     "HSA_MAX_VA_ALIGN" max_alignment_order: u32 = 9, "9";
     /// Asks for high-precision matrix arithmetic on gfx950.
@@ -280,7 +280,7 @@ impl Config {
             use_udmabuf: self.use_udmabuf != 0,
             reserve_addresses: self.reserve_addresses.0,
             high_precision_mfma: self.high_precision_mfma.0,
-            guard_pages: self.guard_pages as usize,
+            guard_pages: self.guard_pages.0,
             max_alignment_order: self.max_alignment_order,
         }
     }

@@ -110,6 +110,21 @@ impl Value for u32 {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct GuardPages(pub usize);
+
+impl Value for GuardPages {
+    const ACCEPTS: &'static str = "a whole number up to 262144";
+
+    /// With more, some thousands of buffers would use up the process's addresses.
+    fn parse(text: &str) -> Option<Self> {
+        text.parse()
+            .ok()
+            .filter(|pages| *pages <= 1 << 18)
+            .map(Self)
+    }
+}
+
 impl Value for u64 {
     const ACCEPTS: &'static str = "a number of bytes";
 

@@ -26,7 +26,11 @@ fn parts(len: usize) -> impl Iterator<Item = (usize, usize)> {
 }
 
 impl Copies {
-    fn finish(&self, gpu: GpuAgent, submit: impl FnOnce(Signal) -> Result<()>) -> Result<()> {
+    pub(super) fn finish(
+        &self,
+        gpu: GpuAgent,
+        submit: impl FnOnce(Signal) -> Result<()>,
+    ) -> Result<()> {
         gpu.check_running()?;
         let done = self.signals.create_owned(1, true)?;
         submit(*done)?;

@@ -3,6 +3,8 @@
 //! One thread at a time writes, under the lock. The packets come first, then the write pointer with
 //! release order, then the doorbell. Both pointers count bytes and never wrap.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use crate::abi::*;
 use crate::error::Result;
 use crate::signal::Backoff;
@@ -34,17 +36,20 @@ pub struct Circle<E> {
     /// Whether each submission waits for the engine to finish those before it.
     wait_idle: bool,
     writer: Mutex<Writer>,
+    /// Where the last submission for a client ends.
+    clients_end: AtomicU64,
 }
 
 impl<E: Engine> Circle<E> {
-    /// A submission has fewer words than this, so that it always fits after padding to the ring's end.
-    pub const MOST_WORDS: usize = E::RING_BYTES / 8;
+    /// A submission has fewer words than this, since a full ring would look empty to the engine.
+    pub const MOST_WORDS: usize = E::RING_BYTES / 4;
 
     pub fn new(engine: E, wait_idle: bool) -> Self {
         Self {
             engine,
             wait_idle,
             writer: Mutex::default(),
+            clients_end: AtomicU64::new(0),
         }
     }
 
@@ -59,30 +64,68 @@ impl<E: Engine> Circle<E> {
         check_running()?;
         let writer = &mut *lock(&self.writer);
         encode(&mut writer.words);
+        self.push(writer, &check_running)?;
+        self.clients_end.store(writer.written, Relaxed);
+        Ok(())
+    }
+
+    /// Whether the engine has read all that [`Self::submit`] has given it.
+    pub fn is_idle(&self) -> bool {
+        self.engine.read_position() >= self.clients_end.load(Relaxed)
+    }
+
+    /// Submits work of the runtime's own, unless that would put it behind a client's, which may wait
+    /// for ever. `encode` may decline too.
+    pub fn submit_if_idle<T>(
+        &self,
+        check_running: impl Fn() -> Result<()>,
+        encode: impl FnOnce(&mut Vec<u32>) -> Option<T>,
+    ) -> Option<T> {
+        check_running().ok()?;
+        let writer = &mut *self.writer.try_lock().ok().filter(|_| self.is_idle())?;
+        let encoded = encode(&mut writer.words)?;
+        self.push(writer, &check_running).ok().map(|()| encoded)
+    }
+
+    #[inline]
+    fn push(&self, writer: &mut Writer, check_running: &dyn Fn() -> Result<()>) -> Result<()> {
         ensure!(
             writer.words.len() < Self::MOST_WORDS,
             HSA_STATUS_ERROR_OUT_OF_RESOURCES,
-            "a copy has too many dependencies"
+            "a copy's packets do not fit in the {} bytes of an engine's ring",
+            E::RING_BYTES
         );
         let (capacity, len) = (E::RING_BYTES as u64, size_of_val(&writer.words[..]) as u64);
         let to_end = capacity - writer.written % capacity;
-        let padding = if len > to_end { to_end } else { 0 };
-        let end = writer.written + padding + len;
-        // A full ring would look empty to the engine, which compares the pointers modulo its size.
-        if end - writer.read >= capacity || self.wait_idle {
-            let needed = if self.wait_idle {
-                writer.written
-            } else {
-                end + 1 - capacity
-            };
-            writer.read = self.wait_until_read(needed, &check_running)?;
+        if len > to_end {
+            // Published apart, because a long submission needs the room that the padding takes.
+            self.make_room(writer, to_end, check_running)?;
+            self.engine.pad(writer.written, to_end as usize);
+            writer.written += to_end;
+            self.engine.publish(writer.written);
         }
-        if padding > 0 {
-            self.engine.pad(writer.written, padding as usize);
+        self.make_room(writer, len, check_running)?;
+        self.engine.write(writer.written, &writer.words);
+        writer.written += len;
+        self.engine.publish(writer.written);
+        Ok(())
+    }
+
+    #[inline]
+    fn make_room(
+        &self,
+        writer: &mut Writer,
+        len: u64,
+        check_running: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
+        let needed = if self.wait_idle {
+            writer.written
+        } else {
+            (writer.written + len + 1).saturating_sub(E::RING_BYTES as u64)
+        };
+        if writer.read < needed {
+            writer.read = self.wait_until_read(needed, check_running)?;
         }
-        self.engine.write(end - len, &writer.words);
-        writer.written = end;
-        self.engine.publish(end);
         Ok(())
     }
 

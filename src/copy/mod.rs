@@ -8,11 +8,12 @@ mod policy;
 mod ring;
 mod rows;
 mod shader;
+mod wipe;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use policy::{Direction, INBOUND, OUTBOUND, PeerRoute, Policy, SHADER};
 use ring::{MOST_WORDS, SdmaRing};
@@ -62,6 +63,8 @@ struct Engines {
     /// By agent.
     routes: Box<[OnceLock<PeerRoute>]>,
     xgmi_peers: AtomicUsize,
+    /// How many blocks have been freed that needed a wipe, while there was no ring for it.
+    wipes_missed: AtomicUsize,
     /// The signals by which a gang's followers report to its leader. Each is free when it is zero.
     gang_signals: Mutex<Vec<OwnedSignal>>,
 }
@@ -84,14 +87,17 @@ impl Copies {
         queues: Arc<Queues>,
     ) -> Arc<Self> {
         let engines = machine.agents.iter().map(|_| OnceLock::new()).collect();
-        Arc::new(Self {
-            machine,
-            memory,
-            signals,
-            queues,
-            engines,
-            host: Default::default(),
-            profiling: false.into(),
+        Arc::new_cyclic(|this: &Weak<Self>| {
+            memory.wipe_with(this.clone());
+            Self {
+                machine,
+                memory,
+                signals,
+                queues,
+                engines,
+                host: Default::default(),
+                profiling: false.into(),
+            }
         })
     }
 
@@ -116,6 +122,7 @@ impl Copies {
                     .map(|_| OnceLock::new())
                     .collect(),
                 xgmi_peers: 0.into(),
+                wipes_missed: 0.into(),
                 gang_signals: Mutex::default(),
             })
         })
@@ -166,25 +173,25 @@ impl Copies {
             if slot == SHADER || !engines.policy.use_sdma {
                 return None;
             }
-            if slot == OUTBOUND && engines.policy.inbound_comes_first() {
-                self.ring(gpu, INBOUND);
-            }
-            SdmaRing::new(
-                &self.machine,
-                &self.queues,
-                gpu,
-                engines.policy.queue_for(slot),
-            )
-            .inspect_err(|_| {
-                log::warn!(
-                    "node {} has no SDMA queue to spare, so kernels will copy",
-                    gpu.agent.node.id
-                )
-            })
-            .ok()
-            .map(Arc::new)
+            self.new_ring(gpu, slot)
+                .inspect_err(|_| {
+                    log::warn!(
+                        "node {} has no SDMA queue to spare, so kernels will copy",
+                        gpu.agent.node.id
+                    )
+                })
+                .ok()
         };
         engines.rings[slot].get_or_init(create).as_ref()
+    }
+
+    #[cold]
+    fn new_ring(&self, gpu: GpuAgent, slot: usize) -> Result<Arc<SdmaRing>> {
+        let policy = &self.engines(gpu).policy;
+        if slot == OUTBOUND && policy.inbound_comes_first() {
+            self.ring(gpu, INBOUND);
+        }
+        SdmaRing::new(&self.machine, &self.queues, gpu, policy.queue_for(slot)).map(Arc::new)
     }
 
     fn internal_queue(&self, gpu: GpuAgent, slot: usize) -> Result<&InternalQueue> {
@@ -202,17 +209,19 @@ impl Copies {
         dependencies: &[Signal],
         completion: Signal,
     ) -> Result<()> {
-        let kernels = self
-            .engines(gpu)
-            .kernels
-            .get_or_try_init(|| Kernels::load(&self.queues, gpu))?;
-        kernels.run(
+        self.kernels(gpu)?.run(
             gpu,
             self.internal_queue(gpu, slot)?,
             work,
             dependencies,
             completion,
         )
+    }
+
+    fn kernels(&self, gpu: GpuAgent) -> Result<&Kernels> {
+        self.engines(gpu)
+            .kernels
+            .get_or_try_init(|| Kernels::load(&self.queues, gpu))
     }
 
     pub fn set_profiling(&self, on: bool) {
@@ -299,7 +308,7 @@ impl Copies {
         order: Order,
         followers: &[Signal],
     ) -> Result<()> {
-        let most = ring.dialect.most_bytes_per_copy * (MOST_WORDS / LINEAR_COPY_WORDS - 64);
+        let most = ring.dialect.most_bytes_per_copy * (MOST_WORDS / LINEAR_COPY_WORDS);
         ensure!(
             transfer.len <= most,
             HSA_STATUS_ERROR_OUT_OF_RESOURCES,
@@ -421,7 +430,7 @@ impl Copies {
             .ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
         // Clients try this first, and fall back on a kernel of their own.
         let tiles = rect
-            .tiles(gpu.family(), MOST_WORDS / TILE_WORDS - 64)
+            .tiles(gpu.family(), MOST_WORDS / TILE_WORDS)
             .map_err(|reason| {
                 log::info!("a rectangular copy is refused: {reason}");
                 HSA_STATUS_ERROR_INVALID_ARGUMENT

@@ -1,22 +1,29 @@
 //! One SDMA queue: its buffers, and the packets that it understands.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::ops::Range;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::circle::{Circle, Engine};
 use crate::abi::*;
 use crate::agent::{GpuAgent, Machine};
 use crate::error::Result;
 use crate::gpu::sdma::{Dialect, Encoder};
+use crate::memory::Ticket;
 use crate::queue::Queues;
-
 use crate::thunk::uapi::kfd::{AllocFlags, LinkFlags, MAX_QUEUE_PRIORITY};
-use crate::thunk::{Buffer, GpuSet, HardwareQueue, QueueKind, QueueSpec, page_size};
+use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, HardwareQueue, QueueKind, QueueSpec, page_size};
 use crate::tools::packet_log;
 
-const RING_BYTES: usize = 1 << 20;
+/// As large as stock's, since a client blocks once it is full.
+const RING_BYTES: usize = 8 << 20;
 pub const MOST_WORDS: usize = Circle::<Hardware>::MOST_WORDS;
 const WRITE_POINTER: usize = 8;
 const READ_POINTER: usize = 16;
+/// The ticket of the last wipe that has finished.
+const WIPED: usize = 64;
+/// A client's copy waits for the wipes before it, so they are kept to a millisecond or two of work.
+const MOST_UNWIPED: usize = 128 << 20;
 
 struct Hardware {
     queue: HardwareQueue,
@@ -27,6 +34,8 @@ struct Hardware {
 pub struct SdmaRing {
     pub dialect: Dialect,
     circle: Circle<Hardware>,
+    /// The ticket of the last wipe, which counts the huge pages of all so far.
+    wipes_issued: AtomicU32,
 }
 
 impl Engine for Hardware {
@@ -92,12 +101,12 @@ impl SdmaRing {
                 },
                 config.sdma_wait_idle,
             ),
+            wipes_issued: AtomicU32::new(0),
         })
     }
 
     pub fn is_idle(&self) -> bool {
-        let hardware = &self.circle.engine;
-        hardware.read_position() == hardware.pointers.atomic_u64(WRITE_POINTER).load(Acquire)
+        self.circle.is_idle()
     }
 
     #[inline]
@@ -114,6 +123,30 @@ impl SdmaRing {
             || gpu.check_running(),
             |words| self.encode_into(words, encode),
         )
+    }
+
+    /// Starts to zero whole huge pages, if the engine can get to it at once.
+    pub fn start_wipe(&self, gpu: GpuAgent, range: Range<usize>) -> Option<Ticket> {
+        let encode = |words: &mut Vec<u32>| {
+            let pages = u32::try_from(range.len() / HUGE_PAGE).ok()?;
+            let ticket = self.wipes_issued.load(Relaxed).wrapping_add(pages);
+            if ticket.wrapping_sub(self.last_wiped().0) as usize > MOST_UNWIPED / HUGE_PAGE {
+                return None;
+            }
+            self.wipes_issued.store(ticket, Relaxed);
+            self.encode_into(words, |encoder| {
+                encoder.acquire();
+                encoder.zero(range);
+                encoder.release();
+                encoder.store(self.circle.engine.pointers.address() + WIPED, ticket);
+            });
+            Some(Ticket(ticket))
+        };
+        self.circle.submit_if_idle(|| gpu.check_running(), encode)
+    }
+
+    pub fn last_wiped(&self) -> Ticket {
+        Ticket(self.circle.engine.pointers.atomic_u32(WIPED).load(Acquire))
     }
 
     /// Makes packets now, for [`Self::submit_encoded`] to submit later.

@@ -14,8 +14,9 @@ use crate::thunk::Buffer;
 
 const GROUP_SIZE: u16 = 64;
 const BYTES_PER_STEP: usize = 16;
-/// Enough waves on each CU to hide the latency of memory.
-const GROUPS_PER_CU: usize = 16;
+/// A copy has one wave on each SIMD and a fill one on four, as with stock. The other slots stay
+/// free for clients' kernels, however long a copy over a slow link takes.
+const SIMDS_PER_FILL_GROUP: usize = 4;
 
 #[derive(Clone, Copy)]
 pub enum Operation {
@@ -92,8 +93,12 @@ impl Kernels {
                 [to_pitch, from.pitch, count],
             ),
         };
-        let most_groups = gpu.properties().compute_units().max(1) as usize * GROUPS_PER_CU;
-        let groups = groups.clamp(1, most_groups);
+        let simds = gpu.properties().simd_count as usize;
+        let most_groups = match operation {
+            Operation::Fill(_) => simds / SIMDS_PER_FILL_GROUP,
+            _ => simds,
+        };
+        let groups = groups.min(most_groups).max(1);
         let threads = groups * usize::from(GROUP_SIZE);
         queue.submit(
             dependencies,

@@ -1,5 +1,7 @@
 //! Packets of the SDMA copy engines.
 
+use std::ops::Range;
+
 use super::{Family, Processor, split};
 
 const COPY: u32 = 1;
@@ -7,6 +9,7 @@ const FENCE: u32 = 5;
 const TRAP: u32 = 6;
 const POLL: u32 = 8;
 const ATOMIC: u32 = 10;
+const FILL: u32 = 11;
 const TIMESTAMP: u32 = 13;
 const CACHE_CONTROL: u32 = 17;
 
@@ -159,7 +162,18 @@ impl Encoder<'_> {
         }
     }
 
-    fn store(&mut self, address: usize, value: u32) {
+    /// The ends are multiples of four.
+    pub fn zero(&mut self, range: Range<usize>) {
+        const OF_WORDS: u32 = 2 << 30;
+        /// The count has only 22 bits on some engines.
+        const MOST_BYTES: usize = 2 << 20;
+        for start in range.clone().step_by(MOST_BYTES) {
+            let ([low, high], bytes) = (split(start), MOST_BYTES.min(range.end - start));
+            self.emit([FILL | OF_WORDS, low, high, 0, bytes as u32 - 4]);
+        }
+    }
+
+    pub fn store(&mut self, address: usize, value: u32) {
         const UNCACHED: u32 = 3 << 16;
         let [low, high] = split(address);
         self.emit([

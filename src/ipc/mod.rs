@@ -19,7 +19,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use crate::abi::*;
 use crate::agent::Machine;
 use crate::error::Result;
-use crate::memory::Memory;
+use crate::memory::{Lease, Memory};
 use crate::signal::{Signal, Signals};
 use crate::thunk::{Buffer, GpuSet, Lazy, Named, Physical, Shared, lock};
 
@@ -45,6 +45,8 @@ struct Offers {
 pub struct Ipc {
     server: Lazy<Server>,
     offers: Arc<Mutex<Offers>>,
+    /// On attached memory, by its address here.
+    leases: Mutex<HashMap<usize, Lease>>,
     use_legacy: AtomicBool,
     machine: Arc<Machine>,
     memory: Arc<Memory>,
@@ -71,11 +73,12 @@ impl Offers {
 }
 
 /// Gives `attach` what a handle names, with the offset in it and, if the handle says, the length.
+/// Returns the exporter's lease too, if it gave one.
 fn fetch<T>(
     handle: hsa_amd_ipc_memory_t,
     wanted: u32,
     attach: impl FnOnce(Shared, usize, Option<usize>) -> Result<T>,
-) -> Result<T> {
+) -> Result<(T, Option<Lease>)> {
     let refused = |why: &dyn std::fmt::Display| {
         explained!(
             HSA_STATUS_ERROR_INVALID_ARGUMENT,
@@ -86,7 +89,7 @@ fn fetch<T>(
     if kind == wanted | LEGACY {
         let found = legacy::decode(handle.handle);
         let (object, offset) = found.ok_or_else(|| refused(&"it is damaged, or another user's"))?;
-        return attach(Shared::Named(object), offset, None);
+        return Ok((attach(Shared::Named(object), offset, None)?, None));
     }
     if kind != wanted {
         return Err(refused(
@@ -94,11 +97,13 @@ fn fetch<T>(
         ));
     }
     let offer = socket::request([high, low], [a, b, c, d]).map_err(|error| refused(&error))?;
-    attach(
-        Shared::Dmabuf(offer.dmabuf.as_fd()),
-        offer.part[0],
-        Some(offer.part[1]),
-    )
+    let lease = offer.lease.as_ref().map(Lease::hold).transpose();
+    let lease = lease.map_err(|error| refused(&error))?;
+    let [offset, len] = offer.part;
+    Ok((
+        attach(Shared::Dmabuf(offer.dmabuf.as_fd()), offset, Some(len))?,
+        lease,
+    ))
 }
 
 impl Ipc {
@@ -106,6 +111,7 @@ impl Ipc {
         Self {
             server: Lazy::new(),
             offers: Arc::default(),
+            leases: Mutex::default(),
             use_legacy: machine.config.legacy_ipc.into(),
             machine,
             memory,
@@ -120,16 +126,18 @@ impl Ipc {
                 match lock(&offers).by_token.get(&token)? {
                     &Subject::Memory { address, len } => {
                         memory
-                            .export(address, len)
+                            .lend(address, len)
                             .ok()
-                            .map(|(dmabuf, offset)| Offer {
+                            .map(|(dmabuf, offset, lease)| Offer {
                                 dmabuf,
+                                lease,
                                 part: [offset, len],
                             })
                     }
                     Subject::Signal(page) => Some(Offer {
                         dmabuf: page.upgrade()?.export().ok()?,
                         part: [0; 2],
+                        lease: None,
                     }),
                 }
             })
@@ -188,7 +196,7 @@ impl Ipc {
                 return Ok(*handle);
             }
             let name = |buffer: &Buffer, is_shared| self.name(buffer, is_shared);
-            if let (Some((object, keeper)), offset) = self.memory.export_by(address, len, name)? {
+            if let Some(((object, keeper), offset)) = self.memory.export_by(address, len, name)? {
                 let handle = hsa_amd_ipc_memory_t {
                     handle: legacy::encode(object, offset, MEMORY | LEGACY),
                 };
@@ -198,7 +206,7 @@ impl Ipc {
             }
         }
         self.offer(address, Subject::Memory { address, len }, || {
-            self.memory.export(address, len)?;
+            self.memory.check_exportable(address, len)?;
             withdraw_when_freed()
         })
     }
@@ -247,7 +255,7 @@ impl Ipc {
         len: usize,
         gpus: GpuSet,
     ) -> Result<usize> {
-        fetch(handle, MEMORY, |source, offset, size| {
+        let (address, lease) = fetch(handle, MEMORY, |source, offset, size| {
             let size = size.unwrap_or(len);
             ensure!(
                 len <= size,
@@ -259,10 +267,19 @@ impl Ipc {
                 self.memory
                     .import(source, Some(part), HSA_EXT_POINTER_TYPE_IPC, gpus)?;
             Ok(imported.range.start)
-        })
+        })?;
+        lock(&self.leases).extend(lease.map(|lease| (address, lease)));
+        Ok(address)
+    }
+
+    pub fn detach_memory(&self, address: usize) -> Result<()> {
+        // Taken first, since the address may be given out again, and dropped last.
+        let _lease = lock(&self.leases).remove(&address);
+        self.memory
+            .release_import(address, HSA_EXT_POINTER_TYPE_IPC)
     }
 
     pub fn attach_signal(signals: &Signals, handle: hsa_amd_ipc_signal_t) -> Result<Signal> {
-        fetch(handle, SIGNAL, |page, _, _| signals.attach(page))
+        Ok(fetch(handle, SIGNAL, |page, _, _| signals.attach(page))?.0)
     }
 }

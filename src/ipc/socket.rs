@@ -3,12 +3,12 @@
 //! A client sends a token, and gets a descriptor and a range of it, or a closed connection. Each
 //! side talks only to its own user.
 
-use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags, Shutdown, sockopt};
 use zerocopy::IntoBytes;
@@ -18,10 +18,12 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::worker::Worker;
 
-/// A client sends its token as it connects, so one that is slower holds up the others only this long.
+/// A client sends its token as it connects. One that is slower holds up the others only this long,
+/// and then asks again.
 const SERVER_PATIENCE: Duration = Duration::from_secs(1);
-/// Only a stopped process, or a dead one whose child keeps its socket, takes this long.
-const CLIENT_PATIENCE: Duration = Duration::from_secs(5);
+/// Only a stopped process, or a dead one whose child keeps its socket, takes this long. Stock gives
+/// up then too.
+const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
 
 pub type Token = [u32; 4];
 /// The random number in a server's address.
@@ -31,6 +33,8 @@ pub struct Offer {
     pub dmabuf: OwnedFd,
     /// The offset and length of the memory in it.
     pub part: [usize; 2],
+    /// Tells the exporter, by being held, that the memory is still attached.
+    pub lease: Option<OwnedFd>,
 }
 
 pub struct Server {
@@ -58,10 +62,9 @@ fn answer(mut stream: UnixStream, find: impl Fn(Token) -> Option<Offer>) -> io::
     let mut token = Token::default();
     stream.read_exact(token.as_mut_bytes())?;
     let offer = find(token).ok_or_else(|| io::Error::other("its handle is stale"))?;
-    let (bytes, descriptors) = (
-        [IoSlice::new(offer.part.as_bytes())],
-        [offer.dmabuf.as_raw_fd()],
-    );
+    let bytes = [IoSlice::new(offer.part.as_bytes())];
+    let descriptors = [&offer.dmabuf].into_iter().chain(&offer.lease);
+    let descriptors = Vec::from_iter(descriptors.map(AsRawFd::as_raw_fd));
     socket::sendmsg::<()>(
         stream.as_raw_fd(),
         &bytes,
@@ -115,16 +118,27 @@ impl Drop for Server {
     }
 }
 
+/// Returns a connection on which the token was sent in time.
+fn present(name: Name, token: Token) -> io::Result<UnixStream> {
+    loop {
+        let started = Instant::now();
+        let stream = UnixStream::connect_addr(&address(name)?);
+        let stream = stream.map_err(|error| {
+            io::Error::other(format!(
+                "its process has ended, or is in another network namespace ({error})"
+            ))
+        })?;
+        admit(&stream, CLIENT_PATIENCE)?;
+        let sent = socket::send(stream.as_raw_fd(), token.as_bytes(), MsgFlags::MSG_NOSIGNAL);
+        if started.elapsed() < SERVER_PATIENCE {
+            return Ok(sent.map(|_| stream)?);
+        }
+    }
+}
+
 pub fn request(name: Name, token: Token) -> io::Result<Offer> {
-    let stream = UnixStream::connect_addr(&address(name)?);
-    let mut stream = stream.map_err(|error| {
-        io::Error::other(format!(
-            "its process has ended, or is in another network namespace ({error})"
-        ))
-    })?;
-    admit(&stream, CLIENT_PATIENCE)?;
-    stream.write_all(token.as_bytes())?;
-    let (mut part, mut control) = ([0; 2], nix::cmsg_space!(RawFd));
+    let stream = present(name, token)?;
+    let (mut part, mut control) = ([0; 2], nix::cmsg_space!([RawFd; 2]));
     let mut bytes = [IoSliceMut::new(part.as_mut_bytes())];
     let reply = loop {
         match socket::recvmsg::<()>(
@@ -137,10 +151,17 @@ pub fn request(name: Name, token: Token) -> io::Result<Offer> {
             reply => break reply?.cmsgs()?.next(),
         }
     };
-    let Some(ControlMessageOwned::ScmRights(descriptors)) = reply else {
-        return Err(io::Error::other("what it names has been freed"));
+    let descriptors = match reply {
+        Some(ControlMessageOwned::ScmRights(descriptors)) => descriptors,
+        _ => Vec::new(),
     };
-    // SAFETY: the kernel has just opened the descriptor for this message, which has room for one.
-    let dmabuf = unsafe { OwnedFd::from_raw_fd(descriptors[0]) };
-    Ok(Offer { dmabuf, part })
+    // SAFETY: the kernel has just opened each descriptor for this message.
+    let owned = |descriptor| unsafe { OwnedFd::from_raw_fd(descriptor) };
+    let mut descriptors = Vec::from_iter(descriptors.into_iter().map(owned)).into_iter();
+    let dmabuf = descriptors.next();
+    Ok(Offer {
+        dmabuf: dmabuf.ok_or_else(|| io::Error::other("what it names has been freed"))?,
+        part,
+        lease: descriptors.next(),
+    })
 }

@@ -1,7 +1,9 @@
 //! Best-fit allocation of runs of pages in slabs, in constant time.
 //!
 //! Free runs are kept in a list for each length, and a bitmap finds the shortest that is long
-//! enough. Both ends of a free run record its length, so that a freed neighbour can merge with it.
+//! enough. Both ends of a run record its length, so that a freed neighbour can merge with it.
+
+use std::ops::Range;
 
 /// The most pages that a slab can have. Page `p` of slab `s` has the number `s * SLAB_PAGES + p`.
 pub const SLAB_PAGES: usize = 512;
@@ -9,8 +11,9 @@ const NONE: u32 = u32::MAX;
 
 #[derive(Clone, Copy, Default)]
 struct Page {
-    /// The length of the free run that starts or ends here. Zero at the ends of a used run.
-    free_len: u32,
+    /// Of the run that starts or ends here.
+    len: u16,
+    is_free: bool,
     previous: u32,
     next: u32,
 }
@@ -21,7 +24,6 @@ pub struct Extents {
     /// The first free run of each length, less one.
     heads: [u32; SLAB_PAGES],
     nonempty: [u64; SLAB_PAGES / 64],
-    empty_slabs: usize,
 }
 
 impl Extents {
@@ -32,12 +34,7 @@ impl Extents {
             pages: Vec::new(),
             heads: [NONE; SLAB_PAGES],
             nonempty: [0; _],
-            empty_slabs: 0,
         }
-    }
-
-    pub fn empty_slabs(&self) -> usize {
-        self.empty_slabs
     }
 
     pub fn add_slab(&mut self, slab: usize) {
@@ -48,13 +45,19 @@ impl Extents {
         self.insert(slab * SLAB_PAGES, self.pages_per_slab);
     }
 
-    /// Removes a slab that has no used page, if there is one.
-    pub fn take_empty_slab(&mut self) -> Option<usize> {
-        let first = self.heads[self.pages_per_slab - 1];
-        (first != NONE).then(|| {
-            self.remove(first as usize, self.pages_per_slab);
-            first as usize / SLAB_PAGES
-        })
+    /// Allocates all of a slab's free runs, and returns their pages.
+    pub fn take_free_runs(&mut self, slab: usize) -> Vec<Range<usize>> {
+        let (mut start, mut taken) = (slab * SLAB_PAGES, Vec::new());
+        while start < slab * SLAB_PAGES + self.pages_per_slab {
+            let len = usize::from(self.pages[start].len);
+            if self.pages[start].is_free {
+                self.remove(start, len);
+                self.mark(start, len, false);
+                taken.push(start..start + len);
+            }
+            start += len;
+        }
+        taken
     }
 
     /// Returns the number of the first of `len` pages.
@@ -69,53 +72,51 @@ impl Extents {
         let found = word * 64 + lists.trailing_zeros() as usize + 1;
         let start = self.heads[found - 1] as usize;
         self.remove(start, found);
-        self.mark(start, len, 0);
+        self.mark(start, len, false);
         if found > len {
             self.insert(start + len, found - len);
         }
         Some(start)
     }
 
+    /// Frees the run at `start`. If that empties its slab, removes the slab and returns true.
     #[inline]
-    pub fn free(&mut self, mut start: usize, mut len: usize) {
-        if start % SLAB_PAGES + len < self.pages_per_slab {
-            let after = self.pages[start + len].free_len as usize;
-            if after > 0 {
-                self.remove(start + len, after);
-                len += after;
-            }
+    pub fn free(&mut self, mut start: usize) -> bool {
+        let mut len = usize::from(self.pages[start].len);
+        if start % SLAB_PAGES + len < self.pages_per_slab && self.pages[start + len].is_free {
+            let after = self.pages[start + len].len.into();
+            self.remove(start + len, after);
+            len += after;
         }
-        if !start.is_multiple_of(SLAB_PAGES) {
-            let before = self.pages[start - 1].free_len as usize;
-            if before > 0 {
-                start -= before;
-                self.remove(start, before);
-                len += before;
-            }
+        if !start.is_multiple_of(SLAB_PAGES) && self.pages[start - 1].is_free {
+            let before = usize::from(self.pages[start - 1].len);
+            start -= before;
+            self.remove(start, before);
+            len += before;
         }
-        self.insert(start, len);
+        let is_empty = len == self.pages_per_slab;
+        if !is_empty {
+            self.insert(start, len);
+        }
+        is_empty
     }
 
     #[inline]
-    fn mark(&mut self, start: usize, len: usize, free_len: usize) {
-        self.pages[start].free_len = free_len as u32;
-        self.pages[start + len - 1].free_len = free_len as u32;
+    fn mark(&mut self, start: usize, len: usize, is_free: bool) {
+        for end in [start, start + len - 1] {
+            (self.pages[end].len, self.pages[end].is_free) = (len as u16, is_free);
+        }
     }
 
     #[inline]
     fn insert(&mut self, start: usize, len: usize) {
         let next = std::mem::replace(&mut self.heads[len - 1], start as u32);
-        self.pages[start] = Page {
-            free_len: 0,
-            previous: NONE,
-            next,
-        };
-        self.mark(start, len, len);
+        (self.pages[start].previous, self.pages[start].next) = (NONE, next);
+        self.mark(start, len, true);
         if next != NONE {
             self.pages[next as usize].previous = start as u32;
         }
         self.nonempty[(len - 1) / 64] |= 1 << ((len - 1) % 64);
-        self.empty_slabs += usize::from(len == self.pages_per_slab);
     }
 
     #[inline]
@@ -132,7 +133,6 @@ impl Extents {
                 self.nonempty[(len - 1) / 64] &= !(1 << ((len - 1) % 64));
             }
         }
-        self.empty_slabs -= usize::from(len == self.pages_per_slab);
     }
 }
 
@@ -168,13 +168,18 @@ mod tests {
                     }
                 } else {
                     let (start, len) = live.swap_remove(number % live.len());
-                    extents.free(start, len);
                     used[start..start + len].fill(false);
+                    let slab = start / SLAB_PAGES;
+                    let is_empty = live.iter().all(|run| run.0 / SLAB_PAGES != slab);
+                    prop_assert_eq!(extents.free(start), is_empty);
+                    if is_empty {
+                        extents.add_slab(slab);
+                    }
                 }
             }
-            live.into_iter().for_each(|(start, len)| extents.free(start, len));
-            prop_assert_eq!(extents.empty_slabs(), SLABS);
-            prop_assert_eq!(std::iter::from_fn(|| extents.take_empty_slab()).count(), SLABS);
+            let free: Vec<usize> = (0..SLABS).flat_map(|slab| extents.take_free_runs(slab)).flatten().collect();
+            prop_assert_eq!(free, Vec::from_iter((0..used.len()).filter(|page| !used[*page])));
+            prop_assert_eq!(extents.allocate(1), None);
         }
     }
 }

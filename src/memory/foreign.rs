@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::os::fd::OwnedFd;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
@@ -38,35 +37,6 @@ pub struct Imported {
 }
 
 impl Memory {
-    /// Shares the block around `len` bytes at `address`, and gives their offset in it. `how` is also
-    /// told whether the block holds other allocations.
-    ///
-    /// Whoever gets it can outlast the allocation, so its memory is never given out again.
-    pub fn export_by<T>(
-        &self,
-        address: usize,
-        len: usize,
-        how: impl FnOnce(&Buffer, bool) -> Result<T>,
-    ) -> Result<(T, usize)> {
-        let block = self
-            .block_holding(address, len)
-            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
-        let buffer = lock(&block.buffer);
-        let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
-        let exported = how(buffer, block.is_slab.load(Relaxed))?;
-        block.exported.store(true, Relaxed);
-        Ok((exported, address - buffer.address()))
-    }
-
-    pub fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
-        self.export_by(address, len, |buffer, _| {
-            let dmabuf = buffer.export();
-            dmabuf.map_err(|error| {
-                explained!(HSA_STATUS_ERROR, "cannot export {address:#x}: {error}")
-            })
-        })
-    }
-
     /// Where the kernel has `len` bytes at `address`, if they are in one allocation or import.
     pub fn place_of(&self, address: usize, len: usize) -> Option<Place> {
         if let Some(block) = self.block_holding(address, len) {

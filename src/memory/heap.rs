@@ -1,129 +1,187 @@
-//! The allocator of one kind of memory: slabs for small sizes, and a cache of freed blocks.
+//! The books of one kind of memory: slabs for small sizes, and a cache of freed blocks.
 //!
-//! The lock is never held across a system call.
+//! Nothing here makes a system call, so the lock is never held across one.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::{Range, RangeInclusive};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::extents::{Extents, SLAB_PAGES};
-use super::index::{BlockId, Found, Index};
+use super::index::{Block, BlockId, Found, Index};
+use super::policy::Policy;
+use super::wipe::Ticket;
 use crate::abi::*;
 use crate::error::Result;
 use crate::thunk::{GpuSet, HUGE_PAGE, lock};
 
-/// Larger allocations get a block of their own.
-pub const LARGEST_IN_SLAB: usize = HUGE_PAGE / 2;
+/// The idle blocks are searched in turn.
+const MOST_IDLE_BLOCKS: usize = 256;
 
-#[derive(Clone, Copy)]
-struct Slab {
-    block: BlockId,
-    /// No page from here on has ever been handed out.
-    untouched_from: usize,
+/// A block with nothing allocated in it.
+pub struct Idle {
+    pub block: BlockId,
+    len: usize,
+    /// Until this is done, the GPU is writing to it.
+    pub wipe: Option<Ticket>,
+    used_lately: bool,
+}
+
+/// Pages of a slab that are neither allocated nor free. The slab lasts until they are given back.
+pub struct Run {
+    pub block: BlockId,
+    pub range: Range<usize>,
+}
+
+/// What is left to do about an allocation that has been closed.
+pub enum Closed {
+    Nothing,
+    /// Its slab is empty, and in the cache.
+    SlabCached {
+        has_surplus: bool,
+    },
+    Block,
+    /// Others may have its slab mapped, unless it was the last thing in use there.
+    ExportedRun {
+        run: Run,
+        was_last: bool,
+    },
 }
 
 struct State {
     extents: Extents,
-    slabs: Vec<Slab>,
+    /// By number, for those in `extents`.
+    slabs: Vec<BlockId>,
     unused_slab_numbers: Vec<usize>,
-    /// Freed blocks with their lengths, the oldest first.
-    idle: VecDeque<(usize, BlockId)>,
+    /// Both caches have the oldest first.
+    empty_slabs: VecDeque<Idle>,
+    idle: VecDeque<Idle>,
     idle_bytes: usize,
-    used_lately: bool,
-    /// Freed runs of exported slabs, which wait for the whole slab to be given up.
-    withheld: Vec<(usize, usize)>,
+    /// Freed runs that another process may still use, by first page, each with whether it will say
+    /// when it has finished.
+    withheld: BTreeMap<usize, (Run, bool)>,
+    next_to_review: usize,
 }
 
 pub struct Heap {
-    /// The most free memory to keep. With zero, nothing is kept or shared.
-    pub cache_cap: usize,
+    pub policy: Policy,
     misses: AtomicUsize,
     state: Mutex<State>,
 }
 
-/// Memory that has been handed out.
-pub struct Placement {
-    pub block: BlockId,
-    pub address: usize,
-    /// How many of its first bytes an earlier owner may have written.
-    pub dirty: usize,
+fn page_number(index: &Index, block: &Block, address: usize) -> usize {
+    block.slab_number.load(Relaxed) as usize * SLAB_PAGES
+        + ((address % HUGE_PAGE) >> index.page_shift)
+}
+
+fn pages_of_slab(page: usize) -> Range<usize> {
+    let first = page - page % SLAB_PAGES;
+    first..first + SLAB_PAGES
+}
+
+impl Idle {
+    pub fn new(block: BlockId, len: usize, wipe: Option<Ticket>) -> Self {
+        Self {
+            block,
+            len,
+            wipe,
+            used_lately: true,
+        }
+    }
 }
 
 impl State {
     fn cached_bytes(&self) -> usize {
-        self.idle_bytes + self.extents.empty_slabs() * HUGE_PAGE
+        self.idle_bytes + self.empty_slabs.len() * HUGE_PAGE
+    }
+
+    /// Stock keeps one used block, or two for each that is in use. Any more would be fresh there.
+    fn has_surplus_slab(&self) -> bool {
+        let in_use = self.slabs.len() - self.unused_slab_numbers.len();
+        self.empty_slabs.len() > (2 * in_use).max(1)
     }
 
     #[inline]
-    fn place(&mut self, index: &Index, size: usize, gpus: GpuSet) -> Option<Placement> {
+    fn add_slab(&mut self, index: &Index, block: BlockId) {
+        let number = self.unused_slab_numbers.pop().unwrap_or(self.slabs.len());
+        match self.slabs.get_mut(number) {
+            Some(unused) => *unused = block,
+            None => self.slabs.push(block),
+        }
+        index.block(block).slab_number.store(number as u32, Relaxed);
+        self.extents.add_slab(number);
+    }
+
+    #[inline]
+    fn place(&mut self, index: &Index, size: usize, gpus: GpuSet) -> Option<(BlockId, usize)> {
         let pages = ((size - 1) >> index.page_shift) + 1;
-        let run = self.extents.allocate(pages)?;
-        let (slab, page) = (&mut self.slabs[run / SLAB_PAGES], run % SLAB_PAGES);
-        let dirty = slab.untouched_from.saturating_sub(page).min(pages) << index.page_shift;
-        slab.untouched_from = slab.untouched_from.max(page + pages);
-        self.used_lately = true;
-        let block = index.block(slab.block);
+        let run = self.extents.allocate(pages).or_else(|| {
+            let empty = self.empty_slabs.pop_back()?;
+            self.add_slab(index, empty.block);
+            self.extents.allocate(pages)
+        })?;
+        let (id, page) = (self.slabs[run / SLAB_PAGES], run % SLAB_PAGES);
+        let (block, end) = (index.block(id), (page + pages) << index.page_shift);
+        block
+            .dirty
+            .store(block.dirty.load(Relaxed).max(end), Relaxed);
         let records = block.slab();
         records.records[page].open(size, gpus);
         records.set_start(page, true);
-        Some(Placement {
-            block: slab.block,
-            address: block.start.load(Relaxed) + (page << index.page_shift),
-            dirty,
-        })
+        Some((id, block.start.load(Relaxed) + (page << index.page_shift)))
     }
 
-    /// Sets a freed run aside. With the last of a slab, frees them all and returns true.
-    #[cold]
-    fn withhold(&mut self, first: usize, pages: usize, is_last: bool) -> bool {
-        self.withheld.push((first, pages));
-        if is_last {
-            let of_slab = |run: &mut (usize, usize)| run.0 / SLAB_PAGES == first / SLAB_PAGES;
-            self.withheld
-                .extract_if(.., of_slab)
-                .for_each(|(first, pages)| self.extents.free(first, pages));
+    /// Frees the run at `page`, and says whether that was the end of its slab.
+    #[inline]
+    fn free_run(&mut self, page: usize) -> bool {
+        let is_empty = self.extents.free(page);
+        if is_empty {
+            self.unused_slab_numbers.push(page / SLAB_PAGES);
         }
-        is_last
+        is_empty
     }
 
-    /// Takes out cached blocks until at most `keep` bytes are left.
-    #[cold]
-    fn evict(&mut self, keep: usize) -> Vec<BlockId> {
-        let mut evicted = Vec::new();
-        while self.cached_bytes() > keep {
-            if let Some((len, block)) = self.idle.pop_front() {
-                self.idle_bytes -= len;
-                evicted.push(block);
-            } else if let Some(number) = self.extents.take_empty_slab() {
-                self.unused_slab_numbers.push(number);
-                evicted.push(self.slabs[number].block);
+    /// Once nothing of a slab is allocated, those who still use it keep it alive by themselves.
+    fn drop_withheld_if_unused(&mut self, block: &Block, page: usize) -> bool {
+        let mut is_empty = false;
+        if block.slab().is_empty() {
+            let withheld = self.withheld.extract_if(pages_of_slab(page), |_, _| true);
+            for (page, _) in Vec::from_iter(withheld) {
+                is_empty |= self.free_run(page);
             }
         }
-        evicted
+        is_empty
     }
 }
 
 impl Heap {
-    pub fn new(index: &Index, cache_cap: usize) -> Self {
+    pub fn new(index: &Index, policy: Policy) -> Self {
         let state = State {
             extents: Extents::new(HUGE_PAGE >> index.page_shift),
             slabs: Vec::new(),
             unused_slab_numbers: Vec::new(),
+            empty_slabs: VecDeque::new(),
             idle: VecDeque::new(),
             idle_bytes: 0,
-            used_lately: false,
-            withheld: Vec::new(),
+            withheld: BTreeMap::new(),
+            next_to_review: 0,
         };
         Self {
-            cache_cap,
+            policy,
             misses: AtomicUsize::new(0),
             state: Mutex::new(state),
         }
     }
 
+    /// Returns the slab and the address.
     #[inline]
-    pub fn place_in_slab(&self, index: &Index, size: usize, gpus: GpuSet) -> Option<Placement> {
+    pub fn place_in_slab(
+        &self,
+        index: &Index,
+        size: usize,
+        gpus: GpuSet,
+    ) -> Option<(BlockId, usize)> {
         lock(&self.state).place(index, size, gpus)
     }
 
@@ -138,101 +196,168 @@ impl Heap {
         block: BlockId,
         size: usize,
         gpus: GpuSet,
-    ) -> Placement {
+    ) -> (BlockId, usize) {
+        index.block(block).is_slab.store(true, Relaxed);
         let mut state = lock(&self.state);
-        let slab = Slab {
-            block,
-            untouched_from: 0,
-        };
-        let number = state.unused_slab_numbers.pop().unwrap_or(state.slabs.len());
-        match state.slabs.get_mut(number) {
-            Some(unused) => *unused = slab,
-            None => state.slabs.push(slab),
-        }
-        index.block(block).slab_number.store(number as u32, Relaxed);
-        state.extents.add_slab(number);
+        // Another thread may have made room meanwhile, and then this one waits in the cache.
+        state
+            .empty_slabs
+            .push_back(Idle::new(block, HUGE_PAGE, None));
         state
             .place(index, size, gpus)
             .expect("an empty slab has room")
     }
 
-    /// The smallest freed block that holds `len` bytes and wastes at most a quarter more.
-    pub fn reuse_block(&self, len: usize) -> Option<BlockId> {
+    /// The smallest idle block of one of `lens` that the GPU has finished with.
+    pub fn reuse_block(
+        &self,
+        lens: RangeInclusive<usize>,
+        last_wiped: Option<Ticket>,
+    ) -> Option<BlockId> {
         let mut state = lock(&self.state);
-        state.used_lately = true;
-        let fitting = state
-            .idle
-            .iter()
-            .enumerate()
-            .rev()
-            .filter(|(_, idle)| (len..=len + len / 4).contains(&idle.0));
-        let (position, _) = fitting.min_by_key(|(_, idle)| idle.0)?;
-        let (len, block) = state.idle.remove(position)?;
-        state.idle_bytes -= len;
-        Some(block)
+        let is_ready = |wipe: Ticket| last_wiped.is_some_and(|last| wipe.is_covered_by(last));
+        let mut best: Option<(usize, usize)> = None;
+        for (position, idle) in state.idle.iter().enumerate().rev() {
+            let is_better = lens.contains(&idle.len) && best.is_none_or(|(len, _)| idle.len < len);
+            if is_better && idle.wipe.is_none_or(is_ready) {
+                best = Some((idle.len, position));
+                if idle.len == *lens.start() {
+                    break;
+                }
+            }
+        }
+        let idle = state.idle.remove(best?.1)?;
+        state.idle_bytes -= idle.len;
+        Some(idle.block)
     }
 
-    /// Frees an allocation, and says whether the heap now caches anything.
+    /// Ends an allocation.
     #[inline]
-    pub fn free(&self, index: &Index, found: &Found, worth_keeping: bool) -> Result<bool> {
-        let mut state = lock(&self.state);
+    pub fn close(&self, index: &Index, found: &Found) -> Result<Closed> {
+        let (mut state, block) = (lock(&self.state), found.block);
         // Another thread may have freed it since it was found.
         ensure!(
             found.record.size.load(Relaxed) == found.size,
             HSA_STATUS_ERROR_INVALID_ALLOCATION
         );
         found.record.size.store(0, Release);
-        state.used_lately = true;
-        let exported = found.block.exported.load(Relaxed);
-        // What others may still have mapped must go back to the kernel, and never to another owner.
-        let mut keep = self.cache_cap;
-        if found.block.is_slab.load(Relaxed) {
-            let page = (found.start % HUGE_PAGE) >> index.page_shift;
-            found.block.slab().set_start(page, false);
-            let first = found.block.slab_number.load(Relaxed) as usize * SLAB_PAGES + page;
-            let pages = ((found.size - 1) >> index.page_shift) + 1;
-            if !exported {
-                state.extents.free(first, pages);
-            } else if state.withhold(first, pages, found.block.slab().is_empty()) {
-                keep = 0;
+        if !block.is_slab.load(Relaxed) {
+            return Ok(Closed::Block);
+        }
+        let page = page_number(index, block, found.start);
+        block.slab().set_start(page % SLAB_PAGES, false);
+        Ok(if block.exported.load(Relaxed) {
+            let len = found.size.next_multiple_of(1 << index.page_shift);
+            Closed::ExportedRun {
+                run: Run {
+                    block: found.id,
+                    range: found.start..found.start + len,
+                },
+                was_last: block.slab().is_empty()
+                    && state.withheld.range(pages_of_slab(page)).next().is_none(),
             }
-        } else if exported || !worth_keeping {
-            let caching = state.cached_bytes() > 0;
-            drop(state);
-            index.remove(found.id);
-            return Ok(caching);
+        } else if state.free_run(page) {
+            state
+                .empty_slabs
+                .push_back(Idle::new(found.id, HUGE_PAGE, None));
+            Closed::SlabCached {
+                has_surplus: state.has_surplus_slab()
+                    || state.cached_bytes() > self.policy.cache_cap,
+            }
         } else {
-            let len = found.block.len.load(Relaxed);
-            state.idle_bytes += len;
-            // A block over the cap goes first, so that it does not push the others out.
-            if len > self.cache_cap {
-                state.idle.push_front((len, found.id));
-            } else {
-                state.idle.push_back((len, found.id));
+            Closed::Nothing
+        })
+    }
+
+    /// Marks a slab as exported, and takes out its free runs.
+    pub fn export_slab(&self, index: &Index, id: BlockId) -> Vec<Run> {
+        let (mut state, block) = (lock(&self.state), index.block(id));
+        block.exported.store(true, Relaxed);
+        let address = |page| block.start.load(Relaxed) + (page << index.page_shift);
+        let runs = state
+            .extents
+            .take_free_runs(block.slab_number.load(Relaxed) as usize);
+        runs.into_iter()
+            .map(|pages| Run {
+                block: id,
+                range: address(pages.start % SLAB_PAGES)
+                    ..address(pages.start % SLAB_PAGES + pages.len()),
+            })
+            .collect()
+    }
+
+    /// Makes a run of an exported slab free. Returns true if the slab is then the caller's to release.
+    pub fn give_back(&self, index: &Index, run: Run) -> bool {
+        let (mut state, block) = (lock(&self.state), index.block(run.block));
+        let page = page_number(index, block, run.range.start);
+        state.free_run(page) || state.drop_withheld_if_unused(block, page)
+    }
+
+    /// Sets a run aside, and returns as [`Self::give_back`] does.
+    pub fn withhold(&self, index: &Index, run: Run, is_leased: bool) -> bool {
+        let (mut state, block) = (lock(&self.state), index.block(run.block));
+        let page = page_number(index, block, run.range.start);
+        state.withheld.insert(page, (run, is_leased));
+        state.drop_withheld_if_unused(block, page)
+    }
+
+    /// Takes out up to `most` of the runs that were withheld under a lease, each in its turn.
+    pub fn take_leased(&self, most: usize) -> Vec<Run> {
+        let state = &mut *lock(&self.state);
+        let mut taken = Vec::new();
+        for pages in [state.next_to_review..usize::MAX, 0..state.next_to_review] {
+            let leased = state
+                .withheld
+                .extract_if(pages, |_, (_, is_leased)| *is_leased);
+            for (page, (run, _)) in leased.take(most - taken.len()) {
+                state.next_to_review = page + 1;
+                taken.push(run);
             }
         }
-        let cached = state.cached_bytes();
-        if cached > keep {
-            let evicted = state.evict(keep);
-            let caching = state.cached_bytes() > 0;
-            drop(state);
-            evicted.into_iter().for_each(|block| index.remove(block));
-            return Ok(caching);
+        taken
+    }
+
+    /// Caches a block, and says whether the cache then holds too much.
+    pub fn keep(&self, idle: Idle) -> bool {
+        let mut state = lock(&self.state);
+        state.idle_bytes += idle.len;
+        state.idle.push_back(idle);
+        state.cached_bytes() > self.policy.cache_cap || state.idle.len() > MOST_IDLE_BLOCKS
+    }
+
+    pub fn take_surplus_slab(&self) -> Option<BlockId> {
+        let mut state = lock(&self.state);
+        let slab = state
+            .has_surplus_slab()
+            .then(|| state.empty_slabs.pop_front())?;
+        slab.map(|slab| slab.block)
+    }
+
+    /// Takes out the oldest blocks until at most `keep` bytes are cached.
+    pub fn evict(&self, keep: usize) -> Vec<Idle> {
+        let (mut state, mut evicted) = (lock(&self.state), Vec::new());
+        while state.cached_bytes() > keep || state.idle.len() > MOST_IDLE_BLOCKS {
+            let oldest = state.idle.pop_front();
+            state.idle_bytes -= oldest.as_ref().map_or(0, |idle| idle.len);
+            evicted.extend(oldest.or_else(|| state.empty_slabs.pop_front()));
         }
-        Ok(cached > 0)
+        evicted
+    }
+
+    /// Takes out the blocks that have not been used since the last call.
+    pub fn evict_unused(&self) -> Vec<Idle> {
+        let state = &mut *lock(&self.state);
+        let mut evicted = Vec::new();
+        for cache in [&mut state.idle, &mut state.empty_slabs] {
+            let unused = cache.partition_point(|idle| !idle.used_lately);
+            evicted.extend(cache.drain(..unused));
+            cache.iter_mut().for_each(|idle| idle.used_lately = false);
+        }
+        state.idle_bytes = state.idle.iter().map(|idle| idle.len).sum();
+        evicted
     }
 
     pub fn cached_bytes(&self) -> usize {
         lock(&self.state).cached_bytes()
-    }
-
-    pub fn release_cache(&self, index: &Index) {
-        let evicted = lock(&self.state).evict(0);
-        evicted.into_iter().for_each(|block| index.remove(block));
-    }
-
-    /// Whether the heap has been used since this was last asked.
-    pub fn take_used_lately(&self) -> bool {
-        std::mem::take(&mut lock(&self.state).used_lately)
     }
 }

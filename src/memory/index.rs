@@ -5,6 +5,7 @@
 //! atomic: a reader that races with a free gets a stale answer at worst. Writers hold the lock of
 //! the block's heap.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
@@ -23,6 +24,8 @@ pub struct Record {
     /// The GPUs that it is promised to.
     pub gpus: AtomicU64,
     pub user_data: AtomicUsize,
+    /// It has been exported to someone who will never say when they have finished with it.
+    pub given_away: AtomicBool,
 }
 
 impl Record {
@@ -30,6 +33,7 @@ impl Record {
     pub fn open(&self, size: usize, gpus: GpuSet) {
         self.gpus.store(gpus.0, Relaxed);
         self.user_data.store(0, Relaxed);
+        self.given_away.store(false, Relaxed);
         self.size.store(size, Release);
     }
 }
@@ -73,6 +77,10 @@ pub struct Block {
     pub is_slab: AtomicBool,
     /// Another process or driver may have it mapped.
     pub exported: AtomicBool,
+    /// How many of its first bytes an earlier owner may have written.
+    pub dirty: AtomicUsize,
+    /// How much of its pool's [`Slack`](super::policy::Slack) it holds.
+    pub slack: AtomicUsize,
     /// A slab's number in its heap.
     pub slab_number: AtomicU32,
     /// The GPUs that the whole block is promised to.
@@ -85,6 +93,11 @@ pub struct Block {
 }
 
 impl Block {
+    pub fn range(&self) -> Range<usize> {
+        let start = self.start.load(Relaxed);
+        start..start + self.len.load(Relaxed)
+    }
+
     #[inline]
     pub fn slab(&self) -> &SlabRecords {
         self.slab.get_or_init(|| {
@@ -156,14 +169,15 @@ impl Index {
     }
 
     /// Enters a block with nothing allocated in it.
-    pub fn insert(&self, buffer: Buffer, heap: u32, is_slab: bool, gpus: GpuSet) -> BlockId {
+    pub fn insert(&self, buffer: Buffer, heap: u32, gpus: GpuSet) -> BlockId {
         let reused = lock(&self.unused).pop();
         let id = reused.unwrap_or_else(|| self.blocks.push(Block::default()) as BlockId);
         let (block, start, len) = (self.block(id), buffer.address(), buffer.len());
         block.start.store(start, Relaxed);
         block.len.store(len, Relaxed);
         block.heap.store(heap, Relaxed);
-        block.is_slab.store(is_slab, Relaxed);
+        block.is_slab.store(false, Relaxed);
+        block.dirty.store(0, Relaxed);
         block.exported.store(false, Relaxed);
         block.gpus.store(gpus.0, Relaxed);
         *lock(&block.buffer) = Some(buffer);

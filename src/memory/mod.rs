@@ -1,41 +1,47 @@
 //! Allocating memory from pools, and choosing which GPUs can reach it.
 
+mod cache;
 mod direct;
+mod export;
 mod extents;
 mod foreign;
 mod free_callbacks;
 mod heap;
 mod index;
+mod lease;
 mod locked;
 mod owned;
 mod pointer;
+mod policy;
 mod pool;
 mod postmortem;
 mod shared;
 mod virtual_memory;
+mod wipe;
 mod zero;
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use heap::{Heap, LARGEST_IN_SLAB, Placement};
+use heap::{Closed, Heap};
 use index::{Block, BlockId, Found, Index};
+pub use lease::Lease;
 pub use locked::Pinned;
 pub use owned::Allocation;
 pub use pointer::PointerInfo;
+use policy::{Policy, Renewal, Slack};
 use pool::HEAPS_PER_AGENT;
 pub use pool::{Options, Pool, PoolKind};
 pub use shared::SharedMemory;
+pub use wipe::{Ticket, Wiper};
 
 use crate::abi::*;
-use crate::agent::{Agent, Machine};
+use crate::agent::Machine;
 use crate::error::Result;
-use crate::janitor::{Cache, Janitor};
-use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock, page_size};
+use crate::janitor::Janitor;
+use crate::thunk::{self, Buffer, GpuSet, HUGE_PAGE, lock, page_size};
 
-/// A heap keeps at most this much free memory, and at most a 32nd of its pool.
-const CACHE_CAP: usize = 512 << 20;
 /// How many small allocations of a host heap get blocks of their own, before its first slab.
 const LONE_HOST_BLOCKS: usize = 4;
 const GIANT_PAGE: usize = 1 << 30;
@@ -44,7 +50,14 @@ pub struct Memory {
     machine: Arc<Machine>,
     janitor: Arc<Janitor>,
     heaps: Box<[OnceLock<Box<Heap>>]>,
+    /// By agent.
+    slack: Box<[Slack]>,
+    pressure: cache::Pressure,
+    wiper: OnceLock<Weak<dyn Wiper>>,
     index: Index,
+    /// Held while a block is made fit to export.
+    exporting: Mutex<()>,
+    leases: lease::Leases,
     locked: locked::LockedRanges,
     imports: foreign::Imports,
     virtual_memory: virtual_memory::VirtualMemory,
@@ -63,10 +76,20 @@ impl Memory {
     pub fn new(machine: Arc<Machine>, janitor: Arc<Janitor>) -> Arc<Self> {
         Arc::new_cyclic(|memory: &Weak<Self>| {
             janitor.look_after(memory.clone());
+            thunk::draw_on(memory.clone());
             Self {
                 heaps: (0..machine.agents.len() * HEAPS_PER_AGENT)
                     .map(|_| OnceLock::new())
                     .collect(),
+                slack: machine
+                    .agents
+                    .iter()
+                    .map(|agent| Slack::new(agent.node.memory().size_in_bytes as usize))
+                    .collect(),
+                pressure: Default::default(),
+                wiper: OnceLock::new(),
+                exporting: Mutex::default(),
+                leases: Default::default(),
                 machine,
                 janitor,
                 index: Index::new(),
@@ -78,7 +101,7 @@ impl Memory {
         })
     }
 
-    /// Allocates `size` bytes, which the pool's owner and `gpus` can use. Host memory is zeroed.
+    /// Allocates `size` bytes, which the pool's owner and `gpus` can use.
     #[inline]
     pub fn allocate(
         &self,
@@ -95,36 +118,71 @@ impl Memory {
         let heap =
             self.heaps[pool.heap_number(options)].get_or_init(|| self.new_heap(pool, options));
         let gpus = gpus | pool.owner.gpu_set();
-        let placement = if size <= LARGEST_IN_SLAB && heap.cache_cap > 0 {
-            match heap.place_in_slab(&self.index, size, gpus) {
-                Some(placement) => placement,
-                // The kernel zeroes and pins a host slab whole, which a few allocations do not repay.
-                None if pool.is_host() && heap.count_miss() < LONE_HOST_BLOCKS => {
-                    self.place_alone(heap, pool, options, size, gpus)?
-                }
-                None => match self.new_block(pool, options, HUGE_PAGE, true) {
-                    Ok(slab) => heap.place_in_new_slab(&self.index, slab, size, gpus),
-                    Err(_) => self.place_alone(heap, pool, options, size, gpus)?,
-                },
-            }
-        } else {
-            self.place_alone(heap, pool, options, size, gpus)?
+        let in_slab = (size <= heap.policy.largest_in_slab).then(|| {
+            heap.place_in_slab(&self.index, size, gpus)
+                .or_else(|| self.place_in_new_slab(heap, pool, options, size, gpus))
+        });
+        let (block, address) = match in_slab.flatten() {
+            Some(placed) => placed,
+            None => self.place_alone(heap, pool, options, size, gpus)?,
         };
         if pool.is_host() {
-            self.prepare_host_memory(&placement, gpus)?;
+            self.share_block(self.index.block(block), gpus)
+                .inspect_err(|_| {
+                    let _ = self.free(address);
+                })?;
         }
-        Ok(placement.address)
+        Ok(address)
     }
 
     fn new_heap(&self, pool: Pool, options: Options) -> Box<Heap> {
-        // Contiguous memory is for other devices to use, so it is never shared or reused.
-        let uncached = self.machine.config.disable_caches || options.contains(Options::CONTIGUOUS);
-        let cap = if uncached {
+        let cached = !self.machine.config.disable_caches;
+        let policy = Policy::new(pool.size(), pool.is_host(), options, cached, page_size());
+        Box::new(Heap::new(&self.index, policy))
+    }
+
+    #[inline]
+    fn slack_of(&self, pool: Pool) -> &Slack {
+        &self.slack[pool.owner.index]
+    }
+
+    #[cold]
+    fn place_in_new_slab(
+        &self,
+        heap: &Heap,
+        pool: Pool,
+        options: Options,
+        size: usize,
+        gpus: GpuSet,
+    ) -> Option<(BlockId, usize)> {
+        let in_freed_lease = |all| {
+            self.review_leases(heap, all)
+                .then(|| heap.place_in_slab(&self.index, size, gpus))?
+        };
+        if let Some(placed) = in_freed_lease(false) {
+            return Some(placed);
+        }
+        // The kernel zeroes and pins a host slab whole, which a few allocations do not repay.
+        let is_early = pool.is_host() && heap.count_miss() < LONE_HOST_BLOCKS;
+        let slack = if heap.policy.is_packed_by_stock {
             0
         } else {
-            (pool.size() / 32).clamp(HUGE_PAGE, CACHE_CAP)
+            HUGE_PAGE
         };
-        Box::new(Heap::new(&self.index, cap))
+        if is_early || !self.slack_of(pool).borrow(slack) {
+            return None;
+        }
+        let reused = heap.reuse_block(HUGE_PAGE..=HUGE_PAGE, self.last_wiped(heap, pool));
+        let Some(slab) = reused.or_else(|| self.new_block(pool, options, HUGE_PAGE).ok()) else {
+            self.slack_of(pool).repay(slack);
+            return in_freed_lease(true);
+        };
+        self.index.block(slab).slack.store(slack, Relaxed);
+        let placed = heap.place_in_new_slab(&self.index, slab, size, gpus);
+        if placed.0 != slab {
+            self.janitor.notice();
+        }
+        Some(placed)
     }
 
     fn place_alone(
@@ -134,72 +192,57 @@ impl Memory {
         options: Options,
         size: usize,
         gpus: GpuSet,
-    ) -> Result<Placement> {
+    ) -> Result<(BlockId, usize)> {
         ensure!(
             size <= pool.largest_allocation(&self.machine),
             HSA_STATUS_ERROR_INVALID_ALLOCATION
         );
-        let page = 1 << self.index.page_shift;
-        // Rounding makes more blocks alike, and VRAM is fastest in whole huge pages.
-        let granule = match (heap.cache_cap, pool.is_host()) {
-            (0, _) => page,
-            (_, true) => (size.next_power_of_two() / 16).clamp(page, HUGE_PAGE),
-            (_, false) => HUGE_PAGE,
-        };
-        let (len, least) = (size.next_multiple_of(granule), size.next_multiple_of(page));
+        let (mut lengths, slack) = (heap.policy.lengths(size), self.slack_of(pool));
+        if !slack.borrow(lengths.most - lengths.on_stock) {
+            (lengths.preferred, lengths.most) = (lengths.on_stock, lengths.on_stock);
+        }
         // What is left may be enough only without the rounding.
         let exactly = |error| {
-            if least < len {
-                self.new_block(pool, options, least, false)
-            } else {
-                Err(error)
-            }
+            ensure!(lengths.least < lengths.preferred, error);
+            self.new_block(pool, options, lengths.least)
         };
-        let (block, dirty) = match heap.reuse_block(len) {
-            Some(block) => (block, least),
-            None => (
-                self.new_block(pool, options, len, false).or_else(exactly)?,
-                0,
-            ),
-        };
-        self.index.block(block).single.open(size, gpus);
-        self.index.block(block).last_size.store(size, Relaxed);
-        Ok(Placement {
-            block,
-            address: self.index.block(block).start.load(Relaxed),
-            dirty,
-        })
-    }
-
-    fn prepare_host_memory(&self, placement: &Placement, gpus: GpuSet) -> Result<()> {
-        // Discarding the pages instead would stop every queue of the process.
-        // SAFETY: the range is host memory that was just allocated, and that no one has been told of.
-        zero::zero(unsafe {
-            std::slice::from_raw_parts_mut(placement.address as *mut u8, placement.dirty)
-        });
-        self.share_block(self.index.block(placement.block), gpus)
-            .inspect_err(|_| {
-                let _ = self.free(placement.address);
-            })
+        let id = heap
+            .reuse_block(
+                lengths.preferred..=lengths.most,
+                self.last_wiped(heap, pool),
+            )
+            .map_or_else(
+                || {
+                    self.new_block(pool, options, lengths.preferred)
+                        .or_else(exactly)
+                },
+                Ok,
+            )
+            .inspect_err(|_| slack.repay(lengths.most - lengths.on_stock))?;
+        let block = self.index.block(id);
+        let (range, dirty) = (block.range(), block.dirty.load(Relaxed));
+        let taken = range.len().max(lengths.on_stock);
+        slack.repay(lengths.most - taken);
+        block.slack.store(taken - lengths.on_stock, Relaxed);
+        if heap.policy.renewal == Renewal::Zeroed {
+            // SAFETY: the block is writable host memory, which has been given to no one yet.
+            zero::zero(unsafe {
+                std::slice::from_raw_parts_mut(range.start as *mut u8, dirty.min(lengths.least))
+            });
+        }
+        block.dirty.store(dirty.max(lengths.least), Relaxed);
+        block.single.open(size, gpus);
+        block.last_size.store(size, Relaxed);
+        Ok((id, range.start))
     }
 
     #[cold]
-    fn new_block(
-        &self,
-        pool: Pool,
-        options: Options,
-        len: usize,
-        is_slab: bool,
-    ) -> Result<BlockId> {
+    fn new_block(&self, pool: Pool, options: Options, len: usize) -> Result<BlockId> {
         let buffer = self.relieving(pool.owner, || {
             self.new_buffer(pool, options, len, HUGE_PAGE)
         })?;
-        Ok(self.index.insert(
-            buffer,
-            pool.heap_number(options) as u32,
-            is_slab,
-            pool.owner.gpu_set(),
-        ))
+        let heap = pool.heap_number(options) as u32;
+        Ok(self.index.insert(buffer, heap, pool.owner.gpu_set()))
     }
 
     fn new_buffer(
@@ -237,42 +280,6 @@ impl Memory {
         Ok(buffer)
     }
 
-    /// Tries to get memory of `owner`, and again after emptying its caches.
-    pub fn relieving<T>(&self, owner: &Agent, attempt: impl Fn() -> Result<T>) -> Result<T> {
-        attempt().or_else(|error| {
-            if self.release_caches(owner) {
-                attempt()
-            } else {
-                Err(error)
-            }
-        })
-    }
-
-    fn heaps_of(&self, owner: &Agent) -> impl Iterator<Item = &Heap> {
-        self.heaps[owner.index * HEAPS_PER_AGENT..][..HEAPS_PER_AGENT]
-            .iter()
-            .filter_map(|heap| heap.get().map(|heap| &**heap))
-    }
-
-    pub fn cached_bytes(&self, owner: &Agent) -> usize {
-        self.heaps_of(owner).map(Heap::cached_bytes).sum()
-    }
-
-    /// Returns whether there was anything to release.
-    pub fn release_caches(&self, owner: &Agent) -> bool {
-        // An APU's VRAM and host memory draw on the same limit, as do all NUMA nodes.
-        let agents = self
-            .machine
-            .cpus()
-            .chain(owner.gpu.is_some().then_some(owner));
-        let held: Vec<_> = agents
-            .flat_map(|agent| self.heaps_of(agent))
-            .filter(|heap| heap.cached_bytes() > 0)
-            .collect();
-        held.iter().for_each(|heap| heap.release_cache(&self.index));
-        !held.is_empty()
-    }
-
     #[inline]
     fn starting_at(&self, address: usize) -> Result<Found<'_>> {
         self.index
@@ -281,10 +288,21 @@ impl Memory {
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)
     }
 
-    /// The block of the one allocation that holds all of `len` bytes at `address`.
+    /// The one allocation that holds all of `len` bytes at `address`.
+    fn allocation_holding(&self, address: usize, len: usize) -> Option<Found<'_>> {
+        self.index
+            .find(address)
+            .filter(|found| len <= found.start + found.size - address)
+    }
+
     fn block_holding(&self, address: usize, len: usize) -> Option<&Block> {
-        let found = self.index.find(address)?;
-        (len <= found.start + found.size - address).then_some(found.block)
+        Some(self.allocation_holding(address, len)?.block)
+    }
+
+    #[inline]
+    fn heap_of(&self, block: &Block) -> Result<&Heap> {
+        let heap = self.heaps[block.heap.load(Relaxed) as usize].get();
+        Ok(heap.ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?)
     }
 
     #[inline]
@@ -297,18 +315,22 @@ impl Memory {
         let found = self.starting_at(address)?;
         self.free_callbacks
             .announce(found.start..found.start + found.size)?;
-        // Zeroing a large host block costs less than a new one only while its pages are in memory.
-        let is_cold = found.size > LARGEST_IN_SLAB
-            && self.pool_of(found.block).0.is_host()
-            && !lock(&found.block.buffer)
-                .as_ref()
-                .is_some_and(Buffer::seems_resident);
-        let heap = self.heaps[found.block.heap.load(Relaxed) as usize].get();
-        if heap
-            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
-            .free(&self.index, &found, !is_cold)?
-        {
-            self.janitor.notice();
+        let (heap, owner) = (
+            self.heap_of(found.block)?,
+            self.pool_of(found.block).0.owner,
+        );
+        match heap.close(&self.index, &found)? {
+            Closed::Nothing => {}
+            Closed::SlabCached { has_surplus } => {
+                if has_surplus || self.pressure.is_on() {
+                    self.trim_slabs(heap, owner);
+                }
+                self.janitor.notice();
+            }
+            Closed::Block => self.retire(heap, found.id),
+            Closed::ExportedRun { run, was_last } => {
+                self.free_exported(heap, run, found.record.given_away.load(Relaxed), was_last)
+            }
         }
         Ok(())
     }
@@ -367,18 +389,5 @@ impl Memory {
         }
         found.record.gpus.store(gpus.0, Relaxed);
         Ok(())
-    }
-}
-
-impl Cache for Memory {
-    fn release_unused(&self) -> bool {
-        let mut left = false;
-        for heap in self.heaps.iter().filter_map(OnceLock::get) {
-            if !heap.take_used_lately() {
-                heap.release_cache(&self.index);
-            }
-            left |= heap.cached_bytes() > 0;
-        }
-        left
     }
 }

@@ -7,7 +7,7 @@ use crate::abi::*;
 use crate::error::Result;
 use crate::thunk::{GpuSet, lock};
 
-/// Memory that is freed when this is dropped.
+/// Memory that is freed when this is dropped. It starts with whatever its last user left.
 pub struct Allocation {
     memory: Arc<Memory>,
     address: usize,
@@ -22,7 +22,7 @@ impl Allocation {
         gpus: GpuSet,
     ) -> Result<Self> {
         Ok(Self {
-            address: memory.allocate(pool, options, size, gpus)?,
+            address: memory.allocate(pool, options | Options::OWN, size, gpus)?,
             memory: memory.clone(),
         })
     }

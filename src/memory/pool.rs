@@ -39,6 +39,14 @@ bitflags! {
         const CONTIGUOUS = HSA_AMD_MEMORY_POOL_CONTIGUOUS_FLAG.0;
         const EXECUTABLE = HSA_AMD_MEMORY_POOL_EXECUTABLE_FLAG.0;
         const UNCACHED = HSA_AMD_MEMORY_POOL_UNCACHED_FLAG.0;
+        /// Not a client's flag. The memory is the runtime's own, so it need not start as zeros.
+        const OWN = 16;
+    }
+}
+
+impl Options {
+    pub fn of_client(flags: u32) -> Self {
+        Self::from_bits_truncate(flags) - Self::OWN
     }
 }
 
@@ -49,7 +57,8 @@ pub struct Pool<'a> {
 }
 
 /// Each pool has a heap for each combination of options.
-pub(super) const HEAPS_PER_AGENT: usize = 4 * 16;
+pub(super) const HEAPS_PER_AGENT: usize = 4 * COMBINATIONS;
+const COMBINATIONS: usize = Options::all().bits() as usize + 1;
 
 impl<'a> Pool<'a> {
     pub fn handle(self) -> u64 {
@@ -88,14 +97,16 @@ impl<'a> Pool<'a> {
 
     #[inline]
     pub(super) fn heap_number(self, options: Options) -> usize {
-        self.owner.index * HEAPS_PER_AGENT + self.kind as usize * 16 + options.bits() as usize
+        self.owner.index * HEAPS_PER_AGENT
+            + self.kind as usize * COMBINATIONS
+            + options.bits() as usize
     }
 
     #[inline]
     pub(super) fn of_heap(machine: &'a Machine, number: usize) -> (Self, Options) {
         let pool = Self {
             owner: &machine.agents[number / HEAPS_PER_AGENT],
-            kind: KINDS[number / 16 % 4],
+            kind: KINDS[number / COMBINATIONS % 4],
         };
         (pool, Options::from_bits_truncate(number as u32))
     }
@@ -117,8 +128,9 @@ impl<'a> Pool<'a> {
             |agent: &Agent| agent.node.memory().size_in_bytes as usize & !(page_size() - 1);
         match self.kind {
             PoolKind::Group => 0,
-            // Host memory spills over to other NUMA nodes.
-            _ if self.is_host() => machine.cpus().map(whole_pages).sum(),
+            // Host memory spills over to other NUMA nodes. Stock counts each node for both its
+            // fine-grained pools, and leaves the real limit to the kernel.
+            _ if self.is_host() => 2 * machine.cpus().map(whole_pages).sum::<usize>(),
             _ => whole_pages(self.owner),
         }
     }

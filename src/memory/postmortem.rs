@@ -116,7 +116,7 @@ impl Memory {
                 "{} bytes into a {size}-byte buffer at {start:#x} in {pool}, which was freed",
                 page - start
             ),
-            None => format!("among buffers of up to 1 MiB in {pool}, which were all freed"),
+            None => format!("among buffers of under 2 MiB in {pool}, which were all freed"),
         })
     }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::descriptor::{DeviceFields, Header, READ_INDEX, WRITE_INDEX};
 use super::kit::Kit;
-use super::{PerGpu, Queues};
+use super::{PerGpu, Queues, SpareKit};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
@@ -187,9 +187,11 @@ impl Queues {
         packets: u32,
         in_vram: bool,
     ) -> Result<(Arc<Kit>, HardwareQueue)> {
-        let fits = |kit: &mut Arc<Kit>| kit.ring.packets == packets && kit.ring.in_vram == in_vram;
-        let spare = lock(&per_gpu.spare_kits).kits.extract_if(.., fits).next();
-        if let Some(kit) = spare {
+        let fits = |SpareKit { kit, .. }: &mut SpareKit| {
+            kit.ring.packets == packets && kit.ring.in_vram == in_vram
+        };
+        let spare = lock(&per_gpu.spare_kits).extract_if(.., fits).next();
+        if let Some(SpareKit { kit, .. }) = spare {
             let hardware = self.start(gpu, per_gpu, &kit)?;
             return Ok((kit, hardware));
         }
@@ -267,11 +269,17 @@ impl Queues {
         if failed {
             self.wait_for_callback();
         } else if !self.machine.config.disable_caches {
-            let mut spare = lock(&per_gpu.spare_kits);
-            spare.used_lately = true;
-            spare.kits.push(queue.kit.clone());
-            let oldest = (spare.kits.len() > SPARE_KITS).then(|| spare.kits.remove(0));
-            drop((spare, oldest));
+            let mut spares = lock(&per_gpu.spare_kits);
+            // The newest comes first, so that the others can age while it is reused.
+            let kit = queue.kit.clone();
+            spares.insert(
+                0,
+                SpareKit {
+                    kit,
+                    used_lately: true,
+                },
+            );
+            spares.truncate(SPARE_KITS);
         }
         self.janitor.notice();
     }

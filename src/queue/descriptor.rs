@@ -157,6 +157,10 @@ impl Descriptor {
             .store(index, Release);
     }
 
+    pub fn scratch_allowed_until(&self) -> u64 {
+        self.0.atomic_u64(at!(scratch_max_use_index)).load(Acquire)
+    }
+
     /// The last packet that any XCC has started with the scratch.
     pub fn last_scratch_user(&self, xccs: u32) -> u64 {
         let of_xcc =

@@ -24,7 +24,7 @@ pub use internal::InternalQueue;
 use kit::{Kit, Ring};
 
 use crate::abi::*;
-use crate::agent::{GpuAgent, Machine};
+use crate::agent::{Agent, GpuAgent, Machine};
 use crate::error::Result;
 use crate::gpu::aql::PACKET_BYTES;
 use crate::janitor::{Cache, Janitor};
@@ -65,9 +65,8 @@ impl Queue {
     }
 }
 
-#[derive(Default)]
-struct SpareKits {
-    kits: Vec<Arc<Kit>>,
+struct SpareKit {
+    kit: Arc<Kit>,
     used_lately: bool,
 }
 
@@ -77,7 +76,7 @@ struct PerGpu {
     trap_handler: Lazy<(Buffer, Option<Messages>)>,
     /// The context-save layout that the kernel has accepted.
     layout: OnceLock<Layout>,
-    spare_kits: Mutex<SpareKits>,
+    spare_kits: Mutex<Vec<SpareKit>>,
     /// The one queue that all of the GPU's cooperative clients share, and how many they are.
     cooperative: Mutex<Option<(Arc<AqlQueue>, usize)>>,
 }
@@ -131,7 +130,7 @@ impl Queues {
     fn per_gpu(&self, gpu: GpuAgent) -> &PerGpu {
         self.per_gpu[gpu.agent.index].get_or_init(|| {
             Box::new(PerGpu {
-                scratch: ScratchPool::new(&self.machine, &self.memory, gpu),
+                scratch: ScratchPool::new(&self.machine, gpu),
                 trap_handler: Lazy::new(),
                 layout: OnceLock::new(),
                 spare_kits: Mutex::default(),
@@ -360,18 +359,9 @@ impl Queues {
         Ok(())
     }
 
-    /// VRAM that no queue is using and that can be had back.
-    pub fn cached_bytes(&self, gpu: GpuAgent) -> usize {
-        self.per_gpu(gpu).scratch.cached_bytes()
-    }
-
-    /// Gives back all the VRAM that queues can spare, and says whether there was any.
-    pub fn release_caches(&self, gpu: GpuAgent) -> bool {
-        // A queue that cannot be reclaimed from has been logged, and simply keeps its scratch.
-        let _ = self.reclaim_scratch(gpu, 0);
-        let per_gpu = self.per_gpu(gpu);
-        let kits = std::mem::take(&mut lock(&per_gpu.spare_kits).kits);
-        per_gpu.scratch.release_cache() || !kits.is_empty()
+    /// Calls `count` with the bytes of VRAM that no queue is using, none of which is released meanwhile.
+    pub fn counting_cache<T>(&self, gpu: GpuAgent, count: impl FnOnce(usize) -> T) -> T {
+        self.per_gpu(gpu).scratch.counting_cache(count)
     }
 
     /// Takes every queue off the hardware, so that what they use can be freed in any order.
@@ -383,21 +373,27 @@ impl Queues {
     }
 }
 
+/// Kits and scratch are released under their locks, so that a thread which is short waits for that.
 impl Cache for Queues {
     fn release_unused(&self) -> bool {
         let mut left = false;
         for per_gpu in self.per_gpu.iter().filter_map(OnceLock::get) {
-            per_gpu.scratch.release_unused();
-            let mut spare = lock(&per_gpu.spare_kits);
-            let unused = if std::mem::take(&mut spare.used_lately) {
-                Vec::new()
-            } else {
-                std::mem::take(&mut spare.kits)
-            };
-            left |= !spare.kits.is_empty();
-            drop((spare, unused));
-            left |= per_gpu.scratch.cached_bytes() > 0;
+            left |= per_gpu.scratch.release_unused();
+            let mut spares = lock(&per_gpu.spare_kits);
+            spares.retain_mut(|spare| std::mem::take(&mut spare.used_lately));
+            left |= !spares.is_empty();
         }
         left
+    }
+
+    fn release_all(&self, short: &Agent) {
+        if let Some(gpu) = short.as_gpu() {
+            // A queue that cannot be reclaimed from has been logged, and simply keeps its scratch.
+            let _ = self.reclaim_scratch(gpu, 0);
+        }
+        for per_gpu in self.per_gpu.iter().filter_map(OnceLock::get) {
+            lock(&per_gpu.spare_kits).clear();
+            per_gpu.scratch.release_cache();
+        }
     }
 }

@@ -4,7 +4,6 @@
 //! signal. It goes on when the signal is zero again, so that store comes after all others.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::time::Duration;
 
 use super::Queues;
 use super::aql::{AqlQueue, State};
@@ -21,9 +20,6 @@ pub const NEEDS_WAVE64: i64 = 1;
 pub const NEEDS_WAVE32: i64 = 1 << 10;
 /// The dispatch that had scratch for itself alone has ended.
 pub const FINISHED_WITH_SCRATCH: i64 = 1 << 9;
-
-/// How long to wait for a busy queue to finish with its scratch.
-const RECLAIM_PATIENCE: Duration = Duration::from_secs(2);
 
 impl AqlQueue {
     fn event(&self, grant: Option<Grant>) -> Event {
@@ -90,7 +86,7 @@ impl AqlQueue {
 
     /// Takes the scratch away from a queue that has not asked, once its dispatches are done with it.
     fn reclaim_scratch(&self, gpu: GpuAgent, pool: &ScratchPool, larger_than: u64) -> Result<()> {
-        let mut state = lock(&self.state);
+        let state = lock(&self.state);
         let descriptor = &self.kit.descriptor;
         let kept = state
             .scratch
@@ -109,14 +105,28 @@ impl AqlQueue {
         let last_user = descriptor.last_scratch_user(gpu.properties().xccs());
         descriptor.allow_scratch_until(last_user);
         hardware.update(true, state.priority)?;
-        let (event, backoff) = (self.event(state.scratch), Backoff::start());
+        let (grant, backoff) = (state.scratch, Backoff::start());
+        let event = self.event(grant);
+        // The monitor needs the lock, and the dispatch may be waiting for a queue that it serves.
+        drop(state);
         event.announce(HSA_AMD_TOOL_EVENT_SCRATCH_ASYNC_RECLAIM_START);
-        let in_use = || descriptor.read_index() <= last_user;
-        while in_use() && backoff.elapsed() < RECLAIM_PATIENCE {
+        loop {
+            let mut state = lock(&self.state);
+            let is_replaced =
+                state.scratch != grant || descriptor.scratch_allowed_until() != last_user;
+            if is_replaced
+                || state.failed
+                || state.hardware.is_none()
+                || gpu.check_running().is_err()
+            {
+                break;
+            }
+            if descriptor.read_index() > last_user {
+                self.give_back_scratch(&mut state, pool);
+                break;
+            }
+            drop(state);
             backoff.pause();
-        }
-        if !in_use() {
-            self.give_back_scratch(&mut state, pool);
         }
         event.announce(HSA_AMD_TOOL_EVENT_SCRATCH_ASYNC_RECLAIM_END);
         Ok(())

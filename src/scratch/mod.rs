@@ -11,9 +11,8 @@ pub use policy::{Demand, Geometry, MAX_WAVE_BYTES};
 use crate::agent::{GpuAgent, Machine};
 use crate::error::Result;
 use crate::gpu::Family;
-use crate::memory::Memory;
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{Buffer, HUGE_PAGE, Lazy, Reservation, lock, page_size};
+use crate::thunk::{self, Buffer, HUGE_PAGE, Lazy, Reservation, address_limit, lock, page_size};
 
 struct Block {
     buffer: Buffer,
@@ -26,7 +25,7 @@ struct Block {
 /// By offset in the pool's address range.
 type Blocks = BTreeMap<usize, Block>;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grant {
     pub address: usize,
     pub bytes: u64,
@@ -44,7 +43,6 @@ pub enum Answer {
 
 pub struct ScratchPool {
     machine: Arc<Machine>,
-    memory: Arc<Memory>,
     agent: usize,
     pub geometry: Geometry,
     /// Whether firmware can be asked to stop using a queue's scratch at any time.
@@ -56,7 +54,7 @@ pub struct ScratchPool {
 }
 
 impl ScratchPool {
-    pub fn new(machine: &Arc<Machine>, memory: &Arc<Memory>, gpu: GpuAgent) -> Self {
+    pub fn new(machine: &Arc<Machine>, gpu: GpuAgent) -> Self {
         let (config, geometry) = (
             &machine.config,
             Geometry::new(gpu.family(), gpu.properties()),
@@ -72,7 +70,6 @@ impl ScratchPool {
         };
         Self {
             machine: machine.clone(),
-            memory: memory.clone(),
             agent: gpu.agent.index,
             geometry,
             async_reclaim,
@@ -92,7 +89,7 @@ impl ScratchPool {
                 config.scratch_per_thread
             };
             let len = self.geometry.pool_bytes(per_thread, config.queues_max());
-            let range = Reservation::new(len as usize, HUGE_PAGE, 0)?;
+            let range = reserve_pool(len as usize)?;
             self.machine
                 .driver
                 .set_scratch_base(self.machine.gpu_at(self.agent).gpu.device, range.start())?;
@@ -151,15 +148,14 @@ impl ScratchPool {
             gaps.next()?.0
         };
         let (driver, gpu) = (self.machine.driver, self.machine.gpu_at(self.agent));
-        let attempt = || {
-            Ok(Buffer::vram(
-                driver,
-                gpu.gpu.device,
-                range.lend(offset, len),
-                AllocFlags::empty(),
-            )?)
-        };
-        let buffer = self.memory.relieving(gpu.agent, attempt).ok()?;
+        let buffer = Buffer::vram(
+            driver,
+            gpu.gpu.device,
+            range.lend(offset, len),
+            AllocFlags::empty(),
+        )
+        .inspect_err(|error| log::info!("no scratch of {len} bytes: {error}"))
+        .ok()?;
         blocks.insert(
             offset,
             Block {
@@ -267,23 +263,36 @@ impl ScratchPool {
         drop_idle(&mut blocks, |_| self.machine.config.disable_caches);
     }
 
-    /// Idle memory that can be given back. The reserve never is.
-    pub fn cached_bytes(&self) -> usize {
-        lock(&self.blocks)
-            .values()
-            .filter(|block| block.is_cached())
-            .map(|block| block.buffer.len())
-            .sum()
+    /// Calls `count` with the bytes of idle memory that can be given back. The reserve never is.
+    pub fn counting_cache<T>(&self, count: impl FnOnce(usize) -> T) -> T {
+        let blocks = lock(&self.blocks);
+        let cached = blocks.values().filter(|block| block.is_cached());
+        count(cached.map(|block| block.buffer.len()).sum())
     }
 
-    pub fn release_cache(&self) -> bool {
-        drop_idle(&mut lock(&self.blocks), |_| true)
+    pub fn release_cache(&self) {
+        drop_idle(&mut lock(&self.blocks), |_| true);
     }
 
-    pub fn release_unused(&self) {
-        drop_idle(&mut lock(&self.blocks), |block| {
-            !std::mem::take(&mut block.used_lately)
-        });
+    /// Says whether any idle memory is left.
+    pub fn release_unused(&self) -> bool {
+        let mut blocks = lock(&self.blocks);
+        drop_idle(&mut blocks, |block| !std::mem::take(&mut block.used_lately));
+        blocks.values().any(Block::is_cached)
+    }
+}
+
+/// Under `ulimit -v` the pool gives way to what this runtime reserves and stock does not. As with
+/// stock, queues work without the whole of it, and it is dispatches that have less.
+fn reserve_pool(whole: usize) -> Result<Reservation> {
+    let mut len = whole
+        .saturating_sub(address_limit().unwrap_or(0) / 32)
+        .max(whole / 2);
+    loop {
+        match Reservation::new(len.next_multiple_of(HUGE_PAGE), HUGE_PAGE, 0) {
+            Err(thunk::Error::AddressLimit { .. }) if len > HUGE_PAGE => len /= 8,
+            range => return Ok(range?),
+        }
     }
 }
 

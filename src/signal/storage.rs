@@ -10,7 +10,7 @@ use crate::abi::*;
 use crate::error::Result;
 
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{Buffer, HUGE_PAGE, Lazy, Reservation, lock};
+use crate::thunk::{Buffer, HUGE_PAGE, Lazy, Reservation, address_limit, lock};
 
 const MAX_SIGNALS: usize = 8 << 20;
 const FIRST_CHUNK_BYTES: usize = 64 << 10;
@@ -42,6 +42,13 @@ struct Spares {
 
 thread_local! {
     static SPARES: RefCell<Spares> = const { RefCell::new(Spares { identity: 0, pool: Weak::new(), slots: Vec::new() }) };
+}
+
+/// Under `ulimit -v`, addresses that are only reserved are as scarce as memory.
+fn range_bytes() -> usize {
+    let share =
+        address_limit().map_or(usize::MAX, |limit| (limit / 64).next_multiple_of(HUGE_PAGE));
+    share.min(MAX_SIGNALS * size_of::<Slot>())
 }
 
 impl Drop for Spares {
@@ -121,8 +128,7 @@ impl Signals {
         let kept = shared.returned.len().saturating_sub(BATCH);
         spares.extend(shared.returned.drain(kept..));
         if spares.is_empty() {
-            let reserve =
-                || Reservation::new(MAX_SIGNALS * size_of::<Slot>(), HUGE_PAGE, 0).map(Arc::new);
+            let reserve = || Reservation::new(range_bytes(), HUGE_PAGE, 0).map(Arc::new);
             let range = self.storage.range.get_or_try_init(reserve)?;
             if shared.unused_from == self.storage.backed_bytes.load(Relaxed) {
                 self.grow(range, &mut shared)?;
@@ -143,7 +149,8 @@ impl Signals {
         ensure!(
             offset < range.len(),
             HSA_STATUS_ERROR_OUT_OF_RESOURCES,
-            "the limit is {MAX_SIGNALS} live signals"
+            "the limit is {} live signals",
+            range.len() / size_of::<Slot>()
         );
         let len = offset.clamp(FIRST_CHUNK_BYTES, HUGE_PAGE);
         let flags = AllocFlags::COHERENT | AllocFlags::UNCACHED;

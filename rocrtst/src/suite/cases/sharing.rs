@@ -63,11 +63,11 @@ unsafe fn two_processes_after(
     line.meet();
 }
 
-unsafe fn handle_of(buffer: &Buffer) -> hsa_amd_ipc_memory_t {
+pub unsafe fn handle_of(buffer: &Buffer) -> hsa_amd_ipc_memory_t {
     out(|it| hsa_amd_ipc_memory_create(buffer.address, buffer.size, it))
 }
 
-unsafe fn attach(handle: hsa_amd_ipc_memory_t, size: usize) -> *mut c_void {
+pub unsafe fn attach(handle: hsa_amd_ipc_memory_t, size: usize) -> *mut c_void {
     out(|it| hsa_amd_ipc_memory_attach(&handle, size, 0, null(), it))
 }
 

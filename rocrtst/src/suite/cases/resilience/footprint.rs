@@ -1,5 +1,6 @@
 //! What is given back is really gone, and what is not used costs nothing.
 
+use super::super::sharing::{attach, handle_of};
 use super::super::virtual_memory::{allow, create, reserve};
 use super::conditions::*;
 
@@ -17,10 +18,6 @@ unsafe fn map_new(gpu: hsa_agent_t, address: *mut c_void) {
     hsa_amd_vmem_map(address, SIZE, 0, handle, 0).check();
     allow(address, SIZE, gpu, HSA_ACCESS_PERMISSION_RW);
     hsa_amd_vmem_handle_release(handle).check();
-}
-
-unsafe fn share(buffer: &Buffer) -> hsa_amd_ipc_memory_t {
-    out(|it| hsa_amd_ipc_memory_create(buffer.address, buffer.size, it))
 }
 
 /// The buffer-to-GPU mappings made by start-up, and by then using the first GPU as HIP would.
@@ -71,7 +68,7 @@ cases!(
             .chain([3 * MIB, 3072 * MIB])
         {
             let buffers = [size; 2].map(|size| system.vram(size));
-            share(&buffers[0]);
+            hsa_amd_ipc_memory_detach(attach(handle_of(&buffers[0]), size)).check();
             let before = counter(c"vram_bytes");
             drop(buffers);
             assert!(counter(c"vram_bytes") <= if size < MIB { 0 } else { before - size as i64 });
@@ -152,7 +149,7 @@ cases!(
         let orphan = hsa_amd_ipc_memory_t {
             handle: in_child(|| {
                 let system = std::mem::ManuallyDrop::new(System::start());
-                share(&std::mem::ManuallyDrop::new(system.vram(MIB))).handle
+                handle_of(&std::mem::ManuallyDrop::new(system.vram(MIB))).handle
             }),
         };
         let system = System::start();
@@ -160,7 +157,7 @@ cases!(
             .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
         let large = system.vram(3072 * MIB);
         hsa_amd_memory_fill(large.at(large.size - 4), 0x0403_0201, 1).check();
-        let handle = share(&large);
+        let handle = handle_of(&large);
         in_child(|| {
             let system = System::start();
             let attached = out(|it| hsa_amd_ipc_memory_attach(&handle, large.size, 0, null(), it));

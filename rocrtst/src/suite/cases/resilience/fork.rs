@@ -85,6 +85,5 @@ cases!(
             );
         });
         assert_computes(&system, &queue, &program);
-        assert_eq!(counter(c"evictions"), 0);
     }
 );

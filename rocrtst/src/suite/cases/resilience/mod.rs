@@ -1,5 +1,6 @@
 //! Machines, programs and moments in which a runtime is likely to hang, leak or fail in silence.
 
+mod capacity;
 mod conditions;
 mod copies;
 mod exit;
@@ -11,6 +12,7 @@ mod idle;
 mod kernels;
 mod pressure;
 mod reports;
+mod reuse;
 mod soak;
 mod startup;
 mod tour;
@@ -22,6 +24,8 @@ pub fn cases() -> Vec<crate::case::Case> {
         explanations::cases(),
         idle::cases(),
         pressure::cases(),
+        capacity::cases(),
+        reuse::cases(),
         footprint::cases(),
         copies::cases(),
         reports::cases(),

@@ -1,0 +1,234 @@
+//! Nothing blocks or is refused earlier than with AMD's library.
+
+use super::super::virtual_memory::create;
+use super::conditions::*;
+
+const GIB: usize = 1 << 30;
+
+unsafe fn try_allocate(pool: hsa_amd_memory_pool_t, size: usize) -> Option<Buffer> {
+    let mut address = null_mut();
+    let status = hsa_amd_memory_pool_allocate(pool, size, 0, &mut address);
+    (status == HSA_STATUS_SUCCESS).then(|| Buffer { address, size })
+}
+
+/// Queues copies behind a gate that never opens, so that they touch nothing.
+unsafe fn assert_queued(count: usize, size: usize) {
+    let system = System::start();
+    let (buffer, gate, done) = (system.host(8 * KIB), Signal::new(1), Signal::new(1));
+    let (to, from) = ((buffer.at(0), system.gpu), (buffer.at(4 * KIB), system.cpu));
+    (0..count).for_each(|_| start_copy(to, from, size, &[*gate], &done));
+    assert_held(&done, 1);
+    exit(0);
+}
+
+/// A machine whose cache holds blocks, and which has `room` bytes unused in all.
+unsafe fn nearly_full(system: &System, room: usize) -> Buffer {
+    assert_round_trip(system, 1, 100);
+    let taken = fill_vram(system, room);
+    drop([(); 4].map(|()| system.vram(16 * MIB)));
+    taken
+}
+
+fn assert_small_scratch_works(system: &System) {
+    let (queue, program) = (Queue::new(system.gpu), Program::basic(system.gpu));
+    assert_scratch_works(system, &queue, program.kernel("scratch_256"), 64, 64);
+}
+
+unsafe fn limit_addresses(bytes: usize) {
+    let limit = libc::rlimit {
+        rlim_cur: bytes as u64,
+        rlim_max: libc::RLIM_INFINITY,
+    };
+    assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &limit), 0);
+}
+
+cases!(
+    #[machine("--gpu gfx942")]
+    fn sixty_three_thousand_copies_wait_behind_a_gate() {
+        assert_queued(63_000, 4 * KIB);
+    }
+
+    #[machine("--gpu gfx942")]
+    fn a_terabyte_waits_behind_a_gate_in_many_copies() {
+        assert_queued(512, 2 * GIB);
+    }
+
+    #[machine("--gpu gfx942")]
+    fn a_terabyte_waits_behind_a_gate_in_one_copy() {
+        assert_queued(1, 1024 * GIB);
+    }
+
+    #[machine("--gpu gfx1100")]
+    fn gated_copies_all_arrive_as_the_ring_wraps() {
+        const COUNT: usize = 40_000;
+        let system = System::start();
+        let (source, target) = (
+            system.host_with(&pattern(1, 4 * COUNT)),
+            system.vram(4 * COUNT),
+        );
+        for _ in 0..2 {
+            hsa_amd_memory_fill(target.address, 0, COUNT).check();
+            let (gate, done) = (Signal::new(1), Signal::new(COUNT as i64));
+            for at in (0..4 * COUNT).step_by(4) {
+                start_copy(
+                    (target.at(at), system.gpu),
+                    (source.at(at), system.cpu),
+                    4,
+                    &[*gate],
+                    &done,
+                );
+            }
+            gate.store(0);
+            done.wait();
+            assert_bytes(&target.download(), source.bytes());
+        }
+    }
+
+    #[machine("--gpu gfx1100")]
+    #[traced]
+    fn a_copy_kernel_leaves_most_wave_slots_free() {
+        let system = System::start();
+        let (from, to) = (system.vram(4 * MIB), system.vram(4 * MIB));
+        let grid = |work: &dyn Fn()| Trace::of(work).last("aql.dispatch").number("grid");
+        assert_eq!(
+            grid(&|| hsa_memory_copy(to.address, from.address, to.size).check()),
+            12_288
+        );
+        assert_eq!(
+            grid(&|| hsa_amd_memory_fill(to.address, 1, MIB).check()),
+            3072
+        );
+    }
+
+    #[machine("--gpu gfx942 --vram 1024")]
+    fn sizes_that_share_a_block_fill_vram() {
+        let system = System::start();
+        let (pool, free) = (system.gpu.pool(COARSE), system.gpu.available_memory());
+        let mixes = [
+            [1152, 768],
+            [1984, 64],
+            [1028, 1020],
+            [6144, 2048],
+            [8192, 10240],
+        ];
+        for mix in mixes {
+            // Whatever the last mix left in a cache must not be in the way.
+            assert_round_trip(&system, 1, 100);
+            let sizes = mix.into_iter().cycle().map(|size| size * KIB);
+            let buffers = Vec::from_iter(sizes.map_while(|size| try_allocate(pool, size)));
+            let taken: usize = buffers.iter().map(|buffer| buffer.size).sum();
+            let pair = (mix[0] + mix[1]) * KIB;
+            let best = free / pair.next_multiple_of(2 * MIB) * pair;
+            assert!(
+                taken >= best / 100 * 97,
+                "{taken} of {best} bytes with {mix:?}"
+            );
+        }
+    }
+
+    #[machine("--gpu gfx942 --vram 1024")]
+    fn memory_with_flags_is_not_rounded_up_once_that_would_matter() {
+        let system = System::start();
+        let (before, flags) = (counter(c"vram_bytes"), HSA_AMD_MEMORY_POOL_UNCACHED_FLAG.0);
+        for _ in 0..400 {
+            hsa_amd_memory_pool_allocate(
+                system.gpu.pool(COARSE),
+                1100 * KIB,
+                flags,
+                &mut null_mut(),
+            )
+            .check();
+        }
+        assert!((counter(c"vram_bytes") - before) as usize <= 400 * 1100 * KIB + 1024 * MIB / 100);
+        exit(0);
+    }
+
+    #[machine("--gpu gfx942")]
+    fn host_memory_takes_little_more_than_was_asked_for() {
+        let system = System::start();
+        let pool = system.cpu.pool(FINE);
+        let (before, total) = (
+            counter(c"system_bytes"),
+            pool.info::<usize>(HSA_AMD_MEMORY_POOL_INFO_SIZE),
+        );
+        let size = (total / 4096).next_power_of_two() / 2 + 4 * KIB;
+        let _buffers = Vec::from_iter((0..2000).map(|_| pool.allocate(size)));
+        assert!((counter(c"system_bytes") - before) as usize <= 2000 * size + total / 100);
+    }
+
+    #[machine("--gpu gfx942 --vram 4096")]
+    fn threads_that_fit_together_are_never_refused() {
+        let system = System::start();
+        let _taken = nearly_full(&system, 160 * MIB);
+        in_threads(4, |thread| {
+            for number in random(thread as u64).take(quick_or_long(2000, 100_000)) {
+                drop(system.vram((1 + number as usize % 16) * 2 * MIB));
+            }
+        });
+    }
+
+    #[machine("--gpu gfx942 --vram 4096")]
+    fn an_allocation_waits_for_blocks_that_are_being_released() {
+        let system = System::start();
+        let _taken = nearly_full(&system, 200 * MIB);
+        let started = std::time::Instant::now();
+        fail("ioctl,name=FREE_MEM,delay=50");
+        // A library with no cache releases nothing later.
+        eventually(|| counter(c"injected") > 0 || started.elapsed().as_secs() >= 2);
+        assert!(system.gpu.available_memory() >= 198 * MIB);
+        let _large = system.vram(190 * MIB);
+        fail("");
+    }
+
+    #[machine("--gpu gfx90a --vram 4096")]
+    fn cached_blocks_give_way_to_code_queues_scratch_and_handles() {
+        let system = System::start();
+        for work in 0..3 {
+            let _taken = nearly_full(&system, 64 * MIB);
+            match work {
+                0 => assert_gpu_computes(&system, system.gpu),
+                1 => assert_small_scratch_works(&system),
+                _ => hsa_amd_vmem_handle_release(create(system.gpu, 56 * MIB)).check(),
+            }
+        }
+    }
+
+    #[machine("--gpu gfx942")]
+    fn a_host_pool_leaves_its_limit_to_the_kernel() {
+        let system = System::start();
+        let pool = system.cpu.pool(FINE);
+        let size: usize = pool.info(HSA_AMD_MEMORY_POOL_INFO_SIZE);
+        let most: usize = pool.info(HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE);
+        assert_eq!(most, 2 * (size & !(4 * KIB - 1)));
+    }
+
+    #[machine("--gpu gfx942")]
+    fn a_queue_fits_under_a_limit_on_addresses() {
+        library();
+        // The scratch pool alone is 32 GiB.
+        limit_addresses(process_status("VmSize") * KIB + 33 * GIB);
+        assert_small_scratch_works(&System::start());
+    }
+
+    #[machine("--gpu gfx90a")]
+    #[stock_fails("aborts without room for its scratch pool")]
+    fn a_limit_on_addresses_is_named_once() {
+        library();
+        limit_addresses(process_status("VmSize") * KIB + GIB);
+        let system = System::start();
+        assert_gpu_computes(&system, system.gpu);
+        let refuse = || assert!(try_allocate(system.gpu.pool(COARSE), 2 * GIB).is_none());
+        assert_one_line(
+            &said_during(|| (0..3).for_each(|_| refuse())),
+            &["ulimit -v"],
+        );
+    }
+
+    #[env("HSA_SVM_GUARD_PAGES", "4294967295")]
+    #[prints(|text| text.contains("HSA_SVM_GUARD_PAGES") && text.contains("up to 262144"))]
+    #[stock_fails("aborts")]
+    fn guard_pages_that_would_use_up_the_addresses_are_refused() {
+        let system = System::start();
+        assert_gpu_computes(&system, system.gpu);
+    }
+);

@@ -1,0 +1,225 @@
+//! What becomes of a freed block, and how the caches give way when memory is short.
+//!
+//! Whoever takes a block out of a cache to release it holds `releasing` until the kernel has it
+//! back. So a thread that has emptied the caches, and then had that lock to itself, knows that all
+//! the memory which is not allocated is free.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use super::Memory;
+use super::heap::{Heap, Idle};
+use super::index::BlockId;
+use super::policy::Renewal;
+use super::pool::HEAPS_PER_AGENT;
+use crate::abi::*;
+use crate::agent::Agent;
+use crate::error::Result;
+use crate::janitor::Cache;
+use crate::thunk::{Buffer, HUGE_PAGE, Reserves, lock};
+
+#[derive(Default)]
+pub(super) struct Pressure {
+    /// While any thread is short of memory, nothing stays in a cache.
+    short_threads: AtomicUsize,
+    releasing: RwLock<()>,
+}
+
+impl Pressure {
+    #[inline]
+    pub fn is_on(&self) -> bool {
+        self.short_threads.load(SeqCst) > 0
+    }
+
+    fn releasing(&self) -> RwLockReadGuard<'_, ()> {
+        self.releasing
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn without_releases(&self) -> RwLockWriteGuard<'_, ()> {
+        self.releasing
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn existing(heaps: &[OnceLock<Box<Heap>>]) -> impl Iterator<Item = &Heap> {
+    heaps
+        .iter()
+        .filter_map(|heap| heap.get().map(|heap| &**heap))
+}
+
+impl Memory {
+    /// Caches an empty block if it can be made like new, and otherwise releases it.
+    pub(super) fn retire(&self, heap: &Heap, id: BlockId) {
+        if self.may_cache(heap, id) {
+            self.prepare_to_wipe(heap, self.pool_of(self.index.block(id)).0.owner);
+        }
+        if self.cache_or_release(heap, id) || self.pressure.is_on() {
+            self.trim(heap);
+        }
+        self.janitor.notice();
+    }
+
+    fn prepare_to_wipe(&self, heap: &Heap, owner: &Agent) {
+        if heap.policy.renewal == Renewal::Wiped
+            && let Some((wiper, gpu)) = self.wiper_of(owner)
+        {
+            wiper.prepare(gpu);
+        }
+    }
+
+    fn may_cache(&self, heap: &Heap, id: BlockId) -> bool {
+        let block = self.index.block(id);
+        // What others may still have mapped must go back to the kernel, and never to another owner.
+        !block.exported.load(Relaxed)
+            && block.len.load(Relaxed) <= heap.policy.cache_cap
+            && !self.pressure.is_on()
+    }
+
+    /// Says whether the cache then holds too much.
+    fn cache_or_release(&self, heap: &Heap, id: BlockId) -> bool {
+        self.repay_slack(id);
+        match self
+            .may_cache(heap, id)
+            .then(|| self.renew(heap, id))
+            .flatten()
+        {
+            Some(idle) => heap.keep(idle),
+            None => {
+                self.release(id);
+                false
+            }
+        }
+    }
+
+    fn renew(&self, heap: &Heap, id: BlockId) -> Option<Idle> {
+        let block = self.index.block(id);
+        let range = block.range();
+        block.is_slab.store(false, Relaxed);
+        let buffer = lock(&block.buffer);
+        let buffer = buffer.as_ref()?;
+        // Zeroing a large host block costs less than a new one only while its pages are in memory.
+        let is_cold = |buffer: &Buffer| range.len() > HUGE_PAGE / 2 && !buffer.seems_resident();
+        let wipe = match heap.policy.renewal {
+            Renewal::None => None,
+            Renewal::Zeroed if is_cold(buffer) => return None,
+            Renewal::Zeroed => {
+                buffer.restore_protection(range.clone()).ok()?;
+                None
+            }
+            Renewal::Wiped if !range.len().is_multiple_of(HUGE_PAGE) => return None,
+            Renewal::Wiped => {
+                let (wiper, gpu) = self.wiper_of(self.pool_of(block).0.owner)?;
+                buffer.restore_protection(range.clone()).ok()?;
+                let owner = gpu.agent.gpu_set();
+                if block.gpus.swap(owner.0, Relaxed) != owner.0 {
+                    buffer.restrict(owner).ok()?;
+                }
+                block.dirty.store(0, Relaxed);
+                Some(wiper.start(gpu, range.clone())?)
+            }
+        };
+        Some(Idle::new(id, range.len(), wipe))
+    }
+
+    fn repay_slack(&self, id: BlockId) {
+        let block = self.index.block(id);
+        self.slack_of(self.pool_of(block).0)
+            .repay(block.slack.swap(0, Relaxed));
+    }
+
+    /// Gives an empty block back to the kernel.
+    pub(super) fn release(&self, id: BlockId) {
+        self.repay_slack(id);
+        self.index.remove(id);
+    }
+
+    fn release_cached(&self, take: impl FnOnce() -> Vec<Idle>) {
+        let _releasing = self.pressure.releasing();
+        for idle in take() {
+            if let Some(ticket) = idle.wipe
+                && let Some((wiper, gpu)) =
+                    self.wiper_of(self.pool_of(self.index.block(idle.block)).0.owner)
+            {
+                wiper.wait(gpu, ticket);
+            }
+            self.release(idle.block);
+        }
+    }
+
+    /// Brings the cache back within its limits, after a slab has emptied.
+    #[cold]
+    pub(super) fn trim_slabs(&self, heap: &Heap, owner: &Agent) {
+        if !self.pressure.is_on() {
+            self.prepare_to_wipe(heap, owner);
+        }
+        self.trim(heap);
+    }
+
+    #[cold]
+    fn trim(&self, heap: &Heap) {
+        self.release_cached(|| {
+            while let Some(slab) = heap.take_surplus_slab() {
+                self.cache_or_release(heap, slab);
+            }
+            heap.evict(if self.pressure.is_on() {
+                0
+            } else {
+                heap.policy.cache_cap
+            })
+        });
+    }
+
+    /// Tries to get memory of `owner`, and again with every cache empty, those of its queues too.
+    pub fn relieving<T>(&self, owner: &Agent, attempt: impl Fn() -> Result<T>) -> Result<T> {
+        match attempt() {
+            Err(HSA_STATUS_ERROR_OUT_OF_RESOURCES) => {
+                self.janitor.release_all(owner);
+                attempt()
+            }
+            result => result,
+        }
+    }
+
+    /// Calls `count` with the bytes that `owner`'s heaps cache, none of which is released meanwhile.
+    pub fn counting_cache<T>(&self, owner: &Agent, count: impl FnOnce(usize) -> T) -> T {
+        let _steady = self.pressure.without_releases();
+        let heaps = &self.heaps[owner.index * HEAPS_PER_AGENT..][..HEAPS_PER_AGENT];
+        count(existing(heaps).map(Heap::cached_bytes).sum())
+    }
+}
+
+/// An APU's VRAM, host memory and a GPU's partitions draw on shared limits, and all on the process's
+/// addresses, so every heap gives way to any shortage.
+impl Reserves for Memory {
+    fn stop_caching(&self) {
+        self.pressure.short_threads.fetch_add(1, SeqCst);
+        for heap in existing(&self.heaps) {
+            self.release_cached(|| heap.evict(0));
+        }
+        drop(self.pressure.without_releases());
+    }
+
+    fn resume_caching(&self) {
+        self.pressure.short_threads.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Cache for Memory {
+    fn release_unused(&self) -> bool {
+        let mut left = false;
+        for heap in existing(&self.heaps) {
+            self.release_cached(|| heap.evict_unused());
+            left |= heap.cached_bytes() > 0;
+        }
+        left
+    }
+
+    fn release_all(&self, _: &Agent) {
+        self.stop_caching();
+        self.resume_caching();
+    }
+}

@@ -1,0 +1,144 @@
+//! Letting another process or driver have a block, without showing it anything that was freed.
+//!
+//! It gets the whole block, and may outlast the allocation. So an exported block is never cached,
+//! and the pages of an exported allocation get no new owner while it may still use them.
+
+use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Memory;
+use super::heap::{Heap, Run};
+use super::index::Found;
+use crate::abi::*;
+use crate::error::Result;
+use crate::thunk::{Buffer, lock};
+
+/// How many withheld runs an allocation looks at before it takes a new slab.
+const REVIEWED_AT_ONCE: usize = 32;
+
+fn dmabuf_of(buffer: &Buffer, address: usize) -> Result<OwnedFd> {
+    let dmabuf = buffer.export();
+    dmabuf.map_err(|error| explained!(HSA_STATUS_ERROR, "cannot export {address:#x}: {error}"))
+}
+
+impl Memory {
+    fn holding(&self, address: usize, len: usize) -> Result<Found<'_>> {
+        self.allocation_holding(address, len)
+            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)
+    }
+
+    /// Gives `how` the block of an allocation, and returns the offset of `address` in it too.
+    fn with_buffer<T>(
+        &self,
+        found: &Found,
+        address: usize,
+        how: impl FnOnce(&Buffer) -> Result<T>,
+    ) -> Result<(T, usize)> {
+        let buffer = lock(&found.block.buffer);
+        let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        Ok((how(buffer)?, address - buffer.address()))
+    }
+
+    /// Wipes what earlier owners left in the unallocated parts of a block.
+    fn mark_exported(&self, found: &Found) -> Result<()> {
+        let (_exporting, block) = (lock(&self.exporting), found.block);
+        if block.exported.load(Relaxed) {
+            return Ok(());
+        }
+        let dirty_end = || block.start.load(Relaxed) + block.dirty.load(Relaxed);
+        if !block.is_slab.load(Relaxed) {
+            let end = found.start + found.size.next_multiple_of(1 << self.index.page_shift);
+            self.wipe_now(block, end..dirty_end())?;
+            block.exported.store(true, Relaxed);
+            return Ok(());
+        }
+        let (heap, mut wiped) = (self.heap_of(block)?, Ok(()));
+        for run in heap.export_slab(&self.index, found.id) {
+            let dirty = run.range.start..run.range.end.min(dirty_end());
+            wiped = wiped.and_then(|()| self.wipe_now(block, dirty));
+            heap.give_back(&self.index, run);
+        }
+        wiped.inspect_err(|_| block.exported.store(false, Relaxed))
+    }
+
+    /// Shares for good the block around `len` bytes at `address`, and gives their offset in it.
+    /// `how` is also told whether the block holds other allocations, and may share nothing.
+    pub fn export_by<T>(
+        &self,
+        address: usize,
+        len: usize,
+        how: impl FnOnce(&Buffer, bool) -> Result<Option<T>>,
+    ) -> Result<Option<(T, usize)>> {
+        let found = self.holding(address, len)?;
+        let is_slab = found.block.is_slab.load(Relaxed);
+        let (Some(shared), offset) =
+            self.with_buffer(&found, address, |buffer| how(buffer, is_slab))?
+        else {
+            return Ok(None);
+        };
+        self.mark_exported(&found)?;
+        found.record.given_away.store(true, Relaxed);
+        Ok(Some((shared, offset)))
+    }
+
+    pub fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
+        self.export_by(address, len, |buffer, _| {
+            dmabuf_of(buffer, address).map(Some)
+        })?
+        .ok_or(HSA_STATUS_ERROR)
+    }
+
+    /// Fails if [`Self::lend`] would, and shares nothing.
+    pub fn check_exportable(&self, address: usize, len: usize) -> Result<()> {
+        let found = self.holding(address, len)?;
+        self.with_buffer(&found, address, |buffer| dmabuf_of(buffer, address))
+            .map(drop)
+    }
+
+    /// As [`Self::export`], for a process that will hold the lease, if there is one, while it has
+    /// the memory mapped.
+    pub fn lend(&self, address: usize, len: usize) -> Result<(OwnedFd, usize, Option<OwnedFd>)> {
+        let found = self.holding(address, len)?;
+        let is_slab = found.block.is_slab.load(Relaxed);
+        let lease = is_slab.then(|| self.leases.grant(found.start)).flatten();
+        let (dmabuf, offset) =
+            self.with_buffer(&found, address, |buffer| dmabuf_of(buffer, address))?;
+        self.mark_exported(&found)?;
+        found.record.given_away.fetch_or(lease.is_none(), Relaxed);
+        Ok((dmabuf, offset, lease))
+    }
+
+    /// Disposes of the pages of a freed allocation in an exported slab. No one can see them if it
+    /// `was_last`.
+    #[cold]
+    pub(super) fn free_exported(&self, heap: &Heap, run: Run, given_away: bool, was_last: bool) {
+        let (id, is_leased) = (
+            run.block,
+            !given_away && self.leases.is_held(run.range.start),
+        );
+        let is_clean = || {
+            was_last
+                || self
+                    .wipe_now(self.index.block(id), run.range.clone())
+                    .is_ok()
+        };
+        let slab_is_unused = if !given_away && !is_leased && is_clean() {
+            heap.give_back(&self.index, run)
+        } else {
+            heap.withhold(&self.index, run, is_leased)
+        };
+        if slab_is_unused {
+            self.release(id);
+        }
+    }
+
+    /// Frees withheld runs whose leases have ended, and says whether it had any to look at.
+    #[cold]
+    pub(super) fn review_leases(&self, heap: &Heap, all: bool) -> bool {
+        let runs = heap.take_leased(if all { usize::MAX } else { REVIEWED_AT_ONCE });
+        let any = !runs.is_empty();
+        runs.into_iter()
+            .for_each(|run| self.free_exported(heap, run, false, false));
+        any
+    }
+}
