@@ -182,6 +182,8 @@ impl Queues {
             .get();
         handler
             .and_then(|(_, messages)| messages.as_ref())
+            // A destroyed queue's doorbell may be another's already.
+            .filter(|_| lock(&queue.state).hardware.is_some())
             .map_or(0, |messages| messages.take(queue.doorbell_address()))
     }
 
