@@ -25,7 +25,7 @@ pub fn code_object(file: &[u8]) {
             .flatten()
             .filter(|symbol| matches!(symbol.kind, SymbolKind::Kernel))
         {
-            assert!(kernel.offset + KernelDescriptor::BYTES <= object.image_size);
+            assert!(kernel.offset + KernelDescriptor::bytes(object.version) <= object.image_size);
         }
         object.ignore_symtab();
     }

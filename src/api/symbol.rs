@@ -4,7 +4,6 @@ use super::prelude::*;
 use crate::handles;
 use crate::loader::{KernelDescriptor, Origin, PROGRAM, Symbol, SymbolKind, Symbols};
 
-const KERNARG_ALIGNMENT: u32 = 16;
 /// Attributes that clients use although no header gives them for this call.
 const WAVEFRONT_SIZE: hsa_executable_symbol_info_t =
     hsa_executable_symbol_info_t(HSA_CODE_SYMBOL_INFO_KERNEL_WAVEFRONT_SIZE.0);
@@ -111,14 +110,15 @@ fn put_kernel_info(
 ) -> Result<()> {
     match attribute {
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE => value.put(kernel.kernarg_bytes),
-        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT => value.put(KERNARG_ALIGNMENT),
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT => {
+            value.put(kernel.kernarg_alignment)
+        }
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE => value.put(kernel.group_bytes),
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE => value.put(kernel.private_bytes),
-        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK => {
-            value.put(kernel.has_dynamic_stack())
-        }
-        WAVEFRONT_SIZE => value.put(kernel.wavefront_size()),
-        KERNEL_OBJECT_SIZE | KERNEL_OBJECT_ALIGNMENT => value.put(KernelDescriptor::BYTES as u32),
+        HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK => value.put(kernel.has_dynamic_stack),
+        WAVEFRONT_SIZE => value.put(kernel.wavefront_size),
+        KERNEL_OBJECT_SIZE => value.put(kernel.size),
+        KERNEL_OBJECT_ALIGNMENT => value.put(kernel.alignment),
         _ => Err(INVALID_ARGUMENT),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::processor::{PROCESSORS, Processor};
+use super::processor::{PROCESSORS, Processor, Version};
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa--";
 
@@ -96,10 +96,27 @@ impl Isa {
 
     /// Whether code built for this ISA runs on an agent with the ISA `agent`.
     pub fn runs_on(self, agent: Self) -> bool {
-        (self.processor == agent.processor || Some(self.processor) == agent.processor.generic())
+        (self.processor == agent.processor
+            || Some(self.processor) == agent.processor.generic()
+            || stands_in(self.processor, agent.processor))
             && self.sramecc.allows(agent.sramecc)
             && self.xnack.allows(agent.xnack)
     }
+}
+
+/// Debian's build of stock runs one processor's code on these near twins, and Debian's libraries
+/// come with code for only one of each kind.
+fn stands_in(code: &Processor, agent: &Processor) -> bool {
+    matches!(
+        code.version.zip(agent.version),
+        Some(
+            (
+                Version(9, 0, 0 | 2 | 9 | 12),
+                Version(9, 0, 0 | 2 | 6 | 9 | 12)
+            ) | (Version(10, 1, 0), Version(10, 1, _))
+                | (Version(10, 3, _), Version(10, 3, _))
+        )
+    )
 }
 
 impl fmt::Display for Isa {

@@ -9,19 +9,21 @@ use object::read::elf::{
     FileHeader, ProgramHeader, Rela, SectionHeader, SectionTable, Sym, SymbolTable,
 };
 use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
-use zerocopy::{FromBytes, FromZeros};
+use zerocopy::FromZeros;
 
+use super::{KernelDescriptor, version2};
 use crate::abi::{
     HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS, HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
-    HSA_STATUS_ERROR_OUT_OF_RESOURCES, HSA_STATUS_ERROR_VARIABLE_UNDEFINED, hsa_status_t,
+    HSA_STATUS_ERROR_OUT_OF_RESOURCES, HSA_STATUS_ERROR_VARIABLE_UNDEFINED, STT_AMDGPU_HSA_KERNEL,
+    hsa_status_t,
 };
 use crate::error::Result;
 use crate::gpu::{Feature, Isa, Processor};
 
 type Header = FileHeader64<LE>;
 
-/// The ELF ABI versions of code object versions 3 to 6.
-const ABI_VERSIONS: Range<u8> = 1..5;
+/// The ELF ABI versions of code object versions 2 to 6.
+const ABI_VERSIONS: Range<u8> = 0..5;
 const MAX_IMAGE_BYTES: usize = 1 << 38;
 /// How far a segment may reach past the last section: the largest page that a linker pads to.
 const MAX_PADDING: u64 = 2 << 20;
@@ -68,33 +70,6 @@ pub struct Definition {
     pub size: u32,
     pub kind: SymbolKind,
     pub weak: bool,
-}
-
-/// The fields of a kernel descriptor that clients ask about.
-#[derive(FromBytes)]
-#[repr(C)]
-pub struct KernelDescriptor {
-    pub group_bytes: u32,
-    pub private_bytes: u32,
-    pub kernarg_bytes: u32,
-    _registers: [u32; 11],
-    properties: u16,
-}
-
-impl KernelDescriptor {
-    pub const BYTES: usize = 64;
-
-    pub fn wavefront_size(&self) -> u32 {
-        if self.properties & 1 << 10 != 0 {
-            32
-        } else {
-            64
-        }
-    }
-
-    pub fn has_dynamic_stack(&self) -> bool {
-        self.properties & 1 << 11 != 0
-    }
 }
 
 fn invalid(reason: impl Display) -> hsa_status_t {
@@ -156,7 +131,7 @@ impl<'a> CodeObject<'a> {
         let version = u32::from(header.e_ident.abi_version) + 2;
         if !ABI_VERSIONS.contains(&header.e_ident.abi_version) {
             return Err(invalid(format_args!(
-                "it is version {version}, and 3 to 6 are supported"
+                "it is version {version}, and 2 to 6 are supported"
             )));
         }
         let sections = header.sections(LE, file).map_err(cut_short)?;
@@ -166,7 +141,10 @@ impl<'a> CodeObject<'a> {
             Ok::<_, object::Error>(Table { symbols, names })
         };
         let dynamic = table(elf::SHT_DYNSYM).map_err(cut_short)?;
-        let isa = isa_of(header)?;
+        let isa = match version {
+            2 => version2::isa(file, &sections, header.e_flags(LE)).map_err(invalid)?,
+            _ => isa_of(header)?,
+        };
         let mut object = Self {
             file,
             segments: Vec::new(),
@@ -288,9 +266,9 @@ impl<'a> CodeObject<'a> {
 
     pub fn symbols(&self) -> impl Iterator<Item = Result<Definition>> {
         let visible = |symbol: &&Sym64<LE>| {
-            symbol.st_type() == elf::STT_OBJECT
-                && symbol.st_bind() != elf::STB_LOCAL
-                && !symbol.is_undefined(LE)
+            let is_object =
+                symbol.st_type() == elf::STT_OBJECT && symbol.st_bind() != elf::STB_LOCAL;
+            (is_object || self.is_old_kernel(symbol)) && !symbol.is_undefined(LE)
         };
         self.listed
             .symbols
@@ -299,33 +277,38 @@ impl<'a> CodeObject<'a> {
             .map(|symbol| self.definition(symbol))
     }
 
+    fn is_old_kernel(&self, symbol: &Sym64<LE>) -> bool {
+        symbol.st_type() == STT_AMDGPU_HSA_KERNEL && self.version == 2
+    }
+
     fn definition(&self, symbol: &Sym64<LE>) -> Result<Definition> {
         let (name, offset) = (
             self.name_of(&self.listed, symbol)?,
             symbol.st_value(LE) as usize,
         );
-        let (kind, len) = if self.names()[name.clone()].ends_with(b".kd") {
-            (SymbolKind::Kernel, KernelDescriptor::BYTES)
-        } else {
-            let section = self
-                .sections
-                .section(SectionIndex(symbol.st_shndx(LE).into()))
-                .ok();
-            let alignment = section.map_or(1, |section| section.sh_addralign(LE) as u32);
-            let writable = section
-                .is_some_and(|section| section.sh_flags(LE) & u64::from(elf::SHF_WRITE) != 0);
-            (
-                SymbolKind::Variable {
-                    alignment,
-                    writable,
-                },
-                if section.is_some() {
-                    symbol.st_size(LE) as usize
-                } else {
-                    0
-                },
-            )
-        };
+        let (kind, len) =
+            if self.names()[name.clone()].ends_with(b".kd") || self.is_old_kernel(symbol) {
+                (SymbolKind::Kernel, KernelDescriptor::bytes(self.version))
+            } else {
+                let section = self
+                    .sections
+                    .section(SectionIndex(symbol.st_shndx(LE).into()))
+                    .ok();
+                let alignment = section.map_or(1, |section| section.sh_addralign(LE) as u32);
+                let writable = section
+                    .is_some_and(|section| section.sh_flags(LE) & u64::from(elf::SHF_WRITE) != 0);
+                (
+                    SymbolKind::Variable {
+                        alignment,
+                        writable,
+                    },
+                    if section.is_some() {
+                        symbol.st_size(LE) as usize
+                    } else {
+                        0
+                    },
+                )
+            };
         if len > 0 && offset.saturating_add(len) > self.image_size {
             return Err(invalid(format_args!(
                 "{} lies outside it",

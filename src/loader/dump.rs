@@ -7,7 +7,7 @@ use super::{CodeObject, Executable, KernelDescriptor, Origin, SymbolKind};
 fn describe_kernel(descriptor: &KernelDescriptor) -> String {
     format!(
         "kernel, wave{}, {} bytes of arguments, {} of group memory, {} of scratch",
-        descriptor.wavefront_size(),
+        descriptor.wavefront_size,
         descriptor.kernarg_bytes,
         descriptor.group_bytes,
         descriptor.private_bytes

@@ -3,23 +3,25 @@
 mod code_object;
 mod debugger;
 mod dump;
+mod kernel;
 mod options;
 mod reader;
 mod stored;
 mod symbols;
 mod target;
+mod version2;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-pub use code_object::{CodeObject, KernelDescriptor, SymbolKind};
+pub use code_object::{CodeObject, SymbolKind};
 pub use debugger::_amdgpu_r_debug;
+pub use kernel::KernelDescriptor;
 pub use options::Options as LoadOptions;
 pub use reader::Reader;
 pub use stored::StoredObject;
 pub use symbols::{Origin, Symbol, Symbols};
-use zerocopy::FromBytes;
 
 use crate::abi::*;
 use crate::agent::{Agent, Machine};
@@ -39,6 +41,7 @@ pub struct LoadedObject {
     vram: Allocation,
     /// What freezing uploads. It stays, for clients that read code without the GPU's help.
     pub image: Box<[u8]>,
+    version: u32,
     has_variables: bool,
 }
 
@@ -75,19 +78,15 @@ impl Executable {
         let Origin::Loaded {
             object,
             kind: SymbolKind::Kernel,
+            size,
             ..
         } = symbol.origin
         else {
             return None;
         };
         let object = &self.objects[object as usize];
-        Some(
-            KernelDescriptor::read_from_prefix(
-                &object.image[symbol.address as usize - object.address()..],
-            )
-            .ok()?
-            .0,
-        )
+        let bytes = &object.image[symbol.address as usize - object.address()..];
+        KernelDescriptor::read(object.version, bytes, size)
     }
 }
 
@@ -234,7 +233,11 @@ impl Loader {
                     .or_else(|| symbols.find(name, PROGRAM))
                     .map(|index| symbols.all()[index].address)
             })?;
-            let (index, has_variables) = (executable.objects.len(), object.has_variables);
+            let (index, version, has_variables) = (
+                executable.objects.len(),
+                object.version,
+                object.has_variables,
+            );
             let defined = object
                 .symbols()
                 .map(|definition| Ok(definition?.placed(index as u32, agent, base)));
@@ -256,6 +259,7 @@ impl Loader {
                 file_offset,
                 vram,
                 image,
+                version,
                 has_variables,
             });
             options.save("exec", || dump::executable(executable));
@@ -333,10 +337,11 @@ impl Loader {
                     .all()
                     .iter()
                     .find(|symbol| symbol.address == address as u64)?;
+                let name = symbols.name(kernel);
+                executable.kernel(kernel)?;
                 Some(
-                    symbols
-                        .name(kernel)
-                        .strip_suffix(b".kd")?
+                    name.strip_suffix(b".kd")
+                        .unwrap_or(name)
                         .escape_ascii()
                         .to_string(),
                 )

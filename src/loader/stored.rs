@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use zerocopy::FromBytes;
-
 use super::symbols::Symbols;
 use super::{CodeObject, KernelDescriptor, Origin, PROGRAM, Reader, Symbol, SymbolKind};
 use crate::error::Result;
@@ -37,14 +35,14 @@ impl StoredObject {
     }
 
     pub fn kernel(&self, symbol: &Symbol) -> Option<KernelDescriptor> {
-        let is_kernel = matches!(
-            symbol.origin,
-            Origin::Loaded {
-                kind: SymbolKind::Kernel,
-                ..
-            }
-        );
-        let bytes = is_kernel.then(|| &self.image[symbol.address as usize..])?;
-        Some(KernelDescriptor::read_from_prefix(bytes).ok()?.0)
+        let Origin::Loaded {
+            kind: SymbolKind::Kernel,
+            size,
+            ..
+        } = symbol.origin
+        else {
+            return None;
+        };
+        KernelDescriptor::read(self.version, &self.image[symbol.address as usize..], size)
     }
 }

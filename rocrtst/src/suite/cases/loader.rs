@@ -66,6 +66,49 @@ cases!(
         }
     }
 
+    /// The simulator runs no kernels on the GPUs that have this version.
+    #[machine("--gpu gfx900,gfx906")]
+    #[env("HSA_ENABLE_SRAMECC", "0")]
+    fn version_2_loads() {
+        let system = System::start();
+        Program::empty(system.gpu)
+            .load(object("version2", system.gpus[1]))
+            .is(HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
+        for &gpu in &system.gpus {
+            let mut program = Program::empty(gpu);
+            program.load(object("version2", gpu)).check();
+            let program = program.frozen();
+            let kernel = program.symbol(c"old");
+            for (attribute, value) in [
+                (HSA_EXECUTABLE_SYMBOL_INFO_TYPE, HSA_SYMBOL_KIND_KERNEL.0),
+                (HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE, 40),
+                (
+                    HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT,
+                    32,
+                ),
+                (HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE, 512),
+                (HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE, 24),
+                (HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK, 1),
+                // The size and alignment of the kernel object.
+                (hsa_executable_symbol_info_t(100), 260),
+                (hsa_executable_symbol_info_t(101), 256),
+            ] {
+                assert_eq!(kernel.info::<u32>(attribute), value, "{attribute:?}");
+            }
+            let header: *mut c_void = kernel.info(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT);
+            let word = |address: *mut c_void| {
+                *out(|it| hsa_ven_amd_loader_query_host_address(address, it)).cast::<u32>()
+            };
+            let entry = word(header.byte_add(std::mem::offset_of!(
+                amd_kernel_code_t,
+                kernel_code_entry_byte_offset
+            )));
+            const END_PROGRAM: u32 = 0xbf81_0000;
+            assert_eq!(word(header.byte_add(entry as usize)), END_PROGRAM);
+            assert_eq!(word(variable(&program, c"answer")), 42);
+        }
+    }
+
     fn loads_from_a_file() {
         let system = System::start();
         let mut file = tempfile::NamedTempFile::new().unwrap();
@@ -263,6 +306,46 @@ cases!(
         Program::empty(system.gpu)
             .load(object_for_target("basic", other).unwrap())
             .is(HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
+    }
+
+    /// AMD's own build of stock takes only the GPU's own target. Debian's takes these.
+    #[machine("--gpu gfx900,gfx906,gfx908,gfx1010,gfx1030,gfx1031,gfx1101")]
+    fn code_for_a_near_twin_is_accepted() {
+        const PROCESSOR: usize = 48;
+        const TARGETS: [(&str, u8); 11] = [
+            ("900", 0x2c),
+            ("902", 0x2d),
+            ("904", 0x2e),
+            ("906", 0x2f),
+            ("90c", 0x32),
+            ("1010", 0x33),
+            ("1011", 0x34),
+            ("1030", 0x36),
+            ("1036", 0x45),
+            ("1100", 0x41),
+            ("1101", 0x46),
+        ];
+        let system = System::start();
+        let accepted = |&gpu: &hsa_agent_t| {
+            let loads = |(_, number): &&(_, u8)| {
+                let mut bytes = object_for_target("versions", "gfx1100").unwrap();
+                bytes[PROCESSOR] = *number;
+                Program::empty(gpu).load(bytes) == HSA_STATUS_SUCCESS
+            };
+            Vec::from_iter(TARGETS.iter().filter(loads).map(|it| it.0)).join(" ")
+        };
+        assert_eq!(
+            Vec::from_iter(system.gpus.iter().map(accepted)),
+            [
+                "900 902 90c",
+                "900 902 906 90c",
+                "",
+                "1010",
+                "1030 1036",
+                "1030 1036",
+                "1101"
+            ]
+        );
     }
 
     fn what_is_not_elf_is_refused() {

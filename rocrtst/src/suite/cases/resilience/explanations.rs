@@ -144,25 +144,25 @@ cases!(
         assert_eq!(started_with("ROCR_VISIBLE_DEVICES", "1,0", name).1, "");
     }
 
-    #[machine("--gpu gfx1031")]
+    #[machine("--gpu gfx1101")]
     #[stock_fails("says nothing")]
     fn code_for_a_sibling_names_the_override_that_runs_it() {
-        const GFX1030: [u8; 4] = [0x36, 0, 0, 0];
-        let said = refusal_of("gfx10-3-generic", |flags| flags.copy_from_slice(&GFX1030));
+        const GFX1100: [u8; 4] = [0x41, 0, 0, 0];
+        let said = refusal_of("gfx11-generic", |flags| flags.copy_from_slice(&GFX1100));
         assert_one_line(
             &said,
-            &["--gfx1030", "--gfx1031", "HSA_OVERRIDE_GFX_VERSION=10.3.0"],
+            &["--gfx1100", "--gfx1101", "HSA_OVERRIDE_GFX_VERSION=11.0.0"],
         );
         assert_one_line(
             &refusal_of("gfx942", |_| {}),
-            &["--gfx942", "no override", "--offload-arch=gfx1031"],
+            &["--gfx942", "no override", "--offload-arch=gfx1101"],
         );
-        std::env::set_var("HSA_OVERRIDE_GFX_VERSION", "10.3.0");
+        std::env::set_var("HSA_OVERRIDE_GFX_VERSION", "11.0.0");
         let (system, mut image) = (
             System::start(),
-            object_for_target("basic", "gfx10-3-generic").unwrap(),
+            object_for_target("basic", "gfx11-generic").unwrap(),
         );
-        image[48..52].copy_from_slice(&GFX1030);
+        image[48..52].copy_from_slice(&GFX1100);
         let mut program = Program::empty(system.gpu);
         program.load(image).check();
         assert_computes(&system, &Queue::new(system.gpu), &program.frozen());
