@@ -175,10 +175,8 @@ pub fn protect(actor: &mut Actor) {
             "mprotect {count} pages from page {first} to {protection}, and free"
         ));
         // SAFETY: the pages are the block's, which is freed without another access.
-        assert_eq!(
-            unsafe { libc::mprotect(block.at(first * PAGE), count * PAGE, protection) },
-            0
-        );
+        let status = unsafe { libc::mprotect(block.at(first * PAGE), count * PAGE, protection) };
+        assert_eq!(status, 0);
     });
 }
 
