@@ -225,9 +225,21 @@ impl Queues {
                 .driver
                 .available_memory(gpu.gpu.device)
                 .unwrap_or(0);
-            let needed = demand.dispatch_bytes;
+            let (needed, why) = if self.machine.config.no_scratch_reclaim {
+                (
+                    demand.device_bytes,
+                    "; HSA_NO_SCRATCH_RECLAIM makes that enough for the whole GPU",
+                )
+            } else {
+                (demand.dispatch_bytes, "")
+            };
+            let pool = self
+                .per_gpu(gpu)
+                .scratch
+                .prepare()
+                .map_or(0, |range| range.len());
             log::error!(
-                "a kernel needs {needed} bytes of scratch, {wave_bytes} for each wave, and node {node} has {free} free"
+                "a kernel needs {needed} bytes of scratch, {wave_bytes} for each wave, and node {node} has {free} free and a scratch pool of {pool}{why}"
             );
         }
     }

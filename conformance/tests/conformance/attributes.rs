@@ -4,17 +4,13 @@ use crate::bench::{Machine, Runtime};
 use std::collections::BTreeSet;
 
 /// The attributes whose answers are meant to differ.
-const DELIBERATE: [&str; 7] = [
+const DELIBERATE: [&str; 4] = [
     // Stock leaves the last of the 64 bytes of a GPU's name and vendor unwritten.
     "GPU agent 0",
     "GPU agent 0x1",
     // Stock writes a pointer where the interface specifies the characters of the name.
     "CPU cache 0x1",
     "GPU cache 0x1",
-    // As the largest allocation of system memory, stock gives twice what is installed.
-    "CPU region 0x4",
-    "GPU region 0x4",
-    "CPU pool 0x10",
 ];
 
 /// The object and attribute of a line of the sweep, whichever GPU it is about.
