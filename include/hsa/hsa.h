@@ -1211,7 +1211,7 @@ void HSA_API hsa_signal_xor_acq_rel(hsa_signal_t signal, hsa_signal_value_t valu
 
 /**
  * Returns the value that met the condition, or the latest one after `timeout_hint` nanoseconds.
- * Either kind of wait spins briefly and then sleeps.
+ * An active wait spins. A blocked one spins briefly and then sleeps.
  */
 hsa_signal_value_t HSA_API hsa_signal_wait_relaxed(
     hsa_signal_t signal,

@@ -120,7 +120,7 @@ variables! {
     "HSA_FORCE_FINE_GRAIN_PCIE" fine_grain_pcie: bool = false, "0";
     /// Lets GPUs interrupt waiting threads. Otherwise they poll, less often as they wait longer.
     "HSA_ENABLE_INTERRUPT" interrupts: bool = true, "1";
-    /// Dozes with MWAITX instead of spinning, in the first moments of a wait on one signal.
+    /// Dozes with MWAITX instead of spinning, in a wait on one signal.
     "HSA_ENABLE_MWAITX" mwaitx: bool = false, "0";
     /// Has the handler thread poll every signal that has a handler, and so trust no interrupt.
     "HSA_WAIT_ANY_DEBUG" poll_handlers: bool = false, "0";

@@ -16,7 +16,9 @@ use crate::worker;
 
 /// How long the thread looks out for more work before it sleeps.
 const LINGER: Duration = Duration::from_micros(50);
-/// While lingering it reads the signals of this many handlers, which is sooner than an interrupt.
+/// Lingering is tried ever less often while it is in vain, as when it keeps a client from their core.
+const MOST_SKIPPED: u32 = 127;
+/// While lingering it usually reads the signals of this many handlers, which is sooner than an interrupt.
 const MOST_IN_SIGHT: usize = 32;
 /// A thread kept busy by the host still looks for GPUs' changes this often.
 const GPU_CHECK_PERIOD: Duration = Duration::from_micros(200);
@@ -30,8 +32,12 @@ pub struct Runner<'a> {
     watcher: &'a Watcher,
     /// The age of each event before its signals were last looked over.
     seen: Vec<u64>,
-    /// The last work was for a signal that lingering does not read, and the next is likely to be.
-    needs_interrupts: bool,
+    /// How often to go straight to sleep before lingering again.
+    lingers_to_skip: u32,
+    /// That number after the last time that lingering found nothing. It doubles each time.
+    last_skipped: u32,
+    /// A GPU last completed a signal that is not among the newest, and is likely to again.
+    expects_old: bool,
     due: Vec<Watch>,
     in_sight: Vec<(Signal, Condition)>,
     events: EventList<'a>,
@@ -57,7 +63,9 @@ impl<'a> Runner<'a> {
             pool,
             watcher,
             seen: vec![FIRST_AGE; EVENTS],
-            needs_interrupts: false,
+            lingers_to_skip: 0,
+            last_skipped: 0,
+            expects_old: false,
             due: Vec::new(),
             in_sight: Vec::new(),
             events: EventList::default(),
@@ -75,6 +83,7 @@ impl<'a> Runner<'a> {
             state.asleep = None;
             if self.watcher.has_news.swap(false, Relaxed) {
                 self.since_work = Backoff::start();
+                self.expects_old &= !state.watches.has_due();
             }
             state.watches.take_due(&mut self.due);
             let functions = std::mem::take(&mut state.functions);
@@ -85,12 +94,11 @@ impl<'a> Runner<'a> {
                 functions.into_iter().for_each(|function| function());
                 self.since_work = Backoff::start();
                 self.check_gpus_if_overdue();
-            } else if self.since_work.elapsed() < LINGER
-                && !std::mem::take(&mut self.needs_interrupts)
-            {
+            } else if self.since_work.elapsed() < LINGER && self.lingers_to_skip == 0 {
                 self.linger(state);
                 self.check_gpus_if_overdue();
             } else {
+                self.lingers_to_skip = self.lingers_to_skip.saturating_sub(1);
                 self.sleep(state);
             }
         }
@@ -119,7 +127,12 @@ impl<'a> Runner<'a> {
 
     fn linger(&mut self, state: MutexGuard<State>) {
         self.in_sight.clear();
-        if state.watches.len() > MOST_IN_SIGHT {
+        let most = if self.expects_old {
+            MOST_READ
+        } else {
+            MOST_IN_SIGHT
+        };
+        if state.watches.len() > most {
             self.in_sight.extend(state.watches.newest_conditions());
         } else {
             self.in_sight.extend(state.watches.conditions());
@@ -131,11 +144,18 @@ impl<'a> Runner<'a> {
             let is_any_met = self.in_sight.iter().any(is_met);
             (is_any_met || self.watcher.has_news.load(Acquire)).then_some(is_any_met)
         });
+        if self.since_work.elapsed() < LINGER {
+            self.last_skipped = 0;
+        } else {
+            self.last_skipped = (2 * self.last_skipped + 1).min(MOST_SKIPPED);
+            self.lingers_to_skip = self.last_skipped;
+        }
         // All are looked at, so that those which a GPU has completed in order run in order.
         if is_any_met == Some(true) {
             let watches = &mut lock(&self.watcher.state).watches;
             let met = self.in_sight.iter().filter(|it| is_met(it));
             met.for_each(|(signal, _)| watches.look_at(*signal));
+            self.expects_old = watches.has_old_due();
         }
     }
 
@@ -212,7 +232,13 @@ impl<'a> Runner<'a> {
         let watches = &mut lock(&self.watcher.state).watches;
         let had_due = watches.has_due();
         watches.look_over(groups);
-        self.needs_interrupts = !had_due && watches.len() > MOST_IN_SIGHT && watches.has_old_due();
+        if !had_due && watches.has_due() {
+            self.expects_old = watches.has_old_due();
+            // Among so many, lingering would not read the next.
+            if self.expects_old && watches.len() > MOST_READ {
+                self.lingers_to_skip = self.lingers_to_skip.max(1);
+            }
+        }
         self.since_gpu_check = Backoff::start();
     }
 }

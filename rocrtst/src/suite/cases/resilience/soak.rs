@@ -134,6 +134,10 @@ cases!(
         let signals = Signal::many(4000, 1);
         signals[0].on(EQ, 0, |_| false);
         idle_load();
+        // So do the events of sleepers, and the thread that ends short waits stays.
+        in_threads(THREADS, |_| {
+            signals[0].wait_once(EQ, 0, ticks(300), BLOCKED)
+        });
         signals[0].store(0);
         drop(signals);
         let mut steps = round(&system, 0, |step| step == 60);
