@@ -9,6 +9,7 @@ use crate::sync::{Condvar, Mutex, MutexGuard, switch};
 #[derive(Debug)]
 pub enum Error {
     Unsupported(String),
+    AddressLimit {},
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
