@@ -69,33 +69,36 @@ fn assert_bystanders_sleep_on(bystanders: &[&Signal], signal: &Signal, complete:
 }
 
 /// Another process stores the time in a signal once it has been awaited for long. Polling would find
-/// that within half a millisecond one time in eight.
+/// that within 250 us one time in sixteen.
 unsafe fn assert_store_crosses_processes(await_change: fn(&Signal) -> i64) {
-    const ROUNDS: usize = 15;
     let epoch = Instant::now();
     two_processes(
         |_, line| {
             let signal = Signal::with_attribute(0, HSA_AMD_SIGNAL_IPC);
             line.send(out(|it| hsa_amd_ipc_signal_create(*signal, it)));
-            for jitter in random(1).take(ROUNDS) {
+            for jitter in random(1) {
                 line.meet();
+                if signal.load() < 0 {
+                    return;
+                }
                 sleep(Duration::from_micros(130_000 + jitter % 4000));
                 signal.store(epoch.elapsed().as_micros() as i64);
             }
-            line.meet();
         },
         |_, line| {
             let handle = line.receive();
             let signal = Signal(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
-            let delays = [(); ROUNDS].map(|()| {
+            let mut is_prompt = || {
                 signal.store(0);
                 line.meet();
                 let stored = await_change(&signal);
-                epoch.elapsed().as_micros() as i64 - stored
-            });
+                epoch.elapsed().as_micros() as i64 - stored < 250
+            };
+            // A busy machine makes many late, so a few prompt ones in a row suffice.
+            let passes = (0..100).any(|_| (0..4).all(|_| is_prompt()));
+            signal.store(-1);
             line.meet();
-            let prompt = delays.iter().filter(|delay| **delay < 500).count();
-            assert!(prompt >= 6, "the wake-ups took {delays:?} us");
+            assert!(passes, "the wake-ups were late");
         },
     );
 }
