@@ -122,6 +122,8 @@ conformance: test-tools all
 	KFDSIM=$(OUT)/kfdsim $(CARGO) test --locked --package rocr-headers --features stock --test stock
 	scripts/rocm-root -- $(ROCRTST) --stock
 	$(CARGO) test --locked --package conformance
+	$(CARGO) build --locked --package conformance
+	$(DIFFERENTIAL) --seed 1 --count 12
 
 # With SEED alone, that one program. With MINUTES, one after another from SEED or from a random seed.
 differential: lib kfdsim

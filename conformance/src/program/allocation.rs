@@ -180,6 +180,14 @@ pub fn protect(actor: &mut Actor) {
     });
 }
 
+/// Now and then waits for long enough that caches are being emptied as the next steps run.
+pub fn idle(actor: &mut Actor) {
+    if actor.one_in(6) {
+        std::thread::sleep(std::time::Duration::from_millis(actor.rng.u64(500..2100)));
+        reuse(actor);
+    }
+}
+
 pub fn lock(actor: &mut Actor) {
     let (size, lead) = (
         actor.block_size(None),
@@ -223,6 +231,8 @@ pub fn map(actor: &mut Actor) {
         count * each,
     );
     block.apply_access(actor.system);
+    block.contents.set(0..block.size, Pattern::word(0));
+    block.check_all();
     actor.soil(&mut block);
     actor.keep(block);
 }

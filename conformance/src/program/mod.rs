@@ -48,6 +48,7 @@ const STEPS: &[Step] = steps! {
     allocation::free, 6, Nothing;
     allocation::reuse, 4, Nothing;
     allocation::protect, 2, Nothing;
+    allocation::idle, 1, Nothing;
     allocation::lock, 3, Nothing;
     allocation::map, 3, Nothing;
     copies::write, 6, Nothing;
@@ -68,7 +69,7 @@ const STEPS: &[Step] = steps! {
     signals::handlers, 2, Nothing;
     signals::destroy_on_sight, 2, Nothing;
     processes::threads, 2, Solitude;
-    processes::fork, 2, Solitude;
+    processes::fork, 2, Nothing;
     processes::init_again, 1, Nothing;
     sharing::share, 2, Solitude;
     pressure::brim, 2, Solitude;

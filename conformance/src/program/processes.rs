@@ -30,7 +30,7 @@ pub fn die_quietly_with_parent() {
 }
 
 pub fn in_child(work: impl FnOnce()) {
-    // SAFETY: no other thread of the program's own is running, so the child inherits none of its locks.
+    // SAFETY: a child that is forked beside other threads only reads memory and calls `malloc`.
     let child = unsafe { libc::fork() };
     if child == 0 {
         die_quietly_with_parent();
