@@ -141,6 +141,7 @@ no_breakpoint:
 
 stop:
   // For debuggers, ttmp6 has the trap id in bits 28:25, the wave's own halt bit in 29, and "stopped" in 30.
+  s_bfe_u32 ttmp2, ttmp1, TRAP_ID
   s_min_u32 ttmp2, ttmp2, 15
   s_bitcmp1_b32 ttmp12, HALT_BIT
   s_cselect_b32 ttmp3, 0x30, 0x20

@@ -243,9 +243,10 @@ fn a_gfx12_wave_stops_only_for_what_is_enabled() {
             binary("handler", Gfx1201)
         );
         let program = with_handler(Gfx1201, "s_trap 3", &first_level);
-        let halted = program
-            .run()
-            .is_err_and(|stop| matches!(stop.cause, Cause::Halted { .. }));
+        // Debuggers find "stopped" and the trap's id at the top of ttmp6.
+        let halted = program.run().is_err_and(
+            |stop| matches!(stop.cause, Cause::Halted { ttmps } if ttmps[6] >> 25 & 0x3f == 0x23),
+        );
         assert_eq!(
             (halted, messages(&program).pop()),
             (message.is_some(), message),
