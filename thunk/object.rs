@@ -256,10 +256,13 @@ impl Object {
     }
 
     fn map_locked(&self, access: &mut Access, gpus: GpuSet) -> Result<()> {
-        access
-            .parts
-            .iter_mut()
-            .try_for_each(|part| self.map_part(part, gpus))
+        // The kernel needs memory for page tables.
+        relieving(|| {
+            access
+                .parts
+                .iter_mut()
+                .try_for_each(|part| self.map_part(part, gpus))
+        })
     }
 
     fn map_part(&self, part: &mut Part, gpus: GpuSet) -> Result<()> {

@@ -19,7 +19,7 @@ pub fn draw_on(reserves: Weak<dyn Reserves>) {
 }
 
 /// Makes `attempt` once more, with nothing cached, if it fails for lack of memory.
-pub(super) fn relieving<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
+pub(super) fn relieving<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     attempt().or_else(|error| {
         let reserves = lock(RESERVES.get()).as_ref().and_then(Weak::upgrade);
         let Some(reserves) = reserves.filter(|_| error.errno() == Some(libc::ENOMEM)) else {

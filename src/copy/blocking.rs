@@ -62,7 +62,9 @@ impl Copies {
                 && self.memory.is_mapped(address..address.saturating_add(len))
         };
         ensure!(
-            info.offset_of(address, len).is_some() || spans_mappings(),
+            info.offset_of(address, len).is_some()
+                || self.memory.is_allocated(address, len)
+                || spans_mappings(),
             HSA_STATUS_ERROR_INVALID_ARGUMENT,
             "a copy of {len} bytes at {address:#x} runs past the end of the {} allocated at {:#x}",
             info.size,

@@ -125,10 +125,10 @@ impl SdmaRing {
         )
     }
 
-    /// Starts to zero whole huge pages, if the engine can get to it at once.
+    /// Starts to zero whole pages, if the engine can get to it at once.
     pub fn start_wipe(&self, gpu: GpuAgent, range: Range<usize>) -> Option<Ticket> {
         let encode = |words: &mut Vec<u32>| {
-            let pages = u32::try_from(range.len() / HUGE_PAGE).ok()?;
+            let pages = u32::try_from(range.len().div_ceil(HUGE_PAGE)).ok()?;
             let ticket = self.wipes_issued.load(Relaxed).wrapping_add(pages);
             if ticket.wrapping_sub(self.last_wiped().0) as usize > MOST_UNWIPED / HUGE_PAGE {
                 return None;

@@ -55,8 +55,15 @@ impl Wiper for Copies {
     }
 
     fn wipe_now(&self, gpu: GpuAgent, range: Range<usize>) -> Result<()> {
-        // The usual queue may hold a client's copy that waits for the caller.
-        let queue = InternalQueue::new(&self.queues, gpu)?;
+        let ring = self.ring(gpu, OUTBOUND);
+        if let Some(ticket) = ring.and_then(|ring| ring.start_wipe(gpu, range.clone())) {
+            self.wait(gpu, ticket);
+            return gpu.check_running();
+        }
+        // The usual queue may hold a client's copy that waits for the caller, but a new one needs VRAM.
+        let Ok(queue) = InternalQueue::new(&self.queues, gpu) else {
+            return self.run(gpu, range.start, Operation::Fill(0), range.len());
+        };
         let work = (range.start, Operation::Fill(0), range.len());
         self.finish(gpu, |done| {
             self.kernels(gpu)?.run(gpu, &queue, work, &[], done)

@@ -21,7 +21,7 @@ use crate::agent::Machine;
 use crate::error::Result;
 use crate::memory::{Lease, Memory};
 use crate::signal::{Signal, Signals};
-use crate::thunk::{Buffer, GpuSet, Lazy, Named, Physical, Shared, lock};
+use crate::thunk::{Buffer, GpuSet, Lazy, Named, Physical, Shared, lock, page_size};
 
 const MEMORY: u32 = u32::from_le_bytes(*b"mem1");
 const SIGNAL: u32 = u32::from_le_bytes(*b"sig1");
@@ -258,7 +258,7 @@ impl Ipc {
         let (address, lease) = fetch(handle, MEMORY, |source, offset, size| {
             let size = size.unwrap_or(len);
             ensure!(
-                len <= size,
+                len.div_ceil(page_size()) <= size.div_ceil(page_size()),
                 HSA_STATUS_ERROR_INVALID_ARGUMENT,
                 "an IPC handle names {size} bytes, not {len}"
             );

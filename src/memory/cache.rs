@@ -163,7 +163,12 @@ impl Memory {
     fn trim(&self, heap: &Heap) {
         self.release_cached(|| {
             while let Some(slab) = heap.take_surplus_slab() {
-                self.cache_or_release(heap, slab);
+                // Caching it anew would start its time again.
+                if slab.used_lately {
+                    self.cache_or_release(heap, slab.block);
+                } else {
+                    self.release(slab.block);
+                }
             }
             heap.evict(if self.pressure.is_on() {
                 0

@@ -100,27 +100,25 @@ impl Memory {
     pub fn lend(&self, address: usize, len: usize) -> Result<(OwnedFd, usize, Option<OwnedFd>)> {
         let found = self.holding(address, len)?;
         let is_slab = found.block.is_slab.load(Relaxed);
-        let lease = is_slab.then(|| self.leases.grant(found.start)).flatten();
         let (dmabuf, offset) =
             self.with_buffer(&found, address, |buffer| dmabuf_of(buffer, address))?;
+        // Last, since an export can do without it if descriptors run out.
+        let lease = is_slab.then(|| self.leases.grant(found.start)).flatten();
         self.mark_exported(&found)?;
         found.record.given_away.fetch_or(lease.is_none(), Relaxed);
         Ok((dmabuf, offset, lease))
     }
 
-    /// Disposes of the pages of a freed allocation in an exported slab. No one can see them if it
-    /// `was_last`.
+    /// Disposes of the pages of a freed allocation in an exported slab.
     #[cold]
-    pub(super) fn free_exported(&self, heap: &Heap, run: Run, given_away: bool, was_last: bool) {
+    pub(super) fn free_exported(&self, heap: &Heap, run: Run, given_away: bool) {
         let (id, is_leased) = (
             run.block,
             !given_away && self.leases.is_held(run.range.start),
         );
         let is_clean = || {
-            was_last
-                || self
-                    .wipe_now(self.index.block(id), run.range.clone())
-                    .is_ok()
+            self.wipe_now(self.index.block(id), run.range.clone())
+                .is_ok()
         };
         let slab_is_unused = if !given_away && !is_leased && is_clean() {
             heap.give_back(&self.index, run)
@@ -132,13 +130,11 @@ impl Memory {
         }
     }
 
-    /// Frees withheld runs whose leases have ended, and says whether it had any to look at.
+    /// Frees withheld runs whose leases have ended.
     #[cold]
-    pub(super) fn review_leases(&self, heap: &Heap, all: bool) -> bool {
-        let runs = heap.take_leased(if all { usize::MAX } else { REVIEWED_AT_ONCE });
-        let any = !runs.is_empty();
-        runs.into_iter()
-            .for_each(|run| self.free_exported(heap, run, false, false));
-        any
+    pub(super) fn review_leases(&self, heap: &Heap, all: bool) {
+        for run in heap.take_leased(if all { usize::MAX } else { REVIEWED_AT_ONCE }) {
+            self.free_exported(heap, run, false);
+        }
     }
 }

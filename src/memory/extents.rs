@@ -79,17 +79,42 @@ impl Extents {
         Some(start)
     }
 
+    /// The lengths of the free runs just before and after the one at `start`.
+    #[inline]
+    fn free_around(&self, start: usize) -> (usize, usize) {
+        let free =
+            |page: usize| usize::from(self.pages[page].is_free) * usize::from(self.pages[page].len);
+        let end = start % SLAB_PAGES + usize::from(self.pages[start].len);
+        (
+            if start.is_multiple_of(SLAB_PAGES) {
+                0
+            } else {
+                free(start - 1)
+            },
+            if end == self.pages_per_slab {
+                0
+            } else {
+                free(start - start % SLAB_PAGES + end)
+            },
+        )
+    }
+
+    /// Whether the run at `start` is all that is allocated in its slab.
+    pub fn is_alone(&self, start: usize) -> bool {
+        let (before, after) = self.free_around(start);
+        before + usize::from(self.pages[start].len) + after == self.pages_per_slab
+    }
+
     /// Frees the run at `start`. If that empties its slab, removes the slab and returns true.
     #[inline]
     pub fn free(&mut self, mut start: usize) -> bool {
-        let mut len = usize::from(self.pages[start].len);
-        if start % SLAB_PAGES + len < self.pages_per_slab && self.pages[start + len].is_free {
-            let after = self.pages[start + len].len.into();
+        let (mut len, (before, after)) =
+            (usize::from(self.pages[start].len), self.free_around(start));
+        if after > 0 {
             self.remove(start + len, after);
             len += after;
         }
-        if !start.is_multiple_of(SLAB_PAGES) && self.pages[start - 1].is_free {
-            let before = usize::from(self.pages[start - 1].len);
+        if before > 0 {
             start -= before;
             self.remove(start, before);
             len += before;
@@ -171,6 +196,7 @@ mod tests {
                     used[start..start + len].fill(false);
                     let slab = start / SLAB_PAGES;
                     let is_empty = live.iter().all(|run| run.0 / SLAB_PAGES != slab);
+                    prop_assert_eq!(extents.is_alone(start), is_empty);
                     prop_assert_eq!(extents.free(start), is_empty);
                     if is_empty {
                         extents.add_slab(slab);

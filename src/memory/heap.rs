@@ -1,6 +1,6 @@
 //! The books of one kind of memory: slabs for small sizes, and a cache of freed blocks.
 //!
-//! Nothing here makes a system call, so the lock is never held across one.
+//! Nothing here makes a system call, so the lock of the books is never held across one.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::{Range, RangeInclusive};
@@ -25,7 +25,7 @@ pub struct Idle {
     len: usize,
     /// Until this is done, the GPU is writing to it.
     pub wipe: Option<Ticket>,
-    used_lately: bool,
+    pub used_lately: bool,
 }
 
 /// Pages of a slab that are neither allocated nor free. The slab lasts until they are given back.
@@ -41,11 +41,12 @@ pub enum Closed {
     SlabCached {
         has_surplus: bool,
     },
+    /// Its whole block is out of use.
     Block,
-    /// Others may have its slab mapped, unless it was the last thing in use there.
+    /// Others may have its slab mapped.
     ExportedRun {
         run: Run,
-        was_last: bool,
+        given_away: bool,
     },
 }
 
@@ -66,6 +67,8 @@ struct State {
 
 pub struct Heap {
     pub policy: Policy,
+    /// Held, unlike the lock of the books, while a slab is got from the kernel.
+    pub growing: Mutex<()>,
     misses: AtomicUsize,
     state: Mutex<State>,
 }
@@ -169,6 +172,7 @@ impl Heap {
         };
         Self {
             policy,
+            growing: Mutex::default(),
             misses: AtomicUsize::new(0),
             state: Mutex::new(state),
         }
@@ -246,15 +250,18 @@ impl Heap {
         }
         let page = page_number(index, block, found.start);
         block.slab().set_start(page % SLAB_PAGES, false);
-        Ok(if block.exported.load(Relaxed) {
+        let is_exported = block.exported.load(Relaxed);
+        Ok(if is_exported && state.extents.is_alone(page) {
+            state.free_run(page);
+            Closed::Block
+        } else if is_exported {
             let len = found.size.next_multiple_of(1 << index.page_shift);
             Closed::ExportedRun {
                 run: Run {
                     block: found.id,
                     range: found.start..found.start + len,
                 },
-                was_last: block.slab().is_empty()
-                    && state.withheld.range(pages_of_slab(page)).next().is_none(),
+                given_away: found.record.given_away.load(Relaxed),
             }
         } else if state.free_run(page) {
             state
@@ -325,12 +332,11 @@ impl Heap {
         state.cached_bytes() > self.policy.cache_cap || state.idle.len() > MOST_IDLE_BLOCKS
     }
 
-    pub fn take_surplus_slab(&self) -> Option<BlockId> {
+    pub fn take_surplus_slab(&self) -> Option<Idle> {
         let mut state = lock(&self.state);
-        let slab = state
+        state
             .has_surplus_slab()
-            .then(|| state.empty_slabs.pop_front())?;
-        slab.map(|slab| slab.block)
+            .then(|| state.empty_slabs.pop_front())?
     }
 
     /// Takes out the oldest blocks until at most `keep` bytes are cached.

@@ -1,9 +1,10 @@
 //! The one book of allocations, which finds the allocation at any address without a lock.
 //!
-//! Memory comes from the kernel in blocks, each at a multiple of 2 MiB, so a radix tree of those
-//! granules leads to the block. A block's description is reused but never freed, and all of it is
-//! atomic: a reader that races with a free gets a stale answer at worst. Writers hold the lock of
-//! the block's heap.
+//! Memory comes from the kernel in blocks. A large one is at a multiple of 2 MiB, so a radix tree of
+//! those granules leads to it. Small ones would each take a page table that way, so they lie close
+//! together, and have a tree of pages. A block's description is reused but never freed, and all of
+//! it is atomic: a reader that races with a free gets a stale answer at worst. Writers hold the lock
+//! of the block's heap.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -12,9 +13,10 @@ use std::sync::{Mutex, OnceLock};
 
 use super::extents::SLAB_PAGES;
 use super::postmortem::{History, Released};
+use super::radix::{Branch, Leaf, Radix};
 use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock, page_size};
 
-const FAN_OUT: usize = 512;
+const LEAST_LARGE: usize = HUGE_PAGE / 2;
 
 /// What is known of one allocation.
 #[derive(Default)]
@@ -121,27 +123,22 @@ pub struct Found<'a> {
 
 pub type BlockId = u32;
 
-/// Block ids plus one.
-type Leaf = [AtomicU32; FAN_OUT];
-type Branch = [OnceLock<Box<Leaf>>; FAN_OUT];
-
 pub struct Index {
     pub page_shift: u32,
-    root: OnceLock<Box<[OnceLock<Box<Branch>>; FAN_OUT]>>,
+    /// Both trees hold block ids plus one.
+    large: Branch<Branch<Leaf>>,
+    small: Branch<Branch<Branch<Leaf>>>,
     blocks: boxcar::Vec<Block>,
     unused: Mutex<Vec<BlockId>>,
     released: Mutex<History>,
-}
-
-fn empty<T: Default>() -> Box<[T; FAN_OUT]> {
-    Box::new(std::array::from_fn(|_| T::default()))
 }
 
 impl Index {
     pub fn new() -> Self {
         Self {
             page_shift: page_size().ilog2(),
-            root: OnceLock::new(),
+            large: Default::default(),
+            small: Default::default(),
             blocks: boxcar::Vec::new(),
             unused: Mutex::default(),
             released: Mutex::default(),
@@ -153,18 +150,21 @@ impl Index {
         &self.blocks[id as usize]
     }
 
+    /// What the address of a block of `len` bytes must be a multiple of.
+    pub fn alignment_of(len: usize) -> usize {
+        if len < LEAST_LARGE {
+            page_size()
+        } else {
+            HUGE_PAGE
+        }
+    }
+
     fn point(&self, start: usize, len: usize, value: u32) {
-        let (first, end) = (start / HUGE_PAGE, (start + len).div_ceil(HUGE_PAGE));
-        for number in first / FAN_OUT..end.div_ceil(FAN_OUT) {
-            let branch = self.root.get_or_init(empty)[number / FAN_OUT].get_or_init(empty);
-            let (leaf, base) = (
-                branch[number % FAN_OUT].get_or_init(empty),
-                number * FAN_OUT,
-            );
-            let granules = &leaf[first.saturating_sub(base)..(end - base).min(FAN_OUT)];
-            granules
-                .iter()
-                .for_each(|granule| granule.store(value, Release));
+        let keys = |unit: usize| start / unit..(start + len).div_ceil(unit);
+        if len < LEAST_LARGE {
+            self.small.fill(keys(page_size()), value);
+        } else {
+            self.large.fill(keys(HUGE_PAGE), value);
         }
     }
 
@@ -208,11 +208,13 @@ impl Index {
 
     #[inline]
     pub fn find(&self, address: usize) -> Option<Found<'_>> {
-        let granule = address / HUGE_PAGE;
-        let branch = self.root.get()?.get(granule / FAN_OUT / FAN_OUT)?.get()?;
-        let id = branch[granule / FAN_OUT % FAN_OUT].get()?[granule % FAN_OUT]
-            .load(Acquire)
-            .checked_sub(1)?;
+        self.find_in(self.large.get(address / HUGE_PAGE), address)
+            .or_else(|| self.find_in(self.small.get(address >> self.page_shift), address))
+    }
+
+    #[inline(always)]
+    fn find_in(&self, entry: Option<u32>, address: usize) -> Option<Found<'_>> {
+        let id = entry?.checked_sub(1)?;
         let block = self.blocks.get(id as usize)?;
         let mut start = block.start.load(Relaxed);
         let record = if block.is_slab.load(Relaxed) {

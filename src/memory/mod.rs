@@ -15,12 +15,13 @@ mod pointer;
 mod policy;
 mod pool;
 mod postmortem;
+mod radix;
 mod shared;
 mod virtual_memory;
 mod wipe;
 mod zero;
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
@@ -155,11 +156,10 @@ impl Memory {
         size: usize,
         gpus: GpuSet,
     ) -> Option<(BlockId, usize)> {
-        let in_freed_lease = |all| {
-            self.review_leases(heap, all)
-                .then(|| heap.place_in_slab(&self.index, size, gpus))?
-        };
-        if let Some(placed) = in_freed_lease(false) {
+        self.review_leases(heap, false);
+        // Threads that each took a slab could run out of memory where one slab holds them all.
+        let growing = lock(&heap.growing);
+        if let Some(placed) = heap.place_in_slab(&self.index, size, gpus) {
             return Some(placed);
         }
         // The kernel zeroes and pins a host slab whole, which a few allocations do not repay.
@@ -173,9 +173,13 @@ impl Memory {
             return None;
         }
         let reused = heap.reuse_block(HUGE_PAGE..=HUGE_PAGE, self.last_wiped(heap, pool));
-        let Some(slab) = reused.or_else(|| self.new_block(pool, options, HUGE_PAGE).ok()) else {
+        let Some(slab) =
+            reused.or_else(|| self.new_block(pool, options, HUGE_PAGE..=HUGE_PAGE).ok())
+        else {
             self.slack_of(pool).repay(slack);
-            return in_freed_lease(true);
+            drop(growing);
+            self.review_leases(heap, true);
+            return heap.place_in_slab(&self.index, size, gpus);
         };
         self.index.block(slab).slack.store(slack, Relaxed);
         let placed = heap.place_in_new_slab(&self.index, slab, size, gpus);
@@ -201,21 +205,13 @@ impl Memory {
         if !slack.borrow(lengths.most - lengths.on_stock) {
             (lengths.preferred, lengths.most) = (lengths.on_stock, lengths.on_stock);
         }
-        // What is left may be enough only without the rounding.
-        let exactly = |error| {
-            ensure!(lengths.least < lengths.preferred, error);
-            self.new_block(pool, options, lengths.least)
-        };
         let id = heap
             .reuse_block(
                 lengths.preferred..=lengths.most,
                 self.last_wiped(heap, pool),
             )
             .map_or_else(
-                || {
-                    self.new_block(pool, options, lengths.preferred)
-                        .or_else(exactly)
-                },
+                || self.new_block(pool, options, lengths.least..=lengths.preferred),
                 Ok,
             )
             .inspect_err(|_| slack.repay(lengths.most - lengths.on_stock))?;
@@ -236,10 +232,22 @@ impl Memory {
         Ok((id, range.start))
     }
 
+    /// Takes the longest of `lens`, or else the shortest. Rounding gives way before a queue's scratch
+    /// does, which means waiting for its dispatches.
     #[cold]
-    fn new_block(&self, pool: Pool, options: Options, len: usize) -> Result<BlockId> {
+    fn new_block(
+        &self,
+        pool: Pool,
+        options: Options,
+        lens: RangeInclusive<usize>,
+    ) -> Result<BlockId> {
+        let (least, preferred) = lens.into_inner();
+        let attempt = |len| self.new_buffer(pool, options, len, Index::alignment_of(len));
         let buffer = self.relieving(pool.owner, || {
-            self.new_buffer(pool, options, len, HUGE_PAGE)
+            attempt(preferred).or_else(|error| {
+                ensure!(least < preferred, error);
+                attempt(least)
+            })
         })?;
         let heap = pool.heap_number(options) as u32;
         Ok(self.index.insert(buffer, heap, pool.owner.gpu_set()))
@@ -288,11 +296,17 @@ impl Memory {
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)
     }
 
-    /// The one allocation that holds all of `len` bytes at `address`.
+    /// The one allocation whose pages hold all of `len` bytes at `address`. Network libraries round
+    /// what they register up to whole pages.
     fn allocation_holding(&self, address: usize, len: usize) -> Option<Found<'_>> {
+        let end = |found: &Found| found.start + found.size.next_multiple_of(page_size());
         self.index
             .find(address)
-            .filter(|found| len <= found.start + found.size - address)
+            .filter(|found| len <= end(found) - address)
+    }
+
+    pub fn is_allocated(&self, address: usize, len: usize) -> bool {
+        self.allocation_holding(address, len).is_some()
     }
 
     fn block_holding(&self, address: usize, len: usize) -> Option<&Block> {
@@ -328,9 +342,7 @@ impl Memory {
                 self.janitor.notice();
             }
             Closed::Block => self.retire(heap, found.id),
-            Closed::ExportedRun { run, was_last } => {
-                self.free_exported(heap, run, found.record.given_away.load(Relaxed), was_last)
-            }
+            Closed::ExportedRun { run, given_away } => self.free_exported(heap, run, given_away),
         }
         Ok(())
     }
@@ -351,7 +363,7 @@ impl Memory {
 
     /// Makes `agents`, and the owner, the ones that can use an allocation.
     ///
-    /// One that shares a block stays mapped to any GPU that a neighbour has needed.
+    /// As with stock, only one that would fill its kernel object there ever loses a GPU.
     pub fn allow_access(&self, address: usize, agents: &[hsa_agent_t]) -> Result<()> {
         let gpus = self.machine.gpu_set(agents)?;
         let Ok(found) = self.starting_at(address) else {
@@ -364,10 +376,18 @@ impl Memory {
             });
         };
         let owner = self.pool_of(found.block).0.owner;
-        let (gpus, had) = (
-            gpus | owner.gpu_set(),
-            GpuSet(found.block.gpus.load(Acquire)),
-        );
+        let is_whole = self
+            .heap_of(found.block)?
+            .policy
+            .lengths(found.size)
+            .on_stock
+            == found.size;
+        let kept = if is_whole {
+            owner.gpu_set()
+        } else {
+            GpuSet(found.record.gpus.load(Relaxed))
+        };
+        let (gpus, had) = (gpus | kept, GpuSet(found.block.gpus.load(Acquire)));
         if let Some(home) = &owner.gpu {
             ensure!(
                 (gpus - had)
@@ -379,7 +399,7 @@ impl Memory {
             );
         }
         self.share_block(found.block, gpus)?;
-        if !found.block.is_slab.load(Relaxed) && !(had - gpus).is_empty() {
+        if is_whole && !found.block.is_slab.load(Relaxed) && !(had - gpus).is_empty() {
             let buffer = lock(&found.block.buffer);
             found.block.gpus.store(gpus.0, Release);
             buffer

@@ -1,13 +1,22 @@
 //! Nothing blocks or is refused earlier than with AMD's library.
 
+use super::super::sharing::{attach, handle_of, two_processes};
 use super::super::virtual_memory::create;
 use super::conditions::*;
 
 const GIB: usize = 1 << 30;
 
 unsafe fn try_allocate(pool: hsa_amd_memory_pool_t, size: usize) -> Option<Buffer> {
+    try_allocate_with(pool, size, 0)
+}
+
+unsafe fn try_allocate_with(
+    pool: hsa_amd_memory_pool_t,
+    size: usize,
+    flags: u32,
+) -> Option<Buffer> {
     let mut address = null_mut();
-    let status = hsa_amd_memory_pool_allocate(pool, size, 0, &mut address);
+    let status = hsa_amd_memory_pool_allocate(pool, size, flags, &mut address);
     (status == HSA_STATUS_SUCCESS).then(|| Buffer { address, size })
 }
 
@@ -27,6 +36,19 @@ unsafe fn nearly_full(system: &System, room: usize) -> Buffer {
     let taken = fill_vram(system, room);
     drop([(); 4].map(|()| system.vram(16 * MIB)));
     taken
+}
+
+/// Leaves not a page, whatever the library says is available.
+unsafe fn take_all_vram(system: &System) -> Vec<Buffer> {
+    let (pool, flags) = (
+        system.gpu.pool(COARSE),
+        HSA_AMD_MEMORY_POOL_EXECUTABLE_FLAG.0,
+    );
+    let all_of = |size| std::iter::from_fn(move || try_allocate_with(pool, size, flags));
+    (12..30)
+        .rev()
+        .flat_map(|order| all_of(1 << order))
+        .collect()
 }
 
 fn assert_small_scratch_works(system: &System) {
@@ -178,6 +200,99 @@ cases!(
         assert!(system.gpu.available_memory() >= 198 * MIB);
         let _large = system.vram(190 * MIB);
         fail("");
+    }
+
+    #[machine("--gpu gfx942 --vram 1024")]
+    fn threads_that_fit_in_one_block_are_never_refused() {
+        let system = System::start();
+        let last = system.vram(2 * MIB);
+        let _taken = take_all_vram(&system);
+        drop(last);
+        fail("ioctl,name=MAP_MEM,delay=50");
+        let all_have_one = std::sync::Barrier::new(4);
+        in_threads(4, |_| {
+            let buffer = try_allocate(system.gpu.pool(COARSE), 256 * KIB);
+            all_have_one.wait();
+            assert!(buffer.is_some());
+        });
+        fail("");
+    }
+
+    #[machine("--machine desktop --vram 1024")]
+    fn a_small_buffer_is_exported_when_vram_is_full() {
+        let system = System::start();
+        let buffer = system.vram(4 * KIB);
+        drop(system.vram(4 * KIB));
+        let _taken = take_all_vram(&system);
+        hsa_amd_portable_export_dmabuf(buffer.address, buffer.size, &mut 0, &mut 0).check();
+    }
+
+    #[machine("--gpu gfx942")]
+    fn a_buffer_is_exported_and_copied_to_the_end_of_its_last_page() {
+        let system = System::start();
+        for size in [100, 5000, 3 * MIB + 100] {
+            let (buffer, pages) = (system.vram(size), size.next_multiple_of(4 * KIB));
+            let export = |len| hsa_amd_portable_export_dmabuf(buffer.address, len, &mut 0, &mut 0);
+            export(pages).check();
+            export(pages + 1).is(HSA_STATUS_ERROR_INVALID_ALLOCATION);
+            let (sent, mut back) = (pattern(1, pages), vec![0u8; pages]);
+            hsa_memory_copy(buffer.address, sent.as_ptr().cast(), pages).check();
+            hsa_memory_copy(back.as_mut_ptr().cast(), buffer.address, pages).check();
+            assert_bytes(&back, &sent);
+        }
+    }
+
+    #[machine("--gpu gfx942,gfx942,gfx942")]
+    fn a_buffer_that_does_not_fill_its_block_keeps_each_gpu_it_is_given() {
+        let system = System::start();
+        let (vram, host) = (system.gpu.pool(COARSE), system.cpu.pool(FINE));
+        for (pool, size) in [(vram, 3 * MIB), (vram, 2 * MIB - 4), (host, 5000)] {
+            let buffer = pool.allocate(size).shared_with(&system.gpus[1..2]);
+            let buffer = buffer
+                .holding(&pattern(1, size))
+                .shared_with(&system.gpus[2..]);
+            assert_bytes(
+                &read_by_kernel(&system, system.gpus[1], buffer.address, 100),
+                &pattern(1, 100),
+            );
+        }
+    }
+
+    #[machine("--gpu gfx942")]
+    fn small_host_buffers_share_page_tables() {
+        let system = System::start();
+        let buffers = Vec::from_iter((0..1000).map(|_| system.host(4 * KIB)));
+        let tables = buffers
+            .iter()
+            .map(|buffer| buffer.address.addr() / (2 * MIB));
+        assert!(std::collections::BTreeSet::from_iter(tables).len() < 30);
+    }
+
+    #[machine("--gpu gfx942")]
+    fn a_buffer_is_attached_to_the_end_of_its_last_page() {
+        two_processes(
+            |system, line| {
+                let buffer = system.vram(5000);
+                line.send(handle_of(&buffer));
+                line.meet();
+            },
+            |_, line| {
+                hsa_amd_ipc_memory_detach(attach(line.receive(), 8 * KIB)).check();
+                line.meet();
+            },
+        );
+    }
+
+    #[machine("--gpu gfx942 --vram 4096")]
+    #[stock_fails("tries a mapping only once")]
+    fn cached_blocks_give_way_to_page_tables() {
+        let system = System::start();
+        let _taken = nearly_full(&system, 200 * MIB);
+        let before = counter(c"vram_bytes");
+        fail("ioctl,name=MAP_MEM,nth=1,errno=ENOMEM");
+        let _buffer = system.host(5 * MIB);
+        assert_eq!(counter(c"injected"), 1);
+        assert!(counter(c"vram_bytes") < before);
     }
 
     #[machine("--gpu gfx90a --vram 4096")]

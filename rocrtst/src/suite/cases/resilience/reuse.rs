@@ -276,6 +276,24 @@ cases!(
         assert_released_despite_use(&System::start(), 60 * MIB, 4 * MIB);
     }
 
+    #[machine("--gpu gfx942")]
+    #[stock_fails("keeps empty blocks for as long as others are in use")]
+    fn a_block_that_moves_between_caches_keeps_its_age() {
+        let system = System::start();
+        assert_round_trip(&system, 1, 100);
+        let (before, whole) = (counter(c"vram_bytes"), || system.vram(2 * MIB - 64 * KIB));
+        let ([_kept, late], early) = ([(); 2].map(|()| whole()), [(); 4].map(|()| whole()));
+        drop(early);
+        let freed = std::time::Instant::now();
+        std::thread::sleep(std::time::Duration::from_millis(1300));
+        // With fewer blocks in use, most of the empty ones are surplus.
+        drop(late);
+        while (counter(c"vram_bytes") - before) as usize > 4 * MIB {
+            assert!(freed.elapsed().as_secs() < 2);
+            pause();
+        }
+    }
+
     #[machine("--gpu gfx90a")]
     fn a_queues_buffers_are_released_while_other_queues_come_and_go() {
         let system = System::start();
