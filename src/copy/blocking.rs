@@ -2,9 +2,8 @@
 
 use zerocopy::IntoBytes;
 
-use super::policy::SHADER;
 use super::shader::Operation;
-use super::{Copies, Transfer};
+use super::{Copies, Lane, Transfer};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
@@ -39,13 +38,14 @@ impl Copies {
 
     pub(super) fn run(
         &self,
+        lane: Lane,
         gpu: GpuAgent,
         destination: usize,
         operation: Operation,
         len: usize,
     ) -> Result<()> {
         self.finish(gpu, |done| {
-            self.run_kernel(gpu, SHADER, (destination, operation, len), &[], done)
+            self.run_kernel(gpu, lane, (destination, operation, len), &[], done)
         })
     }
 
@@ -135,8 +135,16 @@ impl Copies {
 
     /// # Safety
     /// What is not VRAM must be memory that the CPU can read as the source and write as the destination.
-    pub unsafe fn copy(
+    pub unsafe fn copy(&self, transfer: Transfer) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.copy_in(Lane::Usual, transfer) }
+    }
+
+    /// # Safety
+    /// As for [`Self::copy`].
+    pub(super) unsafe fn copy_in(
         &self,
+        lane: Lane,
         Transfer {
             destination,
             source,
@@ -164,6 +172,7 @@ impl Copies {
             }
             (Some(to), Some(from)) => {
                 return self.copy_vram(
+                    lane,
                     to,
                     from,
                     Transfer {
@@ -177,8 +186,14 @@ impl Copies {
             (None, Some(gpu)) => (gpu, self.host_address(destination)),
         };
         let on_gpu = |host, offset, len| match to {
-            Some(_) => self.run(gpu, destination + offset, Operation::CopyFrom(host), len),
-            None => self.run(gpu, host, Operation::CopyFrom(source + offset), len),
+            Some(_) => self.run(
+                lane,
+                gpu,
+                destination + offset,
+                Operation::CopyFrom(host),
+                len,
+            ),
+            None => self.run(lane, gpu, host, Operation::CopyFrom(source + offset), len),
         };
         if let Some(pinned) = self.in_place(gpu, host, len)? {
             return on_gpu(pinned.gpu_address, 0, len);
@@ -198,6 +213,7 @@ impl Copies {
 
     fn copy_vram(
         &self,
+        lane: Lane,
         to: GpuAgent,
         from: GpuAgent,
         Transfer {
@@ -207,18 +223,20 @@ impl Copies {
         }: Transfer,
     ) -> Result<()> {
         if to.agent.index == from.agent.index {
-            return self.run(to, destination, Operation::CopyFrom(source), len);
+            return self.run(lane, to, destination, Operation::CopyFrom(source), len);
         }
         // Neither GPU may have access to the other's memory.
         let relay = self.staging(to, len.min(RELAY_BYTES), from.agent.gpu_set())?;
         parts(len).try_for_each(|(offset, part)| {
             self.run(
+                lane,
                 from,
                 relay.address(),
                 Operation::CopyFrom(source + offset),
                 part,
             )?;
             self.run(
+                lane,
                 to,
                 destination + offset,
                 Operation::CopyFrom(relay.address()),
@@ -239,6 +257,7 @@ impl Copies {
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         if let Some(gpu) = info.owner.as_gpu() {
             return self.run(
+                Lane::Usual,
                 self.user_of(gpu, &info)?,
                 address,
                 Operation::Fill(value),
@@ -263,7 +282,7 @@ impl Copies {
         self.finish(gpu, |done| {
             let packet =
                 |commands_address| aql::run_pm4(commands_address, commands.len(), done.address());
-            self.internal_queue(gpu, SHADER)?
+            self.internal_queue(gpu, Lane::Usual)?
                 .submit(&[], commands.as_bytes(), packet)
         })
     }

@@ -52,13 +52,23 @@ pub struct Ends<'a> {
     pub source: &'a Agent,
 }
 
+/// Which of a GPU's internal queues runs a kernel. They are stock's, since a copy that waits for a
+/// signal holds up all that is behind it.
+#[derive(Clone, Copy)]
+enum Lane {
+    Usual,
+    /// Asynchronous copies from the host.
+    Inbound,
+    Images,
+}
+
 /// One GPU's means of copying, each made when it is first used.
 struct Engines {
     policy: Policy,
     /// By slot. One without a ring copies by kernel.
     rings: Box<[OnceLock<Option<Arc<SdmaRing>>>]>,
-    /// Copies by kernel from the host have the second queue, and all else the first.
-    queues: [Lazy<InternalQueue>; 2],
+    /// By lane.
+    queues: [Lazy<InternalQueue>; 3],
     kernels: Lazy<Kernels>,
     /// By agent.
     routes: Box<[OnceLock<PeerRoute>]>,
@@ -194,8 +204,8 @@ impl Copies {
         SdmaRing::new(&self.machine, &self.queues, gpu, policy.queue_for(slot)).map(Arc::new)
     }
 
-    fn internal_queue(&self, gpu: GpuAgent, slot: usize) -> Result<&InternalQueue> {
-        self.engines(gpu).queues[usize::from(slot == INBOUND)].get_or_try_init(|| {
+    fn internal_queue(&self, gpu: GpuAgent, lane: Lane) -> Result<&InternalQueue> {
+        self.engines(gpu).queues[lane as usize].get_or_try_init(|| {
             InternalQueue::new(&self.queues, gpu)
                 .inspect(|queue| queue.set_profiling(self.profiling.load(SeqCst)))
         })
@@ -204,14 +214,14 @@ impl Copies {
     fn run_kernel(
         &self,
         gpu: GpuAgent,
-        slot: usize,
+        lane: Lane,
         work: (usize, Operation, usize),
         dependencies: &[Signal],
         completion: Signal,
     ) -> Result<()> {
         self.kernels(gpu)?.run(
             gpu,
-            self.internal_queue(gpu, slot)?,
+            self.internal_queue(gpu, lane)?,
             work,
             dependencies,
             completion,
@@ -296,7 +306,12 @@ impl Copies {
             Operation::CopyFrom(transfer.source),
             transfer.len,
         );
-        self.run_kernel(gpu, slot, work, order.dependencies, order.completion)
+        let lane = if slot == INBOUND {
+            Lane::Inbound
+        } else {
+            Lane::Usual
+        };
+        self.run_kernel(gpu, lane, work, order.dependencies, order.completion)
     }
 
     #[inline]

@@ -1,8 +1,8 @@
-//! Blocking copies of rows between pitched arrays.
+//! Blocking copies of rows between pitched arrays, for images.
 
 use super::blocking::RELAY_BYTES;
 use super::shader::Operation;
-use super::{Copies, Transfer};
+use super::{Copies, Lane, Transfer};
 use crate::error::Result;
 use crate::thunk::GpuSet;
 
@@ -54,7 +54,7 @@ impl Copies {
                 len: len * count,
             };
             // SAFETY: the caller's promise.
-            return unsafe { self.copy(transfer) };
+            return unsafe { self.copy_in(Lane::Images, transfer) };
         }
         let holder = |rows: Rows| self.holder(rows.start, rows.span(len, count));
         let on_host = |rows: Rows| rows.at(self.host_address(rows.start));
@@ -64,7 +64,7 @@ impl Copies {
                 to_pitch: to.pitch,
                 count,
             };
-            self.run(gpu, to.start, operation, len)
+            self.run(Lane::Images, gpu, to.start, operation, len)
         };
         let (writer, reader) = (holder(to)?, holder(from)?);
         let Some(gpu) = writer.or(reader) else {

@@ -5,10 +5,10 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Copies;
 use super::policy::OUTBOUND;
 use super::ring::SdmaRing;
 use super::shader::Operation;
+use super::{Copies, Lane};
 use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::memory::{Ticket, Wiper};
@@ -62,7 +62,13 @@ impl Wiper for Copies {
         }
         // The usual queue may hold a client's copy that waits for the caller, but a new one needs VRAM.
         let Ok(queue) = InternalQueue::new(&self.queues, gpu) else {
-            return self.run(gpu, range.start, Operation::Fill(0), range.len());
+            return self.run(
+                Lane::Usual,
+                gpu,
+                range.start,
+                Operation::Fill(0),
+                range.len(),
+            );
         };
         let work = (range.start, Operation::Fill(0), range.len());
         self.finish(gpu, |done| {

@@ -1,5 +1,6 @@
 //! Nothing blocks or is refused earlier than with AMD's library.
 
+use super::super::image::fixture::{FLAT, Fixture, RGBA, UNORM8};
 use super::super::sharing::{attach, handle_of, two_processes};
 use super::super::virtual_memory::create;
 use super::conditions::*;
@@ -104,6 +105,30 @@ cases!(
             done.wait();
             assert_bytes(&target.download(), source.bytes());
         }
+    }
+
+    #[machine("--gpu gfx1100")]
+    fn an_image_transfer_does_not_wait_behind_a_gated_copy() {
+        let fixture = Fixture::start(0);
+        let (system, image) = (
+            &fixture.system,
+            fixture.image(FLAT, [70, 7, 1], RGBA, UNORM8),
+        );
+        // AMD's library loads its kernels at the first transfer, which does wait.
+        fixture.import(&image, &pattern(1, 1960));
+        // A copy this large within a GPU is made by a kernel.
+        let (gate, done, vram) = (Signal::new(1), Signal::new(1), system.vram(8 * MIB));
+        start_copy(
+            (vram.at(0), system.gpu),
+            (vram.at(4 * MIB), system.gpu),
+            4 * MIB,
+            &[*gate],
+            &done,
+        );
+        fixture.import(&image, &pattern(2, 1960));
+        assert_bytes(&fixture.export(&image, 4), &pattern(2, 1960));
+        gate.store(0);
+        done.wait();
     }
 
     #[machine("--gpu gfx1100")]
