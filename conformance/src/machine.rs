@@ -1,6 +1,7 @@
 //! The simulated machine and the variables that a seed chooses.
 
 use std::fmt;
+use std::ops::RangeInclusive;
 
 use fastrand::Rng;
 use rocrtst::MIB;
@@ -8,6 +9,9 @@ use rocrtst::MIB;
 const GPUS: [&str; 7] = [
     "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201",
 ];
+/// Both runtimes reserve 140 MiB of scratch if eight times that is free. Just above that size, stock's
+/// own leaks and caches would decide whether it does, and so how much fits.
+const TIGHT_MIB: RangeInclusive<usize> = 768..=1120;
 const NEWEST_KERNEL: u32 = 23;
 const NO_SDMA: &str = "HSA_ENABLE_SDMA=0";
 const NO_FRAGMENTS: &str = "HSA_DISABLE_FRAGMENT_ALLOCATOR=1";
@@ -48,7 +52,7 @@ impl Machine {
         let oldest = if gpus.contains(&"gfx1151") { 17 } else { 11 };
         Self {
             desktop: radeons && rng.u8(..4) == 0,
-            tight_vram: (rng.u8(..3) == 0).then(|| rng.usize(768..=1536) * MIB),
+            tight_vram: (rng.u8(..3) == 0).then(|| rng.usize(TIGHT_MIB) * MIB),
             kernel: if rng.u8(..4) == 0 {
                 rng.u32(oldest..NEWEST_KERNEL)
             } else {

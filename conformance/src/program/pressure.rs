@@ -8,7 +8,7 @@ use crate::journal;
 
 /// Bounds the time that a mix of small sizes takes.
 const MOST_ALLOCATIONS: usize = 20_000;
-/// For what a runtime may keep: its scratch reserve, code, and the rest of partly used blocks.
+/// For what a runtime may keep: scratch, code, and the rest of partly used blocks.
 const RUNTIME_SHARE: usize = 300 * MIB;
 
 /// Allocates until the first refusal. How many fit may differ, so the sizes come from dice of their own.
