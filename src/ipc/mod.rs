@@ -19,7 +19,7 @@ use zerocopy::{FromBytes, IntoBytes};
 use crate::abi::*;
 use crate::agent::Machine;
 use crate::error::Result;
-use crate::memory::{Lease, Memory};
+use crate::memory::{Borrowings, Lease, Memory};
 use crate::signal::{Signal, Signals};
 use crate::thunk::{Buffer, GpuSet, Lazy, Named, Physical, Shared, lock, page_size};
 
@@ -47,6 +47,7 @@ pub struct Ipc {
     offers: Arc<Mutex<Offers>>,
     /// On attached memory, by its address here.
     leases: Mutex<HashMap<usize, Lease>>,
+    borrowings: Borrowings,
     use_legacy: AtomicBool,
     machine: Arc<Machine>,
     memory: Arc<Memory>,
@@ -73,10 +74,11 @@ impl Offers {
 }
 
 /// Gives `attach` what a handle names, with the offset in it and, if the handle says, the length.
-/// Returns the exporter's lease too, if it gave one.
+/// Returns the exporter's lease too, if it gave one and there are `borrowings` to add it to.
 fn fetch<T>(
     handle: hsa_amd_ipc_memory_t,
     wanted: u32,
+    borrowings: Option<&Borrowings>,
     attach: impl FnOnce(Shared, usize, Option<usize>) -> Result<T>,
 ) -> Result<(T, Option<Lease>)> {
     let refused = |why: &dyn std::fmt::Display| {
@@ -97,9 +99,12 @@ fn fetch<T>(
         ));
     }
     let offer = socket::request([high, low], [a, b, c, d]).map_err(|error| refused(&error))?;
-    let lease = offer.lease.as_ref().map(Lease::hold).transpose();
+    let [offset, len, address] = offer.part;
+    let lease = borrowings
+        .zip(offer.lease)
+        .map(|(borrowings, lease)| borrowings.hold([high, low], lease, address))
+        .transpose();
     let lease = lease.map_err(|error| refused(&error))?;
-    let [offset, len] = offer.part;
     Ok((
         attach(Shared::Dmabuf(offer.dmabuf.as_fd()), offset, Some(len))?,
         lease,
@@ -112,6 +117,7 @@ impl Ipc {
             server: Lazy::new(),
             offers: Arc::default(),
             leases: Mutex::default(),
+            borrowings: Borrowings::default(),
             use_legacy: machine.config.legacy_ipc.into(),
             machine,
             memory,
@@ -131,12 +137,12 @@ impl Ipc {
                             .map(|(dmabuf, offset, lease)| Offer {
                                 dmabuf,
                                 lease,
-                                part: [offset, len],
+                                part: [offset, len, address],
                             })
                     }
                     Subject::Signal(page) => Some(Offer {
                         dmabuf: page.upgrade()?.export().ok()?,
-                        part: [0; 2],
+                        part: [0; 3],
                         lease: None,
                     }),
                 }
@@ -255,19 +261,24 @@ impl Ipc {
         len: usize,
         gpus: GpuSet,
     ) -> Result<usize> {
-        let (address, lease) = fetch(handle, MEMORY, |source, offset, size| {
-            let size = size.unwrap_or(len);
-            ensure!(
-                len.div_ceil(page_size()) <= size.div_ceil(page_size()),
-                HSA_STATUS_ERROR_INVALID_ARGUMENT,
-                "an IPC handle names {size} bytes, not {len}"
-            );
-            let part = offset..offset.saturating_add(size);
-            let imported =
-                self.memory
-                    .import(source, Some(part), HSA_EXT_POINTER_TYPE_IPC, gpus)?;
-            Ok(imported.range.start)
-        })?;
+        let (address, lease) = fetch(
+            handle,
+            MEMORY,
+            Some(&self.borrowings),
+            |source, offset, size| {
+                let size = size.unwrap_or(len);
+                ensure!(
+                    len.div_ceil(page_size()) <= size.div_ceil(page_size()),
+                    HSA_STATUS_ERROR_INVALID_ARGUMENT,
+                    "an IPC handle names {size} bytes, not {len}"
+                );
+                let part = offset..offset.saturating_add(size);
+                let imported =
+                    self.memory
+                        .import(source, Some(part), HSA_EXT_POINTER_TYPE_IPC, gpus)?;
+                Ok(imported.range.start)
+            },
+        )?;
         lock(&self.leases).extend(lease.map(|lease| (address, lease)));
         Ok(address)
     }
@@ -280,6 +291,6 @@ impl Ipc {
     }
 
     pub fn attach_signal(signals: &Signals, handle: hsa_amd_ipc_signal_t) -> Result<Signal> {
-        Ok(fetch(handle, SIGNAL, |page, _, _| signals.attach(page))?.0)
+        Ok(fetch(handle, SIGNAL, None, |page, _, _| signals.attach(page))?.0)
     }
 }

@@ -31,8 +31,8 @@ pub type Name = [u32; 2];
 
 pub struct Offer {
     pub dmabuf: OwnedFd,
-    /// The offset and length of the memory in it.
-    pub part: [usize; 2],
+    /// The offset and length of the memory in it, and its address in the exporter.
+    pub part: [usize; 3],
     /// Tells the exporter, by being held, that the memory is still attached.
     pub lease: Option<OwnedFd>,
 }
@@ -138,7 +138,7 @@ fn present(name: Name, token: Token) -> io::Result<UnixStream> {
 
 pub fn request(name: Name, token: Token) -> io::Result<Offer> {
     let stream = present(name, token)?;
-    let (mut part, mut control) = ([0; 2], nix::cmsg_space!([RawFd; 2]));
+    let (mut part, mut control) = ([0; 3], nix::cmsg_space!([RawFd; 2]));
     let mut bytes = [IoSliceMut::new(part.as_mut_bytes())];
     let reply = loop {
         match socket::recvmsg::<()>(

@@ -27,7 +27,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use heap::{Closed, Heap};
 use index::{Block, BlockId, Found, Index};
-pub use lease::Lease;
+pub use lease::{Borrowings, Lease};
 pub use locked::Pinned;
 pub use owned::Allocation;
 pub use pointer::PointerInfo;

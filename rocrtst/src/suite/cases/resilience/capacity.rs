@@ -308,6 +308,30 @@ cases!(
         );
     }
 
+    #[machine("--gpu gfx942")]
+    fn an_attachment_takes_one_mapping_and_no_descriptor() {
+        const COUNT: usize = 300;
+        two_processes(
+            |system, line| {
+                let buffers = Vec::from_iter((0..COUNT).map(|_| system.vram(4 * KIB)));
+                buffers
+                    .iter()
+                    .for_each(|buffer| line.send(handle_of(buffer)));
+                line.meet();
+            },
+            |_, line| {
+                let used = || {
+                    let mappings = std::fs::read_to_string("/proc/self/maps").unwrap();
+                    mappings.lines().count() + std::fs::read_dir("/proc/self/fd").unwrap().count()
+                };
+                let before = used();
+                (0..COUNT).for_each(|_| _ = attach(line.receive(), 4 * KIB));
+                assert!(used() - before <= COUNT + 20);
+                line.meet();
+            },
+        );
+    }
+
     #[machine("--gpu gfx942 --vram 4096")]
     #[stock_fails("tries a mapping only once")]
     fn cached_blocks_give_way_to_page_tables() {
