@@ -16,13 +16,15 @@ const NEWEST_KERNEL: u32 = 23;
 const NO_SDMA: &str = "HSA_ENABLE_SDMA=0";
 const NO_FRAGMENTS: &str = "HSA_DISABLE_FRAGMENT_ALLOCATOR=1";
 const NO_RECLAIM: &str = "HSA_NO_SCRATCH_RECLAIM=1";
-const VARIABLES: [&str; 6] = [
+const VARIABLES: [&str; 7] = [
     NO_SDMA,
     "HSA_ENABLE_PEER_SDMA=0",
     "HSA_ENABLE_INTERRUPT=0",
     NO_FRAGMENTS,
     NO_RECLAIM,
     "HSA_XNACK=1",
+    // A reserve that even a small VRAM has room for.
+    "HSA_SCRATCH_SINGLE_LIMIT=16777216",
 ];
 
 pub struct Machine {

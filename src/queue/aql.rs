@@ -138,7 +138,8 @@ impl Queues {
         if self.machine.config.check_flat_scratch {
             self.check_private_aperture(gpu)?;
         }
-        per_gpu.scratch.ensure_reserve()?;
+        let cached = || self.memory.counting_cache(gpu.agent, |bytes| bytes);
+        per_gpu.scratch.ensure_reserve(cached)?;
         let (kit, hardware) = self.start_with_any_kit(gpu, per_gpu, packets, in_vram)?;
         kit.doorbell
             .become_doorbell(hardware.doorbell_address(), kit.descriptor.address());

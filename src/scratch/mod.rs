@@ -98,7 +98,8 @@ impl ScratchPool {
     }
 
     /// Sets memory aside, if there is plenty, so that a client who fills the VRAM can still dispatch.
-    pub fn ensure_reserve(&self) -> Result<()> {
+    /// `cached` gives the bytes that the heaps would give up for it.
+    pub fn ensure_reserve(&self, cached: impl FnOnce() -> usize) -> Result<()> {
         let (range, mut blocks) = (self.prepare()?, lock(&self.blocks));
         let asked = self.machine.config.scratch_limit.0;
         if asked == 0 || blocks.values().any(|block| block.is_reserve) {
@@ -114,7 +115,7 @@ impl ScratchPool {
             .machine
             .driver
             .available_memory(self.machine.gpu_at(self.agent).gpu.device);
-        if available.is_ok_and(|available| available > 8 * bytes)
+        if available.is_ok_and(|free| free + cached() as u64 > 8 * bytes)
             && let Some(offset) = self.allocate(&mut blocks, range, bytes, false)
         {
             blocks

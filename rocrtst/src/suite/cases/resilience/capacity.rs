@@ -357,6 +357,17 @@ cases!(
         }
     }
 
+    #[machine("--gpu gfx90a --vram 4096")]
+    fn cached_blocks_do_not_cost_a_queue_its_scratch_reserve() {
+        let system = System::start();
+        let (host, vram) = (system.host(KIB), system.vram(KIB));
+        copy((host.address, system.cpu), (vram.address, system.gpu), KIB);
+        let _taken = fill_vram(&system, 1160 * MIB);
+        drop(system.vram(100 * MIB));
+        let _queue = Queue::new(system.gpu);
+        assert!(system.gpu.available_memory() <= (1160 - 140) * MIB);
+    }
+
     #[machine("--gpu gfx942")]
     fn a_host_pool_leaves_its_limit_to_the_kernel() {
         let system = System::start();
