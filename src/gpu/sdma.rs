@@ -162,14 +162,15 @@ impl Encoder<'_> {
         }
     }
 
-    /// The ends are multiples of four.
+    /// Fills as the kernel's own wipes do, with the sizes that it trusts each engine with.
     pub fn zero(&mut self, range: Range<usize>) {
-        const OF_WORDS: u32 = 2 << 30;
-        /// The count has only 22 bits on some engines.
-        const MOST_BYTES: usize = 2 << 20;
-        for start in range.clone().step_by(MOST_BYTES) {
-            let ([low, high], bytes) = (split(start), MOST_BYTES.min(range.end - start));
-            self.emit([FILL | OF_WORDS, low, high, 0, bytes as u32 - 4]);
+        let most = match self.family() {
+            Family::Gfx9 | Family::Gfx908 | Family::Gfx101 => 1 << 22,
+            _ => 1 << 30,
+        };
+        for start in range.clone().step_by(most) {
+            let ([low, high], bytes) = (split(start), most.min(range.end - start));
+            self.emit([FILL, low, high, 0, bytes as u32 - 1]);
         }
     }
 

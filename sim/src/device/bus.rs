@@ -1,9 +1,10 @@
 //! Memory as the packet processors reach it: through one GPU's page tables.
 
 use super::{Trouble, hang_unless};
-use crate::driver::{Device, Fault, Process, Region};
+use crate::driver::{Backing, Device, Fault, Process, Region};
 use crate::machine::PAGE;
 use kfdsim_wave::Access;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use zerocopy::{FromBytes, IntoBytes};
@@ -121,20 +122,19 @@ impl Bus {
     /// Zeros take no room in VRAM's sparse file, so wiping untouched memory costs nothing.
     pub fn fill(&mut self, mut to: u64, pattern: u32, mut left: u64) -> Result<(), Fault> {
         while left != 0 {
-            let is_vram = self.region(to, Access::Write)?.is_vram;
+            let region = self.region(to, Access::Write)?;
+            let vram = region.backing.clone().filter(|_| region.is_vram);
             let (host, length) = self.span(to, left, Access::Write)?;
             let mut length = length as u64;
-            let may_punch = is_vram && pattern == 0 && length >= SMALLEST_HOLE;
+            let may_punch = vram.is_some() && pattern == 0 && length >= SMALLEST_HOLE;
             if may_punch {
                 length = match to % PAGE {
                     0 => length - length % PAGE,
                     skip => PAGE - skip,
                 };
             }
-            // SAFETY: the span is of the simulator's own shared mapping, which then reads as zeros.
-            let punch =
-                || unsafe { libc::syscall(libc::SYS_madvise, host, length, libc::MADV_REMOVE) };
-            if !(may_punch && to.is_multiple_of(PAGE) && punch() == 0) {
+            let punch = |vram: Arc<Backing>| vram.punch(host as u64 - vram.view(), length);
+            if !(may_punch && to.is_multiple_of(PAGE) && vram.is_some_and(punch)) {
                 self.write_pattern(to, pattern, length)?;
             }
             (to, left) = (to + length, left - length);

@@ -12,6 +12,8 @@ use std::sync::atomic::Ordering::AcqRel;
 
 /// The most bytes that one step moves, so that a large copy does not hold up other queues.
 const SLICE: u64 = 1 << 20;
+/// Zeros in VRAM are holes, which take no time to write.
+const SLICE_OF_HOLES: u64 = 128 << 20;
 /// Gives a linear copy a second destination.
 const BROADCAST: u32 = 1 << 27;
 const ATOMIC_ADD_64: u32 = 47;
@@ -145,7 +147,7 @@ impl Sdma {
             Kind::Copy => {
                 let done = self.done;
                 let at = |index| address(index).wrapping_add(done);
-                return self.advance(length(words[1]), |slice| {
+                return self.advance(length(words[1]), SLICE, |slice| {
                     let mut targets = (5..words.len()).step_by(2);
                     Ok(targets.try_for_each(|to| bus.copy(at(to), at(3), slice))?)
                 });
@@ -160,7 +162,9 @@ impl Sdma {
                 hang_unless(to.is_multiple_of(unit), || {
                     format!("an SDMA fill of dwords starts at {to:#x}")
                 })?;
-                return self.advance(length(words[4]).next_multiple_of(unit), |slice| {
+                let is_hole = pattern == 0 && bus.region(to, Access::Write)?.is_vram;
+                let most = if is_hole { SLICE_OF_HOLES } else { SLICE };
+                return self.advance(length(words[4]).next_multiple_of(unit), most, |slice| {
                     Ok(bus.fill(to, pattern, slice)?)
                 });
             }
@@ -202,9 +206,10 @@ impl Sdma {
     fn advance(
         &mut self,
         total: u64,
+        most: u64,
         work: impl FnOnce(u64) -> Result<(), Trouble>,
     ) -> Result<bool, Trouble> {
-        let slice = SLICE.min(total - self.done);
+        let slice = most.min(total - self.done);
         work(slice)?;
         self.done += slice;
         Ok(self.done == total)

@@ -31,6 +31,13 @@ pub struct Store {
     pub foreign: bool,
 }
 
+/// Frees pages of a file, which then read as zeros.
+fn punch(file: &File, position: u64, length: u64) -> bool {
+    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::fallocate(file.as_raw_fd(), mode, position as i64, length as i64) == 0 }
+}
+
 fn reopen(fd: c_int) -> io::Result<File> {
     File::options()
         .read(true)
@@ -189,6 +196,11 @@ pub struct Backing {
 }
 
 impl Backing {
+    /// Zeroes whole pages at no cost in memory, and says whether that worked.
+    pub fn punch(&self, skip: u64, length: u64) -> bool {
+        punch(&self.store.file, self.position + skip, length)
+    }
+
     pub fn new(store: Arc<Store>, position: u64, offset: u64, size: u64) -> Arc<Backing> {
         let [ever_mapped, shared] = [false; 2].map(AtomicBool::new);
         Arc::new(Backing {
@@ -335,16 +347,7 @@ impl Drop for Backing {
         } else {
             self.ever_mapped.load(Relaxed)
         } {
-            let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-            // SAFETY: the call takes no pointer.
-            unsafe {
-                libc::fallocate(
-                    file.as_raw_fd(),
-                    mode,
-                    (extent.start - PAGE) as i64,
-                    (self.size + PAGE) as i64,
-                )
-            };
+            punch(file, extent.start - PAGE, self.size + PAGE);
         }
         if shared {
             lock(file, libc::F_UNLCK, &extent);

@@ -157,7 +157,7 @@ cases!(
             }
         });
         assert_eq!(trace.all("ioctl ALLOC_MEMORY_OF_GPU").len(), 1);
-        assert_eq!(trace.all("sdma.fill").len(), 10);
+        assert_eq!(trace.all("sdma.fill").len(), 5);
         assert_eq!(trace.all("sdma.gcr").len(), 10);
     }
 
