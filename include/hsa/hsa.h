@@ -1065,6 +1065,7 @@ hsa_signal_value_t HSA_API hsa_signal_load_acquire(hsa_signal_t signal);
 /** On a queue's doorbell, this tells the GPU of the packets up to the index `value`. */
 void HSA_API hsa_signal_store_relaxed(hsa_signal_t signal, hsa_signal_value_t value);
 
+/** On a queue's doorbell, this tells the GPU of the packets up to the index `value`. */
 void HSA_API hsa_signal_store_screlease(hsa_signal_t signal, hsa_signal_value_t value);
 
 void HSA_API hsa_signal_store_release(hsa_signal_t signal, hsa_signal_value_t value);

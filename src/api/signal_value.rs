@@ -21,10 +21,15 @@ atomic_entry_points!(
     }
 
     /// On a queue's doorbell, this tells the GPU of the packets up to the index `value`.
-    fn [hsa_signal_store_relaxed, hsa_signal_store_screlease, hsa_signal_store_release](
+    fn [hsa_signal_store_relaxed](signal: hsa_signal_t, value: hsa_signal_value_t) {
+        trusted(signal).store(value)
+    }
+
+    /// On a queue's doorbell, this tells the GPU of the packets up to the index `value`.
+    fn [hsa_signal_store_screlease, hsa_signal_store_release](
         signal: hsa_signal_t, value: hsa_signal_value_t
     ) {
-        trusted(signal).store(value)
+        trusted(signal).store_drained(value)
     }
 
     /// Stores without waking any waiter.

@@ -1,8 +1,9 @@
 //! Stores without a fence, for a signal that is often stored to and that nobody observes.
 //!
 //! The fence is most of a store's cost. Without it a value can be on its way to memory while a new
-//! observer reads the old one. So the first hold on the signal ends such stores, and an observer has
-//! the kernel fence every thread of the process before it trusts what it reads.
+//! observer reads the old one. So a thread that is about to sleep, or a new handler, ends such stores
+//! and has the kernel fence every thread of the process before it trusts what it reads. They cannot
+//! start again while it holds the signal. A thread that only spins needs none of this.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -64,11 +65,12 @@ impl Signals {
         }
     }
 
-    /// Makes every plain store to a signal that the caller holds visible.
+    /// Ends plain stores to a signal that the caller holds, and makes those so far visible.
     pub(super) fn await_plain_stores(&self, signal: Signal) {
         if signal.slot().flags.load(SeqCst) & MAY_LAG == 0 {
             return;
         }
+        signal.slot().flags.fetch_and(!PLAIN, SeqCst);
         if sync::fence_all_threads() {
             signal.slot().flags.fetch_and(!MAY_LAG, SeqCst);
         } else if !self.barriers.have_failed.swap(true, SeqCst) {

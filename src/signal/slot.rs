@@ -29,7 +29,7 @@ pub(super) const FOR_HOST: u32 = 8;
 pub(super) const SHARED: u32 = 16;
 /// Stores by the host call a function instead.
 const REDIRECTED: u32 = 32;
-/// Stores by the host need no fence, since nobody holds it.
+/// Stores by the host need no fence, since nobody observes it.
 pub(super) const PLAIN: u32 = 64;
 /// A store that had no fence may be on its way to memory.
 pub(super) const MAY_LAG: u32 = 128;
@@ -57,6 +57,8 @@ pub struct Slot {
     copy_agent: AtomicU32,
     copy_end: AtomicU64,
     pub(super) fenced_stores: AtomicU32,
+    /// Counts the signals that have had this slot.
+    life: AtomicU32,
 }
 
 const _: () = {
@@ -126,6 +128,7 @@ impl Signal {
     #[inline]
     pub(super) fn open(self, pool: &Signals, value: i64, group: usize, event: Option<&Event>) {
         let slot = self.slot();
+        slot.life.store(self.life().wrapping_add(1), Release);
         slot.kind.store(AMD_SIGNAL_KIND_USER.0.into(), Relaxed);
         slot.value.store(value, Relaxed);
         self.interrupt_through(event);
@@ -214,6 +217,21 @@ impl Signal {
 
     #[inline]
     pub fn store(self, value: i64) {
+        self.drain_for_doorbell();
+        self.store_drained(value)
+    }
+
+    /// A packet may be in write-combined memory.
+    #[inline]
+    fn drain_for_doorbell(self) {
+        if self.is_doorbell() {
+            drain_write_combining();
+        }
+    }
+
+    /// As [`Self::store`], for a caller that has just drained its write-combined stores.
+    #[inline]
+    pub fn store_drained(self, value: i64) {
         let slot = self.slot();
         if self.ring_doorbell(value) {
             return;
@@ -252,6 +270,7 @@ impl Signal {
     /// Stores without waking anyone.
     #[inline]
     pub fn store_silently(self, value: i64) {
+        self.drain_for_doorbell();
         if !self.ring_doorbell(value) {
             self.slot().value.store(value, Release);
         }
@@ -261,8 +280,6 @@ impl Signal {
     fn ring_doorbell(self, index: i64) -> bool {
         let is_doorbell = self.is_doorbell();
         if is_doorbell {
-            // The packet may be in write-combined memory.
-            drain_write_combining();
             // SAFETY: `become_doorbell` stored a doorbell's address, and those are never unmapped.
             unsafe { AtomicI64::from_ptr(self.slot().value.load(Relaxed) as *mut i64) }
                 .store(index, Release);
@@ -309,6 +326,10 @@ impl Signal {
         before
     }
 
+    pub(super) fn life(self) -> u32 {
+        self.slot().life.load(Acquire)
+    }
+
     pub(super) fn is_live(self) -> bool {
         self.slot().flags.load(SeqCst) & LIVE != 0
     }
@@ -316,7 +337,7 @@ impl Signal {
     /// Keeps the slot as it is until [`Self::release`], even if the signal is destroyed. Fails if it
     /// is gone already.
     pub(super) fn hold(self) -> bool {
-        let add = |flags| (flags & LIVE != 0 || flags >= HOLD).then_some((flags & !PLAIN) + HOLD);
+        let add = |flags| (flags & LIVE != 0 || flags >= HOLD).then_some(flags + HOLD);
         self.slot().flags.fetch_update(SeqCst, SeqCst, add).is_ok()
     }
 

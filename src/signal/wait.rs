@@ -3,11 +3,13 @@
 //! Neither yields its core, since a busy thread that shares it would keep it for a whole timeslice.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::sleepers::Announcement;
+use super::slot::SHARED;
 use super::{Condition, POLLED, Signal, Signals};
 use crate::abi::*;
 use crate::agent::GpuAgent;
@@ -16,6 +18,9 @@ use crate::sync::{self, Instant};
 use crate::thunk::EventList;
 
 const BLOCKED_SPIN: Duration = Duration::from_micros(200);
+/// A wait for one signal does not hold it at first. A hold writes to the cache line beside the value's,
+/// which CPUs move together with it, so that would add a tenth to a short round trip.
+const UNHELD_SPIN: Duration = Duration::from_micros(10);
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 pub(super) const LONGEST_NAP: Duration = Duration::from_millis(4);
 /// How far the kernel can overrun an event's timeout: two ticks at its slowest rate.
@@ -71,12 +76,16 @@ pub(super) fn spin<R>(
     mut check: impl FnMut() -> Option<R>,
 ) -> Option<R> {
     loop {
-        let is_last = clock.elapsed() >= limit;
-        let result = check();
-        if is_last || result.is_some() {
-            return result;
+        if clock.elapsed() >= limit {
+            return check();
         }
-        sync::spin_loop();
+        // Reading the clock takes longer than a look, and a change would wait for it.
+        for _ in 0..16 {
+            if let Some(result) = check() {
+                return Some(result);
+            }
+            sync::spin_loop();
+        }
     }
 }
 
@@ -218,10 +227,20 @@ impl Signal {
             "{:?} is not a signal condition",
             condition.kind
         );
-        let awaited = [(self, condition)];
-        let Some(mut wait) = Wait::on(&awaited, patience) else {
+        let (awaited, life, clock) = ([(self, condition)], self.life(), Backoff::start());
+        // A shared slot is unmapped when it is destroyed. Any other stays, and is reused.
+        if self.slot().flags.load(Relaxed) & SHARED == 0 {
+            let limit = patience.timeout.unwrap_or(UNHELD_SPIN).min(UNHELD_SPIN);
+            if let Some(found) = spin(&clock, limit, || look(&awaited)) {
+                return found
+                    .filter(|_| self.life() == life)
+                    .map_or(0, |(_, value)| value);
+            }
+        }
+        let Some(mut wait) = Wait::on(&awaited, patience).filter(|_| self.life() == life) else {
             return 0;
         };
+        wait.clock = clock;
         match wait.for_any(&awaited) {
             Some((_, value)) => value,
             None if self.is_live() => self.load(),
