@@ -31,6 +31,7 @@ fn main() -> anyhow::Result<()> {
         ("NAMED", None),
         ("RESIDENT", None),
         ("FREE_HOOK", None),
+        ("CONSTRUCTOR", None),
         ("REGISTER", Some("librocprofiler-register.so.0")),
         ("AQLPROFILE", Some("libhsa-amd-aqlprofile64.so")),
     ] {

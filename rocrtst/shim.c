@@ -2,6 +2,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 // The case sets these before it starts the runtime.
 bool (*on_load)(void *context, void *tables, uint64_t version, uint64_t failures, const char **failed);
@@ -28,6 +29,13 @@ void free(void *block) {
   char *caller = __builtin_return_address(0);
   __libc_free(block);
   if (on_free && caller >= callers[0] && caller < callers[1]) on_free();
+}
+
+#elif defined(CONSTRUCTOR)
+
+// Nothing can be set in a library before its constructor runs, so the environment has the address.
+__attribute__((constructor)) static void construct(void) {
+  ((void (*)(void))strtoull(getenv("SHIM_CONSTRUCTOR"), NULL, 16))();
 }
 
 #elif defined(AQLPROFILE)

@@ -19,6 +19,7 @@ pub const NAMED_TOOL: &[u8] = shim!("NAMED");
 pub const RESIDENT_TOOL: &[u8] = shim!("RESIDENT");
 pub const PROFILER_REGISTER: &[u8] = shim!("REGISTER");
 pub const FREE_HOOK: &[u8] = shim!("FREE_HOOK");
+pub const CONSTRUCTOR: &[u8] = shim!("CONSTRUCTOR");
 pub const AQL_PROFILE: &[u8] = shim!("AQLPROFILE");
 
 static TABLES: AtomicPtr<HsaApiTable> = AtomicPtr::new(null_mut());
@@ -88,7 +89,7 @@ impl Shim {
         let path = folder.path().join(name);
         std::fs::write(&path, build).unwrap();
         let file = CString::new(path.as_os_str().as_bytes()).unwrap();
-        // SAFETY: the shim has no initialisers.
+        // SAFETY: the only initialiser calls a function that the case has named.
         let library = unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_NOW) };
         assert!(!library.is_null(), "cannot load {}", path.display());
         let shim = Self {

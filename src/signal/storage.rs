@@ -1,8 +1,10 @@
 //! Where signal slots come from: one growing range of memory, and a few spare slots in each thread.
 
 use std::cell::RefCell;
+use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::{Signal, Signals, Slot};
@@ -40,8 +42,31 @@ struct Spares {
     slots: Vec<Signal>,
 }
 
+const NO_SPARES: Spares = Spares {
+    identity: 0,
+    pool: Weak::new(),
+    slots: Vec::new(),
+};
+
 thread_local! {
-    static SPARES: RefCell<Spares> = const { RefCell::new(Spares { identity: 0, pool: Weak::new(), slots: Vec::new() }) };
+    /// A destructor would need the dynamic loader's lock, which a constructor that waits for this
+    /// thread may hold. That of [`END_KEY`] stands in for it.
+    static SPARES: RefCell<ManuallyDrop<Spares>> = const { RefCell::new(ManuallyDrop::new(NO_SPARES)) };
+}
+
+const NO_KEY: libc::pthread_key_t = libc::pthread_key_t::MAX;
+static END_KEY: AtomicU32 = AtomicU32::new(NO_KEY);
+
+/// Without a key, a thread that ends takes its few spare slots with it.
+fn create_end_key() {
+    extern "C" fn give_back(_: *mut c_void) {
+        SPARES.with_borrow_mut(|spares| **spares = NO_SPARES);
+    }
+    let mut key = END_KEY.load(Acquire);
+    // SAFETY: the call writes only `key`, and the library is never unloaded.
+    if key == NO_KEY && unsafe { libc::pthread_key_create(&mut key, Some(give_back)) } == 0 {
+        END_KEY.store(key, Release);
+    }
 }
 
 /// Under `ulimit -v`, addresses that are only reserved are as scarce as memory.
@@ -67,6 +92,7 @@ impl Drop for Spares {
 impl Storage {
     pub fn new() -> Self {
         static NEXT_IDENTITY: AtomicU64 = AtomicU64::new(1);
+        create_end_key();
         Self {
             identity: NEXT_IDENTITY.fetch_add(1, Relaxed),
             process: std::process::id(),
@@ -87,22 +113,29 @@ impl Storage {
 }
 
 impl Signals {
-    /// Works on this thread's spare slots. A thread that is ending has none, and borrows some.
+    /// Works on this thread's spare slots.
     #[inline]
     fn with_spares<R>(&self, work: impl Fn(&mut Vec<Signal>) -> R) -> R {
-        let fresh = || Spares {
+        SPARES.with_borrow_mut(|spares| {
+            if spares.identity != self.storage.identity {
+                self.adopt(spares);
+            }
+            work(&mut spares.slots)
+        })
+    }
+
+    #[cold]
+    fn adopt(&self, spares: &mut Spares) {
+        *spares = Spares {
             identity: self.storage.identity,
             pool: self.this.clone(),
             slots: Vec::new(),
         };
-        let result = SPARES.try_with(|spares| {
-            let mut spares = spares.borrow_mut();
-            if spares.identity != self.storage.identity {
-                *spares = fresh();
-            }
-            work(&mut spares.slots)
-        });
-        result.unwrap_or_else(|_| work(&mut fresh().slots))
+        let key = END_KEY.load(Acquire);
+        if key != NO_KEY {
+            // SAFETY: the key exists, and its destructor ignores the value.
+            unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+        }
     }
 
     #[inline]

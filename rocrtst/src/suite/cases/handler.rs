@@ -1,6 +1,7 @@
 //! Asynchronous signal handlers.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
 use super::support::*;
@@ -237,5 +238,28 @@ cases!(
         hsa_amd_async_function(Some(send_thread), context(&sender)).check();
         assert_ne!(calls.recv().unwrap(), libc::gettid());
         assert_quiet(&calls);
+    }
+
+    fn runs_while_a_library_s_constructor_waits_for_it() {
+        static LEFT: AtomicI64 = AtomicI64::new(-1);
+        extern "C" fn construct() {
+            let (start, done) = (Signal::new(0), Signal::new(0));
+            // An entry point's first call looks it up, which no other thread can do now.
+            drop(Signal::new(0));
+            done.store(1);
+            let handle = *done;
+            start.on(EQ, 0, move |_| {
+                drop(Signal::new(0));
+                // SAFETY: the signal outlives the wait for this store.
+                unsafe { hsa_signal_store_screlease(handle, 0) };
+                false
+            });
+            let left = done.wait_once(EQ, 0, 5_000_000_000, HSA_WAIT_STATE_BLOCKED);
+            LEFT.store(left, Ordering::SeqCst);
+        }
+        let _system = System::start();
+        std::env::set_var("SHIM_CONSTRUCTOR", format!("{:p}", construct as *const ()));
+        Shim::new(CONSTRUCTOR, "constructor.so", || true);
+        assert_eq!(LEFT.load(Ordering::SeqCst), 0);
     }
 );

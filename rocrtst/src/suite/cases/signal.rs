@@ -339,4 +339,11 @@ cases!(
         }
         hsa_signal_group_destroy(group).check();
     }
+
+    fn threads_that_end_leave_their_signals_memory_to_others() {
+        let _system = System::start();
+        let create = |_| std::thread::spawn(|| Signal::new(0).handle).join().unwrap();
+        let handles: std::collections::HashSet<_> = (0..200).map(create).collect();
+        assert!(handles.len() < 100, "{} places were used", handles.len());
+    }
 );
