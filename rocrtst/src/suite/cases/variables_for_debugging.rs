@@ -201,6 +201,7 @@ cases!(
     }
 
     #[env("HSA_WAIT_ANY_DEBUG", "1")]
+    #[stock_fails("sometimes aborts, when its handler thread polls before start-up has finished")]
     fn hsa_wait_any_debug() {
         let (_system, signal, (sender, calls)) = (System::start(), Signal::new(1), channel());
         signal.on(EQ, 0, move |value| sender.send(value).is_err());

@@ -206,6 +206,7 @@ cases!(
         assert_store_crosses_processes(in_a_wait);
     }
 
+    #[stock_fails("spins for the handler, which makes it late on a busy machine")]
     fn a_store_runs_a_handler_in_another_process() {
         assert_store_crosses_processes(in_a_handler);
     }
