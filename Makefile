@@ -54,18 +54,18 @@ $(OUT)/libhsakmt.so.1: packaging/hsakmt.c packaging/hsakmt.map $(OUT)/$(SONAME)
 	$(CC) -shared -fPIC -O2 -Iinclude -o $@ $(LDFLAGS) $< $(OUT)/$(SONAME) \
 	  -Wl,-soname,libhsakmt.so.1,--version-script=packaging/hsakmt.map,--build-id,-z,defs,-rpath,'$$ORIGIN'
 
-$(SUITES)/suites.built: $(SHARED_SOURCES) $(shell find src runner rocrtst kfdtest headers/src -type f)
+$(SUITES)/suites.built: $(SHARED_SOURCES) $(shell find src checks/runner rocrtst kfdtest packaging/headers/src -type f)
 	$(CARGO) build --locked --package rocrtst --package kfdtest
 	@touch $@
 
-$(OUT)/command.built: $(SHARED_SOURCES) $(shell find src cli rocrtst/src rocrtst/kernels headers/src -type f)
+$(OUT)/command.built: $(SHARED_SOURCES) $(shell find src tools/cli rocrtst/src rocrtst/kernels packaging/headers/src -type f)
 	$(BUILD) --package rocr-cli
 	@touch $@
 
-$(OUT)/librocr_redirect.so: cli/redirect.c
+$(OUT)/librocr_redirect.so: tools/cli/redirect.c
 	$(CC) -shared -fPIC -O2 -Wall -ffreestanding -fno-stack-protector -nostdlib -o $@ $< -Wl,-z,defs
 
-$(OUT)/kfdsim.built: $(SHARED_SOURCES) $(shell find sim -type f)
+$(OUT)/kfdsim.built: $(SHARED_SOURCES) $(shell find tools/sim -type f)
 	$(BUILD) --package kfdsim
 	@touch $@
 
@@ -90,7 +90,7 @@ test-tools:
 	  clang-22 ld.lld-22:lld-22 llvm-objcopy-22:llvm-22
 
 test: test-tools all
-	scripts/build-kernels --check
+	packaging/build-kernels --check
 	KFDSIM=$(OUT)/kfdsim $(CARGO) test --locked --workspace --exclude conformance --features rocr-cli/staged
 	$(USE_OURS) $(ROCRTST)
 	$(USE_OURS) $(ROCRTST) --gpu gfx1100 image::
@@ -138,15 +138,15 @@ lint:
 	@scripts/install-tools shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
-	shellcheck .ci/run software/run software/suites scripts/* packaging/install packaging/test-install
+	shellcheck .ci/run checks/software/run checks/software/suites scripts/* packaging/build-kernels packaging/install packaging/test-install
 
 headers:
 	$(CARGO) run --locked --quiet --package rocr-headers
 
 kernels: test-tools
-	scripts/build-kernels
+	packaging/build-kernels
 
 clean:
 	rm -rf target
 
-include software/software.mk
+include checks/software/software.mk

@@ -111,12 +111,12 @@ mod tests {
         }
 
         #[test]
-        fn corrupt_properties(text in corrupted(include_bytes!("../fuzz/seeds/sysfs/properties"))) {
+        fn corrupt_properties(text in corrupted(include_bytes!("../checks/fuzz/seeds/sysfs/properties"))) {
             super::sysfs(&text);
         }
 
         #[test]
-        fn corrupt_values(text in corrupted(include_bytes!("../fuzz/seeds/variables/cu-mask"))) {
+        fn corrupt_values(text in corrupted(include_bytes!("../checks/fuzz/seeds/variables/cu-mask"))) {
             super::variables(&text);
         }
     }

@@ -1,6 +1,6 @@
 //! What the code that threads race in takes from the standard library.
 //!
-//! `model/` builds that same code against a scheduler of its own, by replacing this module.
+//! `checks/model/` builds that same code against a scheduler of its own, by replacing this module.
 
 pub use std::hint::spin_loop;
 pub use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, fence};

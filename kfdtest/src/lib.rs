@@ -7,7 +7,7 @@
 #[path = "../../src/abi/macros.rs"]
 mod macros;
 
-#[path = "../../thunk/kmt/abi/mod.rs"]
+#[path = "../../src/abi/kmt/mod.rs"]
 mod abi;
 mod api;
 mod aql;

@@ -1,6 +1,6 @@
 //! The Rust types have the layouts that the headers give them in C.
 
-#[path = "../../headers/tests/common/mod.rs"]
+#[path = "../../packaging/headers/tests/common/mod.rs"]
 mod common;
 
 use std::mem::offset_of;

@@ -15,7 +15,6 @@ mod fences;
 mod finalizer;
 mod image;
 mod isa;
-#[path = "../../thunk/kmt/mod.rs"]
 mod kmt;
 mod loader;
 mod memory;

@@ -1,0 +1,1 @@
+../../../../src/signal/groups.rs

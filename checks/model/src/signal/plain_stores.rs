@@ -1,0 +1,1 @@
+../../../../src/signal/plain_stores.rs

@@ -1,1 +1,0 @@
-../../../src/signal/mod.rs

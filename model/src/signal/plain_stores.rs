@@ -1,1 +1,0 @@
-../../../src/signal/plain_stores.rs

@@ -1,0 +1,46 @@
+//! The hsaKmt C interface, a thin layer over the thunk that the runtime uses.
+//!
+//! Like the HSA entry points it sits above everything else, and so is a module of `api`. Each
+//! function is exported as `rocr_NAME`, which `libhsakmt.so.1` calls under the public name.
+
+/// Declares C functions. `include/hsakmt/hsakmt.h` and the shim are generated from its invocations.
+macro_rules! thunk_entry_points {
+    ($($(#[$meta:meta])* fn $name:ident($($parameter:ident: $type:ty),* $(,)?) -> $outcome:ty $body:block)*) => {$(
+        $(#[$meta])*
+        #[unsafe(export_name = concat!("rocr_", stringify!($name)))]
+        #[allow(non_snake_case, clippy::too_many_arguments)]
+        unsafe extern "C" fn $name($($parameter: $type),*) -> HSAKMT_STATUS {
+            $crate::api::boundary::guard::<$outcome>(stringify!($name), move || $body)
+        }
+    )*};
+}
+
+#[path = "../../abi/kmt/mod.rs"]
+mod abi;
+mod allocation;
+mod counters;
+mod debug;
+mod event;
+mod libdrm;
+mod mapping;
+mod pointer;
+mod queue;
+mod retired;
+mod sampling;
+mod session;
+mod sharing;
+mod status;
+mod svm;
+mod topology;
+
+/// What every file of entry points uses.
+mod prelude {
+    pub use std::ffi::{c_int, c_void};
+
+    pub use super::abi::*;
+    pub use super::session::{Session, session};
+    pub use super::status::{Done, INVALID, Result, by_errno};
+    pub use crate::api::arguments::{In, InfoOut, Out};
+    pub use crate::thunk::uapi::kfd::AllocFlags;
+    pub use crate::thunk::{Device, GpuSet, lock, page_size};
+}
