@@ -3,8 +3,8 @@
 #[macro_use]
 mod error;
 
-#[macro_use]
-pub mod abi;
+pub use rocr_abi as abi;
+
 mod agent;
 mod allocator;
 mod api;

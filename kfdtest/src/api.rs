@@ -23,19 +23,25 @@ macro_rules! bind {
 
 include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 
-impl HSAKMT_STATUS {
+pub trait StatusExt {
+    fn check(self);
+    fn is(self, expected: Self);
+    fn fails(self);
+}
+
+impl StatusExt for HSAKMT_STATUS {
     #[track_caller]
-    pub fn check(self) {
+    fn check(self) {
         self.is(HSAKMT_STATUS_SUCCESS);
     }
 
     #[track_caller]
-    pub fn is(self, expected: Self) {
+    fn is(self, expected: Self) {
         assert_eq!(self, expected);
     }
 
     #[track_caller]
-    pub fn fails(self) {
+    fn fails(self) {
         assert_ne!(self, HSAKMT_STATUS_SUCCESS);
     }
 }

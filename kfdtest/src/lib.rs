@@ -2,13 +2,6 @@
 //!
 //! The helpers own what they create, and panic on any status that they do not expect.
 
-#[macro_use]
-#[allow(unused_macros)]
-#[path = "../../src/abi/macros.rs"]
-mod macros;
-
-#[path = "../../src/abi/kmt/mod.rs"]
-mod abi;
 mod api;
 mod aql;
 mod event;
@@ -22,7 +15,7 @@ pub mod sdma;
 pub use std::ffi::{c_int, c_void};
 pub use std::ptr::{null, null_mut};
 
-pub use {abi::*, api::*, aql::*, event::*, kernel::*, machine::*, memory::*, queue::*};
+pub use {api::*, aql::*, event::*, kernel::*, machine::*, memory::*, queue::*, rocr_abi::kmt::*};
 
 pub const PAGE: usize = 4096;
 

@@ -4,16 +4,21 @@ use zerocopy::FromZeros;
 
 use crate::*;
 
-impl hsa_status_t {
+pub trait StatusExt {
+    fn check(self);
+    fn is(self, expected: Self);
+}
+
+impl StatusExt for hsa_status_t {
     #[track_caller]
     #[inline]
-    pub fn check(self) {
+    fn check(self) {
         self.is(HSA_STATUS_SUCCESS);
     }
 
     #[track_caller]
     #[inline]
-    pub fn is(self, expected: Self) {
+    fn is(self, expected: Self) {
         assert!(self == expected, "got {self:?}, expected {expected:?}");
     }
 }

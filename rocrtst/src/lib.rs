@@ -2,8 +2,6 @@
 //!
 //! The helpers own what they create, and panic on any status that they do not expect.
 
-#[path = "../../src/abi/mod.rs"]
-mod abi;
 mod api;
 mod call;
 mod memory;
@@ -18,8 +16,8 @@ pub use std::ffi::{c_char, c_int, c_void};
 pub use std::ptr::{null, null_mut};
 
 pub use {
-    abi::*, api::*, call::*, memory::*, process::*, program::*, queue::*, signal::*, system::*,
-    tool::*,
+    api::*, call::*, memory::*, process::*, program::*, queue::*, rocr_abi::*, signal::*,
+    system::*, tool::*,
 };
 
 pub const KIB: usize = 1 << 10;

@@ -15,10 +15,14 @@ unsafe impl Send for Buffer {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Buffer {}
 
-impl hsa_amd_memory_pool_t {
+pub trait Allocate {
+    fn allocate(self, size: usize) -> Buffer;
+}
+
+impl Allocate for hsa_amd_memory_pool_t {
     #[track_caller]
     #[inline]
-    pub fn allocate(self, size: usize) -> Buffer {
+    fn allocate(self, size: usize) -> Buffer {
         // SAFETY: `out` passes a valid pointer.
         let address =
             out(|address| unsafe { hsa_amd_memory_pool_allocate(self, size, 0, address) });

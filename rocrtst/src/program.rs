@@ -136,14 +136,19 @@ impl Drop for Program {
     }
 }
 
-impl hsa_executable_symbol_t {
+pub trait SymbolExt {
+    fn info<T: FromZeros>(self, attribute: hsa_executable_symbol_info_t) -> T;
+    fn name(self) -> String;
+}
+
+impl SymbolExt for hsa_executable_symbol_t {
     #[track_caller]
-    pub fn info<T: FromZeros>(self, attribute: hsa_executable_symbol_info_t) -> T {
+    fn info<T: FromZeros>(self, attribute: hsa_executable_symbol_info_t) -> T {
         // SAFETY: `info` has room for every attribute of a fixed size.
         info(|value| unsafe { hsa_executable_symbol_get_info(self, attribute, value) })
     }
 
-    pub fn name(self) -> String {
+    fn name(self) -> String {
         // SAFETY: `text` has room for the names of the test kernels.
         text(|value| unsafe {
             hsa_executable_symbol_get_info(self, HSA_EXECUTABLE_SYMBOL_INFO_NAME, value)

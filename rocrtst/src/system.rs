@@ -71,44 +71,55 @@ pub fn system_info<T: FromZeros>(attribute: hsa_system_info_t) -> T {
     info(|value| unsafe { hsa_system_get_info(attribute, value) })
 }
 
-impl hsa_agent_t {
+pub trait AgentExt {
+    fn info<T: FromZeros>(self, attribute: hsa_agent_info_t) -> T;
+    fn text(self, attribute: hsa_agent_info_t) -> String;
+    fn isas(self) -> Vec<hsa_isa_t>;
+    fn regions(self) -> Vec<hsa_region_t>;
+    fn pools(self) -> Vec<hsa_amd_memory_pool_t>;
+    /// The pools that can be allocated from.
+    fn global_pools(self) -> Vec<hsa_amd_memory_pool_t>;
+    /// The first pool with exactly these global flags.
+    fn pool(self, flags: u32) -> hsa_amd_memory_pool_t;
+    fn available_memory(self) -> usize;
+}
+
+impl AgentExt for hsa_agent_t {
     #[track_caller]
-    pub fn info<T: FromZeros>(self, attribute: hsa_agent_info_t) -> T {
+    fn info<T: FromZeros>(self, attribute: hsa_agent_info_t) -> T {
         // SAFETY: `info` has room for the widest attribute.
         info(|value| unsafe { hsa_agent_get_info(self, attribute, value) })
     }
 
     #[track_caller]
-    pub fn text(self, attribute: hsa_agent_info_t) -> String {
+    fn text(self, attribute: hsa_agent_info_t) -> String {
         // SAFETY: `text` has room for the widest attribute.
         text(|value| unsafe { hsa_agent_get_info(self, attribute, value) })
     }
 
-    pub fn isas(self) -> Vec<hsa_isa_t> {
+    fn isas(self) -> Vec<hsa_isa_t> {
         // SAFETY: `collect` passes a visitor and its own context.
         collect(|visit, items| unsafe { hsa_agent_iterate_isas(self, visit, items) })
     }
 
-    pub fn regions(self) -> Vec<hsa_region_t> {
+    fn regions(self) -> Vec<hsa_region_t> {
         // SAFETY: `collect` passes a visitor and its own context.
         collect(|visit, items| unsafe { hsa_agent_iterate_regions(self, visit, items) })
     }
 
-    pub fn pools(self) -> Vec<hsa_amd_memory_pool_t> {
+    fn pools(self) -> Vec<hsa_amd_memory_pool_t> {
         // SAFETY: `collect` passes a visitor and its own context.
         collect(|visit, items| unsafe { hsa_amd_agent_iterate_memory_pools(self, visit, items) })
     }
 
-    /// The pools that can be allocated from.
-    pub fn global_pools(self) -> Vec<hsa_amd_memory_pool_t> {
+    fn global_pools(self) -> Vec<hsa_amd_memory_pool_t> {
         let mut pools = self.pools();
         pools.retain(|pool| HSA_AMD_SEGMENT_GLOBAL == pool.info(HSA_AMD_MEMORY_POOL_INFO_SEGMENT));
         pools
     }
 
-    /// The first pool with exactly these global flags.
     #[track_caller]
-    pub fn pool(self, flags: u32) -> hsa_amd_memory_pool_t {
+    fn pool(self, flags: u32) -> hsa_amd_memory_pool_t {
         let found = self
             .global_pools()
             .into_iter()
@@ -116,26 +127,35 @@ impl hsa_agent_t {
         found.unwrap_or_else(|| panic!("the agent has no pool with flags {flags:#x}"))
     }
 
-    pub fn available_memory(self) -> usize {
+    fn available_memory(self) -> usize {
         self.info(HSA_AMD_AGENT_INFO_MEMORY_AVAIL)
     }
 }
 
-impl hsa_isa_t {
-    pub fn name(self) -> String {
+pub trait IsaExt {
+    fn name(self) -> String;
+}
+
+impl IsaExt for hsa_isa_t {
+    fn name(self) -> String {
         // SAFETY: `text` has room for any name.
         text(|value| unsafe { hsa_isa_get_info_alt(self, HSA_ISA_INFO_NAME, value) })
     }
 }
 
-impl hsa_amd_memory_pool_t {
+pub trait PoolExt {
+    fn info<T: FromZeros>(self, attribute: hsa_amd_memory_pool_info_t) -> T;
+    fn flags(self) -> u32;
+}
+
+impl PoolExt for hsa_amd_memory_pool_t {
     #[track_caller]
-    pub fn info<T: FromZeros>(self, attribute: hsa_amd_memory_pool_info_t) -> T {
+    fn info<T: FromZeros>(self, attribute: hsa_amd_memory_pool_info_t) -> T {
         // SAFETY: `info` has room for the widest attribute.
         info(|value| unsafe { hsa_amd_memory_pool_get_info(self, attribute, value) })
     }
 
-    pub fn flags(self) -> u32 {
+    fn flags(self) -> u32 {
         self.info(HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS)
     }
 }

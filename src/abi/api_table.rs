@@ -48,6 +48,18 @@ pub struct ApiTableVersion {
     pub reserved: u32,
 }
 
+impl ApiTableVersion {
+    /// The version of a table of type `T`, whose size serves as the minor number.
+    pub const fn of<T>(major: u32, step: u32) -> Self {
+        Self {
+            major_id: major,
+            minor_id: size_of::<T>() as u32,
+            step_id: step,
+            reserved: 0,
+        }
+    }
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, FromZeros)]
 pub struct ToolsApiTable {

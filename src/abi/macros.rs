@@ -94,6 +94,7 @@ macro_rules! c_function_table {
             pub const SLOTS: &[&str] = &[$(stringify!($slot)),*];
         }
 
+        #[macro_export]
         macro_rules! $name {
             ($then:ident) => { $then!($name { $($slot)* }) };
             ($then:ident $argument:expr) => { $then!($name { $($slot)* } $argument) };

@@ -75,14 +75,3 @@ impl Tables {
         scratch_events::TABLE.reset();
     }
 }
-
-impl ApiTableVersion {
-    pub const fn of<T>(major: u32, step: u32) -> Self {
-        Self {
-            major_id: major,
-            minor_id: size_of::<T>() as u32,
-            step_id: step,
-            reserved: 0,
-        }
-    }
-}

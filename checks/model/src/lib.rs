@@ -13,8 +13,6 @@
 #[macro_use]
 #[path = "../../../src/error.rs"]
 mod error;
-#[path = "../../../src/abi/mod.rs"]
-mod abi;
 #[path = "../../../src/copy/circle.rs"]
 mod circle;
 mod signal;
@@ -25,6 +23,7 @@ mod stand_ins;
 mod sync;
 mod thunk;
 
+use rocr_abi as abi;
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Config, Runner};
 use stand_ins::{agent, gpu, worker};

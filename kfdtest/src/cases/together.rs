@@ -1,6 +1,6 @@
 //! The thunk's interface and the HSA interface in one process.
 
-use rocrtst::{self as hsa, Program, System};
+use rocrtst::{self as hsa, AgentExt, Allocate, Program, StatusExt as _, System};
 
 use super::support::*;
 

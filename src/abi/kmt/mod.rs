@@ -1,18 +1,14 @@
 //! Every C type and constant of the hsaKmt interface, under its C name.
 //!
-//! `include/hsakmt/` is generated from these files, by the rules of `src/abi`, whose `c_enum!` they
-//! use. Other crates include the module with `#[path]`.
-
-#![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
-// Each crate that includes this module uses only part of it.
-#![allow(dead_code, unused_imports)]
+//! `include/hsakmt/` is generated from these files, by the rules of the HSA types.
 
 use core::ffi::c_void;
 
 use zerocopy::FromZeros;
 
-/// Only C needs to be told.
-type Volatile<T> = T;
+use crate::{
+    HSA_STATUS_ERROR_INVALID_ARGUMENT, HSA_STATUS_ERROR_OUT_OF_RESOURCES, Volatile, hsa_status_t,
+};
 
 /// Structs, which this interface aligns to four bytes at most.
 macro_rules! c_records {
@@ -47,19 +43,23 @@ macro_rules! c_flags {
         impl $name {
             c_flags!(@masks $repr, 0, $($fields)*);
 
+            #[inline]
             pub const fn of(bits: $repr) -> Self {
                 Self { $word: bits }
             }
 
             /// Whether any bit of `mask` is set.
+            #[inline]
             pub fn has(self, mask: $repr) -> bool {
                 self.$word & mask != 0
             }
 
+            #[inline]
             pub fn get(self, field: $repr) -> $repr {
                 (self.$word & field) >> field.trailing_zeros()
             }
 
+            #[inline]
             pub fn with(self, field: $repr, value: $repr) -> Self {
                 Self::of(self.$word & !field | value << field.trailing_zeros() & field)
             }
@@ -76,3 +76,15 @@ mod status;
 mod topology;
 
 pub use {debug::*, event::*, memory::*, profiling::*, queue::*, status::*, topology::*};
+
+/// For code that serves both interfaces.
+impl From<hsa_status_t> for HSAKMT_STATUS {
+    #[inline]
+    fn from(status: hsa_status_t) -> Self {
+        match status {
+            HSA_STATUS_ERROR_INVALID_ARGUMENT => HSAKMT_STATUS_INVALID_PARAMETER,
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES => HSAKMT_STATUS_NO_MEMORY,
+            _ => HSAKMT_STATUS_ERROR,
+        }
+    }
+}

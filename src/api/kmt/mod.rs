@@ -15,8 +15,6 @@ macro_rules! thunk_entry_points {
     )*};
 }
 
-#[path = "../../abi/kmt/mod.rs"]
-mod abi;
 mod allocation;
 mod counters;
 mod debug;
@@ -37,9 +35,9 @@ mod topology;
 mod prelude {
     pub use std::ffi::{c_int, c_void};
 
-    pub use super::abi::*;
     pub use super::session::{Session, session};
     pub use super::status::{Done, INVALID, Result, by_errno};
+    pub use crate::abi::kmt::*;
     pub use crate::api::arguments::{In, InfoOut, Out};
     pub use crate::thunk::uapi::kfd::AllocFlags;
     pub use crate::thunk::{Device, GpuSet, lock, page_size};

@@ -1,9 +1,6 @@
 //! From failures to statuses.
 
-use super::abi::*;
-use crate::abi::{
-    HSA_STATUS_ERROR_INVALID_ARGUMENT, HSA_STATUS_ERROR_OUT_OF_RESOURCES, hsa_status_t,
-};
+use crate::abi::kmt::*;
 use crate::api::boundary::Outcome;
 use crate::thunk;
 
@@ -32,17 +29,6 @@ impl From<thunk::Error> for HSAKMT_STATUS {
     fn from(error: thunk::Error) -> Self {
         log::info!("{error}");
         HSAKMT_STATUS_ERROR
-    }
-}
-
-/// For the helpers that the HSA entry points share with these.
-impl From<hsa_status_t> for HSAKMT_STATUS {
-    fn from(status: hsa_status_t) -> Self {
-        match status {
-            HSA_STATUS_ERROR_INVALID_ARGUMENT => INVALID,
-            HSA_STATUS_ERROR_OUT_OF_RESOURCES => HSAKMT_STATUS_NO_MEMORY,
-            _ => HSAKMT_STATUS_ERROR,
-        }
     }
 }
 

@@ -42,7 +42,9 @@ impl Interface {
         for item in syn::parse_file(&std::fs::read_to_string(path)?)?.items {
             match item {
                 syn::Item::Macro(item) => self.read_macro(&area, &item.mac)?,
-                item if holds_types && area != "mod" => self.read_item(&area, item)?,
+                item if holds_types && !["lib", "mod"].contains(&&*area) => {
+                    self.read_item(&area, item)?
+                }
                 _ => {}
             }
         }

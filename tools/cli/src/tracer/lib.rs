@@ -4,9 +4,6 @@
 // It is a C client written in Rust: nearly every line calls the interface that it traces.
 #![allow(unsafe_op_in_unsafe_fn)]
 
-#[macro_use]
-#[path = "../../../../src/abi/mod.rs"]
-pub mod abi;
 mod calls;
 mod copies;
 mod dispatches;
@@ -16,7 +13,7 @@ mod timeline;
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use abi::*;
+use rocr_abi::*;
 use zerocopy::FromZeros;
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

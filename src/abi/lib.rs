@@ -1,15 +1,12 @@
 //! Every C type and constant of the HSA interface, under its C name.
 //!
-//! `include/hsa/` is generated from these files. The module refers to itself only through
-//! `super::`, so other crates include it with `#[path]`.
+//! `include/hsa/` is generated from these files.
 //!
 //! The doc comment of an info attribute is the C type that its query writes. A field whose doc
 //! comment starts with `In C:` is declared that way in the header; `#[doc(alias)]` gives a C tag
 //! that differs from the usual one.
 
 #![allow(non_camel_case_types, non_snake_case, non_upper_case_globals)]
-// Each crate that includes this module uses only part of it.
-#![allow(dead_code, unused_imports, unused_macros)]
 
 use core::ffi::{c_char, c_int, c_void};
 
@@ -24,25 +21,20 @@ mod amd_event;
 mod amd_memory;
 mod amd_packet;
 mod amd_sharing;
-#[macro_use]
 mod api_table;
 mod api_table_version;
-#[macro_use]
 mod aqlprofile;
 mod code_object;
 mod elf;
 mod elf_header;
 mod executable;
-#[macro_use]
 mod finalizer;
-#[macro_use]
 mod image;
 mod isa;
 mod kernel_code;
-#[macro_use]
+pub mod kmt;
 mod loader;
 mod packet;
-#[macro_use]
 mod pc_sampling;
 mod queue;
 mod queue_descriptor;
