@@ -1,8 +1,9 @@
 //! What the fuzz targets run: each parser of untrusted input, with what must hold of its result.
 
+use crate::code_object::{CodeObject, KernelDescriptor, SymbolKind};
 use crate::config::{self, Config, REFERENCE};
 use crate::gpu::{Processor, Version};
-use crate::loader::{CodeObject, KernelDescriptor, SymbolKind, Symbols};
+use crate::loader::Symbols;
 use crate::scratch::Geometry;
 use crate::thunk::context_save::Layout;
 use crate::thunk::{Cache, Link, NodeProperties};
@@ -52,7 +53,7 @@ pub fn sysfs(text: &[u8]) {
     for layout in Layout::candidates(&properties) {
         assert!((1..1 << 48).contains(&layout.total()));
     }
-    let geometry = Geometry::new(chip.family, &properties);
+    let geometry = Geometry::new(chip.traits, &properties);
     assert!(geometry.pool_bytes(2048, 128) <= geometry.most_bytes());
     let demand = geometry.demand(4096, [1 << 20, 1, 1], [256, 1, 1], 64);
     let sizes = Vec::from_iter(geometry.reduced_sizes(demand, demand.dispatch_bytes));
@@ -106,7 +107,7 @@ mod tests {
         #![proptest_config(proptest::test_runner::Config { cases: 2000, ..crate::seeded_cases() })]
 
         #[test]
-        fn corrupt_code_objects(file in corrupted(include_bytes!("copy/kernels.gfx9-4-generic.hsaco"))) {
+        fn corrupt_code_objects(file in corrupted(include_bytes!("gpu/code/kernels.gfx9-4-generic.hsaco"))) {
             super::code_object(&file);
         }
 

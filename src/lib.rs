@@ -8,6 +8,7 @@ pub use rocr_abi as abi;
 mod agent;
 mod allocator;
 mod api;
+mod code_object;
 mod config;
 mod copy;
 mod coredump;
@@ -15,6 +16,7 @@ mod coredump;
 pub mod fuzzing;
 mod gpu;
 mod handles;
+mod hooks;
 mod image;
 pub mod inspect;
 mod ipc;
@@ -29,11 +31,11 @@ mod sampling;
 mod scratch;
 mod signal;
 mod status;
+mod svm;
 mod sync;
 #[path = "../thunk/mod.rs"]
 mod thunk;
 mod tools;
-mod trap;
 mod worker;
 
 /// The same cases on every run.

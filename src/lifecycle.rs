@@ -11,9 +11,9 @@ use nix::unistd::{Pid, getpid, gettid};
 
 use crate::abi::*;
 use crate::error::Result;
+use crate::hooks::Tables;
 use crate::runtime::Runtime;
 use crate::thunk::{ProcessLocal, lock};
-use crate::tools::Tables;
 use crate::{logging, worker};
 
 #[derive(Default)]

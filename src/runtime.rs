@@ -8,18 +8,20 @@ use crate::config::Config;
 use crate::copy::Copies;
 use crate::error::Result;
 use crate::handles::HandleTable;
+use crate::hooks::Tables;
 use crate::image::Images;
 use crate::ipc::Ipc;
 use crate::janitor::Janitor;
 pub use crate::lifecycle::current;
 use crate::loader::{_amdgpu_r_debug, Loader};
 use crate::logging;
-use crate::memory::{Memory, SharedMemory};
+use crate::memory::Memory;
 use crate::queue::Queues;
 use crate::sampling::Sampling;
 use crate::signal::Signals;
+use crate::svm::SharedMemory;
 use crate::thunk::{self, Driver, Reserves};
-use crate::tools::{SvmLog, Tables, Tools};
+use crate::tools::{SvmLog, Tools};
 
 /// Each part depends only on those after it, which is also the order in which they are dropped.
 pub struct Runtime {

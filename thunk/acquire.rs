@@ -8,7 +8,6 @@ use super::uapi::drm;
 use super::uapi::kfd::{self, cache_policy};
 use super::{Device, Driver, Error, HUGE_PAGE, Result};
 
-const GFX950: u32 = 90500;
 const AFTER_LINUX_6_1: u32 = 12;
 
 impl Driver {
@@ -76,7 +75,7 @@ impl Driver {
         let apertures = self.apertures(device)?;
         let base = apertures.gpuvm_base.next_multiple_of(HUGE_PAGE as u64);
         let end = apertures.gpuvm_limit.saturating_add(1) & !(HUGE_PAGE as u64 - 1);
-        let precise = self.settings.high_precision_mfma && device.version == GFX950;
+        let precise = self.settings.high_precision_mfma && device.traits.has_precise_matrix_mode;
         let default_policy = if self.settings.disable_cache {
             cache_policy::COHERENT
         } else {

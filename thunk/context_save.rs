@@ -4,9 +4,6 @@ use super::NodeProperties;
 
 const PAGE: u32 = 4096;
 pub const SCALAR_REGISTER_BYTES: u32 = 0x4000;
-const GFX10: u32 = 100100;
-const GFX11: u32 = 110000;
-const GFX1151: u32 = 110501;
 
 /// Sizes in bytes, each for one XCC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,16 +15,6 @@ pub struct Layout {
     pub xccs: u32,
 }
 
-/// The size of a compute unit's vector registers, and any other that a kernel may assume.
-pub fn vector_register_bytes(gpu: &NodeProperties) -> &'static [u32] {
-    match gpu.gfx_target_version {
-        90008 | 90010 | 90400..=90599 => &[0x80000],
-        110000 | 110001 | 120000 | 120001 => &[0x60000],
-        GFX1151 => &[0x60000, 0x40000],
-        _ => &[0x40000],
-    }
-}
-
 impl Layout {
     pub fn total(&self) -> usize {
         (self.area as usize + self.debugger as usize) * self.xccs as usize
@@ -35,9 +22,12 @@ impl Layout {
 
     /// The layouts that a kernel may expect for this GPU, the likeliest first.
     ///
-    /// Kernels that do not state the sizes disagree about the registers of gfx1151.
+    /// Kernels that do not state the sizes disagree about the registers of some GPUs.
     pub fn candidates(gpu: &NodeProperties) -> Vec<Self> {
-        let mut layouts: Vec<Self> = vector_register_bytes(gpu)
+        let mut layouts: Vec<Self> = gpu
+            .traits()
+            .queues
+            .vector_register_bytes
             .iter()
             .map(|&bytes| Self::new(gpu, bytes))
             .collect();
@@ -49,18 +39,15 @@ impl Layout {
         /// The header, and a word that ends the stack.
         const STACK_OVERHEAD: u64 = 48;
         const SCALAR_AND_HARDWARE_REGISTERS: u64 = SCALAR_REGISTER_BYTES as u64 + 0x1000;
-        let version = gpu.gfx_target_version;
+        let traits = &gpu.traits().queues;
         let units = u64::from(gpu.compute_units() / gpu.xccs());
-        let (waves, stack_per_wave) = if version < GFX10 {
-            ((units * 40).min(u64::from(gpu.shader_engines()) * 512), 8)
-        } else {
-            (units * 32, 12)
-        };
+        let most_waves = traits
+            .most_waves_per_engine
+            .map_or(u64::MAX, |waves| waves * u64::from(gpu.shader_engines()));
+        let waves = (units * traits.waves_per_unit).min(most_waves);
         let pages = |bytes: u64| bytes.next_multiple_of(PAGE.into());
-        let mut stack = pages(STACK_OVERHEAD + waves * stack_per_wave);
-        if (GFX10..GFX11).contains(&version) {
-            stack = stack.min(0x7000);
-        }
+        let stack = pages(STACK_OVERHEAD + waves * traits.control_stack_per_wave)
+            .min(traits.largest_control_stack.unwrap_or(u64::MAX));
         let lds = u64::from(gpu.lds_size_in_kb) << 10;
         let per_unit = u64::from(vector_register_bytes) + SCALAR_AND_HARDWARE_REGISTERS + lds;
         let stated_or = |stated: u32, computed: u64| match stated {
@@ -154,7 +141,7 @@ mod tests {
 
     #[test]
     fn gfx1151_has_two_sizes_unless_the_kernel_states_one() {
-        let mut halo = gpu(GFX1151, 40, 2, 1, 64);
+        let mut halo = gpu(110501, 40, 2, 1, 64);
         let areas = |gpu: &_| {
             Layout::candidates(gpu)
                 .iter()

@@ -1,9 +1,17 @@
-//! What KFD's topology leaves out about CPUs: their names and caches.
+//! What KFD's topology leaves out about CPUs: their names, caches and instructions.
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 
 use super::{Cache, sysfs};
+
+/// Whether the CPU has AMD's MONITORX and MWAITX instructions.
+pub fn has_mwaitx() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return std::arch::x86_64::__cpuid(0x8000_0001).ecx >> 29 & 1 == 1;
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
 
 /// The model name of the processor with this APIC id, or of the first.
 ///

@@ -7,8 +7,7 @@ use super::ioctl::DeviceFile;
 use super::uapi::drm::DeviceInfo;
 use super::uapi::kfd;
 use super::{Buffer, Driver, GpuSet, Lazy, Node, Result};
-
-const PARTITIONABLE: std::ops::Range<u32> = 90400..100000;
+use crate::gpu::Traits;
 
 pub struct Device {
     /// The position among the GPUs that this process can open.
@@ -16,8 +15,7 @@ pub struct Device {
     /// The kernel's name for the GPU.
     pub gpu_id: u32,
     pub(super) node: usize,
-    /// As sysfs has it: 90402 is gfx942.
-    pub(super) version: u32,
+    pub(super) traits: &'static Traits,
     pub(super) render: DeviceFile,
     pub(super) info: Lazy<DeviceInfo>,
     pub(super) doorbells: Lazy<Buffer>,
@@ -35,7 +33,7 @@ impl Device {
             index,
             gpu_id: node.read_gpu_id()?,
             node: node.id as usize,
-            version: node.properties.gfx_target_version,
+            traits: node.properties.traits(),
             render: DeviceFile::open(&node.render_path())?,
             info: Lazy::new(),
             doorbells: Lazy::new(),
@@ -54,7 +52,7 @@ impl Driver {
     /// first GPU's. If that is not so, the import cannot be mapped to other GPUs behind an IOMMU.
     pub fn host_exporter<'a>(&'a self, device: &'a Device) -> &'a Device {
         let first = &self.devices()[0];
-        if PARTITIONABLE.contains(&device.version) && first.acquired.get().is_some() {
+        if device.traits.can_be_partitioned && first.acquired.get().is_some() {
             first
         } else {
             device

@@ -45,11 +45,10 @@ impl ComputeBuffers {
         error_event: u32,
     ) -> Result<Self> {
         let node = driver.node_of(device);
-        // AQL queues on gfx94x use no end-of-pipe buffer.
-        let end_of_pipe = match node.properties.gfx_target_version {
-            90400..=90499 => None,
-            _ => Some(end_of_pipe(driver, device)?),
-        };
+        let needs_end_of_pipe = device.traits.queues.aql_needs_end_of_pipe;
+        let end_of_pipe = needs_end_of_pipe
+            .then(|| end_of_pipe(driver, device))
+            .transpose()?;
         let write_headers = |start: usize| {
             for xcc in 0..layout.xccs {
                 let header = ContextSaveHeader {

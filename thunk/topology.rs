@@ -5,6 +5,7 @@ use super::link::Link;
 use super::sysfs::{self, properties};
 use super::uapi::kfd::{CacheType, Capability, heap_type};
 use super::{Lazy, Result, cpu};
+use crate::gpu::{Traits, Version};
 
 pub(super) const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 
@@ -46,6 +47,10 @@ properties! {
 }
 
 impl NodeProperties {
+    pub fn traits(&self) -> &'static Traits {
+        Traits::of(Version::from_sysfs(self.gfx_target_version))
+    }
+
     pub fn compute_units(&self) -> u32 {
         self.simd_count.checked_div(self.simd_per_cu).unwrap_or(0)
     }

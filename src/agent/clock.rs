@@ -2,6 +2,8 @@
 
 use std::sync::Mutex;
 
+use nix::time::{ClockId, clock_gettime};
+
 use super::{GpuAgent, Machine};
 use crate::error::Result;
 use crate::thunk::lock;
@@ -10,13 +12,9 @@ pub const TICKS_PER_SECOND: u64 = 1_000_000_000;
 
 /// The clock that the kernel samples beside a GPU's.
 pub fn system_ticks() -> u64 {
-    let mut now = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: the call writes only to `now`.
-    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
-    now.tv_sec as u64 * TICKS_PER_SECOND + now.tv_nsec as u64
+    clock_gettime(ClockId::CLOCK_BOOTTIME).map_or(0, |now| {
+        now.tv_sec() as u64 * TICKS_PER_SECOND + now.tv_nsec() as u64
+    })
 }
 
 /// Both clocks at one moment.

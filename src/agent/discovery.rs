@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use super::{Agent, Gpu, Machine};
 use crate::config::{self, Config};
-use crate::gpu::{Isa, Processor, Version};
+use crate::gpu::{Isa, Processor, SramEcc, Version};
 use crate::thunk::uapi::kfd::Capability;
 use crate::thunk::{self, Device, Driver, Node, NodeProperties};
 
-/// The doorbells of gfx9 and later, which take a 64-bit index.
+/// Doorbells that take a 64-bit index.
 const DOORBELL_TYPE: u32 = 2;
 
 pub(super) fn gpu_uuid(properties: &NodeProperties) -> String {
@@ -44,7 +44,10 @@ fn identify(node: &Node, config: &Config) -> Result<[&'static Processor; 2], Str
         })
         .ok_or_else(|| match wanted {
             Some(_) => format!("HSA_OVERRIDE_GFX_VERSION names {version}, which is not supported"),
-            None => format!("{version} is not supported; this runtime drives gfx900 to gfx1201"),
+            None => format!(
+                "{version} is not supported; this runtime drives {}",
+                Processor::span()
+            ),
         })?;
     // An override is also how a chip that is newer than this runtime gets used.
     Ok([Processor::by_version(real).unwrap_or(presented), presented])
@@ -59,13 +62,17 @@ fn describe_gpu(
     let node = driver.node_of(device);
     let [chip, presented] = identify(node, config)?;
     let misreported = !driver.is_at_least(4);
-    if misreported && chip.is(9, 0, 6) && !config.ignore_sramecc_misreport {
+    if misreported
+        && chip.traits.sramecc == SramEcc::UnknownIfMisreported
+        && !config.ignore_sramecc_misreport
+    {
         return Err(
             "this kernel misreports its SRAM ECC; HSA_IGNORE_SRAMECC_MISREPORT=1 keeps it"
                 .to_owned(),
         );
     }
-    let reported = node.properties.has(Capability::SRAM_EDC) || (misreported && chip.is(9, 0, 8));
+    let reported = node.properties.has(Capability::SRAM_EDC)
+        || (misreported && chip.traits.sramecc == SramEcc::OnIfMisreported);
     Ok(Gpu {
         device,
         chip,

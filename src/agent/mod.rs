@@ -11,7 +11,7 @@ pub use clock::{TICKS_PER_SECOND, system_ticks};
 use crate::abi::*;
 use crate::config::Config;
 use crate::error::Result;
-use crate::gpu::{Family, Isa, Processor};
+use crate::gpu::{Isa, Processor, Traits};
 use crate::thunk::uapi::kfd::heap_type;
 use crate::thunk::{self, Device, Driver, GpuSet, Link, Node, NodeProperties};
 
@@ -108,8 +108,8 @@ impl Agent {
 }
 
 impl GpuAgent<'_> {
-    pub fn family(self) -> Family {
-        self.gpu.chip.family
+    pub fn traits(self) -> &'static Traits {
+        self.gpu.chip.traits
     }
 
     pub fn properties(self) -> &'static NodeProperties {

@@ -79,7 +79,13 @@ fn put_for_gpu(
     value: InfoOut,
 ) -> Result<()> {
     let (machine, properties, device) = (&runtime.machine, gpu.properties(), gpu.gpu.device);
-    let if_images = |count: u32| value.put(if gpu.family().has_images() { count } else { 0 });
+    let if_images = |count: u32| {
+        value.put(if gpu.traits().images.are_supported {
+            count
+        } else {
+            0
+        })
+    };
     match attribute {
         HSA_AGENT_INFO_DEVICE => value.put(HSA_DEVICE_TYPE_GPU),
         HSA_AGENT_INFO_VENDOR_NAME => value.put_text("AMD", NAME_BYTES),
@@ -159,7 +165,7 @@ fn put_for_gpu(
                 system_clock_frequency: counters.system_clock_freq,
             })
         }
-        _ if gpu.family().has_images() => put_image_limit(attribute, true, value),
+        _ if gpu.traits().images.are_supported => put_image_limit(attribute, true, value),
         _ => image_limit(attribute).and_then(|_| value.put(0u32)),
     }
 }
@@ -168,7 +174,7 @@ fn cooperative_units(runtime: &Runtime, gpu: GpuAgent) -> u32 {
     let units = gpu.properties().compute_units();
     match runtime.machine.config.cooperative_cu_count {
         true if gpu.gpu.cu_mask.is_some() => 0,
-        true if gpu.gpu.chip.is(9, 0, 10) => (units / 8).saturating_sub(1) * 8,
+        true if gpu.traits().withholds_cooperative_units => (units / 8).saturating_sub(1) * 8,
         _ => units,
     }
 }

@@ -46,7 +46,11 @@ fn lay_out(
     let gpu = gpu.ok_or(hsa_status_t(
         HSA_EXT_STATUS_ERROR_IMAGE_FORMAT_UNSUPPORTED.0,
     ))?;
-    Layout::new(gpu.family(), &descriptor, pitches.unwrap_or_default())
+    Layout::new(
+        &gpu.traits().images,
+        &descriptor,
+        pitches.unwrap_or_default(),
+    )
 }
 
 fn data_info(layout: Layout) -> hsa_ext_image_data_info_t {

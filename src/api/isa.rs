@@ -124,7 +124,7 @@ entry_points!(
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        let size = find(isa)?.processor.family.wavefront_size();
+        let size = find(isa)?.processor.traits.wavefront_size;
         visit(
             [hsa_wavefront_t {
                 handle: WAVEFRONT_TAG | u64::from(size),

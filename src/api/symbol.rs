@@ -1,8 +1,9 @@
 //! Finding the symbols of an executable, and their attributes.
 
 use super::prelude::*;
+use crate::code_object::{KernelDescriptor, SymbolKind};
 use crate::handles;
-use crate::loader::{KernelDescriptor, Origin, PROGRAM, Symbol, SymbolKind, Symbols};
+use crate::loader::{Origin, PROGRAM, Symbol, Symbols};
 
 /// Attributes that clients use although no header gives them for this call.
 const WAVEFRONT_SIZE: hsa_executable_symbol_info_t =

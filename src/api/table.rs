@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::functions::*;
 use super::prelude::*;
-use crate::tools::{Patchable, Tables, scratch_events};
+use crate::hooks::{Patchable, Tables, scratch_events};
 
 /// Fills each slot of a table with the function that it is named after.
 macro_rules! filled {

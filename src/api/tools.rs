@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::prelude::*;
 use super::queue::hsa_queue_create;
 use crate::gpu::aql::Packet;
+use crate::hooks::packet_log;
 use crate::queue::write_intercepted;
-use crate::tools::packet_log;
 
 unsafe extern "C" fn write_packets(packets: *const c_void, count: u64) {
     super::boundary::guard("a packet writer", || {

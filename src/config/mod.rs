@@ -227,7 +227,7 @@ impl Config {
         if config.under_valgrind {
             log::warn!("HSA_RUNNING_UNDER_VALGRIND is not needed: tools always stay loaded");
         }
-        if config.mwaitx && !crate::signal::has_mwaitx() {
+        if config.mwaitx && !crate::thunk::cpu::has_mwaitx() {
             log::warn!("HSA_ENABLE_MWAITX is ignored: this CPU has no MWAITX");
             config.mwaitx = false;
         }

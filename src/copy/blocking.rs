@@ -278,7 +278,7 @@ impl Copies {
         len: usize,
         write_back: bool,
     ) -> Result<()> {
-        let commands = pm4::invalidate_code(gpu.family(), address, len, write_back);
+        let commands = pm4::invalidate_code(gpu.traits(), address, len, write_back);
         self.finish(gpu, |done| {
             let packet =
                 |commands_address| aql::run_pm4(commands_address, commands.len(), done.address());

@@ -23,7 +23,6 @@ use shader::{Kernels, Operation};
 use crate::abi::*;
 use crate::agent::{Agent, GpuAgent, Machine};
 use crate::error::Result;
-use crate::gpu::Family;
 use crate::gpu::rect::{Rect, TILE_WORDS};
 use crate::gpu::sdma::{Encoder, LINEAR_COPY_WORDS, SignalWord};
 use crate::memory::Memory;
@@ -115,7 +114,7 @@ impl Copies {
     fn engines(&self, gpu: GpuAgent) -> &Engines {
         self.engines[gpu.agent.index].get_or_init(|| {
             let policy = Policy::new(
-                gpu.gpu.chip,
+                gpu.traits(),
                 gpu.properties(),
                 self.machine.driver.is_at_least(17),
                 &self.machine.config,
@@ -368,7 +367,7 @@ impl Copies {
                 .interrupt()
                 .inspect(|(mailbox, event)| encoder.interrupt(*mailbox, *event));
         };
-        if gpu.family() <= Family::Gfx908 && !order.dependencies.is_empty() {
+        if !gpu.traits().sdma.polls_reliably && !order.dependencies.is_empty() {
             return self.submit_after(order.dependencies, gpu, ring, packets);
         }
         ring.submit(gpu, |encoder| {
@@ -445,7 +444,7 @@ impl Copies {
             .ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
         // Clients try this first, and fall back on a kernel of their own.
         let tiles = rect
-            .tiles(gpu.family(), MOST_WORDS / TILE_WORDS)
+            .tiles(gpu.traits(), MOST_WORDS / TILE_WORDS)
             .map_err(|reason| {
                 log::info!("a rectangular copy is refused: {reason}");
                 HSA_STATUS_ERROR_INVALID_ARGUMENT

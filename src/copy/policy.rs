@@ -3,7 +3,7 @@
 //! A GPU's copy queues are numbered slots. Clients name slot `n` by bit `n - 1` of an engine mask.
 
 use crate::config::Config;
-use crate::gpu::{Family, Processor};
+use crate::gpu::{EngineRoles, Traits};
 use crate::thunk::{Link, NodeProperties, QueueKind};
 
 /// A copy by kernel.
@@ -18,7 +18,7 @@ const LEAST_GANGED_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Policy {
-    family: Family,
+    roles: EngineRoles,
     ordinary_engines: usize,
     xgmi_engines: usize,
     /// Whether the kernel lets a queue choose its engine.
@@ -49,18 +49,20 @@ pub enum Direction {
 }
 
 impl Policy {
-    pub fn new(chip: &Processor, gpu: &NodeProperties, can_pin: bool, config: &Config) -> Self {
+    pub fn new(traits: &Traits, gpu: &NodeProperties, can_pin: bool, config: &Config) -> Self {
         // An engine mask has 32 bits.
         let ordinary_engines = gpu.num_sdma_engines.min(16) as usize;
         Self {
-            family: chip.family,
+            roles: traits.sdma.engines,
             ordinary_engines,
             xgmi_engines: gpu.num_sdma_xgmi_engines.min(16) as usize,
             can_pin,
-            use_sdma: ordinary_engines > 0 && config.sdma.unwrap_or(!chip.is(10, 1, 3)),
+            use_sdma: ordinary_engines > 0 && config.sdma.unwrap_or(traits.sdma.on_by_default),
             peer_sdma: config.peer_sdma,
             gang: config.sdma_gang,
-            recommendations: can_pin && chip.family == Family::Gfx94 && config.recommended_engines,
+            recommendations: can_pin
+                && traits.sdma.engines == EngineRoles::Recommended
+                && config.recommended_engines,
             least_shader_bytes: config.force_sdma_size as usize,
         }
     }
@@ -78,18 +80,17 @@ impl Policy {
                 QueueKind::SdmaXgmi
             };
         }
-        if !self.can_pin || self.xgmi_engines == 0 || self.family < Family::Gfx90a {
+        if !self.can_pin || self.xgmi_engines == 0 || self.roles == EngineRoles::Alike {
             return QueueKind::Sdma;
         }
-        // Each direction has an engine to itself, and on gfx94x the second is the faster inbound.
-        let swapped = self.family == Family::Gfx94 && self.ordinary_engines == 2;
+        let swapped = self.roles == EngineRoles::Recommended && self.ordinary_engines == 2;
         let second = (slot == OUTBOUND) != swapped && self.ordinary_engines > 1;
         QueueKind::SdmaOnEngine(second.into())
     }
 
     /// Whether the inbound queue must exist first, so that it gets the first engine.
     pub fn inbound_comes_first(&self) -> bool {
-        self.family == Family::Gfx90a
+        self.roles == EngineRoles::FirstIsInbound
     }
 
     /// `earlier_peers` counts the xGMI peers that already have a route.
@@ -182,9 +183,8 @@ impl Policy {
             {
                 xgmi
             }
-            // The first engine of gfx90a is safe only for what comes from the host.
             Direction::GpuToHost | Direction::ToPeer(_)
-                if self.family == Family::Gfx90a && ordinary > 1 =>
+                if self.roles == EngineRoles::FirstIsInbound && ordinary > 1 =>
             {
                 0b10 | xgmi
             }
@@ -195,8 +195,8 @@ impl Policy {
     pub fn preferred(&self, direction: Direction) -> u32 {
         match direction {
             Direction::ToPeer(route) => route.recommended,
-            Direction::HostToGpu if self.family == Family::Gfx94 => 0b001,
-            Direction::GpuToHost if self.family == Family::Gfx94 => {
+            Direction::HostToGpu if self.roles == EngineRoles::Recommended => 0b001,
+            Direction::GpuToHost if self.roles == EngineRoles::Recommended => {
                 self.permitted(direction) & 0b110
             }
             _ => 0,
@@ -233,7 +233,7 @@ mod tests {
             ..Default::default()
         };
         Policy::new(
-            Processor::by_name(chip).unwrap(),
+            crate::gpu::Processor::by_name(chip).unwrap().traits,
             &gpu,
             can_pin,
             &Config::default(),

@@ -9,11 +9,11 @@ use crate::abi::*;
 use crate::agent::{GpuAgent, Machine};
 use crate::error::Result;
 use crate::gpu::sdma::{Dialect, Encoder};
+use crate::hooks::packet_log;
 use crate::memory::Ticket;
 use crate::queue::Queues;
 use crate::thunk::uapi::kfd::{AllocFlags, LinkFlags, MAX_QUEUE_PRIORITY};
 use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, HardwareQueue, QueueKind, QueueSpec, page_size};
-use crate::tools::packet_log;
 
 /// As large as stock's, since a client blocks once it is full.
 const RING_BYTES: usize = 8 << 20;
@@ -88,7 +88,7 @@ impl SdmaRing {
             config.sdma_hdp_flush && !host_link.is_some_and(|link| link.is_xgmi());
         Ok(Self {
             dialect: Dialect::new(
-                gpu.gpu.chip,
+                gpu.traits(),
                 has_atomics,
                 flush_host_path,
                 config.large_copy_packets,

@@ -1,13 +1,13 @@
-//! Copies and fills by the kernels of `kernels.c`.
+//! Copies and fills by the kernels of `gpu/code/kernels.c`.
 
 use zerocopy::IntoBytes;
 
 use super::Rows;
 use crate::abi::*;
 use crate::agent::GpuAgent;
+use crate::code_object::CodeObject;
 use crate::error::Result;
-use crate::gpu::{Family, aql};
-use crate::loader::CodeObject;
+use crate::gpu::aql;
 use crate::queue::{InternalQueue, Queues};
 use crate::signal::Signal;
 use crate::thunk::Buffer;
@@ -37,22 +37,9 @@ pub struct Kernels {
     _code: Buffer,
 }
 
-fn code_object(family: Family) -> &'static [u8] {
-    match family {
-        Family::Gfx9 => include_bytes!("kernels.gfx9-generic.hsaco"),
-        Family::Gfx908 => include_bytes!("kernels.gfx908.hsaco"),
-        Family::Gfx90a => include_bytes!("kernels.gfx90a.hsaco"),
-        Family::Gfx94 => include_bytes!("kernels.gfx9-4-generic.hsaco"),
-        Family::Gfx101 => include_bytes!("kernels.gfx10-1-generic.hsaco"),
-        Family::Gfx103 => include_bytes!("kernels.gfx10-3-generic.hsaco"),
-        Family::Gfx11 => include_bytes!("kernels.gfx11-generic.hsaco"),
-        Family::Gfx12 => include_bytes!("kernels.gfx12-generic.hsaco"),
-    }
-}
-
 impl Kernels {
     pub fn load(queues: &Queues, gpu: GpuAgent) -> Result<Self> {
-        let object = CodeObject::parse(code_object(gpu.family()))?;
+        let object = CodeObject::parse(gpu.traits().code.copy_kernels)?;
         let code = queues.firmware_buffer(gpu, object.image_size)?;
         code.write(0, &*object.image()?);
         let address_of = |name: &[u8]| {

@@ -8,6 +8,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Child, Command, Stdio};
 use std::time::UNIX_EPOCH;
 
+use nix::sys::signal::{SigSet, Signal};
+
 use crate::config::CorePattern;
 
 const FALLBACK: &str = "gpucore.%p.gpu";
@@ -67,13 +69,8 @@ fn naming(name: &str) -> impl FnOnce(io::Error) -> io::Error {
 /// A command that ends early must not end this process by SIGPIPE. The mask is left so, since the
 /// signal would be delivered on unblocking it, and the thread is the runtime's own.
 fn block_broken_pipes() {
-    // SAFETY: the calls write only to `signals`, which is plain data.
-    unsafe {
-        let mut signals = std::mem::zeroed();
-        libc::sigemptyset(&mut signals);
-        libc::sigaddset(&mut signals, libc::SIGPIPE);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, std::ptr::null_mut());
-    }
+    // It fails only for a signal that does not exist.
+    let _ = SigSet::from(Signal::SIGPIPE).thread_block();
 }
 
 impl Destination {

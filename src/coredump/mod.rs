@@ -8,9 +8,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use destination::Destination;
+use nix::sys::resource::{Resource, getrlimit};
 
 use crate::agent::{GpuAgent, Machine};
-use crate::gpu::Family;
 use crate::logging::print_verbatim;
 use crate::thunk::ProcessLocal;
 
@@ -48,13 +48,7 @@ impl Drop for Hindrance {
 
 /// `ulimit -c`, in bytes.
 fn size_limit() -> u64 {
-    let mut limit = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: the call writes only to `limit`.
-    unsafe { libc::getrlimit(libc::RLIMIT_CORE, &mut limit) };
-    limit.rlim_cur
+    getrlimit(Resource::RLIMIT_CORE).map_or(0, |(soft, _)| soft)
 }
 
 fn write(machine: &Machine, limit: u64) -> Result<(), Box<dyn std::error::Error>> {
@@ -84,8 +78,7 @@ fn write(machine: &Machine, limit: u64) -> Result<(), Box<dyn std::error::Error>
 /// Dumps the GPUs' state at the process's first exception, if it dumps core at all.
 pub fn after_exception(machine: &Machine, gpu: GpuAgent) {
     let (state, limit) = (STATE.get(), size_limit());
-    // AMD's runtime leaves gfx11 out too. There the driver changes how queues run for a debugger.
-    let is_possible = machine.driver.has_queue_exceptions() && gpu.family() != Family::Gfx11;
+    let is_possible = machine.driver.has_queue_exceptions() && gpu.traits().can_dump_core;
     if machine.config.disable_core_dump || limit == 0 || !is_possible {
         return;
     }

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::processor::{PROCESSORS, Processor, Version};
+use super::processor::{PROCESSORS, Processor};
+use super::traits::SramEcc;
 
 const TRIPLE: &str = "amdgcn-amd-amdhsa--";
 
@@ -40,12 +41,12 @@ impl Isa {
     pub fn new(processor: &'static Processor, sramecc: Feature, xnack: Feature) -> Self {
         Self {
             processor,
-            sramecc: if processor.has_sramecc {
+            sramecc: if processor.traits.sramecc != SramEcc::Absent {
                 sramecc
             } else {
                 Feature::Any
             },
-            xnack: if processor.has_xnack {
+            xnack: if processor.traits.has_xnack {
                 xnack
             } else {
                 Feature::Any
@@ -98,25 +99,10 @@ impl Isa {
     pub fn runs_on(self, agent: Self) -> bool {
         (self.processor == agent.processor
             || Some(self.processor) == agent.processor.generic()
-            || stands_in(self.processor, agent.processor))
+            || self.processor.lends_code_to(agent.processor))
             && self.sramecc.allows(agent.sramecc)
             && self.xnack.allows(agent.xnack)
     }
-}
-
-/// Debian's build of stock runs one processor's code on these near twins, and Debian's libraries
-/// come with code for only one of each kind.
-fn stands_in(code: &Processor, agent: &Processor) -> bool {
-    matches!(
-        code.version.zip(agent.version),
-        Some(
-            (
-                Version(9, 0, 0 | 2 | 9 | 12),
-                Version(9, 0, 0 | 2 | 6 | 9 | 12)
-            ) | (Version(10, 1, 0), Version(10, 1, _))
-                | (Version(10, 3, _), Version(10, 3, _))
-        )
-    )
 }
 
 impl fmt::Display for Isa {

@@ -1,6 +1,6 @@
 //! The PM4 commands that the runtime has the command processor run.
 
-use super::{Family, split};
+use super::{Traits, split};
 
 const INDIRECT_BUFFER: u32 = 0x3f;
 const ACQUIRE_MEM: u32 = 0x58;
@@ -22,11 +22,11 @@ pub fn indirect_buffer(address: usize, words: usize) -> [u32; 4] {
 
 /// Drops a range from every cache that could hold an old copy of code or of its constants.
 ///
-/// From gfx10, that leaves the lines that are dirty, unless `write_back` is set.
-pub fn invalidate_code(family: Family, address: usize, len: usize, write_back: bool) -> Vec<u32> {
+/// With layered caches, that leaves the lines that are dirty, unless `write_back` is set.
+pub fn invalidate_code(gpu: &Traits, address: usize, len: usize, write_back: bool) -> Vec<u32> {
     // Both are in units of 256 bytes.
     let ([base, base_high], [size, size_high]) = (split(address >> 8), split(len.div_ceil(256)));
-    if family.is_gfx9() {
+    if !gpu.has_layered_caches {
         const L2_WRITE_BACK: u32 = 1 << 18;
         const L2: u32 = 1 << 23;
         const SCALAR: u32 = 1 << 27;

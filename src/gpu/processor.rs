@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+use super::families::{self, *};
+use super::traits::{SramEcc, Traits, Twins};
+
 /// Major, minor and stepping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u8, pub u8, pub u8);
@@ -23,91 +26,94 @@ impl fmt::Display for Version {
     }
 }
 
-/// Processors that run the same built-in kernels and trap handler, in order of age.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Family {
-    Gfx9,
-    Gfx908,
-    Gfx90a,
-    Gfx94,
-    Gfx101,
-    Gfx103,
-    Gfx11,
-    Gfx12,
-}
-
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub struct Processor {
     pub name: &'static str,
     /// Absent for a generic target, which stands for its whole family.
     pub version: Option<Version>,
-    pub family: Family,
     /// Its number in the flags of a code object.
     pub elf_machine: u8,
-    pub has_xnack: bool,
-    pub has_sramecc: bool,
+    pub traits: &'static Traits,
 }
 
-const fn row(
-    name: &'static str,
-    version: Option<Version>,
-    family: Family,
-    elf_machine: u8,
-) -> Processor {
-    use Family::*;
+const fn generic(name: &'static str, elf_machine: u8, traits: &'static Traits) -> Processor {
     Processor {
         name,
-        version,
-        family,
+        version: None,
         elf_machine,
-        has_xnack: matches!(family, Gfx9 | Gfx908 | Gfx90a | Gfx94 | Gfx101),
-        has_sramecc: matches!(family, Gfx908 | Gfx90a | Gfx94)
-            || matches!(version, Some(Version(9, 0, 6))),
+        traits,
     }
 }
 
-pub(super) static PROCESSORS: &[Processor] = {
-    use Family::*;
-    &[
-        row("gfx900", Some(Version(9, 0, 0)), Gfx9, 0x2c),
-        row("gfx902", Some(Version(9, 0, 2)), Gfx9, 0x2d),
-        row("gfx904", Some(Version(9, 0, 4)), Gfx9, 0x2e),
-        row("gfx906", Some(Version(9, 0, 6)), Gfx9, 0x2f),
-        row("gfx908", Some(Version(9, 0, 8)), Gfx908, 0x30),
-        row("gfx909", Some(Version(9, 0, 9)), Gfx9, 0x31),
-        row("gfx90a", Some(Version(9, 0, 10)), Gfx90a, 0x3f),
-        row("gfx90c", Some(Version(9, 0, 12)), Gfx9, 0x32),
-        row("gfx942", Some(Version(9, 4, 2)), Gfx94, 0x4c),
-        row("gfx950", Some(Version(9, 5, 0)), Gfx94, 0x4f),
-        row("gfx1010", Some(Version(10, 1, 0)), Gfx101, 0x33),
-        row("gfx1011", Some(Version(10, 1, 1)), Gfx101, 0x34),
-        row("gfx1012", Some(Version(10, 1, 2)), Gfx101, 0x35),
-        row("gfx1013", Some(Version(10, 1, 3)), Gfx101, 0x42),
-        row("gfx1030", Some(Version(10, 3, 0)), Gfx103, 0x36),
-        row("gfx1031", Some(Version(10, 3, 1)), Gfx103, 0x37),
-        row("gfx1032", Some(Version(10, 3, 2)), Gfx103, 0x38),
-        row("gfx1033", Some(Version(10, 3, 3)), Gfx103, 0x39),
-        row("gfx1034", Some(Version(10, 3, 4)), Gfx103, 0x3e),
-        row("gfx1035", Some(Version(10, 3, 5)), Gfx103, 0x3d),
-        row("gfx1036", Some(Version(10, 3, 6)), Gfx103, 0x45),
-        row("gfx1100", Some(Version(11, 0, 0)), Gfx11, 0x41),
-        row("gfx1101", Some(Version(11, 0, 1)), Gfx11, 0x46),
-        row("gfx1102", Some(Version(11, 0, 2)), Gfx11, 0x47),
-        row("gfx1103", Some(Version(11, 0, 3)), Gfx11, 0x44),
-        row("gfx1150", Some(Version(11, 5, 0)), Gfx11, 0x43),
-        row("gfx1151", Some(Version(11, 5, 1)), Gfx11, 0x4a),
-        row("gfx1152", Some(Version(11, 5, 2)), Gfx11, 0x55),
-        row("gfx1153", Some(Version(11, 5, 3)), Gfx11, 0x58),
-        row("gfx1200", Some(Version(12, 0, 0)), Gfx12, 0x48),
-        row("gfx1201", Some(Version(12, 0, 1)), Gfx12, 0x4e),
-        row("gfx9-generic", None, Gfx9, 0x51),
-        row("gfx9-4-generic", None, Gfx94, 0x5f),
-        row("gfx10-1-generic", None, Gfx101, 0x52),
-        row("gfx10-3-generic", None, Gfx103, 0x53),
-        row("gfx11-generic", None, Gfx11, 0x54),
-        row("gfx12-generic", None, Gfx12, 0x59),
-    ]
-};
+const fn chip(
+    name: &'static str,
+    version: Version,
+    elf_machine: u8,
+    traits: &'static Traits,
+) -> Processor {
+    Processor {
+        version: Some(version),
+        ..generic(name, elf_machine, traits)
+    }
+}
+
+const VEGA: Twins = Twins::Lender("gfx900");
+
+#[rustfmt::skip]
+pub(super) static PROCESSORS: &[Processor] = &[
+    chip("gfx900", Version(9, 0, 0), 0x2c, &GFX9.with_early_sdma().with_twins(VEGA)),
+    chip("gfx902", Version(9, 0, 2), 0x2d, &GFX9.with_early_sdma().with_twins(VEGA)),
+    chip("gfx904", Version(9, 0, 4), 0x2e, &GFX9.with_early_sdma()),
+    chip("gfx906", Version(9, 0, 6), 0x2f, &GFX9.with_sramecc(SramEcc::UnknownIfMisreported).with_twins(Twins::Borrower("gfx900"))),
+    chip("gfx908", Version(9, 0, 8), 0x30, &GFX908),
+    chip("gfx909", Version(9, 0, 9), 0x31, &GFX9.with_twins(VEGA)),
+    chip("gfx90a", Version(9, 0, 10), 0x3f, &GFX90A),
+    chip("gfx90c", Version(9, 0, 12), 0x32, &GFX9.with_early_sdma().with_twins(VEGA)),
+    chip("gfx942", Version(9, 4, 2), 0x4c, &GFX94),
+    chip("gfx950", Version(9, 5, 0), 0x4f, &GFX95),
+    chip("gfx1010", Version(10, 1, 0), 0x33, &GFX101.with_twins(Twins::Lender("gfx101"))),
+    chip("gfx1011", Version(10, 1, 1), 0x34, &GFX101),
+    chip("gfx1012", Version(10, 1, 2), 0x35, &GFX101),
+    chip("gfx1013", Version(10, 1, 3), 0x42, &GFX101.without_sdma()),
+    chip("gfx1030", Version(10, 3, 0), 0x36, &GFX103),
+    chip("gfx1031", Version(10, 3, 1), 0x37, &GFX103),
+    chip("gfx1032", Version(10, 3, 2), 0x38, &GFX103),
+    chip("gfx1033", Version(10, 3, 3), 0x39, &GFX103),
+    chip("gfx1034", Version(10, 3, 4), 0x3e, &GFX103),
+    chip("gfx1035", Version(10, 3, 5), 0x3d, &GFX103),
+    chip("gfx1036", Version(10, 3, 6), 0x45, &GFX103),
+    chip("gfx1100", Version(11, 0, 0), 0x41, &GFX11.with_registers(&[0x60000])),
+    chip("gfx1101", Version(11, 0, 1), 0x46, &GFX11.with_registers(&[0x60000])),
+    chip("gfx1102", Version(11, 0, 2), 0x47, &GFX11),
+    chip("gfx1103", Version(11, 0, 3), 0x44, &GFX11),
+    chip("gfx1150", Version(11, 5, 0), 0x43, &GFX11),
+    chip("gfx1151", Version(11, 5, 1), 0x4a, &GFX11.with_registers(&[0x60000, 0x40000])),
+    chip("gfx1152", Version(11, 5, 2), 0x55, &GFX11),
+    chip("gfx1153", Version(11, 5, 3), 0x58, &GFX11),
+    chip("gfx1200", Version(12, 0, 0), 0x48, &GFX12.with_registers(&[0x60000])),
+    chip("gfx1201", Version(12, 0, 1), 0x4e, &GFX12.with_registers(&[0x60000])),
+    generic("gfx9-generic", 0x51, &GFX9),
+    generic("gfx9-4-generic", 0x5f, &GFX94),
+    generic("gfx10-1-generic", 0x52, &GFX101),
+    generic("gfx10-3-generic", 0x53, &GFX103),
+    generic("gfx11-generic", 0x54, &GFX11),
+    generic("gfx12-generic", 0x59, &GFX12),
+];
+
+impl PartialEq for Processor {
+    fn eq(&self, other: &Self) -> bool {
+        self.elf_machine == other.elf_machine
+    }
+}
+
+impl Eq for Processor {}
+
+impl Traits {
+    /// The traits of a processor, or for one that the table lacks those of its family.
+    pub fn of(version: Version) -> &'static Self {
+        Processor::by_version(version).map_or_else(|| families::nearest(version), |row| row.traits)
+    }
+}
 
 impl Processor {
     pub fn by_version(version: Version) -> Option<&'static Self> {
@@ -128,31 +134,23 @@ impl Processor {
 
     /// The generic target whose code this processor also runs.
     pub fn generic(&self) -> Option<&'static Self> {
-        PROCESSORS
-            .iter()
-            .find(|other| other.version.is_none() && other.family == self.family)
+        Self::by_name(self.traits.generic?)
     }
 
-    pub fn is(&self, major: u8, minor: u8, stepping: u8) -> bool {
-        self.version == Some(Version(major, minor, stepping))
-    }
-}
-
-impl Family {
-    pub fn is_gfx9(self) -> bool {
-        self <= Self::Gfx94
-    }
-
-    pub fn wavefront_size(self) -> u32 {
-        if self.is_gfx9() { 64 } else { 32 }
+    /// Whether `agent` loads this processor's code as if it were its own.
+    pub(super) fn lends_code_to(&self, agent: &Self) -> bool {
+        let lenders = |(Twins::Lender(group) | Twins::Borrower(group))| Twins::Lender(group);
+        self.version.and(agent.version).is_some()
+            && agent
+                .traits
+                .twins
+                .is_some_and(|twins| self.traits.twins == Some(lenders(twins)))
     }
 
-    pub fn has_images(self) -> bool {
-        self != Self::Gfx94
-    }
-
-    /// Whether the MES firmware schedules queues. It reads their write index through GART.
-    pub fn has_mes(self) -> bool {
-        self >= Self::Gfx11
+    /// The oldest and the newest that can be driven, for messages.
+    pub fn span() -> String {
+        let versions = || PROCESSORS.iter().filter_map(|row| row.version);
+        let ends = versions().min().into_iter().chain(versions().max());
+        Vec::from_iter(ends.map(|end| end.to_string())).join(" to ")
     }
 }

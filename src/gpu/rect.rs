@@ -1,7 +1,7 @@
 //! Copies of a box between two pitched arrays, cut into the tiles that an SDMA packet can express.
 
 use super::sdma::{COPY_RECT, Encoder};
-use super::{Family, split};
+use super::{Traits, split};
 
 pub const TILE_WORDS: usize = 13;
 /// An engine moves elements of up to 16 bytes.
@@ -22,33 +22,6 @@ pub struct Rect {
     pub source: Side,
     /// Bytes, rows and slices.
     pub extent: [usize; 3],
-}
-
-/// The widths of the packet's fields, in bits.
-struct Fields {
-    pitch: u32,
-    slice: u32,
-    width: u32,
-    depth: u32,
-}
-
-impl Fields {
-    fn of(family: Family) -> Self {
-        match family {
-            Family::Gfx12 => Self {
-                pitch: 16,
-                slice: 32,
-                width: 16,
-                depth: 14,
-            },
-            _ => Self {
-                pitch: 19,
-                slice: 28,
-                width: 14,
-                depth: 11,
-            },
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -104,8 +77,8 @@ impl Rect {
     }
 
     /// Cuts the box up, or says which limit it is past.
-    pub fn tiles(&self, family: Family, most_tiles: usize) -> Result<Vec<Tile>, &'static str> {
-        let fields = Fields::of(family);
+    pub fn tiles(&self, gpu: &Traits, most_tiles: usize) -> Result<Vec<Tile>, &'static str> {
+        let fields = gpu.sdma.rect;
         let widest_pitch = self.source.pitch.max(self.destination.pitch);
         let flat_and_wide = self.extent[2] == 1 && widest_pitch > 1 << fields.pitch;
         let rect = if flat_and_wide {
@@ -162,7 +135,7 @@ impl Rect {
 impl Encoder<'_> {
     pub fn copy_tile(&mut self, tile: &Tile) {
         let (rect, shift) = (tile.rect, tile.element_shift);
-        let pitch_position = 32 - Fields::of(self.family()).pitch;
+        let pitch_position = 32 - self.gpu().sdma.rect.pitch;
         let less_one = |bytes: usize| ((bytes >> shift) as u32).wrapping_sub(1);
         self.emit([COPY_RECT | shift << 29]);
         for side in [rect.source, rect.destination] {
@@ -192,6 +165,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::gpu::families::{GFX12, GFX94};
 
     /// Each row of a box, as the distance from destination to source and the range written.
     fn rows(rect: &Rect) -> Vec<(usize, usize, usize)> {
@@ -209,21 +183,21 @@ mod tests {
             extent in (1..200_000usize, 1..5usize, 1..4usize),
             starts in (0..8usize, 0..8usize),
             gaps in (0..40usize, 0..40usize),
-            family in prop::sample::select(vec![Family::Gfx94, Family::Gfx12]),
+            gpu in prop::sample::select(vec![&GFX94, &GFX12]),
         ) {
             let side = |start, gap: usize| {
                 let pitch = (extent.0 + gap).next_multiple_of(4);
                 Side { start, pitch, slice: pitch * extent.1 }
             };
             let rect = Rect { destination: side(starts.0, gaps.0), source: side(starts.1, gaps.1), extent: extent.into() };
-            let Ok(tiles) = rect.tiles(family, 1000) else {
-                prop_assert!(family == Family::Gfx12 && extent.2 > 1 && extent.0 > 65_000);
+            let Ok(tiles) = rect.tiles(gpu, 1000) else {
+                prop_assert!(gpu.generic == GFX12.generic && extent.2 > 1 && extent.0 > 65_000);
                 return Ok(());
             };
             for tile in &tiles {
                 let element = 1 << tile.element_shift;
                 prop_assert!(tile.rect.extent[0] % element == 0 && tile.rect.source.start % 4 % element == 0);
-                prop_assert!(tile.rect.extent[0] / element <= 1 << Fields::of(family).width);
+                prop_assert!(tile.rect.extent[0] / element <= 1 << gpu.sdma.rect.width);
             }
             let mut pieces: Vec<_> = tiles.iter().flat_map(|tile| rows(&tile.rect)).collect();
             pieces.sort_unstable();

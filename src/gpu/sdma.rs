@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Family, Processor, split};
+use super::{Traits, split};
 
 const COPY: u32 = 1;
 const FENCE: u32 = 5;
@@ -19,10 +19,8 @@ pub(super) const COPY_RECT: u32 = COPY | 4 << 8;
 /// How one GPU's engines must be spoken to.
 #[derive(Clone, Copy, Debug)]
 pub struct Dialect {
-    pub family: Family,
+    gpu: &'static Traits,
     pub most_bytes_per_copy: usize,
-    /// Early gfx9 engines mishandle a shorter submission.
-    least_words: usize,
     /// Whether the engine can decrement a word in host memory. Otherwise it stores the new value.
     has_atomics: bool,
     flush_host_path: bool,
@@ -43,26 +41,20 @@ pub struct Encoder<'a> {
 
 impl Dialect {
     pub fn new(
-        chip: &Processor,
+        gpu: &'static Traits,
         has_atomics: bool,
         flush_host_path: bool,
         large_packets: bool,
     ) -> Self {
-        let family = chip.family;
         Self {
-            family,
-            most_bytes_per_copy: match family {
-                _ if !large_packets => 0x3f_ffe0,
-                Family::Gfx9 | Family::Gfx908 | Family::Gfx94 | Family::Gfx101 => 0x3f_ffff,
-                Family::Gfx90a | Family::Gfx103 | Family::Gfx11 | Family::Gfx12 => 0x3fff_ffff,
-            },
-            least_words: if family == Family::Gfx9 && !chip.is(9, 0, 6) && !chip.is(9, 0, 9) {
-                64
+            gpu,
+            most_bytes_per_copy: if large_packets {
+                gpu.sdma.most_bytes_per_copy
             } else {
-                0
+                0x3f_ffe0
             },
             has_atomics,
-            flush_host_path: flush_host_path && family != Family::Gfx101,
+            flush_host_path: flush_host_path && gpu.sdma.can_flush_host_path,
         }
     }
 
@@ -82,8 +74,8 @@ impl Encoder<'_> {
         self.words.extend_from_slice(&packet);
     }
 
-    pub(super) fn family(&self) -> Family {
-        self.dialect.family
+    pub(super) fn gpu(&self) -> &'static Traits {
+        self.dialect.gpu
     }
 
     /// Holds the engine until the word at `address` equals `value`.
@@ -131,12 +123,12 @@ impl Encoder<'_> {
         self.control_caches(0);
     }
 
-    /// From gfx10 the engine goes through the GPU's caches.
+    /// An engine goes through the GPU's caches if they are layered.
     fn control_caches(&mut self, invalidate: u32) {
         const FROM_USER: u32 = 1 << 8;
         /// Writes back the scalar and L2 caches.
         const WRITE_BACK: u32 = 1 << 22 | 1 << 31;
-        if !self.family().is_gfx9() {
+        if self.gpu().has_layered_caches {
             self.emit([CACHE_CONTROL | FROM_USER, 0, WRITE_BACK | invalidate, 0, 0]);
         }
     }
@@ -164,10 +156,7 @@ impl Encoder<'_> {
 
     /// Fills as the kernel's own wipes do, with the sizes that it trusts each engine with.
     pub fn zero(&mut self, range: Range<usize>) {
-        let most = match self.family() {
-            Family::Gfx9 | Family::Gfx908 | Family::Gfx101 => 1 << 22,
-            _ => 1 << 30,
-        };
+        let most = self.gpu().sdma.most_bytes_per_fill;
         for start in range.clone().step_by(most) {
             let ([low, high], bytes) = (split(start), most.min(range.end - start));
             self.emit([FILL, low, high, 0, bytes as u32 - 1]);
@@ -178,7 +167,12 @@ impl Encoder<'_> {
         const UNCACHED: u32 = 3 << 16;
         let [low, high] = split(address);
         self.emit([
-            FENCE | if self.family().is_gfx9() { 0 } else { UNCACHED },
+            FENCE
+                | if self.gpu().has_layered_caches {
+                    UNCACHED
+                } else {
+                    0
+                },
             low,
             high,
             value,
@@ -205,9 +199,15 @@ impl Encoder<'_> {
 
     /// Ends the submission. A no-op's header counts the words that it skips.
     pub fn finish(self) {
-        if let Some(skipped) = self.dialect.least_words.checked_sub(self.words.len() + 1) {
+        if let Some(skipped) = self
+            .dialect
+            .gpu
+            .sdma
+            .least_words
+            .checked_sub(self.words.len() + 1)
+        {
             self.words.push((skipped as u32) << 16);
-            self.words.resize(self.dialect.least_words, 0);
+            self.words.resize(self.dialect.gpu.sdma.least_words, 0);
         }
     }
 }

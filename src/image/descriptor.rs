@@ -4,13 +4,13 @@ use super::format::Number;
 use super::layout::Layout;
 use crate::abi::*;
 use crate::error::Result;
-use crate::gpu::Family;
+use crate::gpu::{FormatCodes, ImageTraits};
 
-/// gfx9 has two format fields, in one order for buffers and the other for images.
-fn format_code(family: Family, layout: &Layout) -> u32 {
+/// Split formats are in one order for buffers and the other for images.
+fn format_code(gpu: &ImageTraits, layout: &Layout) -> u32 {
     let format = &layout.format;
-    // gfx9's data format, and the first of the layout's formats on gfx10 and from gfx11.
-    let (data, gfx10, gfx11) = match format.channels {
+    // The split code for the channels, and the first of their formats in each list.
+    let (data, long, short) = match format.channels {
         [8] => (1, 1, 1),
         [16] => (2, 7, 7),
         [8, 8] => (3, 14, 14),
@@ -25,7 +25,7 @@ fn format_code(family: Family, layout: &Layout) -> u32 {
         [5, 6, 5] => (16, 133, 68),
         _ => (17, 134, 69),
     };
-    let (gfx9_number, step) = match format.number {
+    let (number, step) = match format.number {
         Number::Unorm => (0, 0),
         Number::Snorm => (1, 1),
         Number::Uint => (4, 4),
@@ -39,19 +39,17 @@ fn format_code(family: Family, layout: &Layout) -> u32 {
     } else {
         step
     };
-    match family {
-        _ if family.is_gfx9() && layout.geometry == HSA_EXT_IMAGE_GEOMETRY_1DB => {
-            gfx9_number | data << 3
-        }
-        _ if family.is_gfx9() => data | gfx9_number << 6,
-        Family::Gfx101 | Family::Gfx103 => gfx10 + step,
-        _ => gfx11 + step,
+    match gpu.formats {
+        FormatCodes::Split if layout.geometry == HSA_EXT_IMAGE_GEOMETRY_1DB => number | data << 3,
+        FormatCodes::Split => data | number << 6,
+        FormatCodes::Long => long + step,
+        FormatCodes::Short => short + step,
     }
 }
 
 /// The hardware's descriptor, then what the device library reads: channel type, order and width.
 pub fn image(
-    family: Family,
+    gpu: &ImageTraits,
     layout: &Layout,
     named: hsa_ext_image_format_t,
     address: usize,
@@ -63,7 +61,7 @@ pub fn image(
         .iter()
         .rev()
         .fold(0, |all, &select| all << 3 | select as u32);
-    let resource_level = u32::from(matches!(family, Family::Gfx101 | Family::Gfx103));
+    let resource_level = u32::from(gpu.has_resource_level);
     let texel = format.bytes() as u32;
     let (kind, has_rows, has_slices) = match layout.geometry {
         HSA_EXT_IMAGE_GEOMETRY_1D | HSA_EXT_IMAGE_GEOMETRY_1DB => (8, false, false),
@@ -75,7 +73,7 @@ pub fn image(
     let last_column = (layout.row_pitch / format.bytes() - 1) as u32;
     let (base, base_high) = ((address >> 8) as u32, (address >> 40) as u32 & 0xff);
     let [a, b, c, d, e] = if layout.geometry == HSA_EXT_IMAGE_GEOMETRY_1DB {
-        let fields = format_code(family, layout) << 12 | (texel & 3) << 21 | resource_level << 24;
+        let fields = format_code(gpu, layout) << 12 | (texel & 3) << 21 | resource_level << 24;
         [
             address as u32,
             (address >> 32) as u32 | texel << 16,
@@ -83,23 +81,23 @@ pub fn image(
             selects | fields,
             0,
         ]
-    } else if family.is_gfx9() {
+    } else if gpu.has_split_formats() {
         let last_row = if has_rows { height - 1 } else { 0x3fff };
         [
             base,
-            base_high | format_code(family, layout) << 20,
+            base_high | format_code(gpu, layout) << 20,
             (width - 1) | last_row << 14,
             selects | kind << 28,
             (slices - 1) | last_column << 13 | format.border_swizzle << 29,
         ]
     } else {
-        let format_shift = if family == Family::Gfx12 { 17 } else { 20 };
+        let format_shift = gpu.format_mask.trailing_zeros();
         [
             base,
-            base_high | format_code(family, layout) << format_shift | (width - 1) << 30,
+            base_high | format_code(gpu, layout) << format_shift | (width - 1) << 30,
             (width - 1) >> 2 | (height - 1) << 14 | resource_level << 31,
             selects | format.border_swizzle << 25 | kind << 28,
-            if has_slices || family == Family::Gfx101 {
+            if !gpu.states_pitch[usize::from(has_slices)] {
                 slices - 1
             } else {
                 last_column
@@ -122,7 +120,7 @@ pub fn image(
     ]
 }
 
-pub fn sampler(family: Family, sampler: &hsa_ext_sampler_descriptor_v2_t) -> Result<[u32; 8]> {
+pub fn sampler(gpu: &ImageTraits, sampler: &hsa_ext_sampler_descriptor_v2_t) -> Result<[u32; 8]> {
     let mut modes = match hsa_ext_sampler_coordinate_mode_t(sampler.coordinate_mode) {
         HSA_EXT_SAMPLER_COORDINATE_MODE_UNNORMALIZED => 1 << 15,
         HSA_EXT_SAMPLER_COORDINATE_MODE_NORMALIZED => 0,
@@ -143,6 +141,6 @@ pub fn sampler(family: Family, sampler: &hsa_ext_sampler_descriptor_v2_t) -> Res
         HSA_EXT_SAMPLER_FILTER_MODE_LINEAR => 1 << 20 | 1 << 22,
         _ => return Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
     };
-    let max_lod = 0xfff << if family == Family::Gfx12 { 13 } else { 12 };
+    let max_lod = 0xfff << gpu.max_lod_shift;
     Ok([modes, max_lod, filters, 0, 0, 0, 0, 0])
 }

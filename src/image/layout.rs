@@ -3,7 +3,7 @@
 use super::format::Format;
 use crate::abi::*;
 use crate::error::Result;
-use crate::gpu::Family;
+use crate::gpu::ImageTraits;
 
 /// Of an image's first byte and, unless the hardware chooses less, of its rows.
 pub const ALIGNMENT: usize = 256;
@@ -23,7 +23,7 @@ pub struct Layout {
 impl Layout {
     /// A pitch of zero leaves the choice to the runtime.
     pub fn new(
-        family: Family,
+        gpu: &ImageTraits,
         image: &hsa_ext_image_descriptor_t,
         [row_pitch, slice_pitch]: [usize; 2],
     ) -> Result<Self> {
@@ -59,9 +59,9 @@ impl Layout {
         let padded = row.next_multiple_of(ALIGNMENT);
         let has_slices = limits[2].max(limits[3]) > 1;
         // Where a descriptor has no field for the pitch, the hardware works out its own.
-        let is_fixed = !family.is_gfx9() && (has_slices || family == Family::Gfx101);
-        let natural = if is_fixed && family == Family::Gfx12 {
-            row.next_multiple_of(128)
+        let is_fixed = !gpu.states_pitch[usize::from(has_slices)];
+        let natural = if is_fixed {
+            row.next_multiple_of(gpu.implied_row_alignment)
         } else {
             padded
         };

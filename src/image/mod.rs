@@ -73,7 +73,7 @@ impl Images {
             image.address
         );
         let words = descriptor::image(
-            gpu.family(),
+            &gpu.traits().images,
             &image.layout,
             image.named_format,
             image.address,
@@ -89,15 +89,19 @@ impl Images {
         address: usize,
         theirs: [u32; 8],
     ) -> Result<hsa_ext_image_t> {
-        let any = Layout::new(gpu.family(), named, [0; 2])?;
-        let linear = foreign::linear_layout(gpu.family(), named, theirs);
+        let any = Layout::new(&gpu.traits().images, named, [0; 2])?;
+        let linear = foreign::linear_layout(&gpu.traits().images, named, theirs);
         let image = Image {
             layout: linear.unwrap_or(any),
             named_format: named.format,
             address,
             is_linear: linear.is_some(),
         };
-        self.publish_image(gpu, foreign::adapt(gpu.family(), &image, theirs)?, image)
+        self.publish_image(
+            gpu,
+            foreign::adapt(&gpu.traits().images, &image, theirs)?,
+            image,
+        )
     }
 
     fn publish_image(
@@ -121,7 +125,11 @@ impl Images {
         sampler: &hsa_ext_sampler_descriptor_v2_t,
     ) -> Result<hsa_ext_sampler_t> {
         Ok(hsa_ext_sampler_t {
-            handle: self.publish(gpu, &descriptor::sampler(gpu.family(), sampler)?, None)?,
+            handle: self.publish(
+                gpu,
+                &descriptor::sampler(&gpu.traits().images, sampler)?,
+                None,
+            )?,
         })
     }
 

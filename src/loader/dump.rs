@@ -2,7 +2,8 @@
 
 use std::fmt::Write;
 
-use super::{CodeObject, Executable, KernelDescriptor, Origin, SymbolKind};
+use super::{Executable, Origin};
+use crate::code_object::{CodeObject, KernelDescriptor, SymbolKind};
 
 fn describe_kernel(descriptor: &KernelDescriptor) -> String {
     format!(

@@ -1,23 +1,18 @@
 //! Executables: loading code objects into VRAM, linking them, and finding what is in them.
 
-mod code_object;
 mod debugger;
 mod dump;
-mod kernel;
 mod options;
 mod reader;
 mod stored;
 mod symbols;
 mod target;
-mod version2;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-pub use code_object::{CodeObject, SymbolKind};
 pub use debugger::_amdgpu_r_debug;
-pub use kernel::KernelDescriptor;
 pub use options::Options as LoadOptions;
 pub use reader::Reader;
 pub use stored::StoredObject;
@@ -25,6 +20,7 @@ pub use symbols::{Origin, Symbol, Symbols};
 
 use crate::abi::*;
 use crate::agent::{Agent, Machine};
+use crate::code_object::{CodeObject, KernelDescriptor, SymbolKind};
 use crate::copy::{Copies, Transfer};
 use crate::error::Result;
 use crate::handles::{self, HandleTable};

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::symbols::Symbols;
-use super::{CodeObject, KernelDescriptor, Origin, PROGRAM, Reader, Symbol, SymbolKind};
+use super::{Origin, PROGRAM, Reader, Symbol};
+use crate::code_object::{CodeObject, KernelDescriptor, SymbolKind};
 use crate::error::Result;
 use crate::gpu::Isa;
 

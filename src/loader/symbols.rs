@@ -6,8 +6,8 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry;
 
-use super::code_object::{Definition, SymbolKind};
 use crate::abi::*;
+use crate::code_object::{Definition, SymbolKind};
 use crate::error::Result;
 use crate::handles::PART_BITS;
 

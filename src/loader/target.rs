@@ -3,15 +3,14 @@
 use crate::abi::*;
 use crate::agent::{Agent, Gpu, GpuAgent};
 use crate::error::Result;
-use crate::gpu::{Family, Isa, Processor};
+use crate::gpu::{Isa, Processor};
 
 /// The setting under which `gpu` would run `code`, or else how to build code that it runs.
 fn remedy(code: Isa, gpu: &Gpu) -> String {
     let runs_as = |processor: &'static Processor| code.runs_on(gpu.isa.on(processor));
-    // Chips with one generic target share their instructions, but gfx950 allocates LDS unlike gfx942.
     let is_sibling = code.processor.generic().is_some()
         && code.processor.generic() == gpu.chip.generic()
-        && gpu.chip.family != Family::Gfx94;
+        && gpu.chip.traits.passes_for_siblings;
     let xnack = !gpu.isa.has_xnack_on();
     match code.processor.version {
         _ if runs_as(gpu.chip) => "unset HSA_OVERRIDE_GFX_VERSION to run it".to_owned(),

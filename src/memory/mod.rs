@@ -16,7 +16,6 @@ mod policy;
 mod pool;
 mod postmortem;
 mod radix;
-mod shared;
 mod virtual_memory;
 mod wipe;
 mod zero;
@@ -34,7 +33,6 @@ pub use pointer::PointerInfo;
 use policy::{Policy, Renewal, Slack};
 use pool::HEAPS_PER_AGENT;
 pub use pool::{Options, Pool, PoolKind};
-pub use shared::SharedMemory;
 pub use wipe::{Ticket, Wiper};
 
 use crate::abi::*;

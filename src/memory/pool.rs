@@ -4,7 +4,6 @@ use bitflags::bitflags;
 
 use crate::abi::*;
 use crate::agent::{Agent, Machine};
-use crate::gpu::Family;
 use crate::thunk::page_size;
 use crate::thunk::uapi::kfd::AllocFlags;
 
@@ -86,7 +85,7 @@ impl<'a> Pool<'a> {
             let coherent_peers = owner.properties().hive_id != 0 || machine.config.fine_grain_pcie;
             kinds = vec![Coarse, Extended, Fine, Group];
             kinds.retain(|kind| match kind {
-                Extended => has_vram && gpu.family() != Family::Gfx12,
+                Extended => has_vram && gpu.traits().has_extended_coherence,
                 Fine => has_vram && coherent_peers,
                 Group => true,
                 _ => has_vram,

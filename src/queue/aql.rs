@@ -93,7 +93,7 @@ impl AqlQueue {
             .map(|(word, cus)| cus & permitted(word))
             .collect();
         ensure!(
-            gpu.family().is_gfx9()
+            !gpu.traits().pairs_compute_units
                 || mask
                     .iter()
                     .all(|word| (word ^ word >> 1) & 0x5555_5555 == 0),

@@ -9,9 +9,9 @@ use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::gpu::aql::{self, Packet};
+use crate::hooks::packet_log;
 use crate::signal::{Backoff, Signal};
 use crate::thunk::{Buffer, lock};
-use crate::tools::packet_log;
 
 const PACKETS: u32 = 64;
 /// Room for one packet's kernel arguments or PM4 commands.

@@ -116,7 +116,7 @@ impl Queues {
     }
 
     fn new_descriptor(&self, gpu: GpuAgent) -> Result<Descriptor> {
-        if !gpu.family().has_mes() {
+        if !gpu.traits().has_mes {
             let pool = Pool {
                 owner: self.machine.first_cpu(),
                 kind: PoolKind::Kernarg,

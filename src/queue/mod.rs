@@ -9,6 +9,7 @@ mod internal;
 mod kit;
 mod monitor;
 mod scratch;
+mod trap_messages;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -22,6 +23,7 @@ use intercept::InterceptQueue;
 pub use intercept::write as write_intercepted;
 pub use internal::InternalQueue;
 use kit::{Kit, Ring};
+use trap_messages::Messages;
 
 use crate::abi::*;
 use crate::agent::{Agent, GpuAgent, Machine};
@@ -33,7 +35,6 @@ use crate::scratch::ScratchPool;
 use crate::signal::{Signal, Signals};
 use crate::thunk::context_save::Layout;
 use crate::thunk::{Buffer, Lazy, lock};
-use crate::trap::Messages;
 
 pub const LEAST_PACKETS: u32 = 64;
 pub const MOST_PACKETS: u32 = 1 << 17;
@@ -161,7 +162,7 @@ impl Queues {
             let messages = messages
                 .transpose()?
                 .map(|buffer| Messages::new(buffer, &monitor.queue_event));
-            let code = crate::trap::handler(gpu.family());
+            let code = gpu.traits().code.trap_handler;
             let buffer = self.firmware_buffer(gpu, code.len())?;
             buffer.write(0, code);
             driver.set_trap_handler(

@@ -11,10 +11,10 @@ use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::gpu::aql;
+use crate::hooks::scratch_events::Event;
 use crate::scratch::{Answer, Demand, Grant, MAX_WAVE_BYTES, ScratchPool};
 use crate::signal::Backoff;
 use crate::thunk::lock;
-use crate::tools::scratch_events::Event;
 
 pub const NEEDS_WAVE64: i64 = 1;
 pub const NEEDS_WAVE32: i64 = 1 << 10;

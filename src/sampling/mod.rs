@@ -190,7 +190,7 @@ impl Sampling {
             "a buffer for PC samples is a multiple of 128 bytes, which {buffer_size} is not"
         );
         let (driver, device) = (self.machine.driver, gpu.gpu.device);
-        let code = crate::trap::sampling_handler(gpu.family());
+        let code = gpu.traits().code.sampling_handler;
         let code = code.filter(|_| driver.has_queue_exceptions());
         let code = code.ok_or_else(|| {
             explained!(

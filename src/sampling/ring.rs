@@ -1,4 +1,4 @@
-//! The ring in host memory that the trap handler, `trap/sampling.S`, puts samples in.
+//! The ring in host memory that the trap handler, `gpu/code/sampling.S`, puts samples in.
 //!
 //! Waves count in VRAM, where atomics work on every machine. A wave first claims room, against a limit
 //! that the host raises as it reads, and gives the claim back if there is none. Only then does it take

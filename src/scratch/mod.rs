@@ -10,7 +10,6 @@ pub use policy::{Demand, Geometry, MAX_WAVE_BYTES};
 
 use crate::agent::{GpuAgent, Machine};
 use crate::error::Result;
-use crate::gpu::Family;
 use crate::thunk::uapi::kfd::AllocFlags;
 use crate::thunk::{self, Buffer, HUGE_PAGE, Lazy, Reservation, address_limit, lock, page_size};
 
@@ -57,12 +56,12 @@ impl ScratchPool {
     pub fn new(machine: &Arc<Machine>, gpu: GpuAgent) -> Self {
         let (config, geometry) = (
             &machine.config,
-            Geometry::new(gpu.family(), gpu.properties()),
+            Geometry::new(gpu.traits(), gpu.properties()),
         );
-        let least_firmware = if gpu.gpu.chip.is(9, 5, 0) { 24 } else { 177 };
-        let async_reclaim = config.async_scratch_reclaim
-            && gpu.family() == Family::Gfx94
-            && gpu.properties().fw_version & 0x3ff >= least_firmware;
+        let firmware = gpu.properties().fw_version & 0x3ff;
+        let least_firmware = gpu.traits().scratch.async_reclaim_since;
+        let async_reclaim =
+            config.async_scratch_reclaim && least_firmware.is_some_and(|least| firmware >= least);
         let keep_limit = match (async_reclaim, config.async_scratch_limit.0) {
             (true, 0) => geometry.most_bytes() / 4 * 3,
             (true, limit) => limit,

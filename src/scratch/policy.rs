@@ -1,6 +1,6 @@
 //! How much scratch a dispatch needs, and the registers that describe it. All of it is pure.
 
-use crate::gpu::Family;
+use crate::gpu::Traits;
 use crate::thunk::NodeProperties;
 
 /// The most that the hardware's field for a wave's scratch can express.
@@ -10,7 +10,7 @@ const MAX_WAVES_FIELD: u64 = 0xfff;
 /// The parts of a GPU that scratch is divided among. No count is zero.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
-    family: Family,
+    traits: &'static Traits,
     cus: u64,
     engines: u64,
     xccs: u64,
@@ -37,10 +37,10 @@ pub struct Registers {
 }
 
 impl Geometry {
-    pub fn new(family: Family, gpu: &NodeProperties) -> Self {
+    pub fn new(traits: &'static Traits, gpu: &NodeProperties) -> Self {
         let count = |count: u32| u64::from(count.clamp(1, u16::MAX.into()));
         Self {
-            family,
+            traits,
             cus: count(gpu.compute_units()),
             engines: count(gpu.shader_engines()),
             xccs: count(gpu.xccs()),
@@ -59,14 +59,6 @@ impl Geometry {
         per_queue
             .saturating_mul(queues.into())
             .min(self.most_bytes())
-    }
-
-    fn granule(&self) -> u64 {
-        if self.family >= Family::Gfx11 {
-            256
-        } else {
-            1024
-        }
     }
 
     fn engines_per_xcc(&self) -> u64 {
@@ -90,8 +82,10 @@ impl Geometry {
         let (rounds, odd_cus) = (groups / self.cus, self.cus % self.engines);
         let mut per_engine = (groups - rounds * odd_cus).div_ceil(self.engines)
             + if odd_cus > 0 { rounds } else { 0 };
-        if !self.family.is_gfx9() && per_engine < 16 && per_engine * group_size < 256 {
-            // Small groups are dealt to an engine several at a time.
+        if self.traits.scratch.batches_small_groups
+            && per_engine < 16
+            && per_engine * group_size < 256
+        {
             per_engine = 256u64.div_ceil(group_size).min(16);
         }
         let waves_per_group = group_size.div_ceil(lanes);
@@ -99,7 +93,8 @@ impl Geometry {
         let dispatch_waves = (per_engine * self.engines)
             .saturating_mul(waves_per_group)
             .min(device_waves);
-        let wave_bytes = (u64::from(private_bytes) * lanes).next_multiple_of(self.granule());
+        let wave_bytes =
+            (u64::from(private_bytes) * lanes).next_multiple_of(self.traits.scratch.granule);
         Demand {
             wave_bytes,
             waves_per_group,
@@ -127,15 +122,11 @@ impl Geometry {
     pub fn registers(&self, address: usize, bytes: u64, wave_bytes: u64) -> Registers {
         /// Reads each lane's word as it is, with the lane's number added to the index.
         const PER_LANE_WORDS: u32 = 0xfac | 1 << 23;
-        let (swizzle, format) = match self.family {
-            family if family.is_gfx9() => (1 << 31, 4 << 12 | 4 << 15 | 1 << 19 | 3 << 21),
-            Family::Gfx101 | Family::Gfx103 => (1 << 31, 0x14 << 12 | 1 << 24 | 2 << 28),
-            _ => (1 << 30, 0x14 << 12 | 2 << 28),
-        };
+        let (swizzle, format) = (self.traits.scratch.swizzle, self.traits.scratch.format);
         let records = u32::try_from(bytes / self.xccs).unwrap_or(u32::MAX);
         let most = (self.cus * self.slots_per_cu).min(MAX_WAVES_FIELD);
         let waves = bytes.checked_div(wave_bytes).unwrap_or(0);
-        let waves = if self.family >= Family::Gfx11 {
+        let waves = if self.traits.scratch.counts_waves_per_engine {
             (waves / self.engines).min(most)
         } else {
             // The hardware divides the count evenly among an XCC's engines.
@@ -149,7 +140,7 @@ impl Geometry {
                 records,
                 PER_LANE_WORDS | format,
             ],
-            ring_size: (wave_bytes / self.granule()) as u32 * 0x1000 + waves as u32,
+            ring_size: (wave_bytes / self.traits.scratch.granule) as u32 * 0x1000 + waves as u32,
             bytes_per_lane_of_64: (wave_bytes / 64) as u32,
         }
     }
@@ -160,10 +151,11 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::gpu::families::{GFX11, GFX90A, GFX94, GFX103};
 
-    const fn geometry(family: Family, cus: u64, engines: u64, xccs: u64) -> Geometry {
+    const fn geometry(traits: &'static Traits, cus: u64, engines: u64, xccs: u64) -> Geometry {
         Geometry {
-            family,
+            traits,
             cus,
             engines,
             xccs,
@@ -171,10 +163,10 @@ mod tests {
         }
     }
 
-    const MI210: Geometry = geometry(Family::Gfx90a, 104, 8, 1);
-    const MI300X: Geometry = geometry(Family::Gfx94, 304, 32, 8);
-    const NAVI21: Geometry = geometry(Family::Gfx103, 80, 4, 1);
-    const NAVI31: Geometry = geometry(Family::Gfx11, 96, 6, 1);
+    const MI210: Geometry = geometry(&GFX90A, 104, 8, 1);
+    const MI300X: Geometry = geometry(&GFX94, 304, 32, 8);
+    const NAVI21: Geometry = geometry(&GFX103, 80, 4, 1);
+    const NAVI31: Geometry = geometry(&GFX11, 96, 6, 1);
 
     #[test]
     fn worked_examples() {
@@ -235,13 +227,13 @@ mod tests {
             grid in 1..1u32 << 24,
             group in 1..=1024u32,
         ) {
-            let demand = gpu.demand(private, [grid, 1, 1], [group, 1, 1], gpu.family.wavefront_size().into());
+            let demand = gpu.demand(private, [grid, 1, 1], [group, 1, 1], gpu.traits.wavefront_size.into());
             let reduced = gpu.reduced_sizes(demand, demand.dispatch_bytes);
             for bytes in [demand.device_bytes, demand.dispatch_bytes].into_iter().chain(reduced) {
                 let ring_size = u64::from(gpu.registers(0, bytes, demand.wave_bytes).ring_size);
-                let copies = if gpu.family >= Family::Gfx11 { gpu.engines } else { gpu.xccs };
+                let copies = if gpu.traits.scratch.counts_waves_per_engine { gpu.engines } else { gpu.xccs };
                 let waves = (ring_size & MAX_WAVES_FIELD) * copies;
-                prop_assert_eq!((ring_size >> 12) * gpu.granule(), demand.wave_bytes);
+                prop_assert_eq!((ring_size >> 12) * gpu.traits.scratch.granule, demand.wave_bytes);
                 prop_assert!(waves * demand.wave_bytes <= bytes);
                 prop_assert!(waves.is_multiple_of(gpu.engines) && waves / gpu.engines >= demand.waves_per_group);
             }

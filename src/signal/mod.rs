@@ -26,7 +26,6 @@ use foldhash::HashMap;
 
 use groups::{EVENTS, Groups, POLLED};
 use handlers::{Role, Watcher};
-pub use mwait::has_mwaitx;
 pub use slot::{Condition, Signal};
 use slot::{FOR_HOST, HOLD, LIVE, SHARED, Slot};
 pub use wait::{Backoff, Patience, Wait};

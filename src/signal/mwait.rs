@@ -1,13 +1,5 @@
 //! Dozing on a cache line, which spares the power of spinning and the core's other thread.
 
-/// Whether the CPU has AMD's MONITORX and MWAITX instructions.
-pub fn has_mwaitx() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return std::arch::x86_64::__cpuid(0x8000_0001).ecx >> 29 & 1 == 1;
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
-
 /// Dozes until the word at `address` is written, or for about a microsecond.
 ///
 /// # Safety

@@ -1,22 +1,19 @@
-//! Profilers and tracers: the tables that they patch, loading them, and what they are told.
+//! Profilers and tracers: loading them, and what the runtime does for them.
 
 pub mod aqlprofile;
 mod library;
-pub mod packet_log;
 mod register;
-pub mod scratch_events;
 mod svm_log;
-mod table;
 
 use std::ffi::{CString, c_char};
 use std::sync::Mutex;
 
 use library::Library;
 pub use svm_log::SvmLog;
-pub use table::{Patchable, Tables};
 
 use crate::abi::*;
 use crate::config::Config;
+use crate::hooks::{Tables, packet_log};
 use crate::thunk::lock;
 
 /// Takes the tables, their major version, and the names of the tools that have failed so far.

@@ -1,7 +1,8 @@
 //! Performance counters. This interface only lists them: work programs them by packets of its own.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::sync::OnceLock;
+use std::sync::Mutex;
 
 use zerocopy::FromZeros;
 
@@ -18,15 +19,13 @@ const SQ_ID: HSA_UUID = HSA_UUID {
 const SQ_SLOTS: u32 = 16;
 const MOST_COUNTERS: usize = 512;
 
-/// The counters of gfx9 and of gfx10.
-const SQ_COUNTERS: [&[RangeInclusive<u64>]; 2] = [&[1..=183, 255..=372], &[0..=511]];
-
 /// The block's first counter is the end of its header, and the others follow it.
 #[repr(C)]
 #[derive(FromZeros)]
 pub struct Catalogue(HsaCounterProperties, [HsaCounter; MOST_COUNTERS - 1]);
 
-pub type Catalogues = [OnceLock<Box<Catalogue>>; SQ_COUNTERS.len()];
+/// By node. Clients hold pointers to them.
+pub type Catalogues = Mutex<BTreeMap<u32, Box<Catalogue>>>;
 
 fn catalogue(ids: &[RangeInclusive<u64>]) -> Box<Catalogue> {
     let mut all = Box::new(Catalogue::new_zeroed());
@@ -69,10 +68,10 @@ thunk_entry_points!(
         properties: Out<*mut HsaCounterProperties>,
     ) -> Done {
         let session = session()?;
-        let major = session.node(node)?.properties.gfx_target_version as usize / 10000;
-        let index = major.wrapping_sub(9);
-        let ids = SQ_COUNTERS.get(index).ok_or(INVALID)?;
-        let found = session.counters[index].get_or_init(|| catalogue(ids));
+        let ids = session.node(node)?.properties.traits().shader_counters;
+        ensure!(!ids.is_empty(), INVALID);
+        let mut catalogues = lock(&session.counters);
+        let found = catalogues.entry(node).or_insert_with(|| catalogue(ids));
         Ok(properties.put((&raw const **found).cast_mut().cast())?)
     }
 

@@ -29,7 +29,7 @@ fn binary(source: &str, target: Target) -> String {
         (_, Gfx1100 | Gfx1151) => "gfx1100",
         (_, Gfx1201) => "gfx1200",
     };
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../src/trap");
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../src/gpu/code");
     format!(".incbin \"{folder}/{source}.{built_for}.bin\"; after_handler: .fill 4, 4, 0")
 }
 

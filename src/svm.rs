@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::pages_around;
 use crate::abi::*;
 use crate::agent::{Agent, Machine};
 use crate::error::Result;
+use crate::memory::pages_around;
 use crate::signal::{Condition, Signal, Signals};
 use crate::thunk::uapi::kfd::{SvmAttribute, SvmFlags, svm};
 use crate::thunk::{self, lock, svm_attribute};

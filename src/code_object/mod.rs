@@ -1,5 +1,8 @@
 //! Reading an AMDGPU code object, which is untrusted input. Nothing here touches a GPU.
 
+mod kernel;
+mod version2;
+
 use std::cell::Cell;
 use std::fmt::Display;
 use std::ops::Range;
@@ -11,7 +14,7 @@ use object::read::elf::{
 use object::{LittleEndian as LE, SectionIndex, SymbolIndex};
 use zerocopy::FromZeros;
 
-use super::{KernelDescriptor, version2};
+pub use self::kernel::KernelDescriptor;
 use crate::abi::{
     HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS, HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
     HSA_STATUS_ERROR_OUT_OF_RESOURCES, HSA_STATUS_ERROR_VARIABLE_UNDEFINED, STT_AMDGPU_HSA_KERNEL,
@@ -412,7 +415,7 @@ mod tests {
 
     use super::*;
 
-    const SAMPLE: &[u8] = include_bytes!("../copy/kernels.gfx9-4-generic.hsaco");
+    const SAMPLE: &[u8] = include_bytes!("../gpu/code/kernels.gfx9-4-generic.hsaco");
 
     #[test]
     fn variables_count_even_without_their_symbols() {

@@ -1,0 +1,7 @@
+//! The points at which tools watch the runtime: the tables that they patch, and what they are told.
+
+pub mod packet_log;
+pub mod scratch_events;
+mod table;
+
+pub use table::{Patchable, Tables};
