@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::io::StderrLock;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use nix::unistd::{Pid, getpid, gettid};
@@ -23,19 +23,55 @@ struct State {
     /// The thread that is starting or stopping the runtime. It runs clients' code meanwhile, so it
     /// does not hold the lock.
     busy: Option<Pid>,
+    runtime: Option<Arc<Runtime>>,
 }
 
+/// The runtime of `STATE`, for calls that take no lock. It changes only under that lock.
 static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
 static STATE: ProcessLocal<(Mutex<State>, Condvar)> = ProcessLocal::new();
 static EXITING: AtomicBool = AtomicBool::new(false);
 /// The parent had a runtime, and this child has neither started its own nor been told to.
 static ORPHANED: AtomicBool = AtomicBool::new(false);
 
-/// The running runtime. HSA has clients finish their calls before the last `hsa_shut_down`.
-#[inline]
-pub fn current() -> Result<&'static Runtime> {
-    // SAFETY: the pointer is null or a box that is freed only by that last shutdown.
-    unsafe { CURRENT.load(Acquire).as_ref() }.ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)
+/// A call by a client of the runtime, which lends the runtime for no longer than the call lasts.
+pub struct Call(());
+
+impl Call {
+    /// # Safety
+    /// The last [`shut_down`] must not overlap any use of what [`Self::runtime`] gives.
+    #[inline]
+    pub unsafe fn begin() -> Self {
+        Self(())
+    }
+
+    #[inline]
+    pub fn runtime(&self) -> Result<&Runtime> {
+        // SAFETY: the pointer is null, or `STATE` keeps the runtime until that last shutdown.
+        unsafe { CURRENT.load(Acquire).as_ref() }.ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)
+    }
+}
+
+pub fn is_running() -> bool {
+    !CURRENT.load(Acquire).is_null()
+}
+
+/// The state, if there is a runtime. A forked child has none, so the state is then this process's.
+fn running_state() -> Option<&'static (Mutex<State>, Condvar)> {
+    is_running().then(|| STATE.latest())?
+}
+
+/// The runtime, for a caller that is not among its users. It outlasts a shutdown while this is held.
+pub fn shared() -> Result<Arc<Runtime>> {
+    let runtime = running_state().and_then(|(state, _)| lock(state).runtime.clone());
+    runtime.ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)
+}
+
+/// Makes `runtime` the one that calls find, and returns the one that they found before.
+fn publish(runtime: Option<Arc<Runtime>>) -> Option<Arc<Runtime>> {
+    let mut state = lock(&STATE.get().0);
+    let address = runtime.as_ref().map_or(std::ptr::null(), Arc::as_ptr);
+    CURRENT.store(address.cast_mut(), Release);
+    std::mem::replace(&mut state.runtime, runtime)
 }
 
 /// `exit` destroys the main thread's locals before it runs any exit handler.
@@ -64,8 +100,7 @@ extern "C" fn note_exit() {
     if EXITING.swap(true, SeqCst) || worker::is_runtime_thread() {
         return;
     }
-    // SAFETY: a shutdown that takes the pointer after this load sees `EXITING`, and frees nothing.
-    if let Some(runtime) = unsafe { CURRENT.load(SeqCst).as_ref() } {
+    if let Ok(runtime) = shared() {
         // HIP's handlers use what its destructors free, and a program exits as soon as its work is done.
         runtime
             .signals
@@ -130,9 +165,7 @@ pub fn explain_absence(entry_point: &str) {
 
 /// Waits for another thread's start or stop, unless that could be waiting for the caller.
 fn settled() -> MutexGuard<'static, State> {
-    // A forked child has no runtime, so while there is one the state is this process's.
-    let ours = current().ok().and_then(|_| STATE.latest());
-    let (state, changed) = ours.unwrap_or_else(|| STATE.get());
+    let (state, changed) = running_state().unwrap_or_else(|| STATE.get());
     let must_wait = |state: &mut State| {
         state
             .busy
@@ -151,7 +184,7 @@ fn exclusively<T>(mut state: MutexGuard<State>, work: impl FnOnce() -> T) -> T {
             let (state, changed) = STATE.get();
             let mut state = lock(state);
             state.busy = None;
-            if current().is_err() {
+            if state.runtime.is_none() {
                 state.users = 0;
             }
             changed.notify_all();
@@ -185,8 +218,10 @@ pub fn init(tables: &'static Tables) -> Result<()> {
             log::error!("hsa_init failed: {error}");
             HSA_STATUS_ERROR_OUT_OF_RESOURCES
         })?;
-        CURRENT.store(Box::into_raw(Box::new(runtime)), Release);
-        current().map(Runtime::start_tools)
+        let runtime = Arc::new(runtime);
+        publish(Some(runtime.clone()));
+        runtime.start_tools();
+        Ok(())
     })
 }
 
@@ -203,14 +238,16 @@ pub fn shut_down() -> Result<()> {
     }
     exclusively(state, || {
         // Callbacks may use the runtime until their threads have stopped.
-        current()?.stop();
-        let driver = current()?.machine.driver;
-        let runtime = CURRENT.swap(std::ptr::null_mut(), SeqCst);
+        let runtime = shared()?;
+        runtime.stop();
+        let driver = runtime.machine.driver;
+        publish(None);
         // During exit, other threads and later destructors may still be using signals and memory.
         // The kernel is about to take it all back anyway.
-        if !EXITING.load(SeqCst) {
-            // SAFETY: `init` made the pointer from a box, and the swap took the only stored copy.
-            drop(unsafe { Box::from_raw(runtime) });
+        if EXITING.load(SeqCst) {
+            std::mem::forget(runtime);
+        } else {
+            drop(runtime);
         }
         // The runtime is gone either way, and the next start tries again.
         if let Err(error) = driver.disable_runtime() {

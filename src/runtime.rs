@@ -1,6 +1,6 @@
 //! The parts that the entry points reach, and the order in which they start and stop.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
 use crate::abi::*;
 use crate::agent::{GpuAgent, Machine};
@@ -12,7 +12,7 @@ use crate::hooks::Tables;
 use crate::image::Images;
 use crate::ipc::Ipc;
 use crate::janitor::Janitor;
-pub use crate::lifecycle::current;
+
 use crate::loader::{_amdgpu_r_debug, Loader};
 use crate::logging;
 use crate::memory::Memory;
@@ -30,7 +30,7 @@ pub struct Runtime {
     _svm_log: Option<SvmLog>,
     pub sampling: Sampling,
     pub images: Images,
-    pub loader: Loader,
+    pub loader: Arc<Loader>,
     pub copies: Arc<Copies>,
     pub queues: Arc<Queues>,
     pub signals: Arc<Signals>,
@@ -64,12 +64,15 @@ impl Runtime {
         let janitor = Janitor::new(machine.clone());
         let memory = Memory::new(machine.clone(), janitor.clone());
         let signals = Signals::new(machine.clone());
+        // The loader is built on queues, whose reports of errors name kernels.
+        let names = Arc::new(OnceLock::<Weak<Loader>>::new());
+        let later_names = names.clone();
         let queues = Queues::new(
             machine.clone(),
             memory.clone(),
             signals.clone(),
             janitor.clone(),
-            |descriptor| current().ok()?.loader.kernel_name(descriptor),
+            Box::new(move |descriptor| later_names.get()?.upgrade()?.kernel_name(descriptor)),
         );
         let copies = Copies::new(
             machine.clone(),
@@ -77,7 +80,8 @@ impl Runtime {
             signals.clone(),
             queues.clone(),
         );
-        let loader = Loader::new(machine.clone(), memory.clone(), copies.clone());
+        let loader = Arc::new(Loader::new(machine.clone(), memory.clone(), copies.clone()));
+        names.get_or_init(|| Arc::downgrade(&loader));
         Ok(Self {
             tools: Tools::new(tables),
             signal_groups: Default::default(),

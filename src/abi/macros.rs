@@ -7,10 +7,10 @@
 macro_rules! c_enum {
     (
         $(#[$meta:meta])*
-        $name:ident($repr:ty) { $($(#[$doc:meta])* $constant:ident = $value:expr,)* }
+        $name:ident($repr:ty) { $($(#[doc = $doc:literal])* $constant:ident = $value:expr,)* }
         $(
             in $header:ident $(as $alias:ident)? {
-                $($(#[$more_doc:meta])* $more:ident = $more_value:expr,)*
+                $($(#[doc = $more_doc:literal])* $more:ident = $more_value:expr,)*
             }
         )*
     ) => {
@@ -19,10 +19,10 @@ macro_rules! c_enum {
         #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, FromZeros)]
         pub struct $name(pub $repr);
 
-        $($(#[$doc])* pub const $constant: $name = $name($value);)*
+        $($(#[doc = $doc])* pub const $constant: $name = $name($value);)*
         $(
             $(pub type $alias = $name;)?
-            $($(#[$more_doc])* pub const $more: $name = $name($more_value);)*
+            $($(#[doc = $more_doc])* pub const $more: $name = $name($more_value);)*
         )*
 
         impl $name {
@@ -31,6 +31,13 @@ macro_rules! c_enum {
                 $(($constant, stringify!($constant)),)*
                 $($(($more, stringify!($more)),)*)*
             ];
+
+            /// The doc comment of this value. That of an attribute starts with its C type.
+            pub const fn description(self) -> &'static str {
+                $(if self.0 == $constant.0 { return concat!($($doc),*); })*
+                $($(if self.0 == $more.0 { return concat!($($more_doc),*); })*)*
+                ""
+            }
 
             /// The first C name of this value, if it has one.
             pub fn name(self) -> Option<&'static str> {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::agent_info;
+use super::agent_info::{self, Shown};
 use super::prelude::*;
 
 /// A cache's handle is this, its agent's position, and its own position in the agent.
@@ -15,35 +15,37 @@ pub fn check_profile(profile: hsa_profile_t) -> Result<()> {
 entry_points!(
     /// Visits the CPUs, then the GPUs. Any status but success ends the visit, and is returned.
     fn hsa_iterate_agents(
-        callback: Option<
+        #[visits(data)] callback: Option<
             unsafe extern "C" fn(agent: hsa_agent_t, data: *mut c_void) -> hsa_status_t,
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        visit(
-            current()?.machine.agents.iter().map(|agent| agent.handle()),
-            callback,
-            data,
+        callback.visit(
+            current!()?
+                .machine
+                .agents
+                .iter()
+                .map(|agent| agent.handle()),
         )
     }
 
     fn hsa_agent_get_info(
         agent: hsa_agent_t,
         attribute: hsa_agent_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         value.check()?;
-        agent_info::put(runtime, runtime.machine.agent(agent)?, attribute, value)
+        agent_info::put(runtime, runtime.machine.agent(agent)?, value)
     }
 
     fn hsa_amd_image_get_info_max_dim(
         agent: hsa_agent_t,
         attribute: hsa_agent_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        let has_images = current()?.machine.agent(agent)?.gpu.is_some();
-        agent_info::put_image_limit(attribute, has_images, value)
+        let has_images = current!()?.machine.agent(agent)?.gpu.is_some();
+        agent_info::put_image_limit(value, if has_images { Shown::All } else { Shown::Zeros })
     }
 
     fn hsa_agent_get_exception_policies(
@@ -51,7 +53,7 @@ entry_points!(
         profile: hsa_profile_t,
         mask: Out<u16>,
     ) -> Result<()> {
-        let machine = &current()?.machine;
+        let machine = &current!()?.machine;
         mask.check().and(check_profile(profile))?;
         machine.agent(agent)?;
         mask.put(0)
@@ -59,28 +61,24 @@ entry_points!(
 
     fn hsa_agent_iterate_caches(
         agent: hsa_agent_t,
-        callback: Option<
+        #[visits(data)] callback: Option<
             unsafe extern "C" fn(cache: hsa_cache_t, data: *mut c_void) -> hsa_status_t,
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        let agent = current()?.machine.agent(agent)?;
+        let agent = current!()?.machine.agent(agent)?;
         let handle = |cache: usize| hsa_cache_t {
             handle: CACHE_TAG | (agent.index << 32 | cache) as u64,
         };
-        visit(
-            (0..agent.node.data_caches().len()).map(handle),
-            callback,
-            data,
-        )
+        callback.visit((0..agent.node.data_caches().len()).map(handle))
     }
 
     fn hsa_cache_get_info(
         cache: hsa_cache_t,
         attribute: hsa_cache_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        let agent = current()?
+        let agent = current!()?
             .machine
             .agents
             .get(((cache.handle ^ CACHE_TAG) >> 32) as usize);
@@ -91,20 +89,24 @@ entry_points!(
             .get(cache.handle as u32 as usize)
             .ok_or(HSA_STATUS_ERROR_INVALID_CACHE)?;
         let name = format!("{} L{}", agent.name(), cache.level);
-        match attribute {
+        answer!(match value {
             HSA_CACHE_INFO_NAME_LENGTH => value.put(name.len() as u32),
-            HSA_CACHE_INFO_NAME => value.put_text(&name, name.len() + 1),
+            HSA_CACHE_INFO_NAME => {
+                // SAFETY: the caller has room for the length that `NAME_LENGTH` gives.
+                // Stock adds a NUL that the length leaves out, so callers allow for it.
+                unsafe { value.put_unsized((name + "\0").as_bytes()) }
+            }
             HSA_CACHE_INFO_LEVEL => value.put(cache.level as u8),
             HSA_CACHE_INFO_SIZE => value.put(cache.size),
             _ => Err(INVALID_ARGUMENT),
-        }
+        })
     }
 
     fn hsa_amd_coherency_get_type(
         agent: hsa_agent_t,
         r#type: Out<hsa_amd_coherency_type_t>,
     ) -> Result<()> {
-        let coherent = current()?.machine.gpu(agent)?.gpu.coherent.load(Relaxed);
+        let coherent = current!()?.machine.gpu(agent)?.gpu.coherent.load(Relaxed);
         r#type.put(if coherent {
             HSA_AMD_COHERENCY_TYPE_COHERENT
         } else {
@@ -117,7 +119,7 @@ entry_points!(
         agent: hsa_agent_t,
         r#type: hsa_amd_coherency_type_t,
     ) -> Result<()> {
-        let machine = &current()?.machine;
+        let machine = &current!()?.machine;
         machine.agent(agent)?;
         required(r#type.name())?;
         machine
@@ -130,7 +132,7 @@ entry_points!(
 
     /// Sets the most scratch that a queue keeps between dispatches, on a GPU with async reclaim.
     fn hsa_amd_agent_set_async_scratch_limit(agent: hsa_agent_t, threshold: usize) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         runtime
             .queues
             .set_scratch_limit(runtime.machine.gpu(agent)?, threshold as u64)

@@ -8,19 +8,13 @@ use crate::agent::{Agent, GpuAgent, TICKS_PER_SECOND};
 use crate::queue::{LEAST_PACKETS, MOST_PACKETS};
 use crate::thunk::uapi::kfd::Capability;
 
-const NAME_BYTES: usize = 64;
 const USUAL_CACHE_LINE: u32 = 64;
 
-pub fn put(
-    runtime: &Runtime,
-    agent: &Agent,
-    attribute: hsa_agent_info_t,
-    value: InfoOut,
-) -> Result<()> {
+pub fn put(runtime: &Runtime, agent: &Agent, value: Answer<hsa_agent_info_t>) -> Result<()> {
     let properties = agent.properties();
-    match attribute {
-        HSA_AGENT_INFO_NAME => value.put_text(agent.name(), NAME_BYTES),
-        HSA_AMD_AGENT_INFO_PRODUCT_NAME => value.put_text(agent.product_name(), NAME_BYTES),
+    answer!(match value {
+        HSA_AGENT_INFO_NAME => value.put_text(agent.name()),
+        HSA_AMD_AGENT_INFO_PRODUCT_NAME => value.put_text(agent.product_name()),
         HSA_AMD_AGENT_INFO_UUID => value.put_all((agent.uuid() + "\0").as_bytes()),
         HSA_AGENT_INFO_MACHINE_MODEL => value.put(HSA_MACHINE_MODEL_LARGE),
         HSA_AGENT_INFO_DEFAULT_FLOAT_ROUNDING_MODE
@@ -49,10 +43,10 @@ pub fn put(
         HSA_AMD_AGENT_INFO_NUM_SHADER_ARRAYS_PER_SE => value.put(properties.simd_arrays_per_engine),
         HSA_AMD_AGENT_INFO_AQL_EXTENSIONS => value.put([0u8; 8]),
         _ => match agent.as_gpu() {
-            Some(gpu) => put_for_gpu(runtime, gpu, attribute, value),
-            None => put_for_cpu(agent, attribute, value),
+            Some(gpu) => put_for_gpu(runtime, gpu, value),
+            None => put_for_cpu(agent, value),
         },
-    }
+    })
 }
 
 /// In bytes, by level. A GPU's first level is that of one CU, and its others are totals.
@@ -72,23 +66,13 @@ fn cache_sizes(agent: &Agent) -> [u32; 4] {
     sizes
 }
 
-fn put_for_gpu(
-    runtime: &Runtime,
-    gpu: GpuAgent,
-    attribute: hsa_agent_info_t,
-    value: InfoOut,
-) -> Result<()> {
+fn put_for_gpu(runtime: &Runtime, gpu: GpuAgent, value: Answer<hsa_agent_info_t>) -> Result<()> {
     let (machine, properties, device) = (&runtime.machine, gpu.properties(), gpu.gpu.device);
-    let if_images = |count: u32| {
-        value.put(if gpu.traits().images.are_supported {
-            count
-        } else {
-            0
-        })
-    };
-    match attribute {
+    let has_images = gpu.traits().images.are_supported;
+    let if_images = |count: u32| if has_images { count } else { 0 };
+    answer!(match value {
         HSA_AGENT_INFO_DEVICE => value.put(HSA_DEVICE_TYPE_GPU),
-        HSA_AGENT_INFO_VENDOR_NAME => value.put_text("AMD", NAME_BYTES),
+        HSA_AGENT_INFO_VENDOR_NAME => value.put_text("AMD"),
         HSA_AGENT_INFO_FEATURE => value.put(HSA_AGENT_FEATURE_KERNEL_DISPATCH),
         HSA_AGENT_INFO_PROFILE => value.put(HSA_PROFILE_BASE),
         HSA_AGENT_INFO_WAVEFRONT_SIZE => value.put(properties.wave_front_size),
@@ -102,9 +86,9 @@ fn put_for_gpu(
         HSA_AGENT_INFO_QUEUE_MAX_SIZE => value.put(MOST_PACKETS),
         HSA_AGENT_INFO_ISA => value.put(isa::handle(gpu.gpu.isa)),
         HSA_AGENT_INFO_EXTENSIONS => value.put(extension::mask(runtime, true)),
-        HSA_EXT_AGENT_INFO_MAX_IMAGE_RD_HANDLES => if_images(128),
-        HSA_EXT_AGENT_INFO_MAX_IMAGE_RORW_HANDLES => if_images(64),
-        HSA_EXT_AGENT_INFO_MAX_SAMPLER_HANDLERS => if_images(16),
+        HSA_EXT_AGENT_INFO_MAX_IMAGE_RD_HANDLES => value.put(if_images(128)),
+        HSA_EXT_AGENT_INFO_MAX_IMAGE_RORW_HANDLES => value.put(if_images(64)),
+        HSA_EXT_AGENT_INFO_MAX_SAMPLER_HANDLERS => value.put(if_images(16)),
         HSA_AMD_AGENT_INFO_CACHELINE_SIZE => {
             let mut caches = gpu.agent.node.data_caches().iter();
             let second_level = caches.find(|cache| cache.level == 2 && cache.cache_line_size != 0);
@@ -165,9 +149,15 @@ fn put_for_gpu(
                 system_clock_frequency: counters.system_clock_freq,
             })
         }
-        _ if gpu.traits().images.are_supported => put_image_limit(attribute, true, value),
-        _ => image_limit(attribute).and_then(|_| value.put(0u32)),
-    }
+        _ => put_image_limit(
+            value,
+            if has_images {
+                Shown::All
+            } else {
+                Shown::OneZero
+            }
+        ),
+    })
 }
 
 fn cooperative_units(runtime: &Runtime, gpu: GpuAgent) -> u32 {
@@ -179,10 +169,10 @@ fn cooperative_units(runtime: &Runtime, gpu: GpuAgent) -> u32 {
     }
 }
 
-fn put_for_cpu(cpu: &Agent, attribute: hsa_agent_info_t, value: InfoOut) -> Result<()> {
-    match attribute {
+fn put_for_cpu(cpu: &Agent, value: Answer<hsa_agent_info_t>) -> Result<()> {
+    answer!(match value {
         HSA_AGENT_INFO_DEVICE => value.put(HSA_DEVICE_TYPE_CPU),
-        HSA_AGENT_INFO_VENDOR_NAME => value.put_text("CPU", NAME_BYTES),
+        HSA_AGENT_INFO_VENDOR_NAME => value.put_text("CPU"),
         HSA_AGENT_INFO_PROFILE => value.put(HSA_PROFILE_FULL),
         HSA_AMD_AGENT_INFO_CACHELINE_SIZE => value.put(USUAL_CACHE_LINE),
         HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT => value.put(cpu.properties().cpu_cores_count),
@@ -220,37 +210,36 @@ fn put_for_cpu(cpu: &Agent, attribute: hsa_agent_info_t, value: InfoOut) -> Resu
         | HSA_AMD_AGENT_INFO_IOMMU_SUPPORT
         | HSA_AMD_AGENT_INFO_NUM_XCC
         | HSA_AMD_AGENT_INFO_DRIVER_UID => value.put(0u32),
-        _ => put_image_limit(attribute, false, value),
-    }
-}
-
-/// Clients read these as 32-bit numbers, although the specification says `size_t`.
-fn image_limit(attribute: hsa_agent_info_t) -> Result<&'static [u32]> {
-    use crate::image::{MOST_LAYERS as LAYERS, MOST_PER_SIDE as SIDE};
-    Ok(match attribute {
-        HSA_EXT_AGENT_INFO_IMAGE_1D_MAX_ELEMENTS | HSA_EXT_AGENT_INFO_IMAGE_1DA_MAX_ELEMENTS => {
-            &[SIDE]
-        }
-        HSA_EXT_AGENT_INFO_IMAGE_1DB_MAX_ELEMENTS => &[u32::MAX],
-        HSA_EXT_AGENT_INFO_IMAGE_2D_MAX_ELEMENTS
-        | HSA_EXT_AGENT_INFO_IMAGE_2DA_MAX_ELEMENTS
-        | HSA_EXT_AGENT_INFO_IMAGE_2DDEPTH_MAX_ELEMENTS
-        | HSA_EXT_AGENT_INFO_IMAGE_2DADEPTH_MAX_ELEMENTS => &[SIDE, SIDE],
-        HSA_EXT_AGENT_INFO_IMAGE_3D_MAX_ELEMENTS => &[SIDE, SIDE, LAYERS],
-        HSA_EXT_AGENT_INFO_IMAGE_ARRAY_MAX_LAYERS => &[LAYERS],
-        _ => return Err(INVALID_ARGUMENT),
+        _ => put_image_limit(value, Shown::Zeros),
     })
 }
 
-pub fn put_image_limit(
-    attribute: hsa_agent_info_t,
-    has_images: bool,
-    value: InfoOut,
-) -> Result<()> {
-    let limit = image_limit(attribute)?;
-    value.put_all(if has_images {
-        limit
-    } else {
-        &[0; 3][..limit.len()]
+/// How an agent reports a limit of images.
+pub enum Shown {
+    All,
+    /// A zero for each dimension.
+    Zeros,
+    OneZero,
+}
+
+/// Clients read these as 32-bit numbers, although the specification says `size_t`.
+pub fn put_image_limit(value: Answer<hsa_agent_info_t>, shown: Shown) -> Result<()> {
+    use crate::image::{MOST_LAYERS as LAYERS, MOST_PER_SIDE as SIDE};
+    let show = |limit: &'static [u32]| match shown {
+        Shown::All => limit,
+        Shown::Zeros => &[0; 3][..limit.len()],
+        Shown::OneZero => &[0],
+    };
+    answer!(match value {
+        HSA_EXT_AGENT_INFO_IMAGE_1D_MAX_ELEMENTS | HSA_EXT_AGENT_INFO_IMAGE_1DA_MAX_ELEMENTS =>
+            value.put_all(show(&[SIDE])),
+        HSA_EXT_AGENT_INFO_IMAGE_1DB_MAX_ELEMENTS => value.put_all(show(&[u32::MAX])),
+        HSA_EXT_AGENT_INFO_IMAGE_2D_MAX_ELEMENTS
+        | HSA_EXT_AGENT_INFO_IMAGE_2DA_MAX_ELEMENTS
+        | HSA_EXT_AGENT_INFO_IMAGE_2DDEPTH_MAX_ELEMENTS
+        | HSA_EXT_AGENT_INFO_IMAGE_2DADEPTH_MAX_ELEMENTS => value.put_all(show(&[SIDE, SIDE])),
+        HSA_EXT_AGENT_INFO_IMAGE_3D_MAX_ELEMENTS => value.put_all(show(&[SIDE, SIDE, LAYERS])),
+        HSA_EXT_AGENT_INFO_IMAGE_ARRAY_MAX_LAYERS => value.put_all(show(&[LAYERS])),
+        _ => Err(INVALID_ARGUMENT),
     })
 }

@@ -1,76 +1,57 @@
-//! The pointers that C callers pass.
+//! The pointers to single values that C callers pass, and their callbacks.
 //!
-//! Only C can make these types, so each holds null or a pointer that is valid for the use that its
-//! entry point documents. That is the reason for every `unsafe` block here.
+//! Safe code cannot make these types from an address. Each comes from a C caller, who vouches that it
+//! is null or as its type describes until the call returns. The lifetime keeps it within the call.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
+use std::marker::PhantomData;
 use std::os::fd::BorrowedFd;
 
 use super::prelude::INVALID_ARGUMENT;
 use crate::abi::*;
 use crate::error::Result;
 
-/// A value or an array that the call reads.
+/// One value that the call reads.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub struct In<T>(*const T);
+pub struct In<'call, T>(*const T, PhantomData<&'call T>);
 
-/// A value or an array that the call may write. It need not be initialised.
+/// Room for one value, which need not be initialised.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub struct Out<T>(*mut T);
+pub struct Out<'call, T>(*mut T, PhantomData<&'call ()>);
 
-/// A buffer whose type depends on the attribute that is asked for.
+/// One value that the call reads and may replace, or that the C declaration does not mark `const`.
 #[repr(transparent)]
 #[derive(Clone, Copy)]
-pub struct InfoOut(*mut c_void);
+pub struct InOut<'call, T>(Out<'call, T>);
 
-impl<T: Copy> In<T> {
-    #[inline]
-    pub fn is_null(self) -> bool {
-        self.0.is_null()
-    }
+/// A C string.
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+pub struct Text<'call>(*const c_char, PhantomData<&'call CStr>);
 
+impl<'call, T: Copy> In<'call, T> {
     #[inline]
     pub fn get(self) -> Result<T> {
-        Ok(self.slice(1)?[0])
+        ensure!(!self.0.is_null(), INVALID_ARGUMENT);
+        // SAFETY: the type's promise.
+        Ok(unsafe { self.0.read_unaligned() })
     }
 
     /// For a structure whose first fields say what follows.
-    pub fn cast<Whole>(self) -> In<Whole> {
-        In(self.0.cast())
-    }
-
-    /// An empty array may be null.
-    #[inline]
-    pub fn slice<'call>(self, len: u32) -> Result<&'call [T]> {
-        if len == 0 {
-            return Ok(&[]);
-        }
-        ensure!(!self.is_null(), INVALID_ARGUMENT);
-        // SAFETY: the caller's array has the length that it passed.
-        Ok(unsafe { std::slice::from_raw_parts(self.0, len as usize) })
-    }
-
-    /// An array that is null exactly when it is empty.
-    #[inline]
-    pub fn list<'call>(self, len: u32) -> Result<&'call [T]> {
-        ensure!(len > 0 || self.is_null(), INVALID_ARGUMENT);
-        self.slice(len)
+    ///
+    /// # Safety
+    /// The value must be the start of a `Whole`.
+    pub unsafe fn cast<Whole>(self) -> In<'call, Whole> {
+        In(self.0.cast(), PhantomData)
     }
 }
 
-impl In<c_char> {
-    #[inline]
-    pub fn text<'call>(self) -> Result<&'call [u8]> {
-        ensure!(!self.is_null(), INVALID_ARGUMENT);
-        // SAFETY: the caller passed a C string.
-        Ok(unsafe { CStr::from_ptr(self.0) }.to_bytes())
+impl<'call, T: Copy> Out<'call, T> {
+    pub fn to(place: &'call mut T) -> Self {
+        Self(place, PhantomData)
     }
-}
-
-impl<T: Copy> Out<T> {
-    pub const NONE: Self = Self(std::ptr::null_mut());
 
     #[inline]
     pub fn is_null(self) -> bool {
@@ -86,7 +67,10 @@ impl<T: Copy> Out<T> {
 
     #[inline]
     pub fn put(self, value: T) -> Result<()> {
-        self.put_all(&[value])
+        self.check()?;
+        // SAFETY: the type's promise.
+        unsafe { self.0.write_unaligned(value) };
+        Ok(())
     }
 
     /// For a result that the caller may do without.
@@ -94,63 +78,29 @@ impl<T: Copy> Out<T> {
     pub fn offer(self, value: T) {
         let _ = self.put(value);
     }
+}
 
+impl<T: Copy> InOut<'_, T> {
     #[inline]
-    pub fn put_all(self, values: &[T]) -> Result<()> {
-        InfoOut(self.0.cast()).put_all(values)
-    }
-
-    /// Writes no more than `bytes` of a structure that has grown since the caller was built.
-    pub fn put_prefix(self, value: &T, bytes: usize) -> Result<()> {
-        self.check()?;
-        let source = std::ptr::from_ref(value).cast::<u8>();
-        // SAFETY: the caller gave the size of its structure.
-        unsafe { source.copy_to_nonoverlapping(self.0.cast(), bytes.min(size_of::<T>())) };
-        Ok(())
-    }
-
-    /// For an input that the C declaration does not mark `const`, or that is also an output.
-    #[inline]
-    pub fn input<First>(self) -> In<First> {
-        In(self.0.cast())
+    pub fn get(self) -> Result<T> {
+        In(self.0.0, PhantomData).get()
     }
 }
 
-impl InfoOut {
+impl<'call, T> std::ops::Deref for InOut<'call, T> {
+    type Target = Out<'call, T>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl<'call> Text<'call> {
     #[inline]
-    pub fn check(self) -> Result<()> {
+    pub fn text(self) -> Result<&'call [u8]> {
         ensure!(!self.0.is_null(), INVALID_ARGUMENT);
-        Ok(())
-    }
-
-    #[inline]
-    pub fn put<T: Copy>(self, value: T) -> Result<()> {
-        self.put_all(&[value])
-    }
-
-    #[inline]
-    pub fn put_all<T: Copy>(self, values: &[T]) -> Result<()> {
-        self.check()?;
-        // SAFETY: the buffer has room for the result. Bytes are copied, so any alignment will do.
-        unsafe {
-            values
-                .as_ptr()
-                .cast::<u8>()
-                .copy_to_nonoverlapping(self.0.cast(), size_of_val(values))
-        };
-        Ok(())
-    }
-
-    /// Writes `len` bytes: as much of the text as leaves room for a NUL, and then zeros.
-    pub fn put_text(self, text: &str, len: usize) -> Result<()> {
-        let mut bytes = text.as_bytes().to_vec();
-        bytes.truncate(len - 1);
-        bytes.resize(len, 0);
-        self.put_all(&bytes)
-    }
-
-    pub fn cast<T>(self) -> Out<T> {
-        Out(self.0.cast())
+        // SAFETY: the type's promise.
+        Ok(unsafe { CStr::from_ptr(self.0) }.to_bytes())
     }
 }
 
@@ -168,10 +118,14 @@ impl Opaque {
     }
 }
 
-/// A descriptor that the caller keeps open during the call.
-pub fn descriptor<'call>(number: c_int) -> Option<BorrowedFd<'call>> {
+/// A file descriptor, unless the number cannot be one.
+///
+/// # Safety
+/// Nothing may close the descriptor, or open one of that number, while `number` is borrowed.
+pub unsafe fn descriptor(number: &(impl TryInto<c_int> + Copy)) -> Option<BorrowedFd<'_>> {
+    let number = (*number).try_into().ok().filter(|number| *number >= 0)?;
     // SAFETY: the number is not -1, and one that is not open only makes the kernel refuse it.
-    (number >= 0).then(|| unsafe { BorrowedFd::borrow_raw(number) })
+    Some(unsafe { BorrowedFd::borrow_raw(number) })
 }
 
 /// A callback that must not be null.
@@ -189,15 +143,24 @@ pub fn checked(status: hsa_status_t) -> Result<()> {
     }
 }
 
-/// Calls a client's callback on each item, until it returns anything but success.
-pub fn visit<T>(
-    items: impl IntoIterator<Item = T>,
-    callback: Option<unsafe extern "C" fn(T, *mut c_void) -> hsa_status_t>,
-    data: *mut c_void,
-) -> Result<()> {
-    let callback = required(callback)?;
-    // SAFETY: the client's callback takes its own data.
-    items
-        .into_iter()
-        .try_for_each(|item| checked(unsafe { callback(item, data) }))
+type Visit<T> = Option<unsafe extern "C" fn(T, *mut c_void) -> hsa_status_t>;
+
+/// A client's callback for each of a list, with the data that it takes.
+pub struct Visitor<'call, T>(&'call Visit<T>, *mut c_void);
+
+/// # Safety
+/// While `callback` is borrowed, it must be safe to call with any `T` and `data`.
+#[inline]
+pub unsafe fn visits<T>(callback: &Visit<T>, data: *mut c_void) -> Visitor<'_, T> {
+    Visitor(callback, data)
+}
+
+impl<T> Visitor<'_, T> {
+    /// Calls it on each item, until it returns anything but success.
+    pub fn visit(self, items: impl IntoIterator<Item = T>) -> Result<()> {
+        let callback = required(*self.0)?;
+        // SAFETY: the promise made to `visits`.
+        let visit = |item| checked(unsafe { callback(item, self.1) });
+        items.into_iter().try_for_each(visit)
+    }
 }

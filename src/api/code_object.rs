@@ -9,8 +9,8 @@ use crate::loader::{PROGRAM, StoredObject};
 
 const UNKNOWN_OBJECT: hsa_status_t = HSA_STATUS_ERROR_INVALID_CODE_OBJECT;
 
-fn stored(handle: u64) -> Result<Arc<StoredObject>> {
-    current()?
+fn stored(runtime: &Runtime, handle: u64) -> Result<Arc<StoredObject>> {
+    runtime
         .loader
         .stored
         .read(handle, Arc::clone)
@@ -24,12 +24,13 @@ fn symbol_handle(object: hsa_code_object_t, index: usize) -> hsa_code_symbol_t {
 }
 
 fn find(
+    runtime: &Runtime,
     object: hsa_code_object_t,
     name: Result<&[u8]>,
     symbol: Out<hsa_code_symbol_t>,
 ) -> Result<()> {
-    let name = current().and(symbol.check()).and(name)?;
-    let index = stored(object.handle)?.symbols.find(name, PROGRAM);
+    let name = symbol.check().and(name)?;
+    let index = stored(runtime, object.handle)?.symbols.find(name, PROGRAM);
     symbol.put(symbol_handle(
         object,
         index.ok_or(HSA_STATUS_ERROR_INVALID_SYMBOL_NAME)?,
@@ -52,11 +53,14 @@ entry_points!(
         serialized_code_object: Out<*mut c_void>,
         serialized_code_object_size: Out<usize>,
     ) -> Result<()> {
-        let allocate = current().and(required(alloc_callback))?;
+        let allocate = current!().and(required(alloc_callback))?;
         serialized_code_object
             .check()
             .and(serialized_code_object_size.check())?;
-        let (object, mut address) = (stored(code_object.handle)?, std::ptr::null_mut());
+        let (object, mut address) = (
+            stored(current!()?, code_object.handle)?,
+            std::ptr::null_mut(),
+        );
         let bytes = object.reader.bytes();
         // SAFETY: the client's callback takes its own data.
         checked(unsafe { allocate(bytes.len(), callback_data, &mut address) })?;
@@ -75,7 +79,7 @@ entry_points!(
         _options: *const c_char,
         code_object: Out<hsa_code_object_t>,
     ) -> Result<()> {
-        let loader = &current()?.loader;
+        let loader = &current!()?.loader;
         code_object.check()?;
         ensure!(
             !serialized_code_object.is_null() && serialized_code_object_size as isize > 0,
@@ -91,7 +95,7 @@ entry_points!(
     }
 
     fn hsa_code_object_destroy(code_object: hsa_code_object_t) -> Result<()> {
-        current()?
+        current!()?
             .loader
             .stored
             .remove(code_object.handle)
@@ -102,12 +106,12 @@ entry_points!(
     fn hsa_code_object_get_info(
         code_object: hsa_code_object_t,
         attribute: hsa_code_object_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        current().and(value.check())?;
-        let object = stored(code_object.handle)?;
-        match attribute {
-            HSA_CODE_OBJECT_INFO_VERSION => value.put_text(&format!("{}.0", object.version), 64),
+        current!().and(value.check())?;
+        let object = stored(current!()?, code_object.handle)?;
+        answer!(match value {
+            HSA_CODE_OBJECT_INFO_VERSION => value.put_text(&format!("{}.0", object.version)),
             HSA_CODE_OBJECT_INFO_TYPE => value.put(HSA_CODE_OBJECT_TYPE_PROGRAM),
             HSA_CODE_OBJECT_INFO_ISA => value.put(isa::handle(object.isa)),
             // Only HSAIL recorded these.
@@ -115,20 +119,20 @@ entry_points!(
             | HSA_CODE_OBJECT_INFO_PROFILE
             | HSA_CODE_OBJECT_INFO_DEFAULT_FLOAT_ROUNDING_MODE => Err(UNKNOWN_OBJECT),
             _ => Err(INVALID_ARGUMENT),
-        }
+        })
     }
 
     fn hsa_executable_load_code_object(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
         code_object: hsa_code_object_t,
-        options: In<c_char>,
+        options: Text,
     ) -> Result<()> {
         let Runtime {
             loader, machine, ..
-        } = current()?;
+        } = current!()?;
         loader.inspect(executable.handle, |_| ())?;
-        let reader = stored(code_object.handle)?.reader.clone();
+        let reader = stored(current!()?, code_object.handle)?.reader.clone();
         loader
             .load(
                 executable.handle,
@@ -141,20 +145,21 @@ entry_points!(
 
     fn hsa_code_object_get_symbol(
         code_object: hsa_code_object_t,
-        symbol_name: In<c_char>,
+        symbol_name: Text,
         symbol: Out<hsa_code_symbol_t>,
     ) -> Result<()> {
-        find(code_object, symbol_name.text(), symbol)
+        find(current!()?, code_object, symbol_name.text(), symbol)
     }
 
     fn hsa_code_object_get_symbol_from_name(
         code_object: hsa_code_object_t,
-        module_name: In<c_char>,
-        symbol_name: In<c_char>,
+        module_name: Text,
+        symbol_name: Text,
         symbol: Out<hsa_code_symbol_t>,
     ) -> Result<()> {
         let name = symbol::qualified(module_name, symbol_name);
         find(
+            current!()?,
             code_object,
             name.as_deref().map_err(|status| *status),
             symbol,
@@ -165,27 +170,21 @@ entry_points!(
     fn hsa_code_symbol_get_info(
         code_symbol: hsa_code_symbol_t,
         attribute: hsa_code_symbol_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        current()
+        current!()
             .and(value.check())
             .and(required(attribute.name()))?;
         let unknown = HSA_STATUS_ERROR_INVALID_CODE_SYMBOL;
-        let object = stored(code_symbol.handle).map_err(|_| unknown)?;
+        let object = stored(current!()?, code_symbol.handle).map_err(|_| unknown)?;
         let symbol = object
             .symbols
             .all()
             .get(handles::part(code_symbol.handle))
             .ok_or(unknown)?;
-        // An executable's symbols have the same attributes, under the same numbers.
-        let attribute = hsa_executable_symbol_info_t(attribute.0);
-        symbol::put_info(
-            &object.symbols,
-            symbol,
-            || object.kernel(symbol),
-            attribute,
-            value,
-        )
+        // SAFETY: an executable's symbols have the same attributes, under the same numbers.
+        let value = unsafe { value.as_if_for(hsa_executable_symbol_info_t(attribute.0)) };
+        symbol::put_info(&object.symbols, symbol, || object.kernel(symbol), value)
     }
 
     fn hsa_code_object_iterate_symbols(
@@ -199,8 +198,8 @@ entry_points!(
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        let callback = current().and(required(callback))?;
-        (0..stored(code_object.handle)?.symbols.all().len()).try_for_each(|index| {
+        let callback = current!().and(required(callback))?;
+        (0..stored(current!()?, code_object.handle)?.symbols.all().len()).try_for_each(|index| {
             // SAFETY: the client's callback takes its own data.
             checked(unsafe { callback(code_object, symbol_handle(code_object, index), data) })
         })

@@ -112,7 +112,7 @@ fn side(array: hsa_pitched_ptr_t, offset: hsa_dim3_t, range: hsa_dim3_t) -> Resu
 entry_points!(
     /// Copies between any two of VRAM and host memory, and returns when it is done.
     fn hsa_memory_copy(dst: *mut c_void, src: *const c_void, size: usize) -> Result<()> {
-        let (copies, transfer) = (&current()?.copies, transfer(dst, src, size)?);
+        let (copies, transfer) = (&current!()?.copies, transfer(dst, src, size)?);
         if size == 0 {
             return Ok(());
         }
@@ -122,7 +122,7 @@ entry_points!(
 
     /// Sets `count` 32-bit words of memory that the runtime allocated.
     fn hsa_amd_memory_fill(ptr: *mut c_void, value: u32, count: usize) -> Result<()> {
-        let copies = &current()?.copies;
+        let copies = &current!()?.copies;
         ensure!(
             !ptr.is_null() && ptr.cast::<u32>().is_aligned(),
             INVALID_ARGUMENT
@@ -143,14 +143,11 @@ entry_points!(
         src_agent: hsa_agent_t,
         size: usize,
         num_dep_signals: u32,
-        dep_signals: In<hsa_signal_t>,
+        #[reads(num_dep_signals)] dep_signals: *const hsa_signal_t,
         completion_signal: hsa_signal_t,
     ) -> Result<()> {
-        let (runtime, transfer, dependencies) = (
-            current()?,
-            transfer(dst, src, size)?,
-            dep_signals.list(num_dep_signals)?,
-        );
+        let (runtime, transfer, dependencies) =
+            (current!()?, transfer(dst, src, size)?, dep_signals.list()?);
         let ends = with_real_owners(
             runtime,
             async_ends(runtime, dst_agent, src_agent)?,
@@ -177,16 +174,13 @@ entry_points!(
         src_agent: hsa_agent_t,
         size: usize,
         num_dep_signals: u32,
-        dep_signals: In<hsa_signal_t>,
+        #[reads(num_dep_signals)] dep_signals: *const hsa_signal_t,
         completion_signal: hsa_signal_t,
         engine_id: hsa_amd_sdma_engine_id_t,
         force_copy_on_sdma: bool,
     ) -> Result<()> {
-        let (runtime, transfer, dependencies) = (
-            current()?,
-            transfer(dst, src, size)?,
-            dep_signals.list(num_dep_signals)?,
-        );
+        let (runtime, transfer, dependencies) =
+            (current!()?, transfer(dst, src, size)?, dep_signals.list()?);
         let ends = async_ends(runtime, dst_agent, src_agent)?;
         ordered(
             runtime,
@@ -215,11 +209,10 @@ entry_points!(
         copy_agent: hsa_agent_t,
         dir: hsa_amd_copy_direction_t,
         num_dep_signals: u32,
-        dep_signals: In<hsa_signal_t>,
+        #[reads(num_dep_signals)] dep_signals: *const hsa_signal_t,
         completion_signal: hsa_signal_t,
     ) -> Result<()> {
-        let (runtime, range, dependencies) =
-            (current()?, range.get()?, dep_signals.list(num_dep_signals)?);
+        let (runtime, range, dependencies) = (current!()?, range.get()?, dep_signals.list()?);
         let (dst, dst_offset, src, src_offset) =
             (dst.get()?, dst_offset.get()?, src.get()?, src_offset.get()?);
         ensure!(dir != hsaHostToHost, INVALID_ARGUMENT);
@@ -251,7 +244,7 @@ entry_points!(
         src_agent: hsa_agent_t,
         engine_ids_mask: Out<u32>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         let idle = runtime
             .copies
             .idle_engines(ends(runtime, dst_agent, src_agent)?)?;
@@ -266,7 +259,7 @@ entry_points!(
         src_agent: hsa_agent_t,
         recommended_ids_mask: Out<u32>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         recommended_ids_mask.put(
             runtime
                 .copies

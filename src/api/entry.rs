@@ -2,17 +2,32 @@
 //! doc comments and parameter names are what C programmers read.
 //!
 //! Invoke them with parentheses, which lets rustfmt format the bodies.
+//!
+//! Each entry point is an `unsafe fn`, and its declaration is what its caller promises:
+//!
+//! - A parameter is as its type describes: see `In`, `Out`, `InOut` and `Text` in `arguments.rs`.
+//! - A mark on a parameter names an `unsafe fn` whose safety rules the caller meets, and the body gets
+//!   its result. With `#[reads(count)] agents: *const hsa_agent_t`, `agents` is `reads(&agents, count)`.
+//! - The runtime is not shut down during the call, so `current!()` can lend it to the body.
+
+/// Replaces each parameter that has a mark.
+macro_rules! apply_marks {
+    ($($(#[$mark:ident $(($($argument:expr),*))?])? $parameter:ident)*) => {$($(
+        // SAFETY: the mark is part of what the C caller promises.
+        let $parameter = unsafe { $mark(&$parameter $($(, $argument)*)?) };
+    )?)*};
+}
 
 /// Declares exported C functions. Each gets a panic boundary, and an export that jumps through the
 /// function's slot in the tools' tables. `packaging/exports.map` gives it its symbol version.
 macro_rules! entry_points {
     ($(
         $(#[$meta:meta])*
-        fn $name:ident($($parameter:ident: $type:ty),* $(,)?) $(-> $outcome:ty)? $body:block
+        fn $name:ident($($(#[$($mark:tt)*])? $parameter:ident: $type:ty),* $(,)?) $(-> $outcome:ty)? $body:block
     )*) => {$(
         extension_entry_points!(
             $(#[$meta])*
-            fn $name($($parameter: $type),*) $(-> $outcome)? $body
+            fn $name($($(#[$($mark)*])? $parameter: $type),*) $(-> $outcome)? $body
         );
 
         const _: () = {
@@ -42,15 +57,24 @@ macro_rules! entry_points {
 macro_rules! extension_entry_points {
     ($(
         $(#[$meta:meta])*
-        fn $name:ident($($parameter:ident: $type:ty),* $(,)?) $(-> $outcome:ty)? $body:block
+        fn $name:ident($($(#[$($mark:tt)*])? $parameter:ident: $type:ty),* $(,)?) $(-> $outcome:ty)? $body:block
     )*) => {$(
         $(#[$meta])*
-        // The safety rules are those of the C interface, and so is the number of arguments.
+        // The safety rules are above, and the number of arguments is that of the C interface.
         #[allow(clippy::missing_safety_doc, clippy::too_many_arguments)]
         pub unsafe extern "C" fn $name(
             $($parameter: $type),*
         ) $(-> <$outcome as $crate::api::boundary::Outcome>::C)? {
-            $crate::api::boundary::guard$(::<$outcome>)?(stringify!($name), move || $body)
+            $crate::api::boundary::guard$(::<$outcome>)?(stringify!($name), move || {
+                // SAFETY: HSA has clients finish their calls before the last `hsa_shut_down`.
+                let _call = unsafe { $crate::lifecycle::Call::begin() };
+                #[allow(unused_macros)]
+                macro_rules! current {
+                    () => { _call.runtime() };
+                }
+                apply_marks!($($(#[$($mark)*])? $parameter)*);
+                $body
+            })
         }
     )*};
 }

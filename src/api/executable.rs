@@ -1,9 +1,10 @@
 //! Reading code objects, and loading them into executables.
 
+use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use super::agent::check_profile;
-use super::arguments::descriptor;
+
 use super::prelude::*;
 use crate::loader::{PROGRAM, Reader};
 
@@ -14,23 +15,24 @@ fn publish(runtime: &Runtime, reader: Reader, handle: Out<hsa_code_object_reader
 }
 
 pub fn read_file(
-    file: hsa_file_t,
+    runtime: &Runtime,
+    file: Option<BorrowedFd>,
     part: Option<(u64, usize)>,
     reader: Out<hsa_code_object_reader_t>,
 ) -> Result<()> {
-    let runtime = current()?;
     reader.check()?;
-    let file = descriptor(file).ok_or(HSA_STATUS_ERROR_INVALID_FILE)?;
+    let file = file.ok_or(HSA_STATUS_ERROR_INVALID_FILE)?;
     publish(runtime, Reader::from_file(file, part)?, reader)
 }
 
 fn create(
+    runtime: &Runtime,
     profile: hsa_profile_t,
     rounding: hsa_default_float_rounding_mode_t,
     frozen: bool,
     executable: Out<hsa_executable_t>,
 ) -> Result<()> {
-    let loader = &current()?.loader;
+    let loader = &runtime.loader;
     executable
         .check()
         .and(check_profile(profile))
@@ -41,15 +43,16 @@ fn create(
 }
 
 fn load(
+    runtime: &Runtime,
     executable: hsa_executable_t,
     agent: Option<hsa_agent_t>,
     reader: hsa_code_object_reader_t,
-    options: In<c_char>,
+    options: Text,
     loaded: Out<hsa_loaded_code_object_t>,
 ) -> Result<()> {
     let Runtime {
         loader, machine, ..
-    } = current()?;
+    } = runtime;
     loader.inspect(executable.handle, |_| ())?;
     let reader = loader
         .readers
@@ -68,13 +71,14 @@ fn load(
 }
 
 fn define(
+    runtime: &Runtime,
     executable: hsa_executable_t,
     agent: Option<hsa_agent_t>,
-    name: In<c_char>,
+    name: Text,
     address: *mut c_void,
     segment: hsa_variable_segment_t,
 ) -> Result<()> {
-    let (runtime, name) = (current()?, name.text()?);
+    let name = name.text()?;
     agent
         .map(|agent| runtime.machine.agent(agent))
         .transpose()?;
@@ -88,8 +92,8 @@ fn define(
 }
 
 /// Loading has already refused whatever is invalid.
-fn validate(executable: hsa_executable_t, result: Out<u32>) -> Result<()> {
-    let loader = &current()?.loader;
+fn validate(runtime: &Runtime, executable: hsa_executable_t, result: Out<u32>) -> Result<()> {
+    let loader = &runtime.loader;
     result
         .check()
         .and(loader.inspect(executable.handle, |_| ()))?;
@@ -102,9 +106,11 @@ entry_points!(
         file: hsa_file_t,
         code_object_reader: Out<hsa_code_object_reader_t>,
     ) -> Result<()> {
-        current()?;
+        current!()?;
         ensure!(file != -1, INVALID_ARGUMENT);
-        read_file(file, None, code_object_reader)
+        // SAFETY: the client keeps its file open during the call.
+        let file = unsafe { descriptor(&file) };
+        read_file(current!()?, file, None, code_object_reader)
     }
 
     /// The bytes must last as long as the reader.
@@ -113,7 +119,7 @@ entry_points!(
         size: usize,
         code_object_reader: Out<hsa_code_object_reader_t>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         ensure!(
             !code_object.is_null() && !code_object_reader.is_null() && size as isize > 0,
             INVALID_ARGUMENT
@@ -128,7 +134,7 @@ entry_points!(
     }
 
     fn hsa_code_object_reader_destroy(code_object_reader: hsa_code_object_reader_t) -> Result<()> {
-        let reader = current()?.loader.readers.remove(code_object_reader.handle);
+        let reader = current!()?.loader.readers.remove(code_object_reader.handle);
         reader
             .map(drop)
             .ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)
@@ -140,9 +146,10 @@ entry_points!(
         _options: *const c_char,
         executable: Out<hsa_executable_t>,
     ) -> Result<()> {
-        current().and(required(executable_state.name()))?;
+        current!().and(required(executable_state.name()))?;
         let frozen = executable_state == HSA_EXECUTABLE_STATE_FROZEN;
         create(
+            current!()?,
             profile,
             HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT,
             frozen,
@@ -156,21 +163,28 @@ entry_points!(
         _options: *const c_char,
         executable: Out<hsa_executable_t>,
     ) -> Result<()> {
-        create(profile, default_float_rounding_mode, false, executable)
+        create(
+            current!()?,
+            profile,
+            default_float_rounding_mode,
+            false,
+            executable,
+        )
     }
 
     fn hsa_executable_destroy(executable: hsa_executable_t) -> Result<()> {
-        current()?.loader.destroy(executable.handle)
+        current!()?.loader.destroy(executable.handle)
     }
 
     /// Code for AMD GPUs belongs to an agent, so this refuses it.
     fn hsa_executable_load_program_code_object(
         executable: hsa_executable_t,
         code_object_reader: hsa_code_object_reader_t,
-        options: In<c_char>,
+        options: Text,
         loaded_code_object: Out<hsa_loaded_code_object_t>,
     ) -> Result<()> {
         load(
+            current!()?,
             executable,
             None,
             code_object_reader,
@@ -184,10 +198,11 @@ entry_points!(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
         code_object_reader: hsa_code_object_reader_t,
-        options: In<c_char>,
+        options: Text,
         loaded_code_object: Out<hsa_loaded_code_object_t>,
     ) -> Result<()> {
         load(
+            current!()?,
             executable,
             Some(agent),
             code_object_reader,
@@ -198,34 +213,38 @@ entry_points!(
 
     /// Uploads the code. Kernels can run once this returns, and nothing more can be loaded.
     fn hsa_executable_freeze(executable: hsa_executable_t, _options: *const c_char) -> Result<()> {
-        current()?.loader.freeze(executable.handle)
+        current!()?.loader.freeze(executable.handle)
     }
 
     fn hsa_executable_get_info(
         executable: hsa_executable_t,
         attribute: hsa_executable_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        current()?
+        current!()?
             .loader
-            .inspect(executable.handle, |executable| match attribute {
-                HSA_EXECUTABLE_INFO_PROFILE => value.put(executable.profile),
-                HSA_EXECUTABLE_INFO_STATE if executable.frozen => {
-                    value.put(HSA_EXECUTABLE_STATE_FROZEN)
-                }
-                HSA_EXECUTABLE_INFO_STATE => value.put(HSA_EXECUTABLE_STATE_UNFROZEN),
-                HSA_EXECUTABLE_INFO_DEFAULT_FLOAT_ROUNDING_MODE => value.put(executable.rounding),
-                _ => Err(INVALID_ARGUMENT),
+            .inspect(executable.handle, |executable| {
+                answer!(match value {
+                    HSA_EXECUTABLE_INFO_PROFILE => value.put(executable.profile),
+                    HSA_EXECUTABLE_INFO_STATE if executable.frozen => {
+                        value.put(HSA_EXECUTABLE_STATE_FROZEN)
+                    }
+                    HSA_EXECUTABLE_INFO_STATE => value.put(HSA_EXECUTABLE_STATE_UNFROZEN),
+                    HSA_EXECUTABLE_INFO_DEFAULT_FLOAT_ROUNDING_MODE =>
+                        value.put(executable.rounding),
+                    _ => Err(INVALID_ARGUMENT),
+                })
             })?
     }
 
     /// Provides a variable to the code objects that are loaded afterwards, on every agent.
     fn hsa_executable_global_variable_define(
         executable: hsa_executable_t,
-        variable_name: In<c_char>,
+        variable_name: Text,
         address: *mut c_void,
     ) -> Result<()> {
         define(
+            current!()?,
             executable,
             None,
             variable_name,
@@ -238,10 +257,11 @@ entry_points!(
     fn hsa_executable_agent_global_variable_define(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
-        variable_name: In<c_char>,
+        variable_name: Text,
         address: *mut c_void,
     ) -> Result<()> {
         define(
+            current!()?,
             executable,
             Some(agent),
             variable_name,
@@ -253,10 +273,11 @@ entry_points!(
     fn hsa_executable_readonly_variable_define(
         executable: hsa_executable_t,
         agent: hsa_agent_t,
-        variable_name: In<c_char>,
+        variable_name: Text,
         address: *mut c_void,
     ) -> Result<()> {
         define(
+            current!()?,
             executable,
             Some(agent),
             variable_name,
@@ -266,7 +287,7 @@ entry_points!(
     }
 
     fn hsa_executable_validate(executable: hsa_executable_t, result: Out<u32>) -> Result<()> {
-        validate(executable, result)
+        validate(current!()?, executable, result)
     }
 
     fn hsa_executable_validate_alt(
@@ -274,6 +295,6 @@ entry_points!(
         _options: *const c_char,
         result: Out<u32>,
     ) -> Result<()> {
-        validate(executable, result)
+        validate(current!()?, executable, result)
     }
 );

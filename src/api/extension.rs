@@ -43,24 +43,22 @@ fn table_len(extension: hsa_extension_t, major: u16, minor: u16) -> usize {
     }
 }
 
-fn put_table(extension: u16, major: u16, len: usize, table: InfoOut) -> Result<()> {
-    current()?;
+fn put_table(extension: u16, major: u16, table: Prefix) -> Result<()> {
     table.check()?;
-    ensure!(len > 0, INVALID_ARGUMENT);
     ensure!(major == 1, HSA_STATUS_ERROR);
     match hsa_extension_t(extension.into()) {
-        HSA_EXTENSION_AMD_LOADER => table.cast().put_prefix(&tables::loader(), len),
-        HSA_EXTENSION_IMAGES => table.cast().put_prefix(&tables::images(), len),
-        HSA_EXTENSION_FINALIZER => table.cast().put_prefix(&tables::finalizer(), len),
-        HSA_EXTENSION_AMD_PC_SAMPLING => table.cast().put_prefix(&tables::sampling(), len),
-        HSA_EXTENSION_AMD_AQLPROFILE => table.cast().put_prefix(&aqlprofile::table()?, len),
+        HSA_EXTENSION_AMD_LOADER => table.put(&tables::loader()),
+        HSA_EXTENSION_IMAGES => table.put(&tables::images()),
+        HSA_EXTENSION_FINALIZER => table.put(&tables::finalizer()),
+        HSA_EXTENSION_AMD_PC_SAMPLING => table.put(&tables::sampling()),
+        HSA_EXTENSION_AMD_AQLPROFILE => table.put(&aqlprofile::table()?),
         _ => Err(HSA_STATUS_ERROR),
     }
 }
 
 entry_points!(
     fn hsa_extension_get_name(extension: u16, name: Out<*const c_char>) -> Result<()> {
-        current()?;
+        current!()?;
         let text = match hsa_extension_t(extension.into()) {
             HSA_EXTENSION_FINALIZER => Some(c"HSA_EXTENSION_FINALIZER"),
             HSA_EXTENSION_IMAGES => Some(c"HSA_EXTENSION_IMAGES"),
@@ -81,7 +79,7 @@ entry_points!(
         version_minor: u16,
         result: Out<bool>,
     ) -> Result<()> {
-        current()?;
+        current!()?;
         let absent = matches!(
             known(extension)?,
             HSA_EXTENSION_PERFORMANCE_COUNTERS | HSA_EXTENSION_PROFILING_EVENTS
@@ -95,7 +93,7 @@ entry_points!(
         version_minor: Out<u16>,
         result: Out<bool>,
     ) -> Result<()> {
-        current()?;
+        current!()?;
         version_minor.check()?;
         let extension = hsa_extension_t(extension.into());
         let supported = extension != HSA_EXTENSION_AMD_PC_SAMPLING
@@ -112,14 +110,10 @@ entry_points!(
         extension: u16,
         version_major: u16,
         version_minor: u16,
-        table: InfoOut,
+        #[fills(table_len(hsa_extension_t(extension.into()), version_major, version_minor))] table: *mut c_void,
     ) -> Result<()> {
-        let len = table_len(
-            hsa_extension_t(extension.into()),
-            version_major,
-            version_minor,
-        );
-        put_table(extension, version_major, len, table)
+        current!()?;
+        put_table(extension, version_major, table)
     }
 
     /// Writes at most `table_length` bytes of the extension's latest table.
@@ -127,9 +121,10 @@ entry_points!(
         extension: u16,
         version_major: u16,
         table_length: usize,
-        table: InfoOut,
+        #[fills(table_length)] table: *mut c_void,
     ) -> Result<()> {
-        put_table(extension, version_major, table_length, table)
+        current!()?;
+        put_table(extension, version_major, table)
     }
 
     fn hsa_agent_extension_supported(
@@ -139,7 +134,7 @@ entry_points!(
         version_minor: u16,
         result: Out<bool>,
     ) -> Result<()> {
-        let machine = &current()?.machine;
+        let machine = &current!()?.machine;
         known(extension)?;
         result.put(false)?;
         result.put(machine.agent(agent)?.gpu.is_some() && version_major <= 1 && version_minor == 0)
@@ -152,7 +147,7 @@ entry_points!(
         version_minor: Out<u16>,
         result: Out<bool>,
     ) -> Result<()> {
-        let machine = &current()?.machine;
+        let machine = &current!()?.machine;
         known(extension)?;
         result.put(false)?;
         if machine.agent(agent)?.gpu.is_some() && version_major <= 1 {

@@ -4,11 +4,12 @@ use super::prelude::*;
 use crate::image::{ALIGNMENT, Format, Image, Layout, check_origin};
 
 fn capability(
+    runtime: &Runtime,
     agent: hsa_agent_t,
     geometry: hsa_ext_image_geometry_t,
     format: In<hsa_ext_image_format_t>,
 ) -> Result<u32> {
-    let gpu = current()?.machine.agent(agent)?.as_gpu();
+    let gpu = runtime.machine.agent(agent)?.as_gpu();
     ensure!(
         geometry.0 <= HSA_EXT_IMAGE_GEOMETRY_2DADEPTH.0,
         INVALID_ARGUMENT
@@ -18,19 +19,19 @@ fn capability(
 }
 
 fn check_linear(layout: hsa_ext_image_data_layout_t) -> Result<()> {
-    current()?;
     ensure!(layout == HSA_EXT_IMAGE_DATA_LAYOUT_LINEAR, INVALID_ARGUMENT);
     Ok(())
 }
 
 /// `pitches` is absent for an opaque image.
 fn lay_out(
+    runtime: &Runtime,
     agent: hsa_agent_t,
     descriptor: In<hsa_ext_image_descriptor_t>,
     access: hsa_access_permission_t,
     pitches: Option<[usize; 2]>,
 ) -> Result<Layout> {
-    let gpu = current()?.machine.agent(agent)?.as_gpu();
+    let gpu = runtime.machine.agent(agent)?.as_gpu();
     let descriptor = descriptor.get()?;
     ensure!(
         descriptor.geometry.0 <= HSA_EXT_IMAGE_GEOMETRY_2DADEPTH.0,
@@ -61,6 +62,7 @@ fn data_info(layout: Layout) -> hsa_ext_image_data_info_t {
 }
 
 fn create(
+    runtime: &Runtime,
     agent: hsa_agent_t,
     descriptor: In<hsa_ext_image_descriptor_t>,
     data: *const c_void,
@@ -68,12 +70,18 @@ fn create(
     image: Out<hsa_ext_image_t>,
 ) -> Result<()> {
     // A descriptor is the same for every access.
-    let layout = lay_out(agent, descriptor, HSA_ACCESS_PERMISSION_RW, pitches)?;
+    let layout = lay_out(
+        runtime,
+        agent,
+        descriptor,
+        HSA_ACCESS_PERMISSION_RW,
+        pitches,
+    )?;
     image.check()?;
     ensure!(!data.is_null(), INVALID_ARGUMENT);
     let Runtime {
         images, machine, ..
-    } = current()?;
+    } = runtime;
     let new = Image {
         layout,
         named_format: descriptor.get()?.format,
@@ -83,13 +91,17 @@ fn create(
     image.put(images.create(machine.gpu(agent)?, new)?)
 }
 
-fn image_of(agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<Image> {
-    current()?.machine.agent(agent)?;
-    current()?.images.get(image)
+fn image_of(runtime: &Runtime, agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<Image> {
+    runtime.machine.agent(agent)?;
+    runtime.images.get(image)
 }
 
 /// Copies between a region of an image and the client's memory.
-fn exchange(
+///
+/// # Safety
+/// `memory` must be null, or hold the region at these pitches.
+unsafe fn exchange(
+    runtime: &Runtime,
     image: Image,
     region: In<hsa_ext_image_region_t>,
     memory: *const c_void,
@@ -105,18 +117,19 @@ fn exchange(
     } else {
         (outside, inside)
     };
-    // SAFETY: the client vouches for its memory, and for the image's data when it made the image.
-    unsafe { to.copy_from(&current()?.copies, from) }
+    // SAFETY: the caller vouches for the memory, and the client did for the image's data.
+    unsafe { to.copy_from(&runtime.copies, from) }
 }
 
 fn create_sampler(
+    runtime: &Runtime,
     agent: hsa_agent_t,
     descriptor: Result<hsa_ext_sampler_descriptor_v2_t>,
     sampler: Out<hsa_ext_sampler_t>,
 ) -> Result<()> {
     let Runtime {
         images, machine, ..
-    } = current()?;
+    } = runtime;
     let gpu = machine.gpu(agent)?;
     sampler.check()?;
     sampler.put(images.create_sampler(gpu, &descriptor?)?)
@@ -129,7 +142,7 @@ entry_points!(
         image_format: In<hsa_ext_image_format_t>,
         capability_mask: Out<u32>,
     ) -> Result<()> {
-        capability_mask.put(capability(agent, geometry, image_format)?)
+        capability_mask.put(capability(current!()?, agent, geometry, image_format)?)
     }
 
     fn hsa_ext_image_get_capability_with_layout(
@@ -139,8 +152,8 @@ entry_points!(
         image_data_layout: hsa_ext_image_data_layout_t,
         capability_mask: Out<u32>,
     ) -> Result<()> {
-        check_linear(image_data_layout)?;
-        capability_mask.put(capability(agent, geometry, image_format)?)
+        current!().and(check_linear(image_data_layout))?;
+        capability_mask.put(capability(current!()?, agent, geometry, image_format)?)
     }
 
     fn hsa_ext_image_data_get_info(
@@ -150,6 +163,7 @@ entry_points!(
         image_data_info: Out<hsa_ext_image_data_info_t>,
     ) -> Result<()> {
         image_data_info.put(data_info(lay_out(
+            current!()?,
             agent,
             image_descriptor,
             access_permission,
@@ -167,9 +181,10 @@ entry_points!(
         image_data_slice_pitch: usize,
         image_data_info: Out<hsa_ext_image_data_info_t>,
     ) -> Result<()> {
-        check_linear(image_data_layout)?;
+        current!().and(check_linear(image_data_layout))?;
         let pitches = Some([image_data_row_pitch, image_data_slice_pitch]);
         image_data_info.put(data_info(lay_out(
+            current!()?,
             agent,
             image_descriptor,
             access_permission,
@@ -184,7 +199,14 @@ entry_points!(
         _access_permission: hsa_access_permission_t,
         image: Out<hsa_ext_image_t>,
     ) -> Result<()> {
-        create(agent, image_descriptor, image_data, None, image)
+        create(
+            current!()?,
+            agent,
+            image_descriptor,
+            image_data,
+            None,
+            image,
+        )
     }
 
     fn hsa_ext_image_create_with_layout(
@@ -197,9 +219,16 @@ entry_points!(
         image_data_slice_pitch: usize,
         image: Out<hsa_ext_image_t>,
     ) -> Result<()> {
-        check_linear(image_data_layout)?;
+        current!().and(check_linear(image_data_layout))?;
         let pitches = Some([image_data_row_pitch, image_data_slice_pitch]);
-        create(agent, image_descriptor, image_data, pitches, image)
+        create(
+            current!()?,
+            agent,
+            image_descriptor,
+            image_data,
+            pitches,
+            image,
+        )
     }
 
     /// Makes an image of a buffer from `hsa_amd_interop_map_buffer`. `image_layout` is its metadata.
@@ -213,7 +242,7 @@ entry_points!(
     ) -> Result<()> {
         let Runtime {
             images, machine, ..
-        } = current()?;
+        } = current!()?;
         let (agent, address) = (machine.agent(agent)?, image_data as usize);
         let named = image_descriptor.get()?;
         ensure!(
@@ -228,14 +257,14 @@ entry_points!(
             HSA_STATUS_ERROR_INVALID_ALLOCATION
         );
         check_origin(gpu, image_layout.get()?)?;
-        // Version 1 has a descriptor of eight words after its version and device.
-        let [_, _, theirs @ ..] = image_layout.cast::<[u32; 10]>().get()?;
+        // SAFETY: version 1 has a descriptor of eight words after its version and device.
+        let [_, _, theirs @ ..] = unsafe { image_layout.cast::<[u32; 10]>() }.get()?;
         image.put(images.adopt(gpu, &named, address, theirs)?)
     }
 
     fn hsa_ext_image_destroy(agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<()> {
-        image_of(agent, image)?;
-        current()?.images.destroy(image.handle)
+        image_of(current!()?, agent, image)?;
+        current!()?.images.destroy(image.handle)
     }
 
     /// The formats must be the same, except that sRGBA and 8-bit RGBA are converted.
@@ -247,7 +276,10 @@ entry_points!(
         dst_offset: In<hsa_dim3_t>,
         range: In<hsa_dim3_t>,
     ) -> Result<()> {
-        let (source, destination) = (image_of(agent, src_image)?, image_of(agent, dst_image)?);
+        let (source, destination) = (
+            image_of(current!()?, agent, src_image)?,
+            image_of(current!()?, agent, dst_image)?,
+        );
         let from = source.window(src_offset.get()?, range.get()?)?;
         let to = destination.window(dst_offset.get()?, range.get()?)?;
         let table = source
@@ -258,7 +290,7 @@ entry_points!(
             table.is_some() || source.layout.format == destination.layout.format,
             INVALID_ARGUMENT
         );
-        let copies = &current()?.copies;
+        let copies = &current!()?.copies;
         let Some(table) = table else {
             // SAFETY: the client vouched for each image's data when it made the image.
             return unsafe { to.copy_from(copies, from) };
@@ -279,13 +311,18 @@ entry_points!(
         dst_image: hsa_ext_image_t,
         image_region: In<hsa_ext_image_region_t>,
     ) -> Result<()> {
-        exchange(
-            image_of(agent, dst_image)?,
-            image_region,
-            src_memory,
-            [src_row_pitch, src_slice_pitch],
-            true,
-        )
+        let (runtime, image) = (current!()?, image_of(current!()?, agent, dst_image)?);
+        // SAFETY: the client passes memory that holds the region.
+        unsafe {
+            exchange(
+                runtime,
+                image,
+                image_region,
+                src_memory,
+                [src_row_pitch, src_slice_pitch],
+                true,
+            )
+        }
     }
 
     fn hsa_ext_image_export(
@@ -296,13 +333,18 @@ entry_points!(
         dst_slice_pitch: usize,
         image_region: In<hsa_ext_image_region_t>,
     ) -> Result<()> {
-        exchange(
-            image_of(agent, src_image)?,
-            image_region,
-            dst_memory,
-            [dst_row_pitch, dst_slice_pitch],
-            false,
-        )
+        let (runtime, image) = (current!()?, image_of(current!()?, agent, src_image)?);
+        // SAFETY: the client passes memory that holds the region.
+        unsafe {
+            exchange(
+                runtime,
+                image,
+                image_region,
+                dst_memory,
+                [dst_row_pitch, dst_slice_pitch],
+                false,
+            )
+        }
     }
 
     /// `data` is four floats or integers, as the format is read; for a depth image, one float.
@@ -312,7 +354,7 @@ entry_points!(
         data: *const c_void,
         image_region: In<hsa_ext_image_region_t>,
     ) -> Result<()> {
-        let (image, region) = (image_of(agent, image)?, image_region.get()?);
+        let (image, region) = (image_of(current!()?, agent, image)?, image_region.get()?);
         ensure!(!data.is_null(), INVALID_ARGUMENT);
         let count = if image.named_format.channel_order == HSA_EXT_IMAGE_CHANNEL_ORDER_DEPTH.0 {
             1
@@ -327,7 +369,7 @@ entry_points!(
             .encode(&(0..count).map(component).collect::<Vec<_>>());
         let window = image.window(region.offset, region.range)?;
         // SAFETY: the client vouched for the image's data when it made the image.
-        unsafe { window.fill(&current()?.copies, &texel) }
+        unsafe { window.fill(&current!()?.copies, &texel) }
     }
 
     fn hsa_ext_sampler_create(
@@ -340,7 +382,12 @@ entry_points!(
             filter_mode: old.filter_mode,
             address_modes: [old.address_mode; 3],
         };
-        create_sampler(agent, sampler_descriptor.get().map(widen), sampler)
+        create_sampler(
+            current!()?,
+            agent,
+            sampler_descriptor.get().map(widen),
+            sampler,
+        )
     }
 
     fn hsa_ext_sampler_create_v2(
@@ -348,11 +395,11 @@ entry_points!(
         sampler_descriptor: In<hsa_ext_sampler_descriptor_v2_t>,
         sampler: Out<hsa_ext_sampler_t>,
     ) -> Result<()> {
-        create_sampler(agent, sampler_descriptor.get(), sampler)
+        create_sampler(current!()?, agent, sampler_descriptor.get(), sampler)
     }
 
     fn hsa_ext_sampler_destroy(agent: hsa_agent_t, sampler: hsa_ext_sampler_t) -> Result<()> {
-        current()?.machine.agent(agent)?;
-        current()?.images.destroy(sampler.handle)
+        current!()?.machine.agent(agent)?;
+        current!()?.images.destroy(sampler.handle)
     }
 );

@@ -23,14 +23,16 @@ pub fn handle(isa: Isa) -> hsa_isa_t {
 }
 
 fn find(isa: hsa_isa_t) -> Result<Isa> {
-    current()?;
     Isa::by_number((isa.handle ^ ISA_TAG) as usize).ok_or(HSA_STATUS_ERROR_INVALID_ISA)
 }
 
-fn put_info(isa: Isa, attribute: hsa_isa_info_t, value: InfoOut) -> Result<()> {
-    match attribute {
+fn put_info(isa: Isa, value: Answer<hsa_isa_info_t>) -> Result<()> {
+    answer!(match value {
         HSA_ISA_INFO_NAME_LENGTH => value.put(isa.to_string().len() as u32 + 1),
-        HSA_ISA_INFO_NAME => value.put_all(format!("{isa}\0").as_bytes()),
+        HSA_ISA_INFO_NAME => {
+            // SAFETY: the caller has room for the length that `NAME_LENGTH` gives.
+            unsafe { value.put_unsized(format!("{isa}\0").as_bytes()) }
+        }
         HSA_ISA_INFO_CALL_CONVENTION_COUNT => value.put(1u32),
         HSA_ISA_INFO_CALL_CONVENTION_INFO_WAVEFRONT_SIZE => value.put(64u32),
         HSA_ISA_INFO_CALL_CONVENTION_INFO_WAVEFRONTS_PER_COMPUTE_UNIT => value.put(40u32),
@@ -45,13 +47,13 @@ fn put_info(isa: Isa, attribute: hsa_isa_info_t, value: InfoOut) -> Result<()> {
         HSA_ISA_INFO_GRID_MAX_SIZE => value.put(u64::MAX),
         HSA_ISA_INFO_FBARRIER_MAX_SIZE => value.put(FBARRIERS),
         _ => Err(INVALID_ARGUMENT),
-    }
+    })
 }
 
 entry_points!(
     /// Takes a name such as `amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-`.
-    fn hsa_isa_from_name(name: In<c_char>, isa: Out<hsa_isa_t>) -> Result<()> {
-        current()?;
+    fn hsa_isa_from_name(name: Text, isa: Out<hsa_isa_t>) -> Result<()> {
+        current!()?;
         isa.check()?;
         let found = Isa::by_name(&String::from_utf8_lossy(name.text()?));
         isa.put(handle(found.ok_or(HSA_STATUS_ERROR_INVALID_ISA_NAME)?))
@@ -60,21 +62,21 @@ entry_points!(
     /// Visits a GPU's own ISA, then that of its generic target if it has one.
     fn hsa_agent_iterate_isas(
         agent: hsa_agent_t,
-        callback: Option<unsafe extern "C" fn(isa: hsa_isa_t, data: *mut c_void) -> hsa_status_t>,
+        #[visits(data)] callback: Option<
+            unsafe extern "C" fn(isa: hsa_isa_t, data: *mut c_void) -> hsa_status_t,
+        >,
         data: *mut c_void,
     ) -> Result<()> {
-        let own = current()?
+        let own = current!()?
             .machine
             .agent(agent)?
             .gpu
             .as_ref()
             .map(|gpu| gpu.isa);
-        visit(
+        callback.visit(
             own.into_iter()
                 .chain(own.and_then(Isa::generic))
                 .map(handle),
-            callback,
-            data,
         )
     }
 
@@ -82,20 +84,22 @@ entry_points!(
         isa: hsa_isa_t,
         attribute: hsa_isa_info_t,
         index: u32,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
+        current!()?;
         let isa = find(isa)?;
         value.check()?;
         ensure!(index == 0, HSA_STATUS_ERROR_INVALID_INDEX);
-        put_info(isa, attribute, value)
+        put_info(isa, value)
     }
 
     fn hsa_isa_get_info_alt(
         isa: hsa_isa_t,
         attribute: hsa_isa_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        put_info(find(isa)?, attribute, value)
+        current!()?;
+        put_info(find(isa)?, value)
     }
 
     fn hsa_isa_get_exception_policies(
@@ -103,6 +107,7 @@ entry_points!(
         profile: hsa_profile_t,
         mask: Out<u16>,
     ) -> Result<()> {
+        current!()?;
         find(isa).and(check_profile(profile))?;
         mask.put(0)
     }
@@ -113,37 +118,37 @@ entry_points!(
         flush_mode: hsa_flush_mode_t,
         round_method: Out<hsa_round_method_t>,
     ) -> Result<()> {
+        current!()?;
         find(isa).and(required(fp_type.name().and(flush_mode.name())))?;
         round_method.put(HSA_ROUND_METHOD_SINGLE)
     }
 
     fn hsa_isa_iterate_wavefronts(
         isa: hsa_isa_t,
-        callback: Option<
+        #[visits(data)] callback: Option<
             unsafe extern "C" fn(wavefront: hsa_wavefront_t, data: *mut c_void) -> hsa_status_t,
         >,
         data: *mut c_void,
     ) -> Result<()> {
+        current!()?;
         let size = find(isa)?.processor.traits.wavefront_size;
-        visit(
-            [hsa_wavefront_t {
-                handle: WAVEFRONT_TAG | u64::from(size),
-            }],
-            callback,
-            data,
-        )
+        callback.visit([hsa_wavefront_t {
+            handle: WAVEFRONT_TAG | u64::from(size),
+        }])
     }
 
     fn hsa_wavefront_get_info(
         wavefront: hsa_wavefront_t,
         attribute: hsa_wavefront_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        current()?;
+        current!()?;
         let size = wavefront.handle ^ WAVEFRONT_TAG;
         ensure!(size == 32 || size == 64, HSA_STATUS_ERROR_INVALID_WAVEFRONT);
-        ensure!(attribute == HSA_WAVEFRONT_INFO_SIZE, INVALID_ARGUMENT);
-        value.put(size as u32)
+        answer!(match value {
+            HSA_WAVEFRONT_INFO_SIZE => value.put(size as u32),
+            _ => Err(INVALID_ARGUMENT),
+        })
     }
 
     fn hsa_isa_compatible(
@@ -151,6 +156,7 @@ entry_points!(
         agent_isa: hsa_isa_t,
         result: Out<bool>,
     ) -> Result<()> {
+        current!()?;
         result.put(find(code_object_isa)?.runs_on(find(agent_isa)?))
     }
 );

@@ -25,10 +25,9 @@ fn segment_of(
 fn put_info(
     segment: hsa_ven_amd_loader_segment_descriptor_t,
     uri: &[u8],
-    attribute: hsa_ven_amd_loader_loaded_code_object_info_t,
-    value: InfoOut,
+    value: Answer<hsa_ven_amd_loader_loaded_code_object_info_t>,
 ) -> Result<()> {
-    match attribute {
+    answer!(match value {
         HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_EXECUTABLE => value.put(segment.executable),
         HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_KIND => {
             value.put(HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_KIND_AGENT)
@@ -48,9 +47,12 @@ fn put_info(
         | HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE => value.put(segment.segment_base),
         HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE => value.put(segment.segment_size),
         HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI_LENGTH => value.put(uri.len() as u32),
-        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI => value.put_all(uri),
+        HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI => {
+            // SAFETY: the caller has room for the length that `URI_LENGTH` gives.
+            unsafe { value.put_unsized(uri) }
+        }
         _ => Err(INVALID_ARGUMENT),
-    }
+    })
 }
 
 extension_entry_points!(
@@ -60,7 +62,7 @@ extension_entry_points!(
         host_address: Out<*const c_void>,
     ) -> Result<()> {
         host_address.put(
-            required(current()?.loader.locate(device_address as usize))?
+            required(current!()?.loader.locate(device_address as usize))?
                 .1
                 .cast(),
         )
@@ -68,15 +70,13 @@ extension_entry_points!(
 
     /// With a null array and a count of 0, gives the count. Otherwise the count must be exact.
     fn hsa_ven_amd_loader_query_segment_descriptors(
-        segment_descriptors: Out<hsa_ven_amd_loader_segment_descriptor_t>,
-        num_segment_descriptors: Out<usize>,
+        #[writes(num_segment_descriptors.get().unwrap_or(0))]
+        segment_descriptors: *mut hsa_ven_amd_loader_segment_descriptor_t,
+        num_segment_descriptors: InOut<usize>,
     ) -> Result<()> {
-        let (loader, count) = (
-            &current()?.loader,
-            num_segment_descriptors.input::<usize>().get()?,
-        );
+        let (loader, count) = (&current!()?.loader, num_segment_descriptors.get()?);
         ensure!(
-            (count == 0) == segment_descriptors.is_null(),
+            (count == 0) == segment_descriptors.check().is_err(),
             INVALID_ARGUMENT
         );
         let mut segments = Vec::new();
@@ -106,7 +106,7 @@ extension_entry_points!(
         executable: Out<hsa_executable_t>,
     ) -> Result<()> {
         executable.put(hsa_executable_t {
-            handle: required(current()?.loader.locate(device_address as usize))?.0,
+            handle: required(current!()?.loader.locate(device_address as usize))?.0,
         })
     }
 
@@ -121,7 +121,7 @@ extension_entry_points!(
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        let (loader, callback) = (&current()?.loader, required(callback)?);
+        let (loader, callback) = (&current!()?.loader, required(callback)?);
         let count = loader.inspect(executable.handle, |executable| executable.objects.len())?;
         (0..count as u64).try_for_each(|index| {
             let object = hsa_loaded_code_object_t {
@@ -136,15 +136,14 @@ extension_entry_points!(
     fn hsa_ven_amd_loader_loaded_code_object_get_info(
         loaded_code_object: hsa_loaded_code_object_t,
         attribute: hsa_ven_amd_loader_loaded_code_object_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        let (loader, handle) = (&current()?.loader, loaded_code_object.handle);
+        let (loader, handle) = (&current!()?.loader, loaded_code_object.handle);
         value.check()?;
         let outcome = loader.inspect_object(handle, |object| {
             put_info(
                 segment_of(loader, handles::whole(handle), object),
                 object.reader.uri.to_bytes(),
-                attribute,
                 value,
             )
         });
@@ -152,28 +151,31 @@ extension_entry_points!(
     }
 
     fn hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size(
-        file: hsa_file_t,
+        #[descriptor] file: hsa_file_t,
         offset: usize,
         size: usize,
         code_object_reader: Out<hsa_code_object_reader_t>,
     ) -> Result<()> {
-        read_file(file, Some((offset as u64, size)), code_object_reader)
+        read_file(
+            current!()?,
+            file,
+            Some((offset as u64, size)),
+            code_object_reader,
+        )
     }
 
     fn hsa_ven_amd_loader_iterate_executables(
-        callback: Option<
+        #[visits(data)] callback: Option<
             unsafe extern "C" fn(executable: hsa_executable_t, data: *mut c_void) -> hsa_status_t,
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        visit(
-            current()?
+        callback.visit(
+            current!()?
                 .loader
                 .executables()
                 .into_iter()
                 .map(|handle| hsa_executable_t { handle }),
-            callback,
-            data,
         )
     }
 );

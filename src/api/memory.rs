@@ -6,8 +6,8 @@ use crate::memory::{Options, Pool, PoolKind};
 use crate::thunk::GpuSet;
 
 #[inline]
-fn free(ptr: *mut c_void) -> Result<()> {
-    let memory = &current()?.memory;
+fn free(runtime: &Runtime, ptr: *mut c_void) -> Result<()> {
+    let memory = &runtime.memory;
     if ptr.is_null() {
         Ok(())
     } else {
@@ -29,14 +29,10 @@ fn lock(
     agent_ptr.put(runtime.memory.lock(pool, address, size, gpus)? as *mut _)
 }
 
-fn agent_list<'call>(agents: Out<hsa_agent_t>, count: c_int) -> Result<&'call [hsa_agent_t]> {
-    agents.input().list(required(count.try_into().ok())?)
-}
-
 entry_points!(
     /// Every GPU can use host memory from this call.
     fn hsa_memory_allocate(region: hsa_region_t, size: usize, ptr: Out<*mut c_void>) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         ensure!(size > 0 && !ptr.is_null(), INVALID_ARGUMENT);
         let pool = self::region(runtime, region)?;
         let gpus = if pool.is_host() {
@@ -59,7 +55,7 @@ entry_points!(
         flags: u32,
         ptr: Out<*mut c_void>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         ensure!(size > 0 && !ptr.is_null(), INVALID_ARGUMENT);
         let options = Options::of_client(flags);
         ptr.put(runtime.memory.allocate(
@@ -71,28 +67,26 @@ entry_points!(
     }
 
     fn hsa_memory_free(ptr: *mut c_void) -> Result<()> {
-        free(ptr)
+        free(current!()?, ptr)
     }
 
     fn hsa_amd_memory_pool_free(ptr: *mut c_void) -> Result<()> {
-        free(ptr)
+        free(current!()?, ptr)
     }
 
     /// Makes these agents, and the owner, the ones that can use an allocation. `flags` is null.
     fn hsa_amd_agents_allow_access(
         num_agents: u32,
-        agents: In<hsa_agent_t>,
+        #[reads(num_agents)] agents: *const hsa_agent_t,
         flags: *const u32,
         ptr: *const c_void,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         ensure!(
             num_agents > 0 && flags.is_null() && !ptr.is_null(),
             INVALID_ARGUMENT
         );
-        runtime
-            .memory
-            .allow_access(ptr as usize, agents.slice(num_agents)?)
+        runtime.memory.allow_access(ptr as usize, agents.slice()?)
     }
 
     /// Checks its arguments. Coarse-grained memory needs no change of owner on these GPUs.
@@ -101,7 +95,7 @@ entry_points!(
         agent: hsa_agent_t,
         access: hsa_access_permission_t,
     ) -> Result<()> {
-        let machine = &current()?.machine;
+        let machine = &current!()?.machine;
         ensure!(
             !ptr.is_null() && access != HSA_ACCESS_PERMISSION_NONE && access.name().is_some(),
             INVALID_ARGUMENT
@@ -111,25 +105,25 @@ entry_points!(
 
     /// A hint that changes nothing. `hsa_amd_memory_lock` is what lets GPUs use host memory.
     fn hsa_memory_register(ptr: *mut c_void, size: usize) -> Result<()> {
-        current()?;
+        current!()?;
         ensure!(size > 0 || ptr.is_null(), INVALID_ARGUMENT);
         Ok(())
     }
 
     fn hsa_memory_deregister(ptr: *mut c_void, size: usize) -> Result<()> {
         let _ = (ptr, size);
-        current().map(drop)
+        current!().map(drop)
     }
 
     /// Lets the agents, or with none listed all of them, use the client's own memory at `agent_ptr`.
     fn hsa_amd_memory_lock(
         host_ptr: *mut c_void,
         size: usize,
-        agents: Out<hsa_agent_t>,
+        #[reads(num_agent)] agents: *mut hsa_agent_t,
         num_agent: c_int,
         agent_ptr: Out<*mut c_void>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         let pool = Pool {
             owner: runtime.machine.first_cpu(),
             kind: PoolKind::Extended,
@@ -139,7 +133,7 @@ entry_points!(
             pool,
             host_ptr as usize,
             size,
-            agent_list(agents, num_agent)?,
+            agents.list()?,
             agent_ptr,
         )
     }
@@ -148,13 +142,13 @@ entry_points!(
     fn hsa_amd_memory_lock_to_pool(
         host_ptr: *mut c_void,
         size: usize,
-        agents: Out<hsa_agent_t>,
+        #[reads(num_agent)] agents: *mut hsa_agent_t,
         num_agent: c_int,
         pool: hsa_amd_memory_pool_t,
         _flags: u32,
         agent_ptr: Out<*mut c_void>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         let pool = self::pool(runtime, pool)?;
         ensure!(pool.is_host(), HSA_STATUS_ERROR_INVALID_MEMORY_POOL);
         lock(
@@ -162,13 +156,13 @@ entry_points!(
             pool,
             host_ptr as usize,
             size,
-            agent_list(agents, num_agent)?,
+            agents.list()?,
             agent_ptr,
         )
     }
 
     fn hsa_amd_memory_unlock(host_ptr: *mut c_void) -> Result<()> {
-        current()?.memory.unlock(host_ptr as usize);
+        current!()?.memory.unlock(host_ptr as usize);
         Ok(())
     }
 
@@ -178,7 +172,7 @@ entry_points!(
         callback: hsa_amd_deallocation_callback_t,
         user_data: *mut c_void,
     ) -> Result<()> {
-        let (memory, callback) = (&current()?.memory, required(callback)?);
+        let (memory, callback) = (&current!()?.memory, required(callback)?);
         ensure!(!ptr.is_null(), INVALID_ARGUMENT);
         let (address, data) = (Opaque::new(ptr), Opaque::new(user_data));
         // SAFETY: the client's callback takes its own pointers.
@@ -190,7 +184,7 @@ entry_points!(
         ptr: *mut c_void,
         callback: hsa_amd_deallocation_callback_t,
     ) -> Result<()> {
-        current()?
+        current!()?
             .memory
             .remove_free_callback(ptr as usize, required(callback)? as usize)
     }

@@ -1,11 +1,14 @@
 //! The C entry points. They check and convert arguments, and leave the work to the runtime's parts.
 
 #[macro_use]
+mod answer;
+#[macro_use]
 mod entry;
 
 mod agent;
 mod agent_info;
 mod arguments;
+mod arrays;
 mod boundary;
 mod code_object;
 mod copy;
@@ -50,11 +53,15 @@ mod functions {
 mod prelude {
     pub use std::ffi::{c_char, c_int, c_void};
 
-    pub use super::arguments::{In, InfoOut, Opaque, Out, checked, required, visit};
+    pub use super::answer::{Answer, answers};
+    pub use super::arguments::{
+        In, InOut, Opaque, Out, Text, checked, descriptor, required, visits,
+    };
+    pub use super::arrays::{InArray, Prefix, fills, reads, updates, writes};
     pub use super::boundary::{Index, Value};
     pub use crate::abi::*;
     pub use crate::error::Result;
-    pub use crate::runtime::{Runtime, current};
+    pub use crate::runtime::Runtime;
 
     pub const INVALID_ARGUMENT: hsa_status_t = HSA_STATUS_ERROR_INVALID_ARGUMENT;
 }

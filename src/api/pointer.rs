@@ -46,28 +46,37 @@ fn describe_reservation(runtime: &Runtime, address: usize) -> hsa_amd_pointer_in
     described.unwrap_or(unknown)
 }
 
+/// # Safety
+/// `info` must be null, or have as many bytes as its first field says while it is borrowed.
+#[inline]
+unsafe fn fills_stated_size(info: &*mut hsa_amd_pointer_info_t) -> Prefix<'_> {
+    if info.is_null() {
+        // SAFETY: null is allowed.
+        return unsafe { fills(info, 0) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { fills(info, info.cast::<u32>().read_unaligned() as usize) }
+}
+
 entry_points!(
     /// Set `info->size` first. An address that the runtime does not know is no error, and has the
     /// type `HSA_EXT_POINTER_TYPE_UNKNOWN`. Given the last three arguments, it also lists the GPUs
     /// that can use the memory, in an array from `alloc`.
     fn hsa_amd_pointer_info(
         ptr: *const c_void,
-        info: Out<hsa_amd_pointer_info_t>,
+        #[fills_stated_size] info: *mut hsa_amd_pointer_info_t,
         alloc: Option<unsafe extern "C" fn(usize) -> *mut c_void>,
         num_agents_accessible: Out<u32>,
         accessible: Out<*mut hsa_agent_t>,
     ) -> Result<()> {
-        let runtime = current()?;
-        let size = info
-            .input::<u32>()
-            .get()?
-            .min(size_of::<hsa_amd_pointer_info_t>() as u32);
+        let runtime = current!()?;
+        let size = info.bytes().min(size_of::<hsa_amd_pointer_info_t>()) as u32;
         ensure!(!ptr.is_null() && size > 0, INVALID_ARGUMENT);
         let found = runtime.memory.pointer_info(ptr as usize);
         let described = found
             .as_ref()
             .map_or_else(|| describe_reservation(runtime, ptr as usize), describe);
-        info.put_prefix(&hsa_amd_pointer_info_t { size, ..described }, size as usize)?;
+        info.put(&hsa_amd_pointer_info_t { size, ..described })?;
         let wanted = alloc.filter(|_| !num_agents_accessible.is_null() && !accessible.is_null());
         let Some((alloc, found)) = wanted.zip(found) else {
             return Ok(());
@@ -89,7 +98,7 @@ entry_points!(
 
     /// `ptr` is the start of an allocation or of a locked range.
     fn hsa_amd_pointer_info_set_userdata(ptr: *const c_void, userdata: *mut c_void) -> Result<()> {
-        current()?
+        current!()?
             .memory
             .set_user_data(ptr as usize, userdata as usize)
     }

@@ -7,6 +7,16 @@ use crate::memory::{Pool, PoolKind};
 use crate::thunk::uapi::kfd::{LinkFlags, link_type};
 use crate::thunk::{HUGE_PAGE, Link, page_size};
 
+/// The attributes that a region has too, under the same numbers.
+const SHARED_WITH_REGIONS: [hsa_amd_memory_pool_info_t; 6] = [
+    HSA_AMD_MEMORY_POOL_INFO_SEGMENT,
+    HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS,
+    HSA_AMD_MEMORY_POOL_INFO_SIZE,
+    HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED,
+    HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE,
+    HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALIGNMENT,
+];
+
 #[inline]
 pub fn region(runtime: &Runtime, region: hsa_region_t) -> Result<Pool<'_>> {
     Pool::by_handle(&runtime.machine, region.handle).ok_or(HSA_STATUS_ERROR_INVALID_REGION)
@@ -17,19 +27,14 @@ pub fn pool(runtime: &Runtime, pool: hsa_amd_memory_pool_t) -> Result<Pool<'_>> 
     Pool::by_handle(&runtime.machine, pool.handle).ok_or(HSA_STATUS_ERROR_INVALID_MEMORY_POOL)
 }
 
-fn put_region_info(
-    runtime: &Runtime,
-    pool: Pool,
-    attribute: hsa_region_info_t,
-    value: InfoOut,
-) -> Result<()> {
+fn put_region_info(runtime: &Runtime, pool: Pool, value: Answer<hsa_region_info_t>) -> Result<()> {
     let is_global = pool.kind != PoolKind::Group;
     let bank = if is_global {
         pool.owner.node.memory()
     } else {
         &Default::default()
     };
-    match attribute {
+    answer!(match value {
         HSA_REGION_INFO_SEGMENT => value.put(if is_global {
             HSA_REGION_SEGMENT_GLOBAL
         } else {
@@ -50,7 +55,7 @@ fn put_region_info(
         HSA_AMD_REGION_INFO_BUS_WIDTH => value.put(bank.width),
         HSA_AMD_REGION_INFO_MAX_CLOCK_FREQUENCY => value.put(bank.mem_clk_max),
         _ => Err(INVALID_ARGUMENT),
-    }
+    })
 }
 
 fn describe(link: &Link) -> hsa_amd_memory_pool_link_info_t {
@@ -77,12 +82,12 @@ entry_points!(
     /// Visits the agent's own regions if it is a GPU, then those of host memory.
     fn hsa_agent_iterate_regions(
         agent: hsa_agent_t,
-        callback: Option<
+        #[visits(data)] callback: Option<
             unsafe extern "C" fn(region: hsa_region_t, data: *mut c_void) -> hsa_status_t,
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        let machine = &current()?.machine;
+        let machine = &current!()?.machine;
         let own = machine
             .agent(agent)?
             .as_gpu()
@@ -93,28 +98,24 @@ entry_points!(
             .collect();
         host.sort_by_key(|pool| !matches!(pool.kind, PoolKind::Fine | PoolKind::Kernarg));
         let regions = own.into_iter().flatten().chain(host);
-        visit(
-            regions.map(|pool| hsa_region_t {
-                handle: pool.handle(),
-            }),
-            callback,
-            data,
-        )
+        callback.visit(regions.map(|pool| hsa_region_t {
+            handle: pool.handle(),
+        }))
     }
 
     fn hsa_region_get_info(
         region: hsa_region_t,
         attribute: hsa_region_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        let runtime = current()?;
-        put_region_info(runtime, self::region(runtime, region)?, attribute, value)
+        let runtime = current!()?;
+        put_region_info(runtime, self::region(runtime, region)?, value)
     }
 
     /// Visits the pools that the agent owns.
     fn hsa_amd_agent_iterate_memory_pools(
         agent: hsa_agent_t,
-        callback: Option<
+        #[visits(data)] callback: Option<
             unsafe extern "C" fn(
                 memory_pool: hsa_amd_memory_pool_t,
                 data: *mut c_void,
@@ -122,34 +123,28 @@ entry_points!(
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        let machine = &current()?.machine;
+        let machine = &current!()?.machine;
         let pools = Pool::all_of(machine, machine.agent(agent)?);
-        visit(
-            pools.into_iter().map(|pool| hsa_amd_memory_pool_t {
-                handle: pool.handle(),
-            }),
-            callback,
-            data,
-        )
+        callback.visit(pools.into_iter().map(|pool| hsa_amd_memory_pool_t {
+            handle: pool.handle(),
+        }))
     }
 
     fn hsa_amd_memory_pool_get_info(
         memory_pool: hsa_amd_memory_pool_t,
         attribute: hsa_amd_memory_pool_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         let pool = pool(runtime, memory_pool)?;
         let is_global = pool.kind != PoolKind::Group;
-        match attribute {
-            HSA_AMD_MEMORY_POOL_INFO_SEGMENT
-            | HSA_AMD_MEMORY_POOL_INFO_GLOBAL_FLAGS
-            | HSA_AMD_MEMORY_POOL_INFO_SIZE
-            | HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALLOWED
-            | HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_GRANULE
-            | HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_ALIGNMENT => {
-                put_region_info(runtime, pool, hsa_region_info_t(attribute.0), value)
-            }
+        if SHARED_WITH_REGIONS.contains(&attribute) {
+            // SAFETY: each has the same type for a region.
+            return put_region_info(runtime, pool, unsafe {
+                value.as_if_for(hsa_region_info_t(attribute.0))
+            });
+        }
+        answer!(match value {
             HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE => {
                 value.put(pool.largest_allocation(&runtime.machine))
             }
@@ -166,7 +161,7 @@ entry_points!(
                 true => HUGE_PAGE,
             }),
             _ => Err(INVALID_ARGUMENT),
-        }
+        })
     }
 
     /// Says how an agent reaches a pool.
@@ -174,9 +169,9 @@ entry_points!(
         agent: hsa_agent_t,
         memory_pool: hsa_amd_memory_pool_t,
         attribute: hsa_amd_agent_memory_pool_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         value.check()?;
         let (agent, pool) = (runtime.machine.agent(agent)?, pool(runtime, memory_pool)?);
         let access = pool.access_from(&runtime.machine, agent);
@@ -186,14 +181,16 @@ entry_points!(
                 .link(agent, pool.owner)
                 .filter(|_| access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED)
         };
-        match attribute {
+        answer!(match value {
             HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS => value.put(access),
             HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS => value.put(u32::from(link().is_some())),
             HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO => {
-                value.put(link().as_ref().map_or_else(FromZeros::new_zeroed, describe))
+                let hop = link().as_ref().map_or_else(FromZeros::new_zeroed, describe);
+                // SAFETY: stock writes one even where there is no hop, so callers have room for it.
+                unsafe { value.put_unsized(&[hop]) }
             }
             _ => Err(INVALID_ARGUMENT),
-        }
+        })
     }
 
     /// Memory never moves between pools, so this fails with `HSA_STATUS_ERROR_OUT_OF_RESOURCES`.
@@ -202,7 +199,7 @@ entry_points!(
         dst_memory_pool: hsa_amd_memory_pool_t,
         result: Out<bool>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         result
             .check()
             .and(pool(runtime, src_memory_pool))
@@ -218,7 +215,7 @@ entry_points!(
         memory_pool: hsa_amd_memory_pool_t,
         flags: u32,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         ensure!(!ptr.is_null() && flags == 0, INVALID_ARGUMENT);
         pool(runtime, memory_pool).and(Err(HSA_STATUS_ERROR_OUT_OF_RESOURCES))
     }

@@ -8,11 +8,13 @@ entry_points!(
         queue: *mut hsa_queue_t,
         enable: c_int,
     ) -> Result<()> {
-        current()?.queues.set_profiling(queue as usize, enable != 0)
+        current!()?
+            .queues
+            .set_profiling(queue as usize, enable != 0)
     }
 
     fn hsa_amd_profiling_async_copy_enable(enable: bool) -> Result<()> {
-        current()?.copies.set_profiling(enable);
+        current!()?.copies.set_profiling(enable);
         Ok(())
     }
 
@@ -21,7 +23,7 @@ entry_points!(
         signal: hsa_signal_t,
         time: Out<hsa_amd_profiling_dispatch_time_t>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         time.check()?;
         let (gpu, ticks) = (
             runtime.machine.gpu(agent)?,
@@ -39,7 +41,7 @@ entry_points!(
         signal: hsa_signal_t,
         time: Out<hsa_amd_profiling_async_copy_time_t>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         time.check()?;
         let (agent, ticks) = runtime
             .signals
@@ -59,7 +61,7 @@ entry_points!(
         agent_tick: u64,
         system_tick: Out<u64>,
     ) -> Result<()> {
-        let machine = &current()?.machine;
+        let machine = &current!()?.machine;
         system_tick.check()?;
         system_tick.put(machine.to_system_ticks(machine.gpu(agent)?, [agent_tick])?[0])
     }

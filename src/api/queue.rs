@@ -1,5 +1,7 @@
 //! Creating, tuning and destroying queues.
 
+use std::sync::Arc;
+
 use super::pool::region;
 use super::prelude::*;
 use crate::queue::{ErrorCallback, NORMAL_PRIORITY};
@@ -36,7 +38,7 @@ entry_points!(
     ) -> Result<()> {
         // The LDS is shared out at each dispatch, so there is nothing to set aside.
         let _ = group_segment_size;
-        let (runtime, data) = (current()?, Opaque::new(data));
+        let (runtime, data) = (current!()?, Opaque::new(data));
         queue.check()?;
         ensure!(
             size.is_power_of_two() && r#type <= HSA_QUEUE_TYPE_COOPERATIVE.0,
@@ -51,8 +53,11 @@ entry_points!(
             return queue.put(runtime.queues.share_cooperative(gpu)? as *mut _);
         }
         let callback = callback.map(|callback| -> ErrorCallback {
+            let queues = Arc::downgrade(&runtime.queues);
             Box::new(move |status, queue| {
-                let queue = runtime.queues.client_address(queue);
+                let queue = queues
+                    .upgrade()
+                    .map_or(queue, |queues| queues.client_address(queue));
                 // SAFETY: the client's callback takes its own queue and data.
                 unsafe { callback(status, queue as *mut _, data.get()) }
             })
@@ -71,7 +76,7 @@ entry_points!(
         doorbell_signal: hsa_signal_t,
         queue: Out<*mut hsa_queue_t>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         queue.check()?;
         ensure!(
             region.handle != 0 && doorbell_signal.handle != 0,
@@ -93,7 +98,7 @@ entry_points!(
     }
 
     fn hsa_queue_destroy(queue: *mut hsa_queue_t) -> Result<()> {
-        let (runtime, address) = (current()?, address_of(queue)?);
+        let (runtime, address) = (current!()?, address_of(queue)?);
         // As stock does. HIP goes on to free what the handler that woke it is still using.
         if runtime.queues.leaves_gpu_when_destroyed(address) {
             let patience = crate::lifecycle::patience_with_handlers();
@@ -104,25 +109,26 @@ entry_points!(
 
     /// Stops the queue for good. It must still be destroyed.
     fn hsa_queue_inactivate(queue: *mut hsa_queue_t) -> Result<()> {
-        current()?.queues.inactivate(address_of(queue)?)
+        current!()?.queues.inactivate(address_of(queue)?)
     }
 
     /// `num_cu_mask_count` is a multiple of 32 bits, and 0 asks for every CU.
     fn hsa_amd_queue_cu_set_mask(
         queue: *const hsa_queue_t,
         num_cu_mask_count: u32,
-        cu_mask: In<u32>,
+        #[reads(num_cu_mask_count / 32)] cu_mask: *const u32,
     ) -> Result<()> {
-        let (queue, gpu) = current()?.queues.aql(queue as usize)?;
-        checked(queue.set_cu_mask(gpu, cu_mask.slice(mask_words(num_cu_mask_count)?)?)?)
+        let (queue, gpu) = current!()?.queues.aql(queue as usize)?;
+        mask_words(num_cu_mask_count)?;
+        checked(queue.set_cu_mask(gpu, cu_mask.slice()?)?)
     }
 
     fn hsa_amd_queue_cu_get_mask(
         queue: *const hsa_queue_t,
         num_cu_mask_count: u32,
-        cu_mask: Out<u32>,
+        #[writes(num_cu_mask_count / 32)] cu_mask: *mut u32,
     ) -> Result<()> {
-        let (queue, gpu) = current()?.queues.aql(queue as usize)?;
+        let (queue, gpu) = current!()?.queues.aql(queue as usize)?;
         ensure!(num_cu_mask_count > 0, INVALID_ARGUMENT);
         let mut mask = queue.cu_mask(gpu);
         mask.resize(mask_words(num_cu_mask_count)? as usize, 0);
@@ -133,7 +139,7 @@ entry_points!(
         queue: *mut hsa_queue_t,
         priority: hsa_amd_queue_priority_t,
     ) -> Result<()> {
-        let (queue, _) = current()?.queues.aql(address_of(queue)?)?;
+        let (queue, _) = current!()?.queues.aql(address_of(queue)?)?;
         queue.set_priority(match priority {
             HSA_AMD_QUEUE_PRIORITY_LOW => 0,
             HSA_AMD_QUEUE_PRIORITY_NORMAL => NORMAL_PRIORITY,
@@ -145,13 +151,13 @@ entry_points!(
     fn hsa_amd_queue_get_info(
         queue: *mut hsa_queue_t,
         attribute: hsa_queue_info_attribute_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        let (queue, gpu) = current()?.queues.aql(queue as usize)?;
-        match attribute {
+        let (queue, gpu) = current!()?.queues.aql(queue as usize)?;
+        answer!(match value {
             HSA_AMD_QUEUE_INFO_AGENT => value.put(gpu.agent.handle()),
             HSA_AMD_QUEUE_INFO_DOORBELL_ID => value.put(queue.doorbell_address()),
             _ => Err(INVALID_ARGUMENT),
-        }
+        })
     }
 );

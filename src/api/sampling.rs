@@ -5,8 +5,7 @@ use super::prelude::*;
 use crate::sampling::{Request, Sampling};
 use crate::thunk::uapi::dkms::{Spm, spm_op};
 
-fn sampling() -> Result<&'static Sampling> {
-    let runtime = current()?;
+fn sampling(runtime: &Runtime) -> Result<&Sampling> {
     ensure!(
         !runtime.machine.config.disable_pc_sampling,
         HSA_STATUS_ERROR_NOT_INITIALIZED
@@ -42,19 +41,17 @@ unsafe extern "C" fn copy_samples(
     })
 }
 
-fn create(
-    kernel_id: Option<u32>,
-    agent: hsa_agent_t,
-    (method, units): (hsa_ven_amd_pcs_method_kind_t, hsa_ven_amd_pcs_units_t),
-    [interval, buffer_size]: [usize; 2],
-    (ready, data): (hsa_ven_amd_pcs_data_ready_callback_t, *mut c_void),
-    session: Out<hsa_ven_amd_pcs_t>,
-) -> Result<()> {
-    let (sampling, gpu) = (sampling()?, current()?.machine.gpu(agent)?);
-    session.check()?;
-    let (ready, data) = (required(ready)?, Opaque::new(data));
-    // SAFETY: the client's callback takes its own data.
-    let consumer = Box::new(move |mut samples: &[u8], lost| unsafe {
+type Consumer = Box<dyn Fn(&[u8], usize) + Send + Sync>;
+
+/// # Safety
+/// `ready` must be safe to call with `data`, on any thread, for as long as the result lasts.
+unsafe fn consumes(
+    ready: &hsa_ven_amd_pcs_data_ready_callback_t,
+    data: *mut c_void,
+) -> Option<Consumer> {
+    let (ready, data) = ((*ready)?, Opaque::new(data));
+    // SAFETY: the caller's promise.
+    Some(Box::new(move |mut samples: &[u8], lost| unsafe {
         ready(
             data.get(),
             samples.len(),
@@ -62,7 +59,21 @@ fn create(
             Some(copy_samples),
             (&raw mut samples).cast(),
         );
-    });
+    }))
+}
+
+fn create(
+    runtime: &Runtime,
+    kernel_id: Option<u32>,
+    agent: hsa_agent_t,
+    (method, units): (hsa_ven_amd_pcs_method_kind_t, hsa_ven_amd_pcs_units_t),
+    [interval, buffer_size]: [usize; 2],
+    consumer: Option<Consumer>,
+    session: Out<hsa_ven_amd_pcs_t>,
+) -> Result<()> {
+    let (sampling, gpu) = (sampling(runtime)?, runtime.machine.gpu(agent)?);
+    session.check()?;
+    let consumer = required(consumer)?;
     let request = Request {
         method,
         units,
@@ -75,8 +86,13 @@ fn create(
     session.put(hsa_ven_amd_pcs_t { handle })
 }
 
-fn stream_counters(agent: hsa_agent_t, op: u32, request: &mut Spm) -> Result<()> {
-    let machine = &current()?.machine;
+fn stream_counters(
+    runtime: &Runtime,
+    agent: hsa_agent_t,
+    op: u32,
+    request: &mut Spm,
+) -> Result<()> {
+    let machine = &runtime.machine;
     request.op = op;
     let result = (machine.driver).stream_counters(machine.gpu(agent)?.gpu.device, request);
     result.map_err(|error| explained!(HSA_STATUS_ERROR, "cannot stream counters: {error}"))
@@ -89,7 +105,8 @@ entry_points!(
         configuration_callback: hsa_ven_amd_pcs_iterate_configuration_callback_t,
         callback_data: *mut c_void,
     ) -> Result<()> {
-        let configurations = sampling()?.configurations(current()?.machine.gpu(agent)?)?;
+        let configurations =
+            sampling(current!()?)?.configurations(current!()?.machine.gpu(agent)?)?;
         let callback = required(configuration_callback)?;
         for configuration in &configurations {
             // SAFETY: the client's callback takes its own data.
@@ -109,17 +126,18 @@ entry_points!(
         interval: usize,
         _latency: usize,
         buffer_size: usize,
+        #[consumes(client_callback_data)]
         data_ready_callback: hsa_ven_amd_pcs_data_ready_callback_t,
         client_callback_data: *mut c_void,
         pc_sampling: Out<hsa_ven_amd_pcs_t>,
     ) -> Result<()> {
-        let callback = (data_ready_callback, client_callback_data);
         create(
+            current!()?,
             None,
             agent,
             (method, units),
             [interval, buffer_size],
-            callback,
+            data_ready_callback,
             pc_sampling,
         )
     }
@@ -133,45 +151,56 @@ entry_points!(
         interval: usize,
         _latency: usize,
         buffer_size: usize,
+        #[consumes(client_callback_data)]
         data_ready_callback: hsa_ven_amd_pcs_data_ready_callback_t,
         client_callback_data: *mut c_void,
         pc_sampling: Out<hsa_ven_amd_pcs_t>,
     ) -> Result<()> {
-        let callback = (data_ready_callback, client_callback_data);
         create(
+            current!()?,
             Some(pcs_id),
             agent,
             (method, units),
             [interval, buffer_size],
-            callback,
+            data_ready_callback,
             pc_sampling,
         )
     }
 
     /// Samples that have not been flushed are dropped.
     fn hsa_ven_amd_pcs_destroy(pc_sampling: hsa_ven_amd_pcs_t) -> Result<()> {
-        sampling()?.destroy(pc_sampling.handle)
+        sampling(current!()?)?.destroy(pc_sampling.handle)
     }
 
     fn hsa_ven_amd_pcs_start(pc_sampling: hsa_ven_amd_pcs_t) -> Result<()> {
-        sampling()?.start(pc_sampling.handle)
+        sampling(current!()?)?.start(pc_sampling.handle)
     }
 
     fn hsa_ven_amd_pcs_stop(pc_sampling: hsa_ven_amd_pcs_t) -> Result<()> {
-        sampling()?.stop(pc_sampling.handle)
+        sampling(current!()?)?.stop(pc_sampling.handle)
     }
 
     /// Calls the session's callback with all samples so far. The callback itself must not flush.
     fn hsa_ven_amd_pcs_flush(pc_sampling: hsa_ven_amd_pcs_t) -> Result<()> {
-        sampling()?.flush(pc_sampling.handle)
+        sampling(current!()?)?.flush(pc_sampling.handle)
     }
 
     fn hsa_amd_spm_acquire(preferred_agent: hsa_agent_t) -> Result<()> {
-        stream_counters(preferred_agent, spm_op::ACQUIRE, &mut Spm::default())
+        stream_counters(
+            current!()?,
+            preferred_agent,
+            spm_op::ACQUIRE,
+            &mut Spm::default(),
+        )
     }
 
     fn hsa_amd_spm_release(preferred_agent: hsa_agent_t) -> Result<()> {
-        stream_counters(preferred_agent, spm_op::RELEASE, &mut Spm::default())
+        stream_counters(
+            current!()?,
+            preferred_agent,
+            spm_op::RELEASE,
+            &mut Spm::default(),
+        )
     }
 
     /// Waits up to `timeout` milliseconds for the last buffer to fill, reports on it, and goes on in
@@ -179,20 +208,25 @@ entry_points!(
     fn hsa_amd_spm_set_dest_buffer(
         preferred_agent: hsa_agent_t,
         size_in_bytes: usize,
-        timeout: Out<u32>,
+        timeout: InOut<u32>,
         size_copied: Out<u32>,
         dest: *mut c_void,
         is_data_loss: Out<bool>,
     ) -> Result<()> {
-        current()?.machine.gpu(preferred_agent)?;
+        current!()?.machine.gpu(preferred_agent)?;
         size_copied.check().and(is_data_loss.check())?;
         let mut request = Spm {
             dest_buf: dest as u64,
             buf_size: u32::try_from(size_in_bytes).unwrap_or(u32::MAX),
-            timeout: timeout.input().get()?,
+            timeout: timeout.get()?,
             ..Spm::default()
         };
-        let result = stream_counters(preferred_agent, spm_op::SET_DESTINATION, &mut request);
+        let result = stream_counters(
+            current!()?,
+            preferred_agent,
+            spm_op::SET_DESTINATION,
+            &mut request,
+        );
         timeout.offer(request.timeout);
         size_copied.offer(request.bytes_copied);
         is_data_loss.offer(request.has_data_loss != 0);

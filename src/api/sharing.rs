@@ -2,19 +2,19 @@
 
 use std::os::fd::IntoRawFd;
 
-use super::arguments::descriptor;
 use super::prelude::*;
 use crate::ipc::Ipc;
 use crate::thunk::Shared;
 
 fn export(
+    runtime: &Runtime,
     ptr: *const c_void,
     size: usize,
     dmabuf: Out<c_int>,
     offset: Out<u64>,
     flags: u64,
 ) -> Result<()> {
-    let Runtime { memory, .. } = current()?;
+    let Runtime { memory, .. } = runtime;
     ensure!(
         !ptr.is_null() && size > 0 && !dmabuf.is_null() && !offset.is_null(),
         INVALID_ARGUMENT
@@ -43,7 +43,7 @@ entry_points!(
         len: usize,
         handle: Out<hsa_amd_ipc_memory_t>,
     ) -> Result<()> {
-        let ipc = &current()?.ipc;
+        let ipc = &current!()?.ipc;
         ensure!(!ptr.is_null() && !handle.is_null(), INVALID_ARGUMENT);
         handle.put(ipc.offer_memory(ptr as usize, len)?)
     }
@@ -54,17 +54,17 @@ entry_points!(
         handle: In<hsa_amd_ipc_memory_t>,
         len: usize,
         num_agents: u32,
-        mapping_agents: In<hsa_agent_t>,
+        #[reads(num_agents)] mapping_agents: *const hsa_agent_t,
         mapped_ptr: Out<*mut c_void>,
     ) -> Result<()> {
-        let Runtime { ipc, machine, .. } = current()?;
+        let Runtime { ipc, machine, .. } = current!()?;
         mapped_ptr.check()?;
-        let gpus = machine.gpus_or_all(mapping_agents.slice(num_agents)?)?;
+        let gpus = machine.gpus_or_all(mapping_agents.slice()?)?;
         mapped_ptr.put(ipc.attach_memory(handle.get()?, len, gpus)? as *mut _)
     }
 
     fn hsa_amd_ipc_memory_detach(mapped_ptr: *mut c_void) -> Result<()> {
-        current()?.ipc.detach_memory(mapped_ptr as usize)
+        current!()?.ipc.detach_memory(mapped_ptr as usize)
     }
 
     /// Makes a handle to a signal that was created with `HSA_AMD_SIGNAL_IPC`.
@@ -72,7 +72,7 @@ entry_points!(
         signal: hsa_signal_t,
         handle: Out<hsa_amd_ipc_signal_t>,
     ) -> Result<()> {
-        let Runtime { ipc, signals, .. } = current()?;
+        let Runtime { ipc, signals, .. } = current!()?;
         handle.check()?;
         handle.put(ipc.offer_signal(signals, signals.get(signal)?)?)
     }
@@ -82,7 +82,7 @@ entry_points!(
         handle: In<hsa_amd_ipc_signal_t>,
         signal: Out<hsa_signal_t>,
     ) -> Result<()> {
-        let signals = &current()?.signals;
+        let signals = &current!()?.signals;
         signal.check()?;
         signal.put(Ipc::attach_signal(signals, handle.get()?)?.handle())
     }
@@ -94,7 +94,7 @@ entry_points!(
         dmabuf: Out<c_int>,
         offset: Out<u64>,
     ) -> Result<()> {
-        export(ptr, size, dmabuf, offset, 0)
+        export(current!()?, ptr, size, dmabuf, offset, 0)
     }
 
     /// `flags` is an `hsa_amd_dma_buf_mapping_type_t`.
@@ -105,7 +105,7 @@ entry_points!(
         offset: Out<u64>,
         flags: u64,
     ) -> Result<()> {
-        export(ptr, size, dmabuf, offset, flags)
+        export(current!()?, ptr, size, dmabuf, offset, flags)
     }
 
     fn hsa_amd_portable_close_dmabuf(dmabuf: c_int) -> Result<()> {
@@ -116,8 +116,8 @@ entry_points!(
     /// optional, lasts until the buffer is unmapped.
     fn hsa_amd_interop_map_buffer(
         num_agents: u32,
-        agents: Out<hsa_agent_t>,
-        interop_handle: hsa_handle_t,
+        #[reads(num_agents)] agents: *mut hsa_agent_t,
+        #[descriptor] interop_handle: hsa_handle_t,
         flags: u32,
         size: Out<usize>,
         ptr: Out<*mut c_void>,
@@ -126,15 +126,13 @@ entry_points!(
     ) -> Result<()> {
         let Runtime {
             memory, machine, ..
-        } = current()?;
+        } = current!()?;
         ensure!(
             num_agents > 0 && flags == 0 && !size.is_null() && !ptr.is_null(),
             INVALID_ARGUMENT
         );
-        let gpus = machine.gpu_set(agents.input().slice(num_agents)?)?;
-        let dmabuf = descriptor(interop_handle)
-            .map(Shared::Dmabuf)
-            .ok_or(HSA_STATUS_ERROR)?;
+        let gpus = machine.gpu_set(agents.slice()?)?;
+        let dmabuf = interop_handle.map(Shared::Dmabuf).ok_or(HSA_STATUS_ERROR)?;
         let imported = memory.import(dmabuf, None, HSA_EXT_POINTER_TYPE_GRAPHICS, gpus)?;
         metadata_size.offer(imported.metadata.len());
         metadata.offer(imported.metadata.cast());
@@ -143,7 +141,7 @@ entry_points!(
     }
 
     fn hsa_amd_interop_unmap_buffer(ptr: *mut c_void) -> Result<()> {
-        current()?
+        current!()?
             .memory
             .release_import(ptr as usize, HSA_EXT_POINTER_TYPE_GRAPHICS)
     }

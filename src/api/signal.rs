@@ -5,20 +5,19 @@ use crate::signal::Condition;
 
 #[inline]
 fn create(
+    runtime: &Runtime,
     value: Value,
-    consumers: In<hsa_agent_t>,
-    count: u32,
+    consumers: InArray<hsa_agent_t>,
     attributes: u64,
     signal: Out<hsa_signal_t>,
 ) -> Result<()> {
-    let runtime = current()?;
     signal.check()?;
     if attributes & u64::from(HSA_AMD_SIGNAL_IPC.0) != 0 {
         return signal.put(runtime.signals.create_shared(value)?.handle());
     }
     let mut for_host = attributes & u64::from(HSA_AMD_SIGNAL_AMD_GPU_ONLY.0) == 0;
-    if for_host && count > 0 {
-        let consumers = consumers.slice(count)?;
+    let consumers = if for_host { consumers.slice()? } else { &[] };
+    if !consumers.is_empty() {
         ensure!(
             consumers.iter().collect::<foldhash::HashSet<_>>().len() == consumers.len(),
             INVALID_ARGUMENT
@@ -36,25 +35,25 @@ entry_points!(
     fn hsa_signal_create(
         initial_value: hsa_signal_value_t,
         num_consumers: u32,
-        consumers: In<hsa_agent_t>,
+        #[reads(num_consumers)] consumers: *const hsa_agent_t,
         signal: Out<hsa_signal_t>,
     ) -> Result<()> {
-        create(initial_value, consumers, num_consumers, 0, signal)
+        create(current!()?, initial_value, consumers, 0, signal)
     }
 
     /// `attributes` is a mask of `hsa_amd_signal_attribute_t`.
     fn hsa_amd_signal_create(
         initial_value: hsa_signal_value_t,
         num_consumers: u32,
-        consumers: In<hsa_agent_t>,
+        #[reads(num_consumers)] consumers: *const hsa_agent_t,
         attributes: u64,
         signal: Out<hsa_signal_t>,
     ) -> Result<()> {
-        create(initial_value, consumers, num_consumers, attributes, signal)
+        create(current!()?, initial_value, consumers, attributes, signal)
     }
 
     fn hsa_signal_destroy(signal: hsa_signal_t) -> Result<()> {
-        let signals = &current()?.signals;
+        let signals = &current!()?.signals;
         ensure!(signal.handle != 0, INVALID_ARGUMENT);
         let signal = signals.get(signal)?;
         ensure!(!signal.is_doorbell(), HSA_STATUS_ERROR_INVALID_SIGNAL);
@@ -66,7 +65,7 @@ entry_points!(
         signal: hsa_signal_t,
         value_ptr: Out<*mut Volatile<hsa_signal_value_t>>,
     ) -> Result<()> {
-        let signal = current()?.signals.get(signal)?;
+        let signal = current!()?.signals.get(signal)?;
         ensure!(
             signal.interrupt().is_none() && !signal.is_doorbell(),
             INVALID_ARGUMENT
@@ -83,7 +82,7 @@ entry_points!(
         handler: hsa_amd_signal_handler,
         arg: *mut c_void,
     ) -> Result<()> {
-        let (signals, handler, arg) = (&current()?.signals, required(handler)?, Opaque::new(arg));
+        let (signals, handler, arg) = (&current!()?.signals, required(handler)?, Opaque::new(arg));
         let (signal, condition) = (
             signals.get(signal)?,
             Condition {
@@ -106,7 +105,8 @@ entry_points!(
         callback: Option<unsafe extern "C" fn(arg: *mut c_void)>,
         arg: *mut c_void,
     ) -> Result<()> {
-        let (signals, callback, arg) = (&current()?.signals, required(callback)?, Opaque::new(arg));
+        let (signals, callback, arg) =
+            (&current!()?.signals, required(callback)?, Opaque::new(arg));
         // SAFETY: the client's callback takes its own argument.
         signals.defer(Box::new(move || unsafe { callback(arg.get()) }))
     }

@@ -6,37 +6,40 @@ use super::prelude::*;
 use crate::signal::Signal;
 
 /// These calls have no way to report an error, so they take the handle on trust.
+///
+/// # Safety
+/// The signal must exist.
 #[inline]
-pub fn trusted(signal: hsa_signal_t) -> Signal {
-    // SAFETY: the client passes a signal that exists.
+pub unsafe fn exists(signal: &hsa_signal_t) -> Signal {
+    // SAFETY: the caller's promise.
     unsafe { Signal::at(signal.handle as usize) }
         .expect("a signal operation was given a null handle")
 }
 
 atomic_entry_points!(
     fn [hsa_signal_load_relaxed, hsa_signal_load_scacquire, hsa_signal_load_acquire](
-        signal: hsa_signal_t
+        #[exists] signal: hsa_signal_t
     ) -> Value {
-        trusted(signal).load()
+        signal.load()
     }
 
     /// On a queue's doorbell, this tells the GPU of the packets up to the index `value`.
-    fn [hsa_signal_store_relaxed](signal: hsa_signal_t, value: hsa_signal_value_t) {
-        trusted(signal).store(value)
+    fn [hsa_signal_store_relaxed](#[exists] signal: hsa_signal_t, value: hsa_signal_value_t) {
+        signal.store(value)
     }
 
     /// On a queue's doorbell, this tells the GPU of the packets up to the index `value`.
     fn [hsa_signal_store_screlease, hsa_signal_store_release](
-        signal: hsa_signal_t, value: hsa_signal_value_t
+        #[exists] signal: hsa_signal_t, value: hsa_signal_value_t
     ) {
-        trusted(signal).store_drained(value)
+        signal.store_drained(value)
     }
 
     /// Stores without waking any waiter.
     fn [hsa_signal_silent_store_relaxed, hsa_signal_silent_store_screlease](
-        signal: hsa_signal_t, value: hsa_signal_value_t
+        #[exists] signal: hsa_signal_t, value: hsa_signal_value_t
     ) {
-        trusted(signal).store_silently(value)
+        signal.store_silently(value)
     }
 
     /// Returns the value before.
@@ -48,8 +51,8 @@ atomic_entry_points!(
         hsa_signal_exchange_acquire,
         hsa_signal_exchange_release,
         hsa_signal_exchange_acq_rel,
-    ](signal: hsa_signal_t, value: hsa_signal_value_t) -> Value {
-        trusted(signal).update(|word| word.swap(value, SeqCst))
+    ](#[exists] signal: hsa_signal_t, value: hsa_signal_value_t) -> Value {
+        signal.update(|word| word.swap(value, SeqCst))
     }
 
     /// Stores `value` if the signal has the one expected, and returns the value before.
@@ -61,8 +64,8 @@ atomic_entry_points!(
         hsa_signal_cas_acquire,
         hsa_signal_cas_release,
         hsa_signal_cas_acq_rel,
-    ](signal: hsa_signal_t, expected: hsa_signal_value_t, value: hsa_signal_value_t) -> Value {
-        trusted(signal).update(|word| {
+    ](#[exists] signal: hsa_signal_t, expected: hsa_signal_value_t, value: hsa_signal_value_t) -> Value {
+        signal.update(|word| {
             word.compare_exchange(expected, value, SeqCst, SeqCst).unwrap_or_else(|found| found)
         })
     }
@@ -75,8 +78,8 @@ atomic_entry_points!(
         hsa_signal_add_acquire,
         hsa_signal_add_release,
         hsa_signal_add_acq_rel,
-    ](signal: hsa_signal_t, value: hsa_signal_value_t) {
-        trusted(signal).update(|word| word.fetch_add(value, SeqCst));
+    ](#[exists] signal: hsa_signal_t, value: hsa_signal_value_t) {
+        signal.update(|word| word.fetch_add(value, SeqCst));
     }
 
     fn [
@@ -87,8 +90,8 @@ atomic_entry_points!(
         hsa_signal_subtract_acquire,
         hsa_signal_subtract_release,
         hsa_signal_subtract_acq_rel,
-    ](signal: hsa_signal_t, value: hsa_signal_value_t) {
-        trusted(signal).update(|word| word.fetch_sub(value, SeqCst));
+    ](#[exists] signal: hsa_signal_t, value: hsa_signal_value_t) {
+        signal.update(|word| word.fetch_sub(value, SeqCst));
     }
 
     fn [
@@ -99,8 +102,8 @@ atomic_entry_points!(
         hsa_signal_and_acquire,
         hsa_signal_and_release,
         hsa_signal_and_acq_rel,
-    ](signal: hsa_signal_t, value: hsa_signal_value_t) {
-        trusted(signal).update(|word| word.fetch_and(value, SeqCst));
+    ](#[exists] signal: hsa_signal_t, value: hsa_signal_value_t) {
+        signal.update(|word| word.fetch_and(value, SeqCst));
     }
 
     fn [
@@ -111,8 +114,8 @@ atomic_entry_points!(
         hsa_signal_or_acquire,
         hsa_signal_or_release,
         hsa_signal_or_acq_rel,
-    ](signal: hsa_signal_t, value: hsa_signal_value_t) {
-        trusted(signal).update(|word| word.fetch_or(value, SeqCst));
+    ](#[exists] signal: hsa_signal_t, value: hsa_signal_value_t) {
+        signal.update(|word| word.fetch_or(value, SeqCst));
     }
 
     fn [
@@ -123,7 +126,7 @@ atomic_entry_points!(
         hsa_signal_xor_acquire,
         hsa_signal_xor_release,
         hsa_signal_xor_acq_rel,
-    ](signal: hsa_signal_t, value: hsa_signal_value_t) {
-        trusted(signal).update(|word| word.fetch_xor(value, SeqCst));
+    ](#[exists] signal: hsa_signal_t, value: hsa_signal_value_t) {
+        signal.update(|word| word.fetch_xor(value, SeqCst));
     }
 );

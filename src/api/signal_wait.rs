@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::prelude::*;
-use super::signal_value::trusted;
+use super::signal_value::exists;
 use crate::signal::{Condition, Patience, Signal, Wait};
 
 const TIMED_OUT: u32 = u32::MAX;
@@ -22,16 +22,16 @@ struct Awaited<'call> {
 
 impl<'call> Awaited<'call> {
     fn new(
+        runtime: &'call Runtime,
         handles: &'call [hsa_signal_t],
-        kinds: In<hsa_signal_condition_t>,
-        operands: In<Value>,
+        kinds: InArray<'call, hsa_signal_condition_t>,
+        operands: InArray<'call, Value>,
     ) -> Result<Self> {
-        let count = handles.len() as u32;
         let awaited = Self {
             handles,
-            runtime: current()?,
-            kinds: kinds.slice(count)?,
-            operands: operands.slice(count)?,
+            runtime,
+            kinds: kinds.slice()?,
+            operands: operands.slice()?,
         };
         ensure!(
             (0..handles.len()).all(|index| awaited.condition(index).is_known()),
@@ -42,17 +42,12 @@ impl<'call> Awaited<'call> {
 
     /// From the arrays of the vendor calls, which have no way to say why they are refused.
     fn listed(
-        count: u32,
-        handles: Out<hsa_signal_t>,
-        kinds: Out<hsa_signal_condition_t>,
-        operands: Out<Value>,
+        runtime: Result<&'call Runtime>,
+        handles: InArray<'call, hsa_signal_t>,
+        kinds: InArray<'call, hsa_signal_condition_t>,
+        operands: InArray<'call, Value>,
     ) -> Option<Self> {
-        Self::new(
-            handles.input().slice(count).ok()?,
-            kinds.input(),
-            operands.input(),
-        )
-        .ok()
+        Self::new(runtime.ok()?, handles.slice().ok()?, kinds, operands).ok()
     }
 
     fn condition(&self, index: usize) -> Condition {
@@ -102,29 +97,33 @@ atomic_entry_points!(
     /// Returns the value that met the condition, or the latest one after `timeout_hint` nanoseconds.
     /// An active wait spins. A blocked one spins briefly and then sleeps.
     fn [hsa_signal_wait_relaxed, hsa_signal_wait_scacquire, hsa_signal_wait_acquire](
-        signal: hsa_signal_t,
+        #[exists] signal: hsa_signal_t,
         condition: hsa_signal_condition_t,
         compare_value: hsa_signal_value_t,
         timeout_hint: u64,
         wait_state_hint: hsa_wait_state_t
     ) -> Value {
         let condition = Condition { kind: condition, operand: compare_value };
-        trusted(signal).wait(condition, || Patience::new(timeout_hint, wait_state_hint))
+        signal.wait(condition, || Patience::new(timeout_hint, wait_state_hint))
     }
 
     /// The two arrays have an entry for each signal of the group.
     fn [hsa_signal_group_wait_any_relaxed, hsa_signal_group_wait_any_scacquire](
         signal_group: hsa_signal_group_t,
-        conditions: In<hsa_signal_condition_t>,
-        compare_values: In<hsa_signal_value_t>,
+        conditions: *const hsa_signal_condition_t,
+        compare_values: *const hsa_signal_value_t,
         wait_state_hint: hsa_wait_state_t,
         signal: Out<hsa_signal_t>,
         value: Out<hsa_signal_value_t>
     ) -> Result<()> {
-        let group = current()?.signal_groups.read(signal_group.handle, Arc::clone);
+        let group = current!()?.signal_groups.read(signal_group.handle, Arc::clone);
         let group = group.ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP)?;
         signal.check()?;
-        let awaited = Awaited::new(&group, conditions, compare_values)?;
+        // SAFETY: the client's arrays have an entry for each signal.
+        let (kinds, operands) = unsafe {
+            (reads(&conditions, group.len()), reads(&compare_values, group.len()))
+        };
+        let awaited = Awaited::new(current!()?, &group, kinds, operands)?;
         let (index, found) = required(awaited.any(Patience::new(u64::MAX, wait_state_hint)))?;
         value.offer(found);
         signal.put(group[index])
@@ -134,26 +133,26 @@ atomic_entry_points!(
 entry_points!(
     fn hsa_signal_group_create(
         num_signals: u32,
-        signals: In<hsa_signal_t>,
+        #[reads(num_signals)] signals: *const hsa_signal_t,
         num_consumers: u32,
-        consumers: In<hsa_agent_t>,
+        #[reads(num_consumers)] consumers: *const hsa_agent_t,
         signal_group: Out<hsa_signal_group_t>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         signal_group.check()?;
         ensure!(num_signals > 0, INVALID_ARGUMENT);
-        let signals = signals.slice(num_signals)?;
+        let signals = signals.slice()?;
         signals
             .iter()
             .try_for_each(|signal| runtime.signals.get(*signal).map(drop))?;
-        runtime.machine.gpu_set(consumers.slice(num_consumers)?)?;
+        runtime.machine.gpu_set(consumers.slice()?)?;
         signal_group.put(hsa_signal_group_t {
             handle: runtime.signal_groups.insert(signals.into())?,
         })
     }
 
     fn hsa_signal_group_destroy(signal_group: hsa_signal_group_t) -> Result<()> {
-        current()?
+        current!()?
             .signal_groups
             .remove(signal_group.handle)
             .map(drop)
@@ -164,14 +163,14 @@ entry_points!(
     /// Null signals are skipped.
     fn hsa_amd_signal_wait_any(
         signal_count: u32,
-        signals: Out<hsa_signal_t>,
-        conds: Out<hsa_signal_condition_t>,
-        values: Out<hsa_signal_value_t>,
+        #[reads(signal_count)] signals: *mut hsa_signal_t,
+        #[reads(signal_count)] conds: *mut hsa_signal_condition_t,
+        #[reads(signal_count)] values: *mut hsa_signal_value_t,
         timeout_hint: u64,
         wait_hint: hsa_wait_state_t,
         satisfying_value: Out<hsa_signal_value_t>,
     ) -> u32 {
-        let found = Awaited::listed(signal_count, signals, conds, values)
+        let found = Awaited::listed(current!(), signals, conds, values)
             .and_then(|awaited| awaited.any(Patience::new(timeout_hint, wait_hint)));
         found
             .inspect(|(_, value)| satisfying_value.offer(*value))
@@ -182,14 +181,14 @@ entry_points!(
     /// Null signals are skipped.
     fn hsa_amd_signal_wait_all(
         signal_count: u32,
-        signals: Out<hsa_signal_t>,
-        conds: Out<hsa_signal_condition_t>,
-        values: Out<hsa_signal_value_t>,
+        #[reads(signal_count)] signals: *mut hsa_signal_t,
+        #[reads(signal_count)] conds: *mut hsa_signal_condition_t,
+        #[reads(signal_count)] values: *mut hsa_signal_value_t,
         timeout_hint: u64,
         wait_hint: hsa_wait_state_t,
-        satisfying_values: Out<hsa_signal_value_t>,
+        #[writes(signal_count)] satisfying_values: *mut hsa_signal_value_t,
     ) -> u32 {
-        let found = Awaited::listed(signal_count, signals, conds, values)
+        let found = Awaited::listed(current!(), signals, conds, values)
             .and_then(|awaited| awaited.all(Patience::new(timeout_hint, wait_hint)));
         found.map_or(TIMED_OUT, |values| {
             // The array is optional.

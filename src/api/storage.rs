@@ -7,6 +7,7 @@ use crate::thunk::uapi::dkms::ais_op;
 const MOST_BYTES: u64 = 0x7fff_f000;
 
 fn transfer(
+    runtime: &Runtime,
     op: u32,
     (file, file_offset): (hsa_amd_ais_file_handle_t, i64),
     (address, size): (*mut c_void, u64),
@@ -15,7 +16,7 @@ fn transfer(
 ) -> Result<()> {
     let Runtime {
         memory, machine, ..
-    } = current()?;
+    } = runtime;
     ensure!(!address.is_null() && size > 0, INVALID_ARGUMENT);
     let size = size.min(MOST_BYTES);
     let place = memory.place_of(address as usize, size as usize);
@@ -53,6 +54,7 @@ entry_points!(
         status: Out<i32>,
     ) -> Result<()> {
         transfer(
+            current!()?,
             ais_op::WRITE,
             (handle, file_offset),
             (device_ptr, size),
@@ -71,6 +73,7 @@ entry_points!(
         status: Out<i32>,
     ) -> Result<()> {
         transfer(
+            current!()?,
             ais_op::READ,
             (handle, file_offset),
             (device_ptr, size),

@@ -2,24 +2,17 @@
 
 use super::prelude::*;
 
-fn pairs<'call>(
-    list: Out<hsa_amd_svm_attribute_pair_t>,
-    count: usize,
-) -> Result<&'call [hsa_amd_svm_attribute_pair_t]> {
-    list.input().slice(required(count.try_into().ok())?)
-}
-
 entry_points!(
     /// Applies to every page that the range touches. An attribute or agent may be given only once.
     fn hsa_amd_svm_attributes_set(
         ptr: *mut c_void,
         size: usize,
-        attribute_list: Out<hsa_amd_svm_attribute_pair_t>,
+        #[reads(attribute_count)] attribute_list: *mut hsa_amd_svm_attribute_pair_t,
         attribute_count: usize,
     ) -> Result<()> {
-        current()?
+        current!()?
             .shared
-            .set(ptr as usize, size, pairs(attribute_list, attribute_count)?)
+            .set(ptr as usize, size, attribute_list.slice()?)
     }
 
     /// Fills in the value of each pair. An access query has an agent as its value, and gets its
@@ -27,13 +20,10 @@ entry_points!(
     fn hsa_amd_svm_attributes_get(
         ptr: *mut c_void,
         size: usize,
-        attribute_list: Out<hsa_amd_svm_attribute_pair_t>,
+        #[updates(attribute_count)] attribute_list: *mut hsa_amd_svm_attribute_pair_t,
         attribute_count: usize,
     ) -> Result<()> {
-        let (shared, mut pairs) = (
-            &current()?.shared,
-            pairs(attribute_list, attribute_count)?.to_vec(),
-        );
+        let (shared, mut pairs) = (&current!()?.shared, attribute_list.to_vec()?);
         if pairs.is_empty() {
             return Ok(());
         }
@@ -48,7 +38,7 @@ entry_points!(
         size: usize,
         agent: hsa_agent_t,
         num_dep_signals: u32,
-        dep_signals: In<hsa_signal_t>,
+        #[reads(num_dep_signals)] dep_signals: *const hsa_signal_t,
         completion_signal: hsa_signal_t,
     ) -> Result<()> {
         let Runtime {
@@ -56,9 +46,9 @@ entry_points!(
             signals,
             machine,
             ..
-        } = current()?;
+        } = current!()?;
         let dependencies = dep_signals
-            .slice(num_dep_signals)?
+            .slice()?
             .iter()
             .map(|signal| signals.get(*signal))
             .collect::<Result<_>>()?;

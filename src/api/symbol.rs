@@ -19,11 +19,12 @@ fn handle(executable: hsa_executable_t, index: usize) -> hsa_executable_symbol_t
 
 #[inline]
 fn find(
+    runtime: &Runtime,
     executable: hsa_executable_t,
     name: &[u8],
     agent: hsa_agent_t,
 ) -> Result<hsa_executable_symbol_t> {
-    let index = current()?.loader.inspect(executable.handle, |executable| {
+    let index = runtime.loader.inspect(executable.handle, |executable| {
         executable.symbols.find(name, agent)
     })?;
     Ok(handle(
@@ -34,11 +35,12 @@ fn find(
 
 /// Visits the symbols whose agents are `wanted`. No lock is held, so the callback may do anything.
 fn visit_symbols(
+    runtime: &Runtime,
     executable: hsa_executable_t,
     wanted: impl Fn(hsa_agent_t) -> bool,
     callback: impl Fn(hsa_executable_symbol_t) -> hsa_status_t,
 ) -> Result<()> {
-    let indices: Vec<_> = current()?.loader.inspect(executable.handle, |executable| {
+    let indices: Vec<_> = runtime.loader.inspect(executable.handle, |executable| {
         let symbols = executable.symbols.all().iter().enumerate();
         symbols
             .filter(|(_, symbol)| wanted(symbol.agent))
@@ -51,7 +53,7 @@ fn visit_symbols(
 }
 
 /// `module::name`, or just the name if the module is null or empty.
-pub fn qualified(module: In<c_char>, name: In<c_char>) -> Result<Vec<u8>> {
+pub fn qualified(module: Text, name: Text) -> Result<Vec<u8>> {
     Ok(match module.text().unwrap_or_default() {
         [] => name.text()?.to_vec(),
         module => [module, b"::", name.text()?].concat(),
@@ -68,15 +70,14 @@ pub fn put_info(
     symbols: &Symbols,
     symbol: &Symbol,
     kernel: impl FnOnce() -> Option<KernelDescriptor>,
-    attribute: hsa_executable_symbol_info_t,
-    value: InfoOut,
+    value: Answer<hsa_executable_symbol_info_t>,
 ) -> Result<()> {
     let name = || split(symbols.name(symbol));
     let (is_kernel, weak) = match symbol.origin {
         Origin::Loaded { kind, weak, .. } => (matches!(kind, SymbolKind::Kernel), weak),
         Origin::External(_) => (false, false),
     };
-    match attribute {
+    answer!(match value {
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT | HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ADDRESS => {
             value.put(symbol.address)
         }
@@ -86,9 +87,15 @@ pub fn put_info(
             HSA_SYMBOL_KIND_VARIABLE
         }),
         HSA_EXECUTABLE_SYMBOL_INFO_NAME_LENGTH => value.put(name().1.len() as u32),
-        HSA_EXECUTABLE_SYMBOL_INFO_NAME => value.put_all(name().1),
+        HSA_EXECUTABLE_SYMBOL_INFO_NAME => {
+            // SAFETY: the caller has room for the length that `NAME_LENGTH` gives.
+            unsafe { value.put_unsized(name().1) }
+        }
         HSA_EXECUTABLE_SYMBOL_INFO_MODULE_NAME_LENGTH => value.put(name().0.len() as u32),
-        HSA_EXECUTABLE_SYMBOL_INFO_MODULE_NAME => value.put_all(name().0),
+        HSA_EXECUTABLE_SYMBOL_INFO_MODULE_NAME => {
+            // SAFETY: the caller has room for the length that `MODULE_NAME_LENGTH` gives.
+            unsafe { value.put_unsized(name().0) }
+        }
         HSA_EXECUTABLE_SYMBOL_INFO_AGENT => value.put(symbol.agent),
         HSA_EXECUTABLE_SYMBOL_INFO_LINKAGE => value.put(if weak {
             HSA_SYMBOL_LINKAGE_MODULE
@@ -98,18 +105,18 @@ pub fn put_info(
         HSA_EXECUTABLE_SYMBOL_INFO_IS_DEFINITION => value.put(true),
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_CALL_CONVENTION => value.put(0u32),
         _ => match kernel() {
-            Some(kernel) => put_kernel_info(&kernel, attribute, value),
-            None => put_variable_info(symbol, attribute, value),
+            Some(kernel) => put_kernel_info(&kernel, value),
+            None => put_variable_info(symbol, value),
         },
-    }
+    })
 }
 
 fn put_kernel_info(
     kernel: &KernelDescriptor,
-    attribute: hsa_executable_symbol_info_t,
-    value: InfoOut,
+    value: Answer<hsa_executable_symbol_info_t>,
 ) -> Result<()> {
-    match attribute {
+    let attribute = value.attribute();
+    answer!(match value {
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE => value.put(kernel.kernarg_bytes),
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_ALIGNMENT => {
             value.put(kernel.kernarg_alignment)
@@ -117,18 +124,20 @@ fn put_kernel_info(
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE => value.put(kernel.group_bytes),
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE => value.put(kernel.private_bytes),
         HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_DYNAMIC_CALLSTACK => value.put(kernel.has_dynamic_stack),
-        WAVEFRONT_SIZE => value.put(kernel.wavefront_size),
-        KERNEL_OBJECT_SIZE => value.put(kernel.size),
-        KERNEL_OBJECT_ALIGNMENT => value.put(kernel.alignment),
+        WAVEFRONT_SIZE | KERNEL_OBJECT_SIZE | KERNEL_OBJECT_ALIGNMENT => {
+            let number = match attribute {
+                WAVEFRONT_SIZE => kernel.wavefront_size,
+                KERNEL_OBJECT_SIZE => kernel.size,
+                _ => kernel.alignment,
+            };
+            // SAFETY: stock gives each as a `uint32_t`.
+            unsafe { value.put_unsized::<u32>(&[number]) }
+        }
         _ => Err(INVALID_ARGUMENT),
-    }
+    })
 }
 
-fn put_variable_info(
-    symbol: &Symbol,
-    attribute: hsa_executable_symbol_info_t,
-    value: InfoOut,
-) -> Result<()> {
+fn put_variable_info(symbol: &Symbol, value: Answer<hsa_executable_symbol_info_t>) -> Result<()> {
     // Stock reports a variable in a writable section as constant, and clients may rely on it.
     let (of_program, segment, alignment, size, is_const) = match symbol.origin {
         Origin::Loaded {
@@ -143,7 +152,7 @@ fn put_variable_info(
         Origin::Loaded { .. } => return Err(INVALID_ARGUMENT),
         Origin::External(segment) => (symbol.agent == PROGRAM, segment, 0, 0, false),
     };
-    match attribute {
+    answer!(match value {
         HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_ALLOCATION if of_program => {
             value.put(HSA_VARIABLE_ALLOCATION_PROGRAM)
         }
@@ -153,32 +162,36 @@ fn put_variable_info(
         HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_SIZE => value.put(size),
         HSA_EXECUTABLE_SYMBOL_INFO_VARIABLE_IS_CONST => value.put(is_const),
         _ => Err(INVALID_ARGUMENT),
-    }
+    })
 }
 
 entry_points!(
     fn hsa_executable_get_symbol(
         executable: hsa_executable_t,
-        module_name: In<c_char>,
-        symbol_name: In<c_char>,
+        module_name: Text,
+        symbol_name: Text,
         agent: hsa_agent_t,
         _call_convention: i32,
         symbol: Out<hsa_executable_symbol_t>,
     ) -> Result<()> {
-        current().and(symbol.check())?;
+        current!().and(symbol.check())?;
         let name = qualified(module_name, symbol_name)?;
-        symbol.put(find(executable, &name, PROGRAM).or_else(|_| find(executable, &name, agent))?)
+        let runtime = current!()?;
+        let of = |agent| find(runtime, executable, &name, agent);
+        symbol.put(of(PROGRAM).or_else(|_| of(agent))?)
     }
 
     /// A kernel's name ends in `.kd`. `agent` is null for a variable of the whole program.
     fn hsa_executable_get_symbol_by_name(
         executable: hsa_executable_t,
-        symbol_name: In<c_char>,
+        symbol_name: Text,
         agent: In<hsa_agent_t>,
         symbol: Out<hsa_executable_symbol_t>,
     ) -> Result<()> {
-        current().and(symbol.check())?;
+        let runtime = current!()?;
+        symbol.check()?;
         symbol.put(find(
+            runtime,
             executable,
             symbol_name.text()?,
             agent.get().unwrap_or(PROGRAM),
@@ -189,9 +202,9 @@ entry_points!(
     fn hsa_executable_symbol_get_info(
         executable_symbol: hsa_executable_symbol_t,
         attribute: hsa_executable_symbol_info_t,
-        value: InfoOut,
+        #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
-        let loader = &current()?.loader;
+        let loader = &current!()?.loader;
         value.check()?;
         let outcome = loader.inspect(executable_symbol.handle, |executable| {
             let symbol = executable
@@ -202,7 +215,6 @@ entry_points!(
                 &executable.symbols,
                 symbol,
                 || executable.kernel(symbol),
-                attribute,
                 value,
             ))
         });
@@ -223,9 +235,10 @@ entry_points!(
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        let callback = current().and(required(callback))?;
+        let callback = current!().and(required(callback))?;
         // SAFETY: the client's callback takes its own data.
         visit_symbols(
+            current!()?,
             executable,
             |_| true,
             |symbol| unsafe { callback(executable, symbol, data) },
@@ -245,10 +258,11 @@ entry_points!(
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        let (runtime, callback) = (current()?, required(callback)?);
+        let (runtime, callback) = (current!()?, required(callback)?);
         runtime.machine.agent(agent)?;
         // SAFETY: the client's callback takes its own data.
         visit_symbols(
+            current!()?,
             executable,
             |owner| owner == agent,
             |symbol| unsafe { callback(executable, agent, symbol, data) },
@@ -266,9 +280,10 @@ entry_points!(
         >,
         data: *mut c_void,
     ) -> Result<()> {
-        let callback = current().and(required(callback))?;
+        let callback = current!().and(required(callback))?;
         // SAFETY: the client's callback takes its own data.
         visit_symbols(
+            current!()?,
             executable,
             |owner| owner == PROGRAM,
             |symbol| unsafe { callback(executable, symbol, data) },

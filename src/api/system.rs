@@ -27,9 +27,12 @@ entry_points!(
         status_string.put(status::describe(status).ok_or(INVALID_ARGUMENT)?.as_ptr())
     }
 
-    fn hsa_system_get_info(attribute: hsa_system_info_t, value: InfoOut) -> Result<()> {
-        let machine = &current()?.machine;
-        match attribute {
+    fn hsa_system_get_info(
+        attribute: hsa_system_info_t,
+        #[answers(attribute)] value: *mut c_void,
+    ) -> Result<()> {
+        let machine = &current!()?.machine;
+        answer!(match value {
             HSA_SYSTEM_INFO_TIMESTAMP => value.put(system_ticks()),
             HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY => value.put(TICKS_PER_SECOND),
             HSA_SYSTEM_INFO_VERSION_MAJOR => value.put(VERSION[0]),
@@ -37,7 +40,7 @@ entry_points!(
             HSA_SYSTEM_INFO_SIGNAL_MAX_WAIT => value.put(u64::MAX),
             HSA_SYSTEM_INFO_ENDIANNESS => value.put(HSA_ENDIANNESS_LITTLE),
             HSA_SYSTEM_INFO_MACHINE_MODEL => value.put(HSA_MACHINE_MODEL_LARGE),
-            HSA_SYSTEM_INFO_EXTENSIONS => value.put(extension::mask(current()?, false)),
+            HSA_SYSTEM_INFO_EXTENSIONS => value.put(extension::mask(current!()?, false)),
             HSA_AMD_SYSTEM_INFO_BUILD_VERSION => value.put(BUILD.as_ptr()),
             HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED => value.put(machine.driver.has_svm()),
             HSA_AMD_SYSTEM_INFO_SVM_ACCESSIBLE_BY_DEFAULT => {
@@ -56,7 +59,7 @@ entry_points!(
                 value.put(HSA_AMD_INTERFACE_VERSION_MINOR as u16)
             }
             _ => Err(INVALID_ARGUMENT),
-        }
+        })
     }
 
     /// Adds a handler for faults, resets and shutdown. A fault aborts the process unless a handler
@@ -65,7 +68,7 @@ entry_points!(
         callback: hsa_amd_system_event_callback_t,
         data: *mut c_void,
     ) -> Result<()> {
-        let (runtime, callback, data) = (current()?, required(callback)?, Opaque::new(data));
+        let (runtime, callback, data) = (current!()?, required(callback)?, Opaque::new(data));
         // SAFETY: the client's callback takes its own data.
         let handler = move |event: &hsa_amd_event_t| unsafe { callback(event, data.get()) } == HSA_STATUS_SUCCESS;
         runtime.queues.faults.add_handler(Arc::new(handler));

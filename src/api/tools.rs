@@ -21,8 +21,8 @@ unsafe extern "C" fn write_packets(packets: *const c_void, count: u64) {
 entry_points!(
     /// `flags` is 8 bytes, with a bit for each `hsa_amd_log_flag_t`. `file` is a `FILE*` that stays
     /// open while the log is on, or null for standard error.
-    fn hsa_amd_enable_logging(flags: Out<u8>, file: *mut c_void) -> Result<()> {
-        let flags = u64::from_le_bytes(flags.input().get()?);
+    fn hsa_amd_enable_logging(#[reads(8)] flags: *mut u8, file: *mut c_void) -> Result<()> {
+        let flags = u64::from_le_bytes(*required(flags.slice()?.first_chunk())?);
         // SAFETY: the client keeps its file open.
         unsafe { packet_log::start(flags, file.cast()) };
         Ok(())
@@ -43,7 +43,8 @@ extension_entry_points!(
         group_segment_size: u32,
         queue: Out<*mut hsa_queue_t>,
     ) -> Result<()> {
-        let queues = &current()?.queues;
+        let (queues, mut real) = (&current!()?.queues, std::ptr::null_mut());
+        queue.check()?;
         // SAFETY: the arguments are the client's own, for a call of the same signature.
         checked(unsafe {
             hsa_queue_create(
@@ -54,10 +55,10 @@ extension_entry_points!(
                 data,
                 private_segment_size,
                 group_segment_size,
-                queue,
+                Out::to(&mut real),
             )
         })?;
-        let real = queue.input::<usize>().get()?;
+        let real = real as usize;
         let front = queues
             .intercept(real)
             .or_else(|status| queues.destroy(real).and(Err(status)))?;
@@ -71,7 +72,7 @@ extension_entry_points!(
         user_data: *mut c_void,
     ) -> Result<()> {
         let (queues, callback, data) = (
-            &current()?.queues,
+            &current!()?.queues,
             required(callback)?,
             Opaque::new(user_data),
         );
@@ -98,7 +99,7 @@ extension_entry_points!(
         user_data: *mut c_void,
     ) -> Result<()> {
         let (queues, callback, data) = (
-            &current()?.queues,
+            &current!()?.queues,
             required(callback)?,
             Opaque::new(user_data),
         );

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::os::fd::IntoRawFd;
 
-use super::arguments::descriptor;
 use super::pool::pool;
 use super::prelude::*;
 
@@ -13,13 +12,13 @@ fn range(va: *mut c_void, size: usize) -> Result<Range<usize>> {
 }
 
 fn reserve(
+    runtime: &Runtime,
     va: Out<*mut c_void>,
     size: usize,
     address: u64,
     alignment: u64,
     flags: u64,
 ) -> Result<()> {
-    let runtime = current()?;
     va.check()?;
     let with_pages = flags & u64::from(HSA_AMD_VMEM_ADDRESS_NO_REGISTER.0) != 0;
     ensure!(
@@ -42,7 +41,7 @@ entry_points!(
         address: u64,
         flags: u64,
     ) -> Result<()> {
-        reserve(va, size, address, 0, flags)
+        reserve(current!()?, va, size, address, 0, flags)
     }
 
     /// Reserves at `address` if that is free, and elsewhere otherwise. With
@@ -54,12 +53,12 @@ entry_points!(
         alignment: u64,
         flags: u64,
     ) -> Result<()> {
-        reserve(va, size, address, alignment, flags)
+        reserve(current!()?, va, size, address, alignment, flags)
     }
 
     /// Frees a whole reservation, in which nothing may be mapped.
     fn hsa_amd_vmem_address_free(va: *mut c_void, size: usize) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         ensure!(!va.is_null() && size > 0, INVALID_ARGUMENT);
         runtime.memory.free_addresses(va as usize, size)
     }
@@ -72,7 +71,7 @@ entry_points!(
         _flags: u64,
         memory_handle: Out<hsa_amd_vmem_alloc_handle_t>,
     ) -> Result<()> {
-        let runtime = current()?;
+        let runtime = current!()?;
         memory_handle.check().and(required(r#type.name()))?;
         let pool = required(self::pool(runtime, pool).ok())?;
         let handle = runtime.memory.create_handle(pool, size, r#type)?;
@@ -81,7 +80,7 @@ entry_points!(
 
     /// The memory is freed once every handle is released and every mapping unmapped.
     fn hsa_amd_vmem_handle_release(memory_handle: hsa_amd_vmem_alloc_handle_t) -> Result<()> {
-        current()?.memory.release_handle(memory_handle.handle)
+        current!()?.memory.release_handle(memory_handle.handle)
     }
 
     /// Maps whole pages at reserved addresses. No agent has access until `hsa_amd_vmem_set_access`.
@@ -92,21 +91,21 @@ entry_points!(
         memory_handle: hsa_amd_vmem_alloc_handle_t,
         _flags: u64,
     ) -> Result<()> {
-        current()?
+        current!()?
             .memory
             .map_handle(range(va, size)?, memory_handle.handle, in_offset)
     }
 
     /// Unmaps one or more whole mappings that follow each other.
     fn hsa_amd_vmem_unmap(va: *mut c_void, size: usize) -> Result<()> {
-        current()?.memory.unmap_handles(range(va, size)?)
+        current!()?.memory.unmap_handles(range(va, size)?)
     }
 
     /// Agents that are not listed keep the access that they have.
     fn hsa_amd_vmem_set_access(
         va: *mut c_void,
         size: usize,
-        desc: In<hsa_amd_memory_access_desc_t>,
+        #[reads(desc_cnt)] desc: *const hsa_amd_memory_access_desc_t,
         desc_cnt: usize,
     ) -> Result<()> {
         let (
@@ -114,10 +113,9 @@ entry_points!(
                 memory, machine, ..
             },
             range,
-        ) = (current()?, range(va, size)?);
-        let listed = desc.slice(required(
-            desc_cnt.try_into().ok().filter(|count| *count > 0),
-        )?)?;
+        ) = (current!()?, range(va, size)?);
+        let listed = desc.slice()?;
+        ensure!(!listed.is_empty(), INVALID_ARGUMENT);
         let wanted = listed.iter().map(|access| {
             required(access.permissions.name())?;
             Ok((machine.agent(access.agent_handle)?, access.permissions))
@@ -132,7 +130,7 @@ entry_points!(
     ) -> Result<()> {
         let Runtime {
             memory, machine, ..
-        } = current()?;
+        } = current!()?;
         range(va, 1).and(perms.put(HSA_ACCESS_PERMISSION_NONE))?;
         perms.put(memory.access(va as usize, machine.agent(agent_handle)?)?)
     }
@@ -143,19 +141,19 @@ entry_points!(
         handle: hsa_amd_vmem_alloc_handle_t,
         _flags: u64,
     ) -> Result<()> {
-        let memory = &current()?.memory;
+        let memory = &current!()?.memory;
         dmabuf_fd.put(-1)?;
         dmabuf_fd.put(memory.export_handle(handle.handle)?.into_raw_fd())
     }
 
     /// The descriptor may be closed once this returns.
     fn hsa_amd_vmem_import_shareable_handle(
-        dmabuf_fd: c_int,
+        #[descriptor] dmabuf_fd: c_int,
         handle: Out<hsa_amd_vmem_alloc_handle_t>,
     ) -> Result<()> {
-        let memory = &current()?.memory;
+        let memory = &current!()?.memory;
         handle.check()?;
-        let dmabuf = required(descriptor(dmabuf_fd))?;
+        let dmabuf = required(dmabuf_fd)?;
         handle.put(hsa_amd_vmem_alloc_handle_t {
             handle: memory.import_handle(dmabuf)?,
         })
@@ -166,7 +164,7 @@ entry_points!(
         memory_handle: Out<hsa_amd_vmem_alloc_handle_t>,
         addr: *mut c_void,
     ) -> Result<()> {
-        let memory = &current()?.memory;
+        let memory = &current!()?.memory;
         memory_handle.check().and(range(addr, 1))?;
         memory_handle.put(hsa_amd_vmem_alloc_handle_t {
             handle: memory.retain_handle(addr as usize)?,
@@ -178,7 +176,7 @@ entry_points!(
         pool: Out<hsa_amd_memory_pool_t>,
         r#type: Out<hsa_amd_memory_type_t>,
     ) -> Result<()> {
-        let memory = &current()?.memory;
+        let memory = &current!()?.memory;
         pool.check().and(r#type.check())?;
         let (handle, kind) = memory.describe_handle(memory_handle.handle)?;
         pool.put(hsa_amd_memory_pool_t { handle })

@@ -9,7 +9,7 @@ use crate::gpu::aql;
 const REACH: u64 = 3;
 
 /// Gives the name of the kernel whose descriptor is at an address.
-pub type KernelNamer = fn(usize) -> Option<String>;
+pub type KernelNamer = Box<dyn Fn(usize) -> Option<String> + Send + Sync>;
 
 impl Queues {
     /// Logs the dispatches around the read index. Firmware advances that as it launches a packet

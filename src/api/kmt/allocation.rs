@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::prelude::*;
-use crate::runtime;
+use crate::lifecycle;
 use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
 use crate::thunk::{self, Buffer, Physical, Reservation};
 
@@ -147,12 +147,12 @@ fn allocate(
     size: u64,
     alignment: u64,
     flags: HsaMemFlags,
-    address: Out<*mut c_void>,
+    address: InOut<*mut c_void>,
 ) -> Done {
     let session = session()?;
     let fixed_address = flags
         .has(HsaMemFlags::FixedAddress)
-        .then(|| address.input().get());
+        .then(|| address.get().map(|wanted| wanted as usize));
     let request = Request {
         node,
         size: size as usize,
@@ -198,7 +198,7 @@ thunk_entry_points!(
         node: u32,
         size: u64,
         flags: HsaMemFlags,
-        address: Out<*mut c_void>,
+        address: InOut<*mut c_void>,
     ) -> Done {
         allocate(node, size, 0, flags, address)
     }
@@ -209,7 +209,7 @@ thunk_entry_points!(
         size: u64,
         alignment: u64,
         flags: HsaMemFlags,
-        address: Out<*mut c_void>,
+        address: InOut<*mut c_void>,
     ) -> Done {
         allocate(node, size, alignment, flags, address)
     }
@@ -218,7 +218,7 @@ thunk_entry_points!(
     fn hsaKmtFreeMemory(address: *mut c_void, _size: u64) -> Done {
         let session = session()?;
         ensure!(!address.is_null(), HSAKMT_STATUS_ERROR);
-        let is_the_runtimes = runtime::current().is_ok_and(|it| it.memory.owns(address as usize));
+        let is_the_runtimes = lifecycle::shared().is_ok_and(|it| it.memory.owns(address as usize));
         ensure!(!is_the_runtimes, HSAKMT_STATUS_INVALID_HANDLE);
         let mut ledger = Ledger::open();
         match ledger

@@ -40,13 +40,20 @@ fn hand_over<T: IntoBytes + Immutable>(
 }
 
 /// Writes the kernel's ids of `queues` into the array that a request to suspend or resume names.
-fn fill_in_queues(request: &DebugTrap, queues: In<HSA_QUEUEID>) -> Done {
+///
+/// # Safety
+/// `queues` and that array must each have as many entries as the request says.
+unsafe fn fill_in_queues(request: &DebugTrap, queues: *mut HSA_QUEUEID) -> Done {
     let (array, count) = match request.op {
         trap_op::SUSPEND_QUEUES => (request.array, request.count),
         trap_op::RESUME_QUEUES => (request.exception_mask, request.array as u32),
         _ => return Err(INVALID),
     };
-    let ids = queues.slice(count)?.iter().map(|queue| kernel_id(*queue));
+    // SAFETY: the caller's promise.
+    let ids = unsafe { reads(&queues, count) }
+        .slice()?
+        .iter()
+        .map(|queue| kernel_id(*queue));
     let ids: Vec<u32> = ids.collect::<Result<_>>()?;
     ensure!(array != 0, INVALID);
     // SAFETY: the caller's request names an array of `count` ids.
@@ -128,14 +135,15 @@ thunk_entry_points!(
     /// suspend or resume, and `result` gets what the ioctl returned.
     fn hsaKmtDebugTrapIoctl(
         arguments: *mut kfd_ioctl_dbg_trap_args,
-        queues: Out<HSA_QUEUEID>,
+        queues: *mut HSA_QUEUEID,
         result: Out<u64>,
     ) -> Done {
         let session = session()?;
         // SAFETY: the caller's structure is null or has this layout, and is the call's to change.
         let request = unsafe { arguments.cast::<DebugTrap>().as_mut() }.ok_or(INVALID)?;
         if !queues.is_null() {
-            fill_in_queues(request, queues.input())?;
+            // SAFETY: the client's arrays are as long as its request says.
+            unsafe { fill_in_queues(request, queues) }?;
         }
         let outcome = session.driver.debug_trap(request);
         result.offer(*outcome.as_ref().unwrap_or(&-1) as u64);

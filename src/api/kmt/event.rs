@@ -15,8 +15,8 @@ pub struct Held {
 }
 
 /// The event of a pointer that the client passed.
-fn read(event: Out<HsaEvent>) -> Result<HsaEvent> {
-    event.input().get().or(Err(HSAKMT_STATUS_INVALID_HANDLE))
+fn read(event: InOut<HsaEvent>) -> Result<HsaEvent> {
+    event.get().or(Err(HSAKMT_STATUS_INVALID_HANDLE))
 }
 
 /// Only the kernel sets and resets the others.
@@ -24,7 +24,7 @@ fn is_the_clients(kind: HSA_EVENTTYPE) -> bool {
     matches!(kind, HSA_EVENTTYPE_SIGNAL | HSA_EVENTTYPE_DEBUG_EVENT)
 }
 
-fn settable(event: Out<HsaEvent>) -> Result<u32> {
+fn settable(event: InOut<HsaEvent>) -> Result<u32> {
     let event = read(event)?;
     ensure!(
         is_the_clients(event.EventData.EventType),
@@ -91,18 +91,19 @@ fn explain(session: &Session, event: &mut HsaEvent, payload: [u64; 4]) -> Result
     Ok(true)
 }
 
-fn wait(events: &[Out<HsaEvent>], for_all: bool, milliseconds: u32, ages: Out<u64>) -> Done {
+fn wait(
+    events: &[InOut<HsaEvent>],
+    for_all: bool,
+    milliseconds: u32,
+    ages: Option<InOutArray<u64>>,
+) -> Done {
     let session = session()?;
     let mut copies: Vec<_> = events
         .iter()
         .map(|event| read(*event))
         .collect::<Result<_>>()?;
-    let count = if ages.is_null() {
-        0
-    } else {
-        events.len() as u32
-    };
-    let mut seen: Vec<u64> = ages.input().slice(count)?.to_vec();
+    let ages = ages.filter(|ages| !ages.is_null());
+    let mut seen = ages.map_or(Ok(Vec::new()), InOutArray::to_vec)?;
     seen.resize(events.len(), 0);
     let has_age = |event: &HsaEvent| event.EventData.EventType == HSA_EVENTTYPE_SIGNAL;
     let entry = |(event, age): (&HsaEvent, &u64)| EventData {
@@ -122,32 +123,31 @@ fn wait(events: &[Out<HsaEvent>], for_all: bool, milliseconds: u32, ages: Out<u6
             events[index].put(*event)?;
         }
     }
-    if !ages.is_null() {
+    if let Some(ages) = ages {
         ages.put_all(&seen)?;
     }
     Ok(())
 }
 
 fn wait_for_list(
-    events: Out<Out<HsaEvent>>,
-    count: u32,
+    events: InArray<InOut<HsaEvent>>,
     for_all: bool,
     milliseconds: u32,
-    ages: Out<u64>,
+    ages: Option<InOutArray<u64>>,
 ) -> Done {
     ensure!(!events.is_null(), HSAKMT_STATUS_INVALID_HANDLE);
-    wait(events.input().slice(count)?, for_all, milliseconds, ages)
+    wait(events.slice()?, for_all, milliseconds, ages)
 }
 
 thunk_entry_points!(
     /// A process has at most 4095 signal and debug events, those of the HSA interface included.
     fn hsaKmtCreateEvent(
-        descriptor: Out<HsaEventDescriptor>,
+        descriptor: InOut<HsaEventDescriptor>,
         manual_reset: bool,
         signaled: bool,
         event: Out<*mut HsaEvent>,
     ) -> Done {
-        let (session, wanted) = (session()?, descriptor.input::<HsaEventDescriptor>().get()?);
+        let (session, wanted) = (session()?, descriptor.get()?);
         let kind = wanted.EventType;
         ensure!(kind.0 < HSA_EVENTTYPE_MAXID.0, INVALID);
         event.put(std::ptr::null_mut())?;
@@ -189,11 +189,11 @@ thunk_entry_points!(
         held.map(drop).ok_or(HSAKMT_STATUS_INVALID_HANDLE)
     }
 
-    fn hsaKmtSetEvent(event: Out<HsaEvent>) -> Done {
+    fn hsaKmtSetEvent(event: InOut<HsaEvent>) -> Done {
         Ok(session()?.driver.set_event(settable(event)?)?)
     }
 
-    fn hsaKmtResetEvent(event: Out<HsaEvent>) -> Done {
+    fn hsaKmtResetEvent(event: InOut<HsaEvent>) -> Done {
         Ok(session()?.driver.reset_event(settable(event)?)?)
     }
 
@@ -204,32 +204,36 @@ thunk_entry_points!(
         Ok(())
     }
 
-    fn hsaKmtWaitOnEvent(event: Out<HsaEvent>, milliseconds: u32) -> Done {
-        wait(&[event], true, milliseconds, Out::NONE)
+    fn hsaKmtWaitOnEvent(event: InOut<HsaEvent>, milliseconds: u32) -> Done {
+        wait(&[event], true, milliseconds, None)
     }
 
     /// Also returns if the event has been set since it had `*age`, which starts at 1 and is updated.
-    fn hsaKmtWaitOnEvent_Ext(event: Out<HsaEvent>, milliseconds: u32, age: Out<u64>) -> Done {
-        wait(&[event], true, milliseconds, age)
+    fn hsaKmtWaitOnEvent_Ext(
+        event: InOut<HsaEvent>,
+        milliseconds: u32,
+        #[updates(1)] age: *mut u64,
+    ) -> Done {
+        wait(&[event], true, milliseconds, Some(age))
     }
 
     fn hsaKmtWaitOnMultipleEvents(
-        events: Out<Out<HsaEvent>>,
+        #[reads(count)] events: *mut InOut<HsaEvent>,
         count: u32,
         for_all: bool,
         milliseconds: u32,
     ) -> Done {
-        wait_for_list(events, count, for_all, milliseconds, Out::NONE)
+        wait_for_list(events, for_all, milliseconds, None)
     }
 
     /// `ages` has one for each event.
     fn hsaKmtWaitOnMultipleEvents_Ext(
-        events: Out<Out<HsaEvent>>,
+        #[reads(count)] events: *mut InOut<HsaEvent>,
         count: u32,
         for_all: bool,
         milliseconds: u32,
-        ages: Out<u64>,
+        #[updates(count)] ages: *mut u64,
     ) -> Done {
-        wait_for_list(events, count, for_all, milliseconds, ages)
+        wait_for_list(events, for_all, milliseconds, Some(ages))
     }
 );

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::allocation::{client_flags, kernel_flags, release};
 use super::prelude::*;
-use crate::runtime;
+use crate::lifecycle;
 use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
 use crate::thunk::uapi::kfd::svm::ATTR_ACCESS_IN_PLACE;
 use crate::thunk::{Buffer, Reservation, svm_attribute};
@@ -122,7 +122,7 @@ impl Session {
 
     /// Maps memory of the HSA interface, or ordinary pages.
     fn map_unlisted(&self, address: usize, size: usize, chosen: Option<GpuSet>) -> Done {
-        if let Ok(runtime) = runtime::current()
+        if let Ok(runtime) = lifecycle::shared()
             && let Some(found) = runtime.memory.pointer_info(address)
         {
             let gpus = chosen.unwrap_or_else(|| self.default_gpus(found.owner.node.id, true));
@@ -189,14 +189,14 @@ thunk_entry_points!(
         address: *mut c_void,
         size: u64,
         count: u64,
-        nodes: Out<u32>,
+        #[reads(count)] nodes: *mut u32,
     ) -> Done {
         let session = session()?;
         ensure!(count > 0, INVALID);
         session.register(
             address as usize,
             size as usize,
-            session.gpus(count, nodes)?,
+            session.gpus(nodes)?,
             AllocFlags::empty(),
         )
     }
@@ -242,11 +242,11 @@ thunk_entry_points!(
         gpu_address: Out<u64>,
         _flags: HsaMemMapFlags,
         count: u64,
-        nodes: Out<u32>,
+        #[reads(count)] nodes: *mut u32,
     ) -> Done {
         let session = session()?;
         ensure!(count > 0, INVALID);
-        let gpus = Some(session.gpus(count, nodes)?);
+        let gpus = Some(session.gpus(nodes)?);
         gpu_address.offer(session.map(address as usize, size as usize, gpus)? as u64);
         Ok(())
     }

@@ -5,12 +5,18 @@
 
 /// Declares C functions. `include/hsakmt/hsakmt.h` and the shim are generated from its invocations.
 macro_rules! thunk_entry_points {
-    ($($(#[$meta:meta])* fn $name:ident($($parameter:ident: $type:ty),* $(,)?) -> $outcome:ty $body:block)*) => {$(
+    ($(
+        $(#[$meta:meta])*
+        fn $name:ident($($(#[$($mark:tt)*])? $parameter:ident: $type:ty),* $(,)?) -> $outcome:ty $body:block
+    )*) => {$(
         $(#[$meta])*
         #[unsafe(export_name = concat!("rocr_", stringify!($name)))]
         #[allow(non_snake_case, clippy::too_many_arguments)]
         unsafe extern "C" fn $name($($parameter: $type),*) -> HSAKMT_STATUS {
-            $crate::api::boundary::guard::<$outcome>(stringify!($name), move || $body)
+            $crate::api::boundary::guard::<$outcome>(stringify!($name), move || {
+                apply_marks!($($(#[$($mark)*])? $parameter)*);
+                $body
+            })
         }
     )*};
 }
@@ -38,7 +44,8 @@ mod prelude {
     pub use super::session::{Session, session};
     pub use super::status::{Done, INVALID, Result, by_errno};
     pub use crate::abi::kmt::*;
-    pub use crate::api::arguments::{In, InfoOut, Out};
+    pub use crate::api::arguments::{In, InOut, Out};
+    pub use crate::api::arrays::{InArray, InOutArray, OutArray, reads, updates, writes};
     pub use crate::thunk::uapi::kfd::AllocFlags;
     pub use crate::thunk::{Device, GpuSet, lock, page_size};
 }

@@ -9,7 +9,7 @@ use super::prelude::*;
 use crate::abi::{
     HSA_EXT_POINTER_TYPE_GRAPHICS, HSA_EXT_POINTER_TYPE_IPC, HSA_EXT_POINTER_TYPE_LOCKED,
 };
-use crate::runtime;
+use crate::lifecycle;
 use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
 
 impl Session {
@@ -73,7 +73,8 @@ impl Session {
 
     fn describe_hsa_memory(&self, address: usize) -> Option<HsaPointerInfo> {
         thread_local!(static NODES: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) });
-        let found = runtime::current().ok()?.memory.pointer_info(address)?;
+        let runtime = lifecycle::shared().ok()?;
+        let found = runtime.memory.pointer_info(address)?;
         let place = match found.owner.as_gpu() {
             Some(gpu) if gpu.has_large_bar() => AllocFlags::VRAM | AllocFlags::PUBLIC,
             Some(_) => AllocFlags::VRAM,
@@ -123,7 +124,7 @@ thunk_entry_points!(
             return Ok(());
         }
         let set =
-            runtime::current().and_then(|runtime| runtime.memory.set_user_data(address, data));
+            lifecycle::shared().and_then(|runtime| runtime.memory.set_user_data(address, data));
         set.or(Err(HSAKMT_STATUS_ERROR))
     }
 );

@@ -27,7 +27,7 @@ fn kernel_priority(priority: HSA_QUEUE_PRIORITY) -> Result<u32> {
     known.copied().ok_or(INVALID)
 }
 
-struct Request {
+struct Request<'call> {
     node: u32,
     kind: HSA_QUEUE_TYPE,
     percentage: u32,
@@ -35,15 +35,15 @@ struct Request {
     engine: u32,
     ring: *mut c_void,
     ring_bytes: u64,
-    event: Out<HsaEvent>,
+    event: InOut<'call, HsaEvent>,
 }
 
-impl Request {
-    fn create(&self, resource: Out<HsaQueueResource>) -> Done {
+impl Request<'_> {
+    fn create(&self, resource: InOut<HsaQueueResource>) -> Done {
         let session = session()?;
         let priority = kernel_priority(self.priority)?;
         let (driver, device) = (session.driver, session.gpu(self.node)?);
-        let mut given = resource.input::<HsaQueueResource>().get()?;
+        let mut given = resource.get()?;
         let engines = match self.kind {
             HSA_QUEUE_SDMA => Some(QueueKind::Sdma),
             HSA_QUEUE_SDMA_XGMI => Some(QueueKind::SdmaXgmi),
@@ -94,11 +94,7 @@ impl Request {
         error_word: usize,
     ) -> Result<(HardwareQueue, Option<ComputeBuffers>)> {
         let driver = session.driver;
-        let error_event = self
-            .event
-            .input::<HsaEvent>()
-            .get()
-            .map_or(0, |event| event.EventId);
+        let error_event = self.event.get().map_or(0, |event| event.EventId);
         let mut outcome = Err(HSAKMT_STATUS_ERROR);
         for layout in Layout::candidates(&driver.node_of(device).properties) {
             outcome = outcome.or_else(|_| {
@@ -154,8 +150,8 @@ thunk_entry_points!(
         priority: HSA_QUEUE_PRIORITY,
         ring: *mut c_void,
         ring_bytes: u64,
-        event: Out<HsaEvent>,
-        resource: Out<HsaQueueResource>,
+        event: InOut<HsaEvent>,
+        resource: InOut<HsaQueueResource>,
     ) -> Done {
         ensure!(kind != HSA_QUEUE_SDMA_BY_ENG_ID, HSAKMT_STATUS_ERROR);
         Request {
@@ -180,8 +176,8 @@ thunk_entry_points!(
         engine: u32,
         ring: *mut c_void,
         ring_bytes: u64,
-        event: Out<HsaEvent>,
-        resource: Out<HsaQueueResource>,
+        event: InOut<HsaEvent>,
+        resource: InOut<HsaQueueResource>,
     ) -> Done {
         Request {
             node,
@@ -221,10 +217,14 @@ thunk_entry_points!(
     }
 
     /// `bits` is a multiple of 32.
-    fn hsaKmtSetQueueCUMask(queue: HSA_QUEUEID, bits: u32, mask: Out<u32>) -> Done {
+    fn hsaKmtSetQueueCUMask(
+        queue: HSA_QUEUEID,
+        bits: u32,
+        #[reads(bits / 32)] mask: *mut u32,
+    ) -> Done {
         with_queue(queue, |queue| {
             ensure!(bits > 0 && bits.is_multiple_of(32), INVALID);
-            let mask = mask.input().slice(bits / 32)?;
+            let mask = mask.slice()?;
             queue.hardware.set_cu_mask(mask)?;
             queue.cu_mask = mask.to_vec();
             Ok(())

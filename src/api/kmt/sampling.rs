@@ -36,7 +36,7 @@ thunk_entry_points!(
     /// `formats` has room for `room` of `HsaPcSamplingInfo`. With none, it only counts them.
     fn hsaKmtPcSamplingQueryCapabilities(
         node: u32,
-        formats: InfoOut,
+        formats: *mut c_void,
         room: u32,
         count: Out<u32>,
     ) -> Done {
@@ -50,15 +50,17 @@ thunk_entry_points!(
             return Ok(());
         }
         ensure!(found.len() <= room as usize, HSAKMT_STATUS_BUFFER_TOO_SMALL);
-        Ok(formats.put_all(&found)?)
+        let formats = formats.cast();
+        // SAFETY: the caller has this room, and the kernel's formats have the layout of its own.
+        Ok(unsafe { writes(&formats, room) }.put_all(&found)?)
     }
 
     fn hsaKmtPcSamplingCreate(
         node: u32,
-        format: Out<HsaPcSamplingInfo>,
+        format: InOut<HsaPcSamplingInfo>,
         id: Out<HsaPcSamplingTraceId>,
     ) -> Done {
-        let (session, wanted) = (session()?, format.input::<HsaPcSamplingInfo>().get()?);
+        let (session, wanted) = (session()?, format.get()?);
         id.put(0)?;
         let format = SampleFormat {
             interval: wanted.value,
@@ -114,7 +116,7 @@ thunk_entry_points!(
     fn hsaKmtSPMSetDestBuffer(
         node: u32,
         size: u32,
-        milliseconds: Out<u32>,
+        milliseconds: InOut<u32>,
         copied: Out<u32>,
         buffer: *mut c_void,
         lost_data: Out<bool>,
@@ -124,7 +126,7 @@ thunk_entry_points!(
             dest_buf: buffer as u64,
             buf_size: size,
             op: spm_op::SET_DESTINATION,
-            timeout: milliseconds.input().get()?,
+            timeout: milliseconds.get()?,
             ..Spm::default()
         };
         let outcome = stream(node, &mut request);

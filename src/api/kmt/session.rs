@@ -9,7 +9,7 @@ use super::{counters, event, queue};
 use crate::config::Config;
 use crate::handles::HandleTable;
 use crate::thunk::{Driver, Lazy, Node, ProcessLocal, SamplingSession};
-use crate::{logging, runtime};
+use crate::{lifecycle, logging};
 
 /// What the interface holds for its client. Like the kernel's side, it lasts as long as the process.
 pub struct Session {
@@ -65,7 +65,7 @@ fn connect() -> Result<&'static Session> {
 /// The session, while the client or the runtime has the driver open.
 pub fn session() -> Result<&'static Session> {
     ensure!(
-        own_count(OPENS.load(Relaxed)) > 0 || runtime::current().is_ok(),
+        own_count(OPENS.load(Relaxed)) > 0 || lifecycle::is_running(),
         HSAKMT_STATUS_KERNEL_IO_CHANNEL_NOT_OPENED
     );
     connect()
@@ -119,9 +119,9 @@ impl Session {
     }
 
     /// The GPUs of a list of nodes, which may be empty.
-    pub fn gpus(&self, count: u64, nodes: Out<u32>) -> Result<GpuSet> {
-        let nodes = nodes.input().slice(count.try_into().or(Err(INVALID))?)?;
+    pub fn gpus(&self, nodes: InArray<u32>) -> Result<GpuSet> {
         nodes
+            .slice()?
             .iter()
             .map(|node| Ok(self.gpu(*node)?.index))
             .collect()

@@ -5,7 +5,7 @@ use std::os::fd::{BorrowedFd, IntoRawFd, OwnedFd};
 use super::allocation::client_flags;
 use super::prelude::*;
 use crate::api::arguments::descriptor;
-use crate::runtime;
+use crate::lifecycle;
 use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
 use crate::thunk::{Named, Physical, Place, Shared};
 
@@ -79,35 +79,33 @@ impl Session {
 }
 
 fn import_dmabuf(
-    handle: u64,
+    dmabuf: Option<BorrowedFd>,
     info: Out<HsaGraphicsResourceInfo>,
-    count: u64,
-    nodes: Out<u32>,
+    nodes: InArray<u32>,
     addressed: bool,
 ) -> Done {
     let session = session()?;
-    let dmabuf: Option<BorrowedFd> = handle.try_into().ok().and_then(descriptor);
+
     let (source, gpus) = (
         Shared::Dmabuf(dmabuf.ok_or(HSAKMT_STATUS_ERROR)?),
-        session.gpus(count, nodes)?,
+        session.gpus(nodes)?,
     );
     info.check()?;
-    Ok(info.put(session.import(source, gpus, addressed || count > 0, None)?)?)
+    Ok(info.put(session.import(source, gpus, addressed || !gpus.is_empty(), None)?)?)
 }
 
 fn import_named(
     handle: In<HsaSharedMemoryHandle>,
     address: Out<*mut c_void>,
     size: Out<u64>,
-    count: u64,
-    nodes: Out<u32>,
+    nodes: InArray<u32>,
 ) -> Done {
     let session = session()?;
     address.check().and(size.check())?;
     let (named, flags) = decode(handle.get()?);
     let found = session.import(
         Shared::Named(named),
-        session.gpus(count, nodes)?,
+        session.gpus(nodes)?,
         true,
         Some(flags),
     )?;
@@ -125,7 +123,7 @@ fn export(address: usize, size: usize) -> Result<(OwnedFd, usize)> {
             _ => Err(INVALID),
         };
     }
-    runtime::current()
+    lifecycle::shared()
         .and_then(|runtime| runtime.memory.export(address, size))
         .or(Err(INVALID))
 }
@@ -137,33 +135,32 @@ fn place_of(address: usize, size: usize) -> Option<Place> {
             .offset_of(address, size)
             .and(entry.buffer())?
             .place_of(address),
-        None => runtime::current().ok()?.memory.place_of(address, size),
+        None => lifecycle::shared().ok()?.memory.place_of(address, size),
     }
 }
 
 thunk_entry_points!(
     /// Imports a dma-buf descriptor. Given no nodes, it gets a handle in place of an address.
     fn hsaKmtRegisterGraphicsHandleToNodes(
-        dmabuf: u64,
+        #[descriptor] dmabuf: u64,
         info: Out<HsaGraphicsResourceInfo>,
         count: u64,
-        nodes: Out<u32>,
+        #[reads(count)] nodes: *mut u32,
     ) -> Done {
-        import_dmabuf(dmabuf, info, count, nodes, false)
+        import_dmabuf(dmabuf, info, nodes, false)
     }
 
     /// With `requiresVAddr`, the memory gets an address even if no nodes are given.
     fn hsaKmtRegisterGraphicsHandleToNodesExt(
-        dmabuf: u64,
+        #[descriptor] dmabuf: u64,
         info: Out<HsaGraphicsResourceInfo>,
         count: u64,
-        nodes: Out<u32>,
+        #[reads(count)] nodes: *mut u32,
         flags: HSA_REGISTER_MEM_FLAGS,
     ) -> Done {
         import_dmabuf(
             dmabuf,
             info,
-            count,
             nodes,
             flags.has(HSA_REGISTER_MEM_FLAGS::requiresVAddr),
         )
@@ -202,7 +199,7 @@ thunk_entry_points!(
         address: Out<*mut c_void>,
         size: Out<u64>,
     ) -> Done {
-        import_named(handle, address, size, 0, Out::NONE)
+        import_named(handle, address, size, InArray::EMPTY)
     }
 
     fn hsaKmtRegisterSharedHandleToNodes(
@@ -210,9 +207,9 @@ thunk_entry_points!(
         address: Out<*mut c_void>,
         size: Out<u64>,
         count: u64,
-        nodes: Out<u32>,
+        #[reads(count)] nodes: *mut u32,
     ) -> Done {
-        import_named(handle, address, size, count, nodes)
+        import_named(handle, address, size, nodes)
     }
 
     /// Moves bytes between a file and VRAM, with no copy in host memory. It needs AMD's DKMS driver.

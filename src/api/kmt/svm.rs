@@ -23,7 +23,7 @@ fn is_access(kind: u32) -> bool {
 fn convert(
     session: &Session,
     pages: Range<usize>,
-    attributes: In<HSA_SVM_ATTRIBUTE>,
+    attributes: InOutArray<HSA_SVM_ATTRIBUTE>,
     count: u32,
     is_query: bool,
 ) -> Result<Vec<SvmAttribute>> {
@@ -47,7 +47,7 @@ fn convert(
         };
         Ok(svm_attribute(kind, value))
     };
-    attributes.slice(count)?.iter().map(convert).collect()
+    attributes.to_vec()?.iter().map(convert).collect()
 }
 
 fn range(start: *mut c_void, size: u64) -> Range<usize> {
@@ -65,16 +65,10 @@ thunk_entry_points!(
         start: *mut c_void,
         size: u64,
         count: u32,
-        attributes: Out<HSA_SVM_ATTRIBUTE>,
+        #[updates(count)] attributes: *mut HSA_SVM_ATTRIBUTE,
     ) -> Done {
         let session = session()?.since(SINCE)?;
-        let converted = convert(
-            session,
-            range(start, size),
-            attributes.input(),
-            count,
-            false,
-        )?;
+        let converted = convert(session, range(start, size), attributes, count, false)?;
         Ok(session
             .driver
             .set_svm_attributes(range(start, size), &converted)?)
@@ -85,10 +79,10 @@ thunk_entry_points!(
         start: *mut c_void,
         size: u64,
         count: u32,
-        attributes: Out<HSA_SVM_ATTRIBUTE>,
+        #[updates(count)] attributes: *mut HSA_SVM_ATTRIBUTE,
     ) -> Done {
         let session = session()?.since(SINCE)?;
-        let mut converted = convert(session, range(start, size), attributes.input(), count, true)?;
+        let mut converted = convert(session, range(start, size), attributes, count, true)?;
         session
             .driver
             .get_svm_attributes(range(start, size), &mut converted)?;

@@ -188,10 +188,10 @@ fn link(from: u32, (to, link): (&Node, Link)) -> HsaIoLinkProperties {
     }
 }
 
-/// Writes the first `count` items, and refuses a count that is more than there are.
-fn put_first<T: Copy>(array: Out<T>, count: u32, items: impl Iterator<Item = T>) -> Done {
-    let items: Vec<T> = items.take(count as usize).collect();
-    ensure!(items.len() == count as usize, INVALID);
+/// Fills the array with the first items, and refuses one that is longer than there are items.
+fn put_first<T: Copy>(array: OutArray<T>, items: impl Iterator<Item = T>) -> Done {
+    let items: Vec<T> = items.take(array.room()).collect();
+    ensure!(items.len() == array.room(), INVALID);
     Ok(array.put_all(&items)?)
 }
 
@@ -224,14 +224,13 @@ thunk_entry_points!(
     fn hsaKmtGetNodeMemoryProperties(
         node: u32,
         count: u32,
-        banks: Out<HsaMemoryProperties>,
+        #[writes(count)] banks: *mut HsaMemoryProperties,
     ) -> Done {
         let session = session()?;
         banks.check()?;
         let heaps = session.heaps(session.node(node)?)?.into_iter();
         put_first(
             banks,
-            count,
             heaps.chain(std::iter::repeat_with(FromZeros::new_zeroed)),
         )
     }
@@ -241,26 +240,22 @@ thunk_entry_points!(
         node: u32,
         _processor: u32,
         count: u32,
-        caches: Out<HsaCacheProperties>,
+        #[writes(count)] caches: *mut HsaCacheProperties,
     ) -> Done {
         caches.check()?;
-        put_first(
-            caches,
-            count,
-            session()?.node(node)?.caches().iter().map(cache),
-        )
+        put_first(caches, session()?.node(node)?.caches().iter().map(cache))
     }
 
     /// Includes the links that pass through other nodes.
     fn hsaKmtGetNodeIoLinkProperties(
         node: u32,
         count: u32,
-        links: Out<HsaIoLinkProperties>,
+        #[writes(count)] links: *mut HsaIoLinkProperties,
     ) -> Done {
         let session = session()?;
         links.check()?;
         let found = session.driver.links_from(session.node(node)?);
-        put_first(links, count, found.map(|it| link(node, it)))
+        put_first(links, found.map(|it| link(node, it)))
     }
 
     /// The GPU counter of a CPU's node is zero.
@@ -277,8 +272,8 @@ thunk_entry_points!(
     }
 
     /// Set the two arrays and their lengths first.
-    fn hsaKmtGetTileConfig(node: u32, config: Out<HsaGpuTileConfig>) -> Done {
-        let (session, asked) = (session()?, config.input::<HsaGpuTileConfig>().get()?);
+    fn hsaKmtGetTileConfig(node: u32, config: InOut<HsaGpuTileConfig>) -> Done {
+        let (session, asked) = (session()?, config.get()?);
         let table = |start: *mut u32, len: u32| match len {
             0 => Ok(&mut [][..]),
             _ if start.is_null() => Err(INVALID),

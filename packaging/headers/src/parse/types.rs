@@ -113,9 +113,9 @@ fn named(segment: &syn::PathSegment) -> Result<Type> {
     Ok(match segment.ident.to_string().as_str() {
         "Option" => argument()?,
         "Volatile" => Type::Volatile(argument()?.into()),
-        "Out" => pointer(argument()?, false),
+        "Out" | "InOut" => pointer(argument()?, false),
         "In" => pointer(argument()?, true),
-        "InfoOut" => pointer(name("c_void"), false),
+        "Text" => pointer(name("c_char"), true),
         "Result" => name("hsa_status_t"),
         "Done" => name("HSAKMT_STATUS"),
         "Value" => name("hsa_signal_value_t"),
