@@ -29,7 +29,7 @@ mod relief;
 mod svm;
 mod sysfs;
 mod topology;
-pub mod uapi;
+pub use rocr_uapi as uapi;
 mod udmabuf;
 
 pub use address::{HUGE_PAGE, Reservation, address_limit, page_size};

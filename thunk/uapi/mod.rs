@@ -1,10 +1,7 @@
 //! Wire layouts of Linux's KFD and DRM interfaces.
 //!
-//! The runtime and the simulator both include this module by path. It holds layouts and numbers
+//! The runtime and the simulator both use this crate. It holds layouts and numbers
 //! only, so that they share no policy.
-
-// Each of the two crates uses its own subset.
-#![allow(dead_code)]
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 

@@ -1,9 +1,33 @@
-//! The host's memory and clocks, reached without passing through this library's own hooks.
+//! The host's memory, clocks and environment, reached without passing through this library's own hooks.
 
-use crate::machine::{PAGE, PAGE_VARIABLE};
+use kfdsim_gpu::CLOCK_KHZ;
+use kfdsim_machine::{PAGE, PAGE_VARIABLE, ROOT_VARIABLE};
 use libc::{c_int, c_long};
+use nix::time::ClockId;
+use std::cell::Cell;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+thread_local! {
+    pub static INSIDE: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs simulator code. An allocator that calls `mmap` meanwhile must not re-enter the driver's locks.
+pub fn inside<T>(body: impl FnOnce() -> T) -> T {
+    let before = INSIDE.replace(true);
+    let result = body();
+    INSIDE.set(before);
+    result
+}
+
+/// The launcher's folder, or `None` if the library was loaded without the launcher.
+pub fn root() -> Option<&'static Path> {
+    static ROOT: OnceLock<Option<PathBuf>> = OnceLock::new();
+    ROOT.get_or_init(|| std::env::var_os(ROOT_VARIABLE).map(PathBuf::from))
+        .as_deref()
+}
 
 pub fn errno() -> c_int {
     std::io::Error::last_os_error()
@@ -91,22 +115,14 @@ pub fn can_access(address: u64, write: bool) -> bool {
     result >= 0 || errno() != libc::EFAULT
 }
 
-pub fn nanoseconds(clock: libc::clockid_t) -> u64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: the call writes only to `time`.
-    unsafe { libc::clock_gettime(clock, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+pub fn nanoseconds(clock: ClockId) -> u64 {
+    let time = clock.now().expect("Linux has this clock");
+    time.tv_sec() as u64 * 1_000_000_000 + time.tv_nsec() as u64
 }
-
-/// The frequency of every simulated GPU's timestamp counter.
-pub const GPU_CLOCK_KHZ: u32 = 100_000;
 
 /// A GPU's timestamp counter. Each has its own origin, so a timestamp used without conversion shows.
 pub fn gpu_clock(gpu: usize) -> u64 {
-    nanoseconds(libc::CLOCK_BOOTTIME) / u64::from(1_000_000 / GPU_CLOCK_KHZ)
+    nanoseconds(ClockId::CLOCK_BOOTTIME) / u64::from(1_000_000 / CLOCK_KHZ)
         + ((gpu as u64 + 1) << 36)
 }
 

@@ -8,7 +8,7 @@
 //! uses a shared extent locks it too, and the one that finds no other lock frees the pages.
 
 use crate::host::{self, MapRequest};
-use crate::machine::PAGE;
+use kfdsim_machine::PAGE;
 use libc::c_int;
 use std::fs::File;
 use std::io;
@@ -128,7 +128,7 @@ impl Dmabuf {
         let status =
             host::status(fd).filter(|status| status.st_size == STORE_BYTES || is_sealed(fd))?;
         let description =
-            crate::interpose::inside(|| std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")))
+            crate::host::inside(|| std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")))
                 .ok()?;
         let mut numbers = description
             .lines()

@@ -9,7 +9,7 @@
 
 use super::backing::{Whereabouts, is_locked, lock};
 use crate::host::MapRequest;
-use crate::machine::MAX_GPUS;
+use kfdsim_machine::MAX_GPUS;
 use std::collections::HashSet;
 use std::fs::File;
 use std::io;

@@ -5,11 +5,11 @@
 use super::memory::Pages;
 use super::settings::GPUVM;
 use super::{Device, Outcome, Process, Setup, refuse, require, user_array};
-use crate::device::Format;
 use crate::host;
-use crate::uapi::debug::*;
-use crate::uapi::kfd::{AllocFlags, RuntimeEnable, queue_type, runtime_mode};
+use kfdsim_gpu::Format;
 use libc::{EALREADY, EBADF, EINVAL, EPERM, c_int};
+use rocr_uapi::debug::*;
+use rocr_uapi::kfd::{AllocFlags, RuntimeEnable, queue_type, runtime_mode};
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -56,7 +56,7 @@ fn snapshot<T: IntoBytes + Immutable>(
 
 /// The properties of a GPU's node, as sysfs has them.
 fn properties(device: &Device) -> HashMap<String, u64> {
-    let root = crate::root().expect("a process has a machine");
+    let root = crate::host::root().expect("a process has a machine");
     let nodes = std::fs::read_dir(root.join("sys/class/kfd/kfd/topology/nodes"));
     let read = |path: PathBuf| std::fs::read_to_string(path).unwrap_or_default();
     let mut nodes = nodes.into_iter().flatten().flatten().map(|it| it.path());
@@ -118,7 +118,7 @@ impl Process {
             trap_op::ENABLE => self.enable_debugging(arguments),
             trap_op::DISABLE => {
                 for queue in self.all_queues() {
-                    queue.hold_for_debugger(false);
+                    queue.hardware.hold_for_debugger(false);
                     queue.exceptions.store(0, Relaxed);
                 }
                 self.debug.enabled.store(false, Relaxed);
@@ -140,7 +140,7 @@ impl Process {
                     queue_id: queue.arguments.queue_id,
                     gpu_id: queue.arguments.gpu_id,
                     ring_size: queue.arguments.ring_size,
-                    queue_type: match queue.format {
+                    queue_type: match queue.hardware.setup.format {
                         Format::Sdma { engine } if engine < queue.device.gpu.sdma_engines => {
                             queue_type::SDMA
                         }
@@ -193,7 +193,7 @@ impl Process {
             match found.filter(|it| clear.is_none() || it.exceptions.load(Relaxed) & QUEUE_NEW == 0)
             {
                 Some(queue) => {
-                    queue.hold_for_debugger(clear.is_some());
+                    queue.hardware.hold_for_debugger(clear.is_some());
                     queue.exceptions.fetch_and(!clear.unwrap_or(0), Relaxed);
                     RETURN_VALUE.set(RETURN_VALUE.get() + 1);
                 }
@@ -231,7 +231,7 @@ impl Process {
             .flat_map(|line| renamed(line).unwrap_or_else(|| line.to_vec()))
             .collect();
         // SAFETY: the call takes no arguments.
-        let path = crate::root()?.join(format!("maps-{}", unsafe { libc::gettid() }));
+        let path = crate::host::root()?.join(format!("maps-{}", unsafe { libc::gettid() }));
         // An earlier copy may still be being read.
         let _ = std::fs::remove_file(&path);
         std::fs::write(&path, text).ok().map(|()| path)

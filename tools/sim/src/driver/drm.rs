@@ -4,8 +4,8 @@ use super::gem::Client;
 use super::ioctl::Call;
 use super::{Device, Outcome, Process, refuse, require, user_array};
 use crate::host;
-use crate::uapi::drm::{AmdgpuInfo, DeviceInfo, GetClient, IDS_FLAGS_FUSION, Version, info};
 use libc::{EINVAL, ENODEV};
+use rocr_uapi::drm::{AmdgpuInfo, DeviceInfo, GetClient, IDS_FLAGS_FUSION, Version, info};
 use zerocopy::IntoBytes;
 
 const UNSIMULATED: [(u8, &str); 2] = [(0x0c, "GET_CAP"), (0x42, "AMDGPU_CTX")];
@@ -28,23 +28,10 @@ impl Device {
         DeviceInfo {
             device_id: gpu.device_id,
             family: gpu.family,
-            external_rev: match gpu.version {
-                90006 => 0x28,
-                90008 => 0x32,
-                90010 => 0x3c,
-                90402 | 90500 => 0x46,
-                100300 => 0x28,
-                100301 => 0x32,
-                110001 => 0x20,
-                110002 => 0x10,
-                110501 => 0xc1,
-                120000 => 0x40,
-                120001 => 0x50,
-                _ => 1,
-            },
+            external_rev: gpu.external_revision,
             num_shader_engines: gpu.shader_engines / gpu.xccs,
             num_shader_arrays_per_engine: gpu.arrays_per_engine,
-            gpu_counter_freq: host::GPU_CLOCK_KHZ,
+            gpu_counter_freq: kfdsim_gpu::CLOCK_KHZ,
             max_engine_clock: u64::from(gpu.clock_mhz) * 1000,
             cu_active_number: gpu.compute_units,
             ids_flags: if gpu.apu != 0 { IDS_FLAGS_FUSION } else { 0 },

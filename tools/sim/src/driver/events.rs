@@ -4,8 +4,9 @@ use super::ids::Ids;
 use super::memory::Pages;
 use super::mmap::EVENTS_OFFSET;
 use super::{Backing, Outcome, Process, refuse, require, user_array};
-use crate::uapi::kfd::*;
 use libc::{EINVAL, EIO, ENOSPC};
+use nix::time::ClockId;
+use rocr_uapi::kfd::*;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -29,7 +30,7 @@ fn in_jiffies(milliseconds: u32) -> Duration {
         .min(i32::MAX as u32)
         .div_ceil(JIFFY.as_millis() as u32)
         + 1;
-    let elapsed = crate::host::nanoseconds(libc::CLOCK_MONOTONIC) % JIFFY.as_nanos() as u64;
+    let elapsed = crate::host::nanoseconds(ClockId::CLOCK_MONOTONIC) % JIFFY.as_nanos() as u64;
     JIFFY * jiffies - Duration::from_nanos(elapsed)
 }
 

@@ -1,9 +1,10 @@
 //! The interrupt handlers: how completions, exceptions and faults reach the process.
 
-use super::{Device, Fault, FaultKind, Process};
+use super::{Device, Process};
 use crate::host;
-use crate::machine::PAGE;
-use crate::uapi::kfd::{ContextSaveHeader, HwException, MemoryException, SetEvent, event_type};
+use kfdsim_gpu::{Fault, FaultKind};
+use kfdsim_machine::PAGE;
+use rocr_uapi::kfd::{ContextSaveHeader, HwException, MemoryException, SetEvent, event_type};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use zerocopy::transmute;

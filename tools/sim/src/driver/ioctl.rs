@@ -1,12 +1,13 @@
 //! Decodes an ioctl, hands it to its handler and records it.
 
+use super::failures;
+use super::node::{Node, OpenNode};
 use super::{Outcome, Process, refuse, require, user_array};
-use crate::interpose::failures;
-use crate::interpose::node::{Node, OpenNode};
-use crate::uapi::kfd::{AllocFlags, AllocMemory, KFD, Svm};
-use crate::uapi::{IN, OUT, Request};
-use crate::{log, rule};
+use crate::log;
+use kfdsim_machine::rule;
 use libc::{EBADF, EFAULT, EINVAL, ENOTTY, c_int};
+use rocr_uapi::kfd::{AllocFlags, AllocMemory, KFD, Svm};
+use rocr_uapi::{IN, OUT, Request};
 use std::fmt::Debug;
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -9,11 +9,11 @@ use super::sharing::Shared;
 use super::svm::SvmRanges;
 use super::{Backing, Device, Outcome, Process, refuse, require, user_array};
 use crate::host;
-use crate::machine::PAGE;
-use crate::uapi::kfd::{
+use kfdsim_machine::PAGE;
+use libc::{EADDRINUSE, EBUSY, EFAULT, EINVAL, ENODEV, ENOMEM, EPERM};
+use rocr_uapi::kfd::{
     AllocFlags, AllocMemory, AvailableMemory, FreeMemory, MapMemory, UnmapMemory,
 };
-use libc::{EADDRINUSE, EBUSY, EFAULT, EINVAL, ENODEV, ENOMEM, EPERM};
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::Arc;

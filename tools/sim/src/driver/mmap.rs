@@ -1,13 +1,13 @@
 //! `mmap` of `/dev/kfd` and of render nodes.
 
 use super::memory::Holder;
+use super::node::{Node, OpenNode};
 use super::{Backing, Device, Outcome, Process, refuse, require};
 use crate::host::MapRequest;
-use crate::interpose::node::{Node, OpenNode};
 use crate::log;
-use crate::machine::PAGE;
-use crate::uapi::kfd::AllocFlags;
+use kfdsim_machine::PAGE;
 use libc::{EACCES, EBADF, EINVAL, ENODEV, c_int};
+use rocr_uapi::kfd::AllocFlags;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

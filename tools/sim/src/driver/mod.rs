@@ -8,15 +8,19 @@ mod debug;
 mod dkms;
 mod drm;
 mod events;
+pub mod failures;
 mod faults;
 mod gem;
 mod ids;
 mod ioctl;
 mod memory;
 mod mmap;
+pub mod node;
 mod notifier;
 mod peers;
+mod port;
 pub mod power;
+mod queue;
 mod queues;
 mod settings;
 mod sharing;
@@ -28,11 +32,10 @@ pub mod udmabuf;
 pub use backing::{Backing, Dmabuf, STORE_BYTES};
 pub use notifier::PageChange;
 pub use settings::Setup;
-pub use translate::{Fault, FaultKind, Region};
 
-use crate::device::{CodeCache, Scheduler};
 use crate::log::{self, Log};
-use crate::machine::{DESCRIPTION, Gpu, PAGE, Settings, TRACE};
+use kfdsim_gpu::{CodeCache, Scheduler};
+use kfdsim_machine::{DESCRIPTION, Gpu, PAGE, Settings, TRACE};
 use libc::c_int;
 use std::io;
 use std::path::Path;
@@ -121,13 +124,13 @@ extern "C" fn after_fork_in_child() {
 
 extern "C" fn after_fork_in_parent() {
     if let Some(process) = Process::existing() {
-        crate::interpose::inside(|| process.forked());
+        crate::host::inside(|| process.forked());
     }
 }
 
 extern "C" fn at_exit() {
     if let Some(process) = Process::existing().filter(|it| it.ever_enabled.load(Relaxed)) {
-        crate::interpose::inside(|| process.call_every_mes("exit"));
+        crate::host::inside(|| process.call_every_mes("exit"));
     }
 }
 
@@ -143,7 +146,7 @@ impl Process {
         if let Some(process) = Self::existing() {
             return Some(process);
         }
-        let root = crate::root()?;
+        let root = crate::host::root()?;
         let process = Self::new(root)
             .inspect_err(|error| {
                 log::say(&format!(
@@ -203,7 +206,7 @@ impl Process {
             mapping_epoch: AtomicU64::new(0),
             events: Mutex::default(),
             queues: Mutex::default(),
-            scheduler: Scheduler::default(),
+            scheduler: Scheduler::new(|| crate::host::INSIDE.set(true)),
             runtime_enabled: AtomicBool::new(false),
             ever_enabled: AtomicBool::new(false),
             debug: Default::default(),
@@ -273,7 +276,7 @@ impl Process {
             "smi_listeners" => self.smi.listeners() as u64,
             "dispatches" => self.dispatches.load(Relaxed),
             "evictions" => self.evictions.load(Relaxed),
-            "injected" => crate::interpose::failures::INJECTED.load(Relaxed),
+            "injected" => failures::INJECTED.load(Relaxed),
             "reports" => self.log.reports.load(Relaxed),
             _ => return None,
         })

@@ -5,7 +5,7 @@
 
 use super::Process;
 use super::memory::{Memory, Pages};
-use crate::machine::PAGE;
+use kfdsim_machine::PAGE;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 

@@ -2,8 +2,8 @@
 
 use super::memory::Object;
 use super::{Device, Outcome, Process, refuse, require};
-use crate::uapi::kfd::AllocFlags;
 use libc::EINVAL;
+use rocr_uapi::kfd::AllocFlags;
 
 /// The interface version of the first kernels that give an APU system memory when it asks for VRAM.
 const APUS_USE_GTT: u16 = 16;

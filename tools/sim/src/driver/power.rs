@@ -5,7 +5,8 @@
 
 use super::{Device, Process};
 use crate::host;
-use crate::machine::DEVICE_NUMBERS;
+use kfdsim_machine::DEVICE_NUMBERS;
+use nix::time::ClockId;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// When each render node was last used, or 0. Opening one does not make a [`Process`].
@@ -13,7 +14,7 @@ static LAST_USE: [AtomicU64; DEVICE_NUMBERS as usize] =
     [const { AtomicU64::new(0) }; DEVICE_NUMBERS as usize];
 
 pub fn wake(render_minor: u32) {
-    LAST_USE[render_minor as usize].store(host::nanoseconds(libc::CLOCK_MONOTONIC), Relaxed);
+    LAST_USE[render_minor as usize].store(host::nanoseconds(ClockId::CLOCK_MONOTONIC), Relaxed);
 }
 
 impl Process {
@@ -21,7 +22,7 @@ impl Process {
         let gpu = &device.gpu;
         let idle = || {
             let last_use = LAST_USE[gpu.render_minor as usize].load(Relaxed);
-            host::nanoseconds(libc::CLOCK_MONOTONIC) - last_use
+            host::nanoseconds(ClockId::CLOCK_MONOTONIC) - last_use
         };
         gpu.major() >= 10
             && gpu.apu == 0

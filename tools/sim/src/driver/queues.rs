@@ -3,11 +3,13 @@
 use super::ids::Ids;
 use super::memory::Memory;
 use super::mmap::{DOORBELL_OFFSET, gpu_offset};
+use super::port::QueuePort;
+use super::queue::Queue;
 use super::{Device, Outcome, Process, refuse, require, user_array};
-use crate::device::{Format, Queue};
-use crate::machine::{Gpu, PAGE, Settings};
-use crate::uapi::kfd::*;
+use kfdsim_gpu::Format;
+use kfdsim_machine::{PAGE, Settings, USUAL_VECTOR_REGISTER_BYTES};
 use libc::{EBUSY, EFAULT, EINVAL, ENODEV, ENOMEM, ESRCH};
+use rocr_uapi::kfd::*;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -76,7 +78,10 @@ impl Queues {
     /// A free doorbell, and for SDMA the engine, which decides the doorbell.
     fn place(&self, device: &Device, arguments: &CreateQueue) -> Outcome<(u32, Format)> {
         let gpu = &device.gpu;
-        let taken: Vec<u32> = self.on(device).map(|queue| queue.doorbell_id).collect();
+        let taken: Vec<u32> = self
+            .on(device)
+            .map(|queue| queue.hardware.setup.doorbell_id)
+            .collect();
         let all_engines = gpu.sdma_engines + gpu.xgmi_engines;
         let engines = match arguments.queue_type {
             queue_type::SDMA => 0..gpu.sdma_engines,
@@ -204,12 +209,11 @@ fn check_buffers(
     }
     // Those kernels took gfx1151's registers for gfx1150's, and accepted no larger area.
     let early = settings.early_gfx1151 != 0 && device.gpu.version == 110501;
-    let version = device.gpu.version - u32::from(early);
-    let needed = Gpu {
-        version,
-        ..device.gpu
+    let mut counted = device.gpu;
+    if early {
+        counted.vector_register_bytes = USUAL_VECTOR_REGISTER_BYTES;
     }
-    .context_save();
+    let needed = counted.context_save();
     require(
         !early || arguments.ctx_save_restore_size == needed.size,
         EINVAL,
@@ -286,14 +290,14 @@ impl Process {
 
         arguments.doorbell_offset =
             DOORBELL_OFFSET | gpu_offset(arguments.gpu_id) | (u64::from(doorbell_id) * 8);
-        let queue = Queue::start(
-            self,
+        let port = QueuePort {
+            process: self,
             device,
-            *arguments,
-            format,
-            self.doorbells(device).clone(),
+            arguments: *arguments,
+            doorbells: self.doorbells(device).clone(),
             doorbell_id,
-        );
+        };
+        let queue = Queue::start(port, format);
         queues
             .by_id
             .insert(arguments.queue_id, Entry { queue, buffers });
@@ -308,7 +312,7 @@ impl Process {
             .ok_or(refuse(EINVAL, "no queue has this id"))?;
         queues.ids.give_back(arguments.queue_id);
         let device = entry.queue.device;
-        entry.queue.stop();
+        entry.queue.hardware.stop();
         entry
             .buffers
             .count_user(&mut self.memory.write().unwrap(), device.index, -1);
@@ -371,7 +375,7 @@ impl Process {
             EINVAL,
             "the mask splits a workgroup processor",
         )?;
-        queue.trace("cu_mask", || {
+        queue.hardware.trace("cu_mask", || {
             format!(
                 "words={}",
                 mask.iter()
@@ -388,7 +392,7 @@ impl Process {
         let mut queues = self.queues.lock().unwrap();
         let queue = &queues.get(arguments.queue_id, EFAULT)?.queue;
         require(
-            queue.is_suspended_compute(),
+            queue.hardware.is_suspended_compute(),
             EINVAL,
             "the queue is not a compute queue that is off the hardware",
         )?;
@@ -407,13 +411,13 @@ impl Process {
         let wanted = arguments.num_gws != 0;
         let held = queues
             .on(queue.device)
-            .any(|other| other.cooperative.load(Relaxed));
+            .any(|other| other.hardware.cooperative.load(Relaxed));
         require(
             !(wanted && held),
             EBUSY,
             "a queue of this process already has the GWS",
         )?;
-        queue.cooperative.store(wanted, Relaxed);
+        queue.hardware.cooperative.store(wanted, Relaxed);
         arguments.first_gws = 0;
         Ok(())
     }

@@ -1,11 +1,12 @@
 //! The ioctls that query or set up a process and its GPUs.
 
+use super::node::{Node, OpenNode};
 use super::{Outcome, Process, refuse, require, user_array};
 use crate::host;
-use crate::interpose::node::{Node, OpenNode};
-use crate::uapi::kfd::*;
-use kfdsim_wave::TrapHandler;
+use kfdsim_gpu::TrapHandler;
 use libc::{EBUSY, EEXIST, EINVAL, EPERM, ESRCH};
+use nix::time::ClockId;
+use rocr_uapi::kfd::*;
 use std::sync::atomic::Ordering::Relaxed;
 
 /// What a process has told one GPU, all of which must come before its first queue there.
@@ -87,8 +88,8 @@ impl Process {
         arguments.gpu_clock_counter = self
             .device(arguments.gpu_id)
             .map_or(0, |device| host::gpu_clock(device.index));
-        arguments.cpu_clock_counter = host::nanoseconds(libc::CLOCK_MONOTONIC_RAW);
-        arguments.system_clock_counter = host::nanoseconds(libc::CLOCK_BOOTTIME);
+        arguments.cpu_clock_counter = host::nanoseconds(ClockId::CLOCK_MONOTONIC_RAW);
+        arguments.system_clock_counter = host::nanoseconds(ClockId::CLOCK_BOOTTIME);
         arguments.system_clock_freq = 1_000_000_000;
         Ok(())
     }

@@ -3,9 +3,9 @@
 use super::backing::{Dmabuf, Store};
 use super::memory::{Memory, Object, Pages};
 use super::{Backing, Outcome, Process, refuse, require, user_array};
-use crate::uapi::drm::GemMetadata;
-use crate::uapi::kfd::{AllocFlags, ExportDmabuf, GetDmabufInfo, ImportDmabuf};
 use libc::{EINVAL, ENODEV, EPERM, c_int};
+use rocr_uapi::drm::GemMetadata;
+use rocr_uapi::kfd::{AllocFlags, ExportDmabuf, GetDmabufInfo, ImportDmabuf};
 use std::collections::HashMap;
 use std::os::fd::IntoRawFd;
 use std::sync::{Arc, Weak};

@@ -5,10 +5,11 @@
 use super::svm::SvmRanges;
 use super::{Outcome, Process, refuse};
 use crate::host;
-use crate::machine::PAGE;
-use crate::uapi::debug::{SmiEvents, smi_event::*};
-use crate::uapi::kfd::SvmAttribute;
-use crate::uapi::kfd::svm::{ATTR_PREFETCH_LOC, LOCATION_SYSMEM, LOCATION_UNDEFINED};
+use kfdsim_machine::PAGE;
+use nix::time::ClockId;
+use rocr_uapi::debug::{SmiEvents, smi_event::*};
+use rocr_uapi::kfd::SvmAttribute;
+use rocr_uapi::kfd::svm::{ATTR_PREFETCH_LOC, LOCATION_SYSMEM, LOCATION_UNDEFINED};
 use std::io::{ErrorKind, Read, Write};
 use std::ops::Range;
 use std::os::fd::IntoRawFd;
@@ -74,7 +75,7 @@ impl Process {
     fn announce(&self, gpu_id: u32, event: u32, details: std::fmt::Arguments) {
         for client in self.smi.clients().iter_mut() {
             if client.gpu_id == gpu_id && client.events >> (event - 1) & 1 != 0 {
-                let time = host::nanoseconds(libc::CLOCK_BOOTTIME);
+                let time = host::nanoseconds(ClockId::CLOCK_BOOTTIME);
                 let line = format!("{event:x} {time} -{} {details}\n", self.pid);
                 // The kernel too drops what a client has no room for.
                 let _ = client.socket.write(line.as_bytes());

@@ -5,9 +5,9 @@
 use super::{Outcome, Process, refuse, require};
 use crate::host;
 
-use crate::uapi::kfd::svm::*;
-use crate::uapi::kfd::{Svm, SvmAttribute, SvmFlags};
 use libc::{EADDRINUSE, EFAULT, EINVAL};
+use rocr_uapi::kfd::svm::*;
+use rocr_uapi::kfd::{Svm, SvmAttribute, SvmFlags};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};

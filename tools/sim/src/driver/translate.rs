@@ -2,40 +2,13 @@
 
 use super::memory::{Memory, Pages};
 use super::svm::SvmRange;
-use super::{Backing, Device, Process};
+use super::{Device, Process};
 use crate::host;
-use crate::machine::PAGE;
-use crate::uapi::kfd::{AllocFlags, SvmFlags};
 use bitflags::Flags;
-use kfdsim_wave::Access;
-use std::ops::Range;
-use std::sync::Arc;
+use kfdsim_gpu::{Access, Fault, FaultKind, Region};
+use kfdsim_machine::PAGE;
+use rocr_uapi::kfd::{AllocFlags, SvmFlags};
 use std::sync::atomic::Ordering::Relaxed;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FaultKind {
-    NotPresent,
-    ReadOnly,
-    NoExecute,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Fault {
-    pub address: u64,
-    pub access: Access,
-    pub kind: FaultKind,
-}
-
-/// A range of GPU addresses with one set of permissions.
-#[derive(Clone)]
-pub struct Region {
-    pub range: Range<u64>,
-    /// The host address of the range's start.
-    pub host: u64,
-    /// What keeps `host` mapped, unless the pages are the process's own.
-    pub backing: Option<Arc<Backing>>,
-    pub is_vram: bool,
-}
 
 pub fn flag_names<T: Flags<Bits = u32>>(flags: T) -> String {
     let unknown = flags.bits() & !T::all().bits();
@@ -79,14 +52,16 @@ impl Process {
             if !mapping.settled || (!mapping.readable && access == Access::Read) {
                 return Err(fault(FaultKind::NotPresent));
             }
-            let (host, backing) = match &mapping.pages {
-                Pages::Owned(backing) => (backing.view() + mapping.skip, Some(backing.clone())),
+            let (host, pages) = match &mapping.pages {
+                Pages::Owned(backing) => {
+                    (backing.view() + mapping.skip, Some(backing.clone() as _))
+                }
                 Pages::User(host) => (*host, None),
             };
             region = Region {
                 range: start..mapping.end,
                 host,
-                backing,
+                pages,
                 is_vram: mapping.flags.contains(AllocFlags::VRAM),
             };
             writable = mapping.flags.contains(AllocFlags::WRITABLE);
@@ -98,7 +73,7 @@ impl Process {
             region = Region {
                 range: start..range.end,
                 host: start,
-                backing: None,
+                pages: None,
                 is_vram: false,
             };
             writable = !range.flags.contains(SvmFlags::GPU_RO);
@@ -110,7 +85,7 @@ impl Process {
             Access::Execute if !executable => return Err(fault(FaultKind::NoExecute)),
             _ => {}
         }
-        if region.backing.is_none() {
+        if region.pages.is_none() {
             // The process may have unmapped or protected its pages since it registered them.
             let host = region.host + (address - region.range.start);
             if !host::can_access(host, access == Access::Write) {
@@ -146,15 +121,6 @@ impl Process {
             format!("SVM|{}", flag_names(range.flags))
         } else {
             "unmapped".to_owned()
-        }
-    }
-
-    /// An address as the trace shows it: `0x7f00<GTT|WRITABLE>`.
-    pub fn annotate(&self, device: &Device, address: u64) -> String {
-        if address == 0 {
-            "0".to_owned()
-        } else {
-            format!("{address:#x}<{}>", self.memory_kind(device, address))
         }
     }
 }

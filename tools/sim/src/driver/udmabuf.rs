@@ -3,14 +3,14 @@
 use super::backing::{is_sealed, open_extent};
 use super::{Outcome, Process, refuse, require};
 use crate::host;
-use crate::uapi::udmabuf::{CLOEXEC, Create};
 use libc::{EBADF, EINVAL, c_int};
+use rocr_uapi::udmabuf::{CLOEXEC, Create};
 use std::os::unix::fs::MetadataExt;
 
 pub const NODE: &str = "dev/udmabuf";
 
 pub fn is_node(fd: c_int) -> bool {
-    let node = crate::root().and_then(|root| root.join(NODE).metadata().ok());
+    let node = crate::host::root().and_then(|root| root.join(NODE).metadata().ok());
     node.zip(host::status(fd))
         .is_some_and(|(node, open)| (node.dev(), node.ino()) == (open.st_dev, open.st_ino))
 }

@@ -1,14 +1,14 @@
 //! `ioctl`, the calls that change the address space, and the `kfdsim_*` functions.
 
-use super::node::OpenNode;
-use super::{INSIDE, failures, inside, next, pages, set_errno};
-use crate::driver::{Dmabuf, PageChange, Process, udmabuf};
-use crate::host;
-use crate::rule::Call;
-use crate::uapi::Request;
-use crate::uapi::kfd::KFD;
-use crate::uapi::udmabuf::Create;
+use super::{next, pages, set_errno};
+use crate::driver::node::OpenNode;
+use crate::driver::{Dmabuf, PageChange, Process, failures, udmabuf};
+use crate::host::{self, INSIDE, inside};
+use kfdsim_machine::rule::Call;
 use libc::{MAP_FAILED, c_char, c_int, c_ulong, c_void, off_t, size_t};
+use rocr_uapi::Request;
+use rocr_uapi::kfd::KFD;
+use rocr_uapi::udmabuf::Create;
 use std::ffi::CStr;
 
 #[unsafe(no_mangle)]

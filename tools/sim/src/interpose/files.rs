@@ -3,11 +3,12 @@
 //! `open` and `openat` are variadic in C. Their mode is declared here as a fixed argument, which the
 //! calling conventions of x86-64 and AArch64 Linux pass in the same register.
 
-use super::node::{self, Node};
-use super::{INSIDE, failures, next, set_errno};
-use crate::driver::{Dmabuf, STORE_BYTES};
-use crate::machine::NUMA_NODES;
-use crate::rule::Call;
+use super::{next, set_errno};
+use crate::driver::node::{self, Node};
+use crate::driver::{Dmabuf, STORE_BYTES, failures};
+use crate::host::{INSIDE, inside};
+use kfdsim_machine::NUMA_NODES;
+use kfdsim_machine::rule::Call;
 use libc::{DIR, FILE, c_char, c_int, c_uint, c_void, size_t, ssize_t};
 use std::ffi::{CStr, CString};
 use std::os::unix::ffi::OsStrExt;
@@ -49,7 +50,7 @@ unsafe fn stand_in(path: *const c_char) -> Option<CString> {
         .then(|| unsafe { CStr::from_ptr(path) })?
         .to_bytes();
     if path == b"/proc/self/maps" && !INSIDE.get() {
-        let copy = super::inside(|| crate::driver::Process::existing()?.disguised_maps())?;
+        let copy = inside(|| crate::driver::Process::existing()?.disguised_maps())?;
         return CString::new(copy.as_os_str().as_bytes()).ok();
     }
     let replaces = |prefix: &&str| {
@@ -59,11 +60,11 @@ unsafe fn stand_in(path: *const c_char) -> Option<CString> {
     let is_provided = |prefix: &&str| {
         path.strip_prefix(b"/")
             .is_some_and(|path| path.starts_with(prefix.as_bytes()))
-            && crate::root().is_some_and(|root| root.join(prefix).exists())
+            && crate::host::root().is_some_and(|root| root.join(prefix).exists())
     };
     let replaced = REPLACED.iter().any(replaces) || OPTIONAL.iter().any(is_provided);
     replaced.then_some(())?;
-    CString::new([crate::root()?.as_os_str().as_bytes(), path].concat()).ok()
+    CString::new([crate::host::root()?.as_os_str().as_bytes(), path].concat()).ok()
 }
 
 /// Defines functions that swap `path` for its stand-in and call the real one.

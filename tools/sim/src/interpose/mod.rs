@@ -3,13 +3,11 @@
 //! Each forwards to the real function unless its path or descriptor belongs to the simulated machine.
 
 mod calls;
-pub mod failures;
+mod failures;
 mod files;
-pub mod node;
 mod numa;
 mod pages;
 
-use std::cell::Cell;
 use std::ffi::c_int;
 
 /// The definition of `$name` that follows this library's in the search order.
@@ -31,18 +29,6 @@ macro_rules! next {
     }};
 }
 use next;
-
-thread_local! {
-    static INSIDE: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs simulator code. An allocator that calls `mmap` meanwhile must not re-enter the driver's locks.
-pub fn inside<T>(body: impl FnOnce() -> T) -> T {
-    let before = INSIDE.replace(true);
-    let result = body();
-    INSIDE.set(before);
-    result
-}
 
 fn set_errno(errno: c_int) {
     // SAFETY: the C library returns this thread's own `errno`.

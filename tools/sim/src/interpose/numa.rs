@@ -2,8 +2,9 @@
 //!
 //! The C library has no function for it, so programs and libnuma reach it through `syscall`.
 
-use super::{inside, set_errno};
+use super::set_errno;
 use crate::driver::Process;
+use crate::host::inside;
 use libc::c_long;
 use std::arch::asm;
 

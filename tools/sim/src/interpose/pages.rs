@@ -35,7 +35,7 @@ pub fn whole(address: u64, length: u64) -> Result<u64, c_int> {
 pub fn align(mut request: MapRequest) -> Result<MapRequest, c_int> {
     let is_fixed = request.flags & (libc::MAP_FIXED | libc::MAP_FIXED_NOREPLACE) != 0;
     request.length = whole(if is_fixed { request.address } else { 0 }, request.length)?;
-    if is_fixed || host::page() == crate::machine::PAGE || request.length == 0 {
+    if is_fixed || host::page() == kfdsim_machine::PAGE || request.length == 0 {
         return Ok(request);
     }
     let room = MapRequest {

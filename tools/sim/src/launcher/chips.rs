@@ -1,6 +1,6 @@
 //! The GPUs that `--gpu` knows. Each row describes one product that has the chip.
 
-use crate::machine::target_name;
+use kfdsim_gpu::target_name;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Chip {
@@ -9,6 +9,8 @@ pub struct Chip {
     pub device_id: u32,
     /// amdgpu's family number.
     pub family: u32,
+    /// amdgpu's number for the chip within its family.
+    pub revision: u32,
     /// Over all XCCs, as is `shader_engines`.
     pub compute_units: u32,
     pub shader_engines: u32,
@@ -16,6 +18,8 @@ pub struct Chip {
     pub xccs: u32,
     pub waves_per_simd: u32,
     pub lds_kib: u32,
+    /// The vector registers of one compute unit.
+    pub register_kib: u32,
     pub clock_mhz: u32,
     pub vram_mib: u64,
     pub memory_width: u32,
@@ -31,6 +35,11 @@ pub struct Chip {
     pub debug_properties: u32,
     pub gws: u32,
     pub apu: bool,
+    /// The xGMI links between the two cards of each pair.
+    pub pair_links: u32,
+    /// For PC sampling: the shortest interval between host traps in microseconds, or 0 if there are none.
+    pub host_trap_us: u32,
+    pub stochastic_sampling: bool,
 }
 
 const MI300X: Chip = Chip {
@@ -38,12 +47,14 @@ const MI300X: Chip = Chip {
     product: "Instinct MI300X",
     device_id: 0x74a1,
     family: 141,
+    revision: 0x46,
     compute_units: 304,
     shader_engines: 32,
     arrays_per_engine: 1,
     xccs: 8,
     waves_per_simd: 8,
     lds_kib: 64,
+    register_kib: 512,
     clock_mhz: 2100,
     vram_mib: 196_592,
     memory_width: 8192,
@@ -58,6 +69,9 @@ const MI300X: Chip = Chip {
     debug_properties: 1511,
     gws: 64,
     apu: false,
+    pair_links: 1,
+    host_trap_us: 1,
+    stochastic_sampling: true,
 };
 
 #[rustfmt::skip]
@@ -66,8 +80,13 @@ const MI210: Chip = Chip {
     compute_units: 104, shader_engines: 8, xccs: 1, clock_mhz: 1700,
     vram_mib: 65_520, memory_width: 4096, memory_mhz: 1600, cache_kib: [16, 8192, 0],
     xgmi_engines: 3, firmware: 92, sdma_firmware: 9, capability: 0x2c77_a280, debug_properties: 470,
+    revision: 0x3c, pair_links: 4, stochastic_sampling: false,
     ..MI300X
 };
+
+/// What the chips before gfx90a share.
+#[rustfmt::skip]
+const VEGA: Chip = Chip { waves_per_simd: 10, register_kib: 256, pair_links: 1, host_trap_us: 0, ..MI210 };
 
 #[rustfmt::skip]
 const RX6900: Chip = Chip {
@@ -75,6 +94,7 @@ const RX6900: Chip = Chip {
     compute_units: 80, shader_engines: 4, arrays_per_engine: 2, waves_per_simd: 16, clock_mhz: 2660,
     vram_mib: 16_368, memory_width: 256, memory_mhz: 1000, cache_kib: [16, 4096, 131_072],
     xgmi_engines: 0, firmware: 120, sdma_firmware: 83, capability: 0x2803_a280, debug_properties: 1495,
+    revision: 0x28, register_kib: 256, pair_links: 1, host_trap_us: 0,
     ..MI210
 };
 
@@ -83,7 +103,7 @@ const RX7900: Chip = Chip {
     version: 110000, product: "Radeon RX 7900 XTX", device_id: 0x744c, family: 145,
     compute_units: 96, shader_engines: 6, clock_mhz: 2371,
     vram_mib: 24_560, memory_width: 384, memory_mhz: 1249, cache_kib: [32, 6144, 98_304],
-    queues_per_engine: 6, firmware: 2450, sdma_firmware: 24,
+    queues_per_engine: 6, firmware: 2450, sdma_firmware: 24, revision: 1, register_kib: 384,
     ..RX6900
 };
 
@@ -92,38 +112,40 @@ const RX9070: Chip = Chip {
     version: 120001, product: "Radeon RX 9070 XT", device_id: 0x7550, family: 152,
     compute_units: 64, shader_engines: 4, clock_mhz: 2400,
     vram_mib: 16_304, memory_width: 256, cache_kib: [32, 8192, 65_536], firmware: 3000, capability: 0x6803_a280,
+    revision: 0x50, host_trap_us: 512,
     ..RX7900
 };
 
 #[rustfmt::skip]
 pub const CHIPS: &[Chip] = &[
     Chip { version: 90000, product: "Radeon RX Vega 64", device_id: 0x687f, compute_units: 64, shader_engines: 4,
-           waves_per_simd: 10, vram_mib: 8176, memory_width: 2048, cache_kib: [16, 4096, 0], xgmi_engines: 0,
-           queues_per_engine: 2, firmware: 33_240, sdma_firmware: 434, capability: 0x2803_a280, ..MI210 },
+           revision: 1, vram_mib: 8176, memory_width: 2048, cache_kib: [16, 4096, 0], xgmi_engines: 0,
+           queues_per_engine: 2, firmware: 33_240, sdma_firmware: 434, capability: 0x2803_a280, ..VEGA },
     Chip { version: 90006, product: "Instinct MI50", device_id: 0x66a1, compute_units: 60, shader_engines: 4,
-           waves_per_simd: 10, vram_mib: 32_752, xgmi_engines: 0, firmware: 472, sdma_firmware: 145,
-           capability: 0x2c73_a280, ..MI210 },
-    Chip { version: 90008, product: "Instinct MI100", device_id: 0x738c, compute_units: 120, waves_per_simd: 10,
-           vram_mib: 32_752, xgmi_engines: 6, firmware: 67, sdma_firmware: 18, capability: 0x2c73_a280, ..MI210 },
+           revision: 0x28, vram_mib: 32_752, xgmi_engines: 0, firmware: 472, sdma_firmware: 145,
+           capability: 0x2c73_a280, ..VEGA },
+    Chip { version: 90008, product: "Instinct MI100", device_id: 0x738c, compute_units: 120, revision: 0x32,
+           vram_mib: 32_752, xgmi_engines: 6, firmware: 67, sdma_firmware: 18, capability: 0x2c73_a280,
+           register_kib: 512, ..VEGA },
     MI210,
     MI300X,
     Chip { version: 90500, product: "Instinct MI355X", device_id: 0x75a3, compute_units: 256, lds_kib: 160,
            clock_mhz: 2400, vram_mib: 294_896, memory_mhz: 2000, firmware: 32, sdma_firmware: 12, ..MI300X },
     Chip { version: 100100, product: "Radeon RX 5700 XT", device_id: 0x731f, compute_units: 40, shader_engines: 2,
-           waves_per_simd: 20, vram_mib: 8176, cache_kib: [16, 4096, 0], firmware: 151, gws: 0, ..RX6900 },
+           waves_per_simd: 20, vram_mib: 8176, cache_kib: [16, 4096, 0], firmware: 151, gws: 0, revision: 1, ..RX6900 },
     RX6900,
     Chip { version: 100301, product: "Radeon RX 6700 XT", device_id: 0x73df, compute_units: 40, shader_engines: 2,
-           vram_mib: 12_272, memory_width: 192, cache_kib: [16, 3072, 98_304], ..RX6900 },
+           vram_mib: 12_272, memory_width: 192, cache_kib: [16, 3072, 98_304], revision: 0x32, ..RX6900 },
     RX7900,
     Chip { version: 110001, product: "Radeon RX 7800 XT", device_id: 0x747e, compute_units: 60, shader_engines: 3,
-           vram_mib: 16_368, memory_width: 256, cache_kib: [32, 4096, 65_536], ..RX7900 },
+           vram_mib: 16_368, memory_width: 256, cache_kib: [32, 4096, 65_536], revision: 0x20, ..RX7900 },
     Chip { version: 110002, product: "Radeon RX 7600", device_id: 0x7480, compute_units: 32, shader_engines: 2,
-           vram_mib: 8176, memory_width: 128, cache_kib: [32, 2048, 32_768], ..RX7900 },
+           vram_mib: 8176, memory_width: 128, cache_kib: [32, 2048, 32_768], revision: 0x10, register_kib: 256, ..RX7900 },
     Chip { version: 110501, product: "Radeon 8060S", device_id: 0x1586, family: 150, compute_units: 40,
            shader_engines: 2, clock_mhz: 2900, vram_mib: 32_768, memory_width: 256, cache_kib: [32, 2048, 32_768],
-           sdma_engines: 1, firmware: 31, sdma_firmware: 14, apu: true, ..RX7900 },
+           sdma_engines: 1, firmware: 31, sdma_firmware: 14, apu: true, revision: 0xc1, ..RX7900 },
     Chip { version: 120000, product: "Radeon RX 9060 XT", device_id: 0x7590, compute_units: 32, shader_engines: 2,
-           memory_width: 128, cache_kib: [32, 4096, 32_768], ..RX9070 },
+           memory_width: 128, cache_kib: [32, 4096, 32_768], revision: 0x40, ..RX9070 },
     RX9070,
 ];
 
@@ -141,6 +163,10 @@ impl Chip {
             let known: Vec<_> = CHIPS.iter().map(Chip::name).collect();
             format!("the known GPUs are {}", known.join(", "))
         })
+    }
+
+    pub fn of(version: u32) -> Option<&'static Chip> {
+        CHIPS.iter().find(|chip| chip.version == version)
     }
 
     /// The row of the same generation whose version is closest, for a GPU in a captured tree.

@@ -1,10 +1,10 @@
 //! Lays chips out as a machine: sockets, PCI addresses and links.
 
 use crate::chips::Chip;
-use crate::machine::{Gpu, MAX_GPUS};
 use crate::topology::{Node, Properties};
-use crate::uapi::kfd::{CacheType, Capability, LinkFlags, heap_type, link_type};
 use anyhow::{Result, ensure};
+use kfdsim_machine::{Gpu, MAX_GPUS, USUAL_VECTOR_REGISTER_BYTES};
+use rocr_uapi::kfd::{CacheType, Capability, LinkFlags, heap_type, link_type};
 
 /// Everything about a machine that the user can choose.
 pub struct Layout {
@@ -249,9 +249,8 @@ impl Layout {
                     }
                     count => engines(chip.sdma_engines, count),
                 };
-                // Each pair of gfx90a is joined as the two dies of an MI250 are.
-                let links = if chip.version == 90010 && near.card / 2 == far.card / 2 {
-                    4
+                let links = if near.card / 2 == far.card / 2 {
+                    chip.pair_links
                 } else {
                     1
                 };
@@ -352,7 +351,14 @@ impl Properties {
     pub fn gpu(&self) -> Gpu {
         let get = |name| self.get(name) as u32;
         let arrays_per_engine = get("simd_arrays_per_engine").max(1);
+        // A captured tree may have a chip with no row.
+        let chip = Chip::of(self.get("gfx_target_version") as u32);
         Gpu {
+            external_revision: chip.map_or(1, |chip| chip.revision),
+            vector_register_bytes: chip
+                .map_or(USUAL_VECTOR_REGISTER_BYTES, |chip| chip.register_kib << 10),
+            host_trap_interval: chip.map_or(0, |chip| chip.host_trap_us),
+            stochastic_sampling: chip.is_some_and(|chip| chip.stochastic_sampling).into(),
             hive_id: self.get("hive_id"),
             card: self.get("domain") << 32 | self.get("location_id") >> 3,
             version: get("gfx_target_version"),

@@ -4,18 +4,13 @@ mod capture;
 mod child;
 mod chips;
 mod layout;
-#[path = "../machine.rs"]
-mod machine;
 mod root;
-#[path = "../rule.rs"]
-mod rule;
 mod topology;
-#[path = "../../../../thunk/uapi/mod.rs"]
-mod uapi;
 
 use anyhow::{Context, Result, ensure};
 use chips::{CHIPS, Chip};
 use clap::{Parser, ValueEnum};
+use kfdsim_machine::{self as machine, rule};
 use layout::Layout;
 use root::Root;
 use std::ffi::{OsStr, OsString};
@@ -242,7 +237,7 @@ fn preload_list(root: &Root) -> Result<OsString> {
 }
 
 fn run(options: &Options) -> Result<ExitStatus> {
-    let supervisor = child::Supervisor::new();
+    let supervisor = child::Supervisor::new()?;
     let root = options.build_machine()?;
     let mut command = Command::new(&options.command[0]);
     command

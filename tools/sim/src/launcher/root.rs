@@ -1,10 +1,10 @@
 //! The temporary folder that stands in for the machine's sysfs and device nodes.
 
 use crate::layout::processors_of;
-use crate::machine::{DESCRIPTION, DEVICE_MARK, Gpu, MAX_GPUS, NUMA_NODES, Settings, TRACE};
 use crate::topology::Node;
-use crate::uapi::drm;
 use anyhow::{Context, Result, ensure};
+use kfdsim_machine::{DESCRIPTION, DEVICE_MARK, Gpu, MAX_GPUS, NUMA_NODES, Settings, TRACE};
+use rocr_uapi::drm;
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};

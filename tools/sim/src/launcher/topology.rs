@@ -1,9 +1,10 @@
 //! KFD's sysfs topology tree.
 
 use crate::chips::Chip;
-use crate::machine::{DEVICE_NUMBERS, Gpu, target_name};
-use crate::uapi::kfd::{Capability, LinkFlags, heap_type};
 use anyhow::{Context, Result, ensure};
+use kfdsim_gpu::target_name;
+use kfdsim_machine::{DEVICE_NUMBERS, Gpu};
+use rocr_uapi::kfd::{Capability, LinkFlags, heap_type};
 use std::fmt;
 use std::fs;
 use std::path::Path;

@@ -1,7 +1,7 @@
 //! The least that a program needs to use KFD.
 
-use crate::uapi::Request;
-use crate::uapi::kfd::*;
+use rocr_uapi::Request;
+use rocr_uapi::kfd::*;
 use std::ffi::{CStr, c_char};
 use std::fs::File;
 use std::os::fd::AsRawFd;

@@ -1,8 +1,8 @@
 //! Events, their ages and their limit.
 
 use crate::client::*;
-use crate::uapi::kfd::*;
 use libc::{EINVAL, EIO, ENOSPC};
+use rocr_uapi::kfd::*;
 
 simulated! {
     fn the_page_has_4095_usable_slots("--gpu gfx1100") {

@@ -21,8 +21,6 @@ mod packets;
 mod process;
 mod queues;
 mod sharing;
-#[path = "../../../../thunk/uapi/mod.rs"]
-mod uapi;
 
 use std::process::Command;
 

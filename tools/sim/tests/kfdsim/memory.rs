@@ -2,9 +2,9 @@
 
 use crate::client::*;
 use crate::process::in_child;
-use crate::uapi::kfd::svm::*;
-use crate::uapi::kfd::*;
 use libc::{EACCES, EADDRINUSE, EBUSY, EFAULT, EINVAL, ENOMEM};
+use rocr_uapi::kfd::svm::*;
+use rocr_uapi::kfd::*;
 use std::sync::atomic::Ordering::SeqCst;
 
 fn advise(address: u64, advice: i32) {

@@ -1,8 +1,8 @@
 //! What the device does with packets.
 
 use crate::client::*;
-use crate::uapi::kfd::queue_type::{COMPUTE, COMPUTE_AQL, SDMA};
-use crate::uapi::kfd::*;
+use rocr_uapi::kfd::queue_type::{COMPUTE, COMPUTE_AQL, SDMA};
+use rocr_uapi::kfd::*;
 use std::sync::atomic::Ordering::SeqCst;
 
 const END_PROGRAM: u32 = 0xbf81_0000;

@@ -1,9 +1,9 @@
 //! State that lasts as long as the process, and what `fork` does to it.
 
 use crate::client::*;
-use crate::uapi::Request;
-use crate::uapi::kfd::*;
 use libc::{EBADF, EBUSY, EEXIST, EINVAL, ENODEV, ENOTTY, EPERM};
+use rocr_uapi::Request;
+use rocr_uapi::kfd::*;
 use std::os::unix::fs::FileTypeExt;
 
 /// Runs `body` in a forked child, which must not panic.

@@ -1,9 +1,9 @@
 //! The kernel's checks on queues.
 
 use crate::client::*;
-use crate::uapi::kfd::svm::*;
-use crate::uapi::kfd::*;
 use libc::{EBUSY, EINVAL, ENOMEM};
+use rocr_uapi::kfd::svm::*;
+use rocr_uapi::kfd::*;
 
 simulated! {
     fn each_argument_is_checked("--gpu gfx942") {

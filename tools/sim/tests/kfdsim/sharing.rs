@@ -2,10 +2,10 @@
 
 use crate::client::*;
 use crate::process::in_child;
-use crate::uapi::Request;
-use crate::uapi::drm::*;
-use crate::uapi::kfd::*;
 use libc::{EACCES, EINVAL, ENOENT, EPERM};
+use rocr_uapi::Request;
+use rocr_uapi::drm::*;
+use rocr_uapi::kfd::*;
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
 use std::os::fd::{AsRawFd, FromRawFd};

@@ -23,12 +23,12 @@ impl Target {
         Self::Gfx1201,
     ];
 
-    /// The instruction set of a gfx version, such as 9.0.10 for gfx90a.
+    /// The instruction set of a gfx version, such as 9.0.10 for gfx90a. A family shares one.
     pub fn from_version(major: u32, minor: u32, stepping: u32) -> Option<Self> {
         Some(match (major, minor, stepping) {
             (9, 0, 10) => Self::Gfx90a,
-            (9, 4, 2) => Self::Gfx942,
-            (9, 5, 0) => Self::Gfx950,
+            (9, 4, _) => Self::Gfx942,
+            (9, 5, _) => Self::Gfx950,
             (10, 3, _) => Self::Gfx1030,
             (11, 0, _) => Self::Gfx1100,
             (11, 5, _) => Self::Gfx1151,

@@ -3,8 +3,8 @@
 //! The GPU has no counters, so it is as if none had been selected: buffers come back with only their headers.
 
 use crate::driver::{Outcome, Process, refuse, require, user_array};
-use crate::uapi::dkms::{Spm, SpmHeader, spm_op};
 use libc::{EBUSY, EINVAL};
+use rocr_uapi::dkms::{Spm, SpmHeader, spm_op};
 use std::time::Duration;
 use zerocopy::IntoBytes;
 

@@ -5,9 +5,9 @@
 
 use crate::driver::memory::Pages;
 use crate::driver::{Backing, Outcome, Process, refuse};
-use crate::uapi::dkms::{IpcExport, IpcImport};
-use crate::uapi::kfd::{ExportDmabuf, ImportDmabuf};
 use libc::{EINVAL, ENODEV, ENOMEM};
+use rocr_uapi::dkms::{IpcExport, IpcImport};
+use rocr_uapi::kfd::{ExportDmabuf, ImportDmabuf};
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
@@ -38,7 +38,7 @@ impl Drop for Share {
 }
 
 fn folder(name: Name) -> PathBuf {
-    let root = crate::root().expect("a process has a machine");
+    let root = crate::host::root().expect("a process has a machine");
     root.join(format!(
         "ipc/{:032x}",
         u128::from_ne_bytes(zerocopy::transmute!(name))

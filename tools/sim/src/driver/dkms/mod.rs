@@ -9,7 +9,7 @@ pub use sampling::Sampler;
 
 use super::ioctl::Call;
 use super::{Outcome, Process, refuse};
-use crate::uapi::dkms::FIRST_COMMAND;
+use rocr_uapi::dkms::FIRST_COMMAND;
 use std::collections::HashMap;
 use std::sync::Mutex;
 

@@ -2,9 +2,10 @@
 
 use crate::driver::{Device, Outcome, Process, refuse, require, user_array};
 use crate::host;
-use crate::uapi::dkms::{PcSample, SampleFormat, pcs};
-use kfdsim_wave::{Sample, TrapHandler};
+use kfdsim_gpu::{Sample, TrapHandler};
 use libc::{EALREADY, EBUSY, EEXIST, EINVAL, ENOSPC, EOPNOTSUPP};
+use nix::time::ClockId;
+use rocr_uapi::dkms::{PcSample, SampleFormat, pcs};
 use std::collections::BTreeMap;
 use std::sync::RwLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -42,8 +43,8 @@ pub struct Sampler {
 }
 
 fn formats(device: &Device) -> Vec<SampleFormat> {
-    let host_trap = |interval_min| SampleFormat {
-        interval_min,
+    let host_trap = SampleFormat {
+        interval_min: device.gpu.host_trap_interval.into(),
         interval_max: u64::MAX,
         method: pcs::HOST_TRAP,
         units: pcs::MICROSECONDS,
@@ -57,12 +58,10 @@ fn formats(device: &Device) -> Vec<SampleFormat> {
         method: pcs::STOCHASTIC,
         units: pcs::CYCLES,
     };
-    match device.gpu.version {
-        90010 => vec![host_trap(1)],
-        90402 | 90500 => vec![host_trap(1), stochastic],
-        120000 | 120001 => vec![host_trap(512)],
-        _ => Vec::new(),
-    }
+    let gpu = &device.gpu;
+    let host_trap = (gpu.host_trap_interval != 0).then_some(host_trap);
+    let stochastic = (gpu.stochastic_sampling != 0).then_some(stochastic);
+    host_trap.into_iter().chain(stochastic).collect()
 }
 
 fn query(device: &Device, sessions: &Sessions, arguments: &mut PcSample) -> Outcome {
@@ -147,7 +146,7 @@ impl Process {
 }
 
 impl Device {
-    /// As [`kfdsim_wave::Machine::sample`]. An instruction counts as one cycle.
+    /// As [`kfdsim_gpu::Port::sample`]. An instruction counts as one cycle.
     pub fn sample(&self, instructions: u32, trap: &mut dyn FnMut(Sample, TrapHandler)) -> bool {
         let sampler = &self.sampler;
         if !sampler.any_running.load(Relaxed) {
@@ -162,7 +161,7 @@ impl Device {
             return true;
         };
         if let Some(interval) = interval(pcs::HOST_TRAP) {
-            let now = host::nanoseconds(libc::CLOCK_MONOTONIC) / 1000;
+            let now = host::nanoseconds(ClockId::CLOCK_MONOTONIC) / 1000;
             let if_due = |last| (now.saturating_sub(last) >= interval).then_some(now);
             if (sampler
                 .last_host_trap

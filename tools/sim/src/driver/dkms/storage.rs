@@ -3,9 +3,9 @@
 use crate::driver::memory::Pages;
 use crate::driver::{Outcome, Process, refuse, require};
 use crate::host;
-use crate::uapi::dkms::{Ais, AisReply, ais_op};
-use crate::uapi::kfd::AllocFlags;
 use libc::{EBADF, EINVAL, ENODEV};
+use rocr_uapi::dkms::{Ais, AisReply, ais_op};
+use rocr_uapi::kfd::AllocFlags;
 use zerocopy::IntoBytes;
 
 impl Process {

@@ -1,6 +1,8 @@
 //! The thread that polls doorbells.
 
-use super::{Progress, Queue};
+use crate::{Progress, Queue};
+use nix::sys::prctl;
+use nix::sys::signal::{SigSet, SigmaskHow};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -13,47 +15,55 @@ const EAGER: Duration = Duration::from_micros(60);
 const BACK_OFF: u32 = 8;
 const LONGEST_SLEEP: Duration = Duration::from_millis(2);
 
-#[derive(Default)]
 pub struct Scheduler {
     queues: Mutex<Vec<Arc<Queue>>>,
     changed: AtomicBool,
     work_expected: AtomicBool,
     thread: OnceLock<JoinHandle<()>>,
-}
-
-/// Starts a thread that the program cannot notice: it takes none of its signals.
-pub(super) fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
-    let run = || {
-        // A queue left half-way would hang the program, so a bug in the simulator ends it.
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            crate::interpose::inside(body)
-        }))
-        .is_err()
-        {
-            std::process::abort();
-        }
-    };
-    // SAFETY: the sets are plain data. The new thread inherits the full mask, and ours is put back.
-    unsafe {
-        let (mut all, mut before) = std::mem::zeroed();
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let thread = thread::Builder::new().name(name.to_owned()).spawn(run);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        thread.expect("kfdsim cannot start a thread")
-    }
+    prepare_thread: fn(),
 }
 
 impl Scheduler {
-    pub(super) fn add(&'static self, queue: Arc<Queue>) {
+    /// Each of the GPU's threads calls `prepare_thread` first.
+    pub fn new(prepare_thread: fn()) -> Scheduler {
+        Scheduler {
+            queues: Mutex::default(),
+            changed: AtomicBool::new(false),
+            work_expected: AtomicBool::new(false),
+            thread: OnceLock::new(),
+            prepare_thread,
+        }
+    }
+
+    /// Starts a thread that the program cannot notice: it takes none of its signals.
+    pub(crate) fn spawn(&self, name: &str, body: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+        let prepare = self.prepare_thread;
+        let run = move || {
+            prepare();
+            // A queue left half-way would hang the program, so a bug in the simulator ends it.
+            if std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err() {
+                std::process::abort();
+            }
+        };
+        let start = || {
+            // The new thread inherits the full mask.
+            let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+            let thread = thread::Builder::new().name(name.to_owned()).spawn(run);
+            before.thread_set_mask()?;
+            thread
+        };
+        start().expect("kfdsim cannot start a thread")
+    }
+
+    pub(crate) fn add(&'static self, queue: Arc<Queue>) {
         self.queues.lock().unwrap().push(queue);
         self.changed.store(true, Release);
         self.thread
-            .get_or_init(|| spawn("kfdsim-poll", || self.run()));
+            .get_or_init(|| self.spawn("kfdsim-poll", || self.run()));
         self.wake();
     }
 
-    pub(super) fn remove(&self, queue: &Queue) {
+    pub(crate) fn remove(&self, queue: &Queue) {
         self.queues
             .lock()
             .unwrap()
@@ -68,7 +78,7 @@ impl Scheduler {
     }
 
     /// Makes the thread poll as if it had just found work.
-    pub(super) fn expect_work(&self) {
+    pub(crate) fn expect_work(&self) {
         self.work_expected.store(true, Release);
         self.wake();
     }
@@ -81,8 +91,8 @@ impl Scheduler {
     }
 
     fn run(&self) {
-        // SAFETY: the call takes no pointer. The default slack would triple the shortest sleeps.
-        unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1000) };
+        // The default slack would triple the shortest sleeps.
+        let _ = prctl::set_timerslack(1000);
         let mut queues = Vec::new();
         let mut last_work = Instant::now();
         loop {

@@ -1,18 +1,14 @@
 //! Runs a queue's kernels in the wave interpreter, on a thread of their own.
 
-use super::bus::Bus;
-use super::queue::explain;
-use super::stream::hex;
-use super::{Queue, Trouble, bits, scheduler};
-use crate::driver::{Backing, Fault, FaultKind};
-use crate::host;
-use crate::uapi::kfd::exception;
+use crate::bus::Bus;
+use crate::stream::hex;
+use crate::{Fault, FaultKind, Interrupt, Pages, Queue, Trouble, exception};
 use kfdsim_wave::{
-    Access, Cause, Dispatch, FetchError, Interrupt, Machine, Mapping, Sample, Stop, TrapHandler,
+    Access, Cause, Dispatch, FetchError, Machine, Mapping, Sample, Stop, TrapHandler,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
@@ -29,9 +25,9 @@ impl ShaderThread {
     pub fn start(queue: Arc<Queue>) -> ShaderThread {
         let (work, dispatches) = channel();
         let (finished, outcomes) = channel();
-        let thread = scheduler::spawn("kfdsim-shader", move || {
+        let thread = queue.scheduler.spawn("kfdsim-shader", move || {
             let await_dispatch = |_| {
-                queue.process.scheduler.expect_work();
+                queue.scheduler.expect_work();
                 dispatches.recv()
             };
             let mut next = dispatches.recv();
@@ -74,34 +70,32 @@ impl Drop for ShaderThread {
 struct Surroundings<'a> {
     queue: &'a Queue,
     code: Mutex<Bus>,
-    /// Every backing that the interpreter has been given, by offset, so that none is unmapped under it.
-    held: Mutex<BTreeMap<u64, Arc<Backing>>>,
+    /// All pages that the interpreter has been given, by identity, so that none is unmapped under it.
+    held: Mutex<BTreeMap<usize, Arc<dyn Pages>>>,
     /// The kinds of memory reached, for the trace.
     touched: Mutex<BTreeSet<String>>,
     raised_exception: AtomicBool,
 }
 
-// SAFETY: `held` keeps the simulator's own mappings until the dispatch ends. The process's own pages
-// are checked when translated, and the epoch changes before the process unmaps them.
+// SAFETY: `held` keeps each region's pages until the dispatch ends, and `Memory` promises the rest.
 unsafe impl Machine for Surroundings<'_> {
     fn translate(&self, address: u64, access: Access) -> Option<Mapping> {
-        let Queue {
-            process, device, ..
-        } = self.queue;
-        let region = process.translate(device, address, access).ok()?;
-        if let Some(backing) = region.backing {
-            self.held.lock().unwrap().insert(backing.offset, backing);
+        let port = &self.queue.port;
+        let region = port.translate(address, access).ok()?;
+        if let Some(pages) = region.pages {
+            let identity = Arc::as_ptr(&pages).addr();
+            self.held.lock().unwrap().insert(identity, pages);
         }
-        if process.log.is_tracing() {
+        if port.is_tracing() {
             let verb = if access == Access::Write {
                 "write"
             } else {
                 "read"
             };
-            self.touched.lock().unwrap().insert(format!(
-                "access={verb} memory=<{}>",
-                process.memory_kind(device, address)
-            ));
+            self.touched
+                .lock()
+                .unwrap()
+                .insert(format!("access={verb} memory=<{}>", port.kind(address)));
         }
         Some(Mapping {
             start: region.range.start,
@@ -111,7 +105,7 @@ unsafe impl Machine for Surroundings<'_> {
     }
 
     fn mapping_epoch(&self) -> u64 {
-        self.queue.process.mapping_epoch.load(Acquire)
+        self.queue.port.epoch()
     }
 
     fn fetch(&self, address: u64) -> Result<u32, FetchError> {
@@ -122,35 +116,30 @@ unsafe impl Machine for Surroundings<'_> {
             .atomic32(address, Access::Execute)
             .or(Err(FetchError::Fault))?
             .load(Relaxed);
-        if self.queue.device.code.agrees(address, word) {
+        if self.queue.port.code().agrees(address, word) {
             Ok(word)
         } else {
             Err(FetchError::Stale)
         }
     }
 
-    fn interrupt(&self, Interrupt { data, privileged }: Interrupt) {
+    fn interrupt(&self, kfdsim_wave::Interrupt { data, privileged }: kfdsim_wave::Interrupt) {
         let queue = self.queue;
         queue.trace("wave.interrupt", || {
             format!("data={data:#x} privileged={}", u8::from(privileged))
         });
-        let (doorbell, exceptions) = (bits(data, 0, 10), bits(data, 10, 9));
+        let raised = queue.port.interrupt(Interrupt::Wave { data, privileged });
         if privileged {
-            // A legacy handler writes the queue's signal itself, and sends that signal's event id.
-            self.raised_exception.store(exceptions == 0, Relaxed);
-            if exceptions != 0 && doorbell == queue.doorbell_id && self.raise(exceptions.into()) {
-                return;
-            }
+            self.raised_exception.store(raised, Relaxed);
         }
-        queue.process.interrupt(bits(data, 0, 24));
     }
 
     fn clock(&self) -> u64 {
-        host::gpu_clock(self.queue.device.index)
+        self.queue.port.clock()
     }
 
     fn sample(&self, instructions: u32, trap: &mut dyn FnMut(Sample, TrapHandler)) -> bool {
-        self.queue.device.sample(instructions, trap)
+        self.queue.port.sample(instructions, trap)
     }
 
     fn poll(&self, idle: bool) -> bool {
@@ -165,41 +154,23 @@ unsafe impl Machine for Surroundings<'_> {
 }
 
 impl Surroundings<'_> {
-    fn raise(&self, exceptions: u64) -> bool {
-        let queue = self.queue;
-        queue.trace("exception", || format!("bits={exceptions:#x}"));
-        let delivered = queue
-            .process
-            .queue_exception(queue.arguments.ctx_save_restore_address, exceptions);
-        self.raised_exception.fetch_or(delivered, Relaxed);
-        delivered
-    }
-
     fn explain_stop(&self, stop: &Stop) -> Trouble {
         let queue = self.queue;
-        let Queue {
-            process, device, ..
-        } = queue;
+        let port = &queue.port;
         let place = format!(
             "at pc {:#x} in workgroup {:?} of queue {}",
-            stop.pc, stop.group, queue.arguments.queue_id
+            stop.pc, stop.group, queue.setup.id
         );
         match stop.cause {
             Cause::Cancelled => {}
             Cause::MemoryFault { address, access } => {
-                let kind = process
-                    .translate(device, address, access)
-                    .err()
-                    .map_or(FaultKind::NotPresent, |fault| fault.kind);
-                process.memory_fault(
-                    device,
-                    Fault {
-                        address,
-                        access,
-                        kind,
-                    },
-                    &format!("{}, {place}", explain(kind)),
-                );
+                let fault = port.translate(address, access).err().unwrap_or(Fault {
+                    address,
+                    access,
+                    kind: FaultKind::NotPresent,
+                });
+                let context = format!("{}, {place}", fault.kind.explain());
+                port.interrupt(Interrupt::Fault(fault, &context));
             }
             Cause::StaleCode { address } => {
                 let fault = Fault {
@@ -207,11 +178,9 @@ impl Surroundings<'_> {
                     access: Access::Execute,
                     kind: FaultKind::NoExecute,
                 };
-                process.memory_fault(
-                    device,
-                    fault,
-                    &format!("changed since the last instruction-cache invalidation, {place}"),
-                );
+                let context =
+                    format!("changed since the last instruction-cache invalidation, {place}");
+                port.interrupt(Interrupt::Fault(fault, &context));
             }
             Cause::Halted { ttmps } => {
                 queue.trace("wave.halt", || format!("ttmps={}", hex(&ttmps)));
@@ -220,10 +189,8 @@ impl Surroundings<'_> {
                 }
             }
             Cause::UnknownInstruction { .. } => {
-                process
-                    .log
-                    .report(&format!("GPU {}: {} {place}", device.index, stop.cause));
-                if !self.raise(1 << (exception::WAVE_ILLEGAL_INSTRUCTION - 1)) {
+                port.report(&format!("met an {} {place}", stop.cause));
+                if !port.interrupt(Interrupt::Exception(exception::ILLEGAL_INSTRUCTION)) {
                     return Trouble::Hang("the wave cannot go on".into());
                 }
             }
@@ -236,7 +203,7 @@ impl Surroundings<'_> {
 fn run(queue: &Queue, dispatch: &Dispatch) -> Result<(), Trouble> {
     let surroundings = Surroundings {
         queue,
-        code: Mutex::new(Bus::new(queue.process, queue.device)),
+        code: Mutex::new(Bus::new(queue.port.clone())),
         held: Mutex::default(),
         touched: Mutex::default(),
         raised_exception: AtomicBool::new(false),

@@ -3,8 +3,8 @@
 //! Each `open` makes an empty memfd. Its modification time says which node it is and which process
 //! opened it, and its inode tells one `open` from another, so `dup`, `close` and `fork` need no hooks.
 
-use crate::machine::{DEVICE_MARK, DEVICE_NUMBERS};
-use crate::uapi::drm;
+use kfdsim_machine::{DEVICE_MARK, DEVICE_NUMBERS};
+use rocr_uapi::drm;
 use std::ffi::c_int;
 
 /// The kernel gives `/dev/kfd` a major number from the dynamic range.
@@ -61,7 +61,7 @@ impl OpenNode {
 /// If `fd` is the launcher's placeholder for a node, makes it a newly opened node.
 pub fn adopt(fd: c_int) {
     let Some(open) = OpenNode::of(fd) else { return };
-    crate::driver::power::wake(open.node.numbers().1);
+    super::power::wake(open.node.numbers().1);
     let mark = libc::timespec {
         tv_sec: DEVICE_MARK + i64::from(open.node.numbers().1),
         tv_nsec: std::process::id().into(),

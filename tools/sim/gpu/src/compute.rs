@@ -1,10 +1,9 @@
 //! Kernel launches from a PM4 queue, which sets the shader engines' registers itself.
 
-use super::shader::ShaderThread;
-use super::{Progress, Queue, Step, Trouble, bits, dispatch, hang_unless, wide};
+use crate::shader::ShaderThread;
+use crate::{Progress, Queue, Step, Trouble, bits, dispatch, hang_unless, wide};
 use kfdsim_wave::{Dispatch, Scratch};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::transmute;
 
 /// Where the compute registers start among those that `SET_SH_REG` numbers.
@@ -73,8 +72,8 @@ impl Compute {
             let ([x, y, z], code) = (work.grid, queue.at(work.kernel_object));
             format!("grid={x},{y},{z} initiator={initiator:#x} code={code}")
         });
-        queue.process.dispatches.fetch_add(1, Relaxed);
-        if queue.process.settings.retire_only != 0 {
+        queue.port.count_dispatch();
+        if queue.setup.model.retire_only {
             return Ok(Progress::Made);
         }
         self.shader
@@ -85,7 +84,7 @@ impl Compute {
     }
 
     fn prepare(&self, queue: &Queue, size: [u32; 3], initiator: u32) -> Result<Dispatch, Trouble> {
-        let (gpu, registers) = (&queue.device.gpu, &self.registers);
+        let (gpu, registers) = (&queue.setup.model, &self.registers);
         hang_unless(
             initiator & FORCE_START_AT_ORIGIN != 0 || registers[START_X..][..3] == [0; 3],
             || "a dispatch that does not start at the origin is not simulated".into(),
@@ -108,7 +107,7 @@ impl Compute {
             registers[PGM_RSRC2],
             u32::from(initiator & WAVE32 != 0) << 10,
         ]);
-        let lds_granule = if gpu.version == 90500 { 1280 } else { 512 };
+        let lds_granule = if gpu.version / 100 == 905 { 1280 } else { 512 };
         Ok(Dispatch {
             kernel_object: address(PGM_LO),
             descriptor: transmute!(descriptor),

@@ -7,7 +7,7 @@ pub struct CodeCache(Mutex<HashMap<u64, u32>>);
 
 impl CodeCache {
     /// Notes that `word` is in memory at `address`. Gives `false` if the cache holds another.
-    pub(super) fn agrees(&self, address: u64, word: u32) -> bool {
+    pub(crate) fn agrees(&self, address: u64, word: u32) -> bool {
         *self.0.lock().unwrap().entry(address).or_insert(word) == word
     }
 

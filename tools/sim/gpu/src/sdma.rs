@@ -1,11 +1,9 @@
 //! The SDMA copy engines. Their pointers count bytes.
 
-use super::bus::Bus;
-use super::queue::Processor;
-use super::stream::{Cursor, Ring, hex};
-use super::{Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
-use crate::host;
-use crate::machine::Gpu;
+use crate::bus::Bus;
+use crate::queue::Processor;
+use crate::stream::{Cursor, Ring, hex};
+use crate::{Model, Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
 use kfdsim_wave::Access;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::AcqRel;
@@ -35,7 +33,7 @@ enum Kind {
 
 impl Kind {
     /// A packet's kind and its length in dwords, without any data that it carries.
-    fn decode(header: u32, gpu: &Gpu) -> Result<(Kind, usize), Trouble> {
+    fn decode(header: u32, gpu: &Model) -> Result<(Kind, usize), Trouble> {
         Ok(match (bits(header, 0, 8), bits(header, 8, 8)) {
             (0, _) => (Kind::Nop, 1 + bits(header, 16, 14) as usize),
             (1, 0) if header & BROADCAST != 0 => (Kind::Copy, 9),
@@ -108,14 +106,14 @@ impl Processor for Sdma {
         }
         self.done = 0;
         self.cursor.position += 4 * words.len() as u64;
-        bus.store64(queue.arguments.read_pointer_address, self.cursor.position)?;
+        bus.store64(queue.setup.read_pointer, self.cursor.position)?;
         Ok(Progress::Made)
     }
 }
 
 impl Sdma {
     fn fetch(&self, queue: &Queue, bus: &mut Bus, ring: Ring) -> Result<(Kind, Vec<u32>), Trouble> {
-        let (kind, length) = Kind::decode(self.cursor.peek(bus, ring, 1)?[0], &queue.device.gpu)?;
+        let (kind, length) = Kind::decode(self.cursor.peek(bus, ring, 1)?[0], &queue.setup.model)?;
         let mut words = self.cursor.peek(bus, ring, length)?;
         if let Kind::Write = kind {
             words = self
@@ -136,7 +134,7 @@ impl Sdma {
         kind: Kind,
         words: &[u32],
     ) -> Result<bool, Trouble> {
-        let gpu = &queue.device.gpu;
+        let gpu = &queue.setup.model;
         let header = words[0];
         let address = |index: usize| wide(words[index], words[index + 1]);
         let wide_counts = (90010..100000).contains(&gpu.version) || gpu.version >= 100300;
@@ -173,8 +171,8 @@ impl Sdma {
                 .zip(&words[4..])
                 .try_for_each(|(index, &word)| bus.store32(address(1) + 4 * index, word))?,
             Kind::Fence => bus.store32(address(1), words[3])?,
-            Kind::Trap => queue.process.interrupt(bits(words[1], 0, 28)),
-            Kind::Timestamp => bus.store64(address(1), host::gpu_clock(queue.device.index))?,
+            Kind::Trap => queue.notify(bits(words[1], 0, 28)),
+            Kind::Timestamp => bus.store64(address(1), queue.port.clock())?,
             Kind::Poll if header >> 31 == 1 => {
                 return Ok(poll_passes(
                     bits(header, 28, 3),
@@ -190,8 +188,7 @@ impl Sdma {
                 hang_unless(header >> 25 == ATOMIC_ADD_64, || {
                     format!("SDMA atomic operation {} is not simulated", header >> 25)
                 })?;
-                let possible =
-                    gpu.host_atomics != 0 || bus.region(address(1), Access::Write)?.is_vram;
+                let possible = gpu.host_atomics || bus.region(address(1), Access::Write)?.is_vram;
                 hang_unless(possible, || {
                     "an SDMA atomic targets system memory, and the link has no PCIe atomics".into()
                 })?;
@@ -252,7 +249,7 @@ struct Rectangle {
 }
 
 impl Rectangle {
-    fn decode(words: &[u32], gpu: &Gpu) -> Result<Rectangle, Trouble> {
+    fn decode(words: &[u32], gpu: &Model) -> Result<Rectangle, Trouble> {
         let (xy_bits, z_bits, slice_bits) = if gpu.major() >= 12 {
             (16, 14, 32)
         } else {

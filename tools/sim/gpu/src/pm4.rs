@@ -1,11 +1,10 @@
 //! PM4 commands, in the indirect buffer of an AQL vendor packet or in a queue of their own.
 
-use super::bus::Bus;
-use super::compute::Compute;
-use super::queue::Processor;
-use super::stream::{Cursor, Ring, hex};
-use super::{Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
-use crate::host;
+use crate::bus::Bus;
+use crate::compute::Compute;
+use crate::queue::Processor;
+use crate::stream::{Cursor, Ring, hex};
+use crate::{Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -121,7 +120,7 @@ impl Pm4 {
     }
 
     fn execute(&mut self, queue: &Arc<Queue>, bus: &mut Bus, command: &[u32]) -> Step {
-        let gfx9 = queue.device.gpu.major() == 9;
+        let gfx9 = queue.setup.model.major() == 9;
         match (bits(command[0], 8, 8), &command[1..]) {
             (NOP, _) => {}
             // A kernel has ended before the next command starts.
@@ -157,7 +156,7 @@ impl Pm4 {
                     bits(body[6], 0, 2)
                 } != 0
                 {
-                    queue.device.code.invalidate();
+                    queue.port.code().invalidate();
                 }
             }
             (WRITE_DATA, &[control, low, high, ref data @ ..])
@@ -205,7 +204,7 @@ impl Pm4 {
                     0 => {}
                     1 => bus.store32(address, data_low)?,
                     2 => bus.store64(address, wide(data_low, data_high))?,
-                    3 => bus.store64(address, host::gpu_clock(queue.device.index))?,
+                    3 => bus.store64(address, queue.port.clock())?,
                     other => {
                         return Err(Trouble::Hang(format!(
                             "RELEASE_MEM with data selector {other} is not simulated"
@@ -213,7 +212,7 @@ impl Pm4 {
                     }
                 }
                 if matches!(bits(control, 24, 3), 1 | 2 | 4) {
-                    queue.process.interrupt(context);
+                    queue.notify(context);
                 }
             }
             // The XCCs act as one, so commands for the first of them run once, as on hardware.
@@ -275,7 +274,7 @@ impl Processor for Pm4Queue {
         }
         let progress = self.commands.run_next(queue, bus, ring, &mut self.cursor)?;
         bus.store32(
-            queue.arguments.read_pointer_address,
+            queue.setup.read_pointer,
             (self.cursor.position % ring.size / 4) as u32,
         )?;
         Ok(progress)

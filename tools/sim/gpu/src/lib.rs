@@ -1,4 +1,5 @@
-//! The GPU's side: the firmware and engines that consume queues.
+//! The GPU: the firmware and engines that consume queues. It knows nothing of its driver, and
+//! reaches memory and raises interrupts through each queue's [`Port`].
 //!
 //! One thread polls every doorbell and steps each queue in turn. A step never blocks, so a waiting
 //! packet holds up only its own queue. Kernels run on a thread that belongs to their queue.
@@ -9,7 +10,10 @@ mod code_cache;
 mod compute;
 mod descriptor;
 mod dispatch;
+pub mod exception;
+mod model;
 mod pm4;
+mod port;
 mod queue;
 mod scheduler;
 mod sdma;
@@ -17,18 +21,25 @@ mod shader;
 mod signal;
 mod stream;
 
+pub use bus::Bus;
 pub use code_cache::CodeCache;
-pub use queue::{Format, Queue};
+pub use kfdsim_wave::{Access, Sample, TrapHandler};
+pub use model::{Model, target_name};
+pub use port::{Fault, FaultKind, Interrupt, Memory, Pages, Port, Region, Witness};
+pub use queue::{Format, Queue, QueueSetup};
 pub use scheduler::Scheduler;
+pub use stream::Ring;
 
-use crate::driver::Fault;
+/// The frequency of the timestamp counter.
+pub const CLOCK_KHZ: u32 = 100_000;
+const PAGE: u64 = 4096;
 
 /// Why a queue can go no further.
 enum Trouble {
     Fault(Fault),
     /// Something that would hang a real GPU, or that is not simulated.
     Hang(String),
-    /// The cause has already been delivered to the process.
+    /// The cause has already been delivered.
     Halted,
 }
 

@@ -1,7 +1,7 @@
 //! Streams of dwords: the rings of SDMA and PM4 queues, and indirect buffers.
 
-use super::bus::Bus;
-use super::{Queue, Trouble, hang_unless};
+use crate::bus::Bus;
+use crate::{Queue, Trouble, hang_unless};
 use kfdsim_wave::Access;
 use zerocopy::IntoBytes;
 
@@ -32,7 +32,7 @@ impl Cursor {
         doorbell: Option<u64>,
         unit: u64,
     ) -> Result<(), Trouble> {
-        let in_memory = bus.load64(queue.arguments.write_pointer_address)?;
+        let in_memory = bus.load64(queue.setup.write_pointer)?;
         let pointer = doorbell.unwrap_or(in_memory);
         // A queue that is scheduled out and in again resumes from the pointer in memory.
         hang_unless(pointer <= in_memory, || {
@@ -40,8 +40,7 @@ impl Cursor {
         })?;
         self.end = self.end.max(pointer.saturating_mul(unit));
         hang_unless(
-            self.end.is_multiple_of(4)
-                && self.end - self.position <= queue.arguments.ring_size.into(),
+            self.end.is_multiple_of(4) && self.end - self.position <= queue.setup.ring.size,
             || format!("the write pointer {pointer:#x} is misaligned, or more than a ring ahead"),
         )
     }

@@ -1,7 +1,7 @@
 //! Signals, as firmware reads and writes them.
 
-use super::bus::Bus;
-use super::{Queue, Trouble};
+use crate::bus::Bus;
+use crate::{Queue, Trouble};
 use kfdsim_wave::Access;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::AcqRel;
@@ -52,7 +52,7 @@ impl Signal {
         change(bus.atomic64(self.field(VALUE), Access::Write)?);
         if mailbox != 0 {
             bus.store64(mailbox, event_id.into())?;
-            queue.process.interrupt(event_id);
+            queue.notify(event_id);
         }
         Ok(())
     }

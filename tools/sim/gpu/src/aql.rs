@@ -1,16 +1,14 @@
 //! The AQL packet processor. Packets run one at a time, as if each had its barrier bit set.
 
-use super::bus::Bus;
-use super::descriptor::{Descriptor, FIRMWARE_RECLAIMS, PROFILING, USE_SCRATCH_ONCE};
-use super::dispatch::{self, DispatchPacket};
-use super::pm4::{self, Pm4};
-use super::queue::Processor;
-use super::shader::ShaderThread;
-use super::signal::Signal;
-use super::stream::{Ring, hex};
-use super::{Progress, Queue, Step, Trouble, bits, hang_unless, wide};
-use crate::host;
-use crate::uapi::kfd::exception;
+use crate::bus::Bus;
+use crate::descriptor::{Descriptor, FIRMWARE_RECLAIMS, PROFILING, USE_SCRATCH_ONCE};
+use crate::dispatch::{self, DispatchPacket};
+use crate::pm4::{self, Pm4};
+use crate::queue::Processor;
+use crate::shader::ShaderThread;
+use crate::signal::Signal;
+use crate::stream::{Ring, hex};
+use crate::{Interrupt, Progress, Queue, Step, Trouble, bits, exception, hang_unless, wide};
 use kfdsim_wave::Access;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -92,11 +90,11 @@ impl Processor for Aql {
         bus: &mut Bus,
         _doorbell: Option<u64>,
     ) -> Result<(), Trouble> {
-        self.write_index = bus.load64(queue.arguments.write_pointer_address)?;
+        self.write_index = bus.load64(queue.setup.write_pointer)?;
         if self.read_index.is_none() {
-            self.read_index = Some(bus.load64(queue.arguments.read_pointer_address)?);
+            self.read_index = Some(bus.load64(queue.setup.read_pointer)?);
         }
-        if dispatch::firmware_reclaims(&queue.device.gpu) {
+        if dispatch::firmware_reclaims(&queue.setup.model) {
             let caps =
                 bus.atomic32(Descriptor::address(queue) + Descriptor::CAPS, Access::Write)?;
             if caps.load(Relaxed) & FIRMWARE_RECLAIMS == 0 {
@@ -154,7 +152,7 @@ impl Aql {
         self.packet = Packet {
             address,
             words: bus.read(address)?,
-            started: host::gpu_clock(queue.device.index),
+            started: queue.port.clock(),
         };
         if !std::mem::replace(&mut self.described, true) {
             let descriptor = Descriptor::read(queue, bus)?;
@@ -210,7 +208,7 @@ impl Aql {
                 return reject(
                     queue,
                     bus,
-                    exception::PACKET_VENDOR_UNSUPPORTED,
+                    exception::VENDOR_UNSUPPORTED,
                     &format!("unknown vendor packet format {format}"),
                 );
             }
@@ -218,7 +216,7 @@ impl Aql {
                 return reject(
                     queue,
                     bus,
-                    exception::PACKET_UNSUPPORTED,
+                    exception::UNSUPPORTED,
                     &format!("unknown AQL packet type {kind}"),
                 );
             }
@@ -232,7 +230,7 @@ impl Aql {
 
     fn launch(&mut self, queue: &Arc<Queue>, bus: &mut Bus, ring: Ring) -> Step {
         let packet: DispatchPacket = transmute!(self.packet.words);
-        if let Some((code, why)) = packet.defect(&queue.device.gpu) {
+        if let Some((code, why)) = packet.defect(&queue.setup.model) {
             return reject(queue, bus, code, why);
         }
         let kernel = bus.read(packet.kernel_object)?;
@@ -244,9 +242,9 @@ impl Aql {
             Signal(descriptor.inactive_signal).store(queue, bus, request)?;
             return self.enter(State::AwaitingScratch);
         }
-        queue.process.dispatches.fetch_add(1, Relaxed);
-        self.packet.started = host::gpu_clock(queue.device.index);
-        if queue.process.settings.retire_only != 0 {
+        queue.port.count_dispatch();
+        self.packet.started = queue.port.clock();
+        if queue.setup.model.retire_only {
             return self.finish_kernel(queue, bus);
         }
         let slot = ((self.packet.address - ring.base) / PACKET_BYTES) as u32;
@@ -283,15 +281,11 @@ impl Aql {
         } = self.packet;
         let completion = self.packet.completion();
         if completion.0 != 0 && Descriptor::read(queue, bus)?.properties & PROFILING != 0 {
-            completion.stamp(
-                bus,
-                started,
-                host::gpu_clock(queue.device.index).max(started + 1),
-            )?;
+            completion.stamp(bus, started, queue.port.clock().max(started + 1))?;
         }
         bus.store32(address, words[0] & !0xffff | INVALID)?;
         self.read_index = Some(self.index() + 1);
-        bus.store64(queue.arguments.read_pointer_address, self.index())?;
+        bus.store64(queue.setup.read_pointer, self.index())?;
         if completion.0 != 0 {
             completion.decrement(queue, bus)?;
         }
@@ -299,7 +293,7 @@ impl Aql {
     }
 
     fn trace_packet(&self, queue: &Queue, bus: &mut Bus) {
-        if !queue.process.log.is_tracing() {
+        if !queue.port.is_tracing() {
             return;
         }
         let packet = &self.packet;
@@ -364,16 +358,11 @@ impl Aql {
 /// Halts the queue on a malformed packet. The error goes through the kernel if the runtime has enabled
 /// that, and otherwise to the queue's inactive signal.
 fn reject(queue: &Queue, bus: &mut Bus, code: u32, why: &str) -> Step {
-    queue.process.log.report(&format!(
-        "GPU {} queue {}: {why}",
-        queue.device.index, queue.arguments.queue_id
-    ));
-    queue.trace("exception", || format!("bits={:#x}", 1u64 << (code - 1)));
-    if !queue
-        .process
-        .queue_exception(queue.arguments.ctx_save_restore_address, 1 << (code - 1))
-    {
-        let legacy_code = 2 << (code - exception::PACKET_DIM_INVALID);
+    queue
+        .port
+        .report(&format!("queue {}: {why}", queue.setup.id));
+    if !queue.port.interrupt(Interrupt::Exception(code)) {
+        let legacy_code = 2 << (code - exception::DIM_INVALID);
         Signal(Descriptor::read(queue, bus)?.inactive_signal).store(queue, bus, legacy_code)?;
     }
     Err(Trouble::Halted)

@@ -1,8 +1,6 @@
 //! Memory as the packet processors reach it: through one GPU's page tables.
 
-use super::{Trouble, hang_unless};
-use crate::driver::{Backing, Device, Fault, Process, Region};
-use crate::machine::PAGE;
+use crate::{Fault, Memory, PAGE, Pages, Region, Trouble, hang_unless};
 use kfdsim_wave::Access;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -14,17 +12,15 @@ const CACHED_REGIONS: usize = 16;
 const SMALLEST_HOLE: u64 = 4 * PAGE;
 
 pub struct Bus {
-    process: &'static Process,
-    device: &'static Device,
+    memory: Arc<dyn Memory>,
     epoch: u64,
     regions: Vec<(Access, Region)>,
 }
 
 impl Bus {
-    pub fn new(process: &'static Process, device: &'static Device) -> Bus {
+    pub fn new(memory: Arc<dyn Memory>) -> Bus {
         Bus {
-            process,
-            device,
+            memory,
             epoch: 0,
             regions: Vec::new(),
         }
@@ -32,7 +28,7 @@ impl Bus {
 
     /// Forgets translations if any mapping has been withdrawn.
     pub fn refresh(&mut self) {
-        let epoch = self.process.mapping_epoch.load(Acquire);
+        let epoch = self.memory.epoch();
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
             self.regions.clear();
         }
@@ -45,7 +41,7 @@ impl Bus {
             .iter()
             .position(|entry| entry.0 == access && entry.1.range.contains(&address));
         if cached.is_none() {
-            let region = self.process.translate(self.device, address, access)?;
+            let region = self.memory.translate(address, access)?;
             self.regions.truncate(CACHED_REGIONS - 1);
             self.regions.insert(0, (access, region));
         }
@@ -123,7 +119,7 @@ impl Bus {
     pub fn fill(&mut self, mut to: u64, pattern: u32, mut left: u64) -> Result<(), Fault> {
         while left != 0 {
             let region = self.region(to, Access::Write)?;
-            let vram = region.backing.clone().filter(|_| region.is_vram);
+            let vram = region.pages.clone().filter(|_| region.is_vram);
             let (host, length) = self.span(to, left, Access::Write)?;
             let mut length = length as u64;
             let may_punch = vram.is_some() && pattern == 0 && length >= SMALLEST_HOLE;
@@ -133,7 +129,7 @@ impl Bus {
                     skip => PAGE - skip,
                 };
             }
-            let punch = |vram: Arc<Backing>| vram.punch(host as u64 - vram.view(), length);
+            let punch = |vram: Arc<dyn Pages>| vram.discard(host as u64, length);
             if !(may_punch && to.is_multiple_of(PAGE) && vram.is_some_and(punch)) {
                 self.write_pattern(to, pattern, length)?;
             }
@@ -164,28 +160,28 @@ impl Bus {
         Ok(unsafe { &*self.span(address, size, access)?.0.cast() })
     }
 
-    pub fn atomic32(&mut self, address: u64, access: Access) -> Result<&AtomicU32, Trouble> {
+    pub(crate) fn atomic32(&mut self, address: u64, access: Access) -> Result<&AtomicU32, Trouble> {
         self.aligned(address, access)
     }
 
-    pub fn atomic64(&mut self, address: u64, access: Access) -> Result<&AtomicU64, Trouble> {
+    pub(crate) fn atomic64(&mut self, address: u64, access: Access) -> Result<&AtomicU64, Trouble> {
         self.aligned(address, access)
     }
 
-    pub fn load32(&mut self, address: u64) -> Result<u32, Trouble> {
+    pub(crate) fn load32(&mut self, address: u64) -> Result<u32, Trouble> {
         Ok(self.atomic32(address, Access::Read)?.load(Acquire))
     }
 
-    pub fn load64(&mut self, address: u64) -> Result<u64, Trouble> {
+    pub(crate) fn load64(&mut self, address: u64) -> Result<u64, Trouble> {
         Ok(self.atomic64(address, Access::Read)?.load(Acquire))
     }
 
-    pub fn store32(&mut self, address: u64, value: u32) -> Result<(), Trouble> {
+    pub(crate) fn store32(&mut self, address: u64, value: u32) -> Result<(), Trouble> {
         self.atomic32(address, Access::Write)
             .map(|word| word.store(value, Release))
     }
 
-    pub fn store64(&mut self, address: u64, value: u64) -> Result<(), Trouble> {
+    pub(crate) fn store64(&mut self, address: u64, value: u64) -> Result<(), Trouble> {
         self.atomic64(address, Access::Write)
             .map(|word| word.store(value, Release))
     }

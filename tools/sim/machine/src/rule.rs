@@ -1,8 +1,5 @@
 //! The rules of `--fail`, each of which makes some calls fail or stall.
 
-// The launcher only checks rules, and the library applies them.
-#![allow(dead_code)]
-
 use libc::c_int;
 use std::str::FromStr;
 use std::time::Duration;

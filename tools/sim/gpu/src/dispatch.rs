@@ -1,11 +1,8 @@
 //! Firmware's part of a kernel launch: checking the packet and securing scratch.
 
-use super::bus::Bus;
-use super::descriptor::{Descriptor, SOFTWARE_RECLAIMS};
-use super::{Queue, Trouble};
-use crate::driver::Setup;
-use crate::machine::{Gpu, target_name};
-use crate::uapi::kfd::exception;
+use crate::bus::Bus;
+use crate::descriptor::{Descriptor, SOFTWARE_RECLAIMS};
+use crate::{Model, Queue, Trouble, exception, target_name};
 use kfdsim_wave::{Dispatch, Scratch, Target};
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
@@ -35,7 +32,7 @@ pub struct DispatchPacket {
 }
 
 /// Whether firmware lets the runtime take a queue's scratch back between dispatches.
-pub fn firmware_reclaims(gpu: &Gpu) -> bool {
+pub fn firmware_reclaims(gpu: &Model) -> bool {
     match gpu.version {
         90400..90500 => gpu.firmware >= 177,
         90500..90600 => gpu.firmware >= 24,
@@ -47,7 +44,7 @@ pub fn firmware_reclaims(gpu: &Gpu) -> bool {
 pub fn on(queue: &Queue) -> Result<Dispatch, Trouble> {
     static THREADS: LazyLock<usize> =
         LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    let gpu = &queue.device.gpu;
+    let gpu = &queue.setup.model;
     let target = Target::from_version(gpu.major(), gpu.version / 100 % 100, gpu.version % 100)
         .ok_or_else(|| {
             Trouble::Hang(format!(
@@ -57,10 +54,10 @@ pub fn on(queue: &Queue) -> Result<Dispatch, Trouble> {
         })?;
     Ok(Dispatch {
         target,
-        doorbell_id: queue.doorbell_id,
-        shared_aperture: Setup::LDS_APERTURE,
-        private_aperture: Setup::SCRATCH_APERTURE,
-        trap_handler: queue.device.setup.lock().unwrap().trap_handler,
+        doorbell_id: queue.setup.doorbell_id,
+        shared_aperture: queue.setup.lds_aperture,
+        private_aperture: queue.setup.scratch_aperture,
+        trap_handler: queue.port.trap_handler(),
         cooperative: queue.cooperative.load(Relaxed),
         threads: *THREADS,
         kernel_object: 0,
@@ -81,23 +78,23 @@ pub fn on(queue: &Queue) -> Result<Dispatch, Trouble> {
 
 impl DispatchPacket {
     /// The exception that firmware raises for this packet, if any.
-    pub fn defect(&self, gpu: &Gpu) -> Option<(u32, &'static str)> {
+    pub fn defect(&self, gpu: &Model) -> Option<(u32, &'static str)> {
         let items: u64 = self.workgroup.iter().map(|&size| u64::from(size)).product();
         if self.setup & 3 == 0 {
             Some((
-                exception::PACKET_DIM_INVALID,
+                exception::DIM_INVALID,
                 "a dispatch does not have 1 to 3 dimensions",
             ))
         } else if self.group_bytes > gpu.lds_bytes {
             Some((
-                exception::PACKET_GROUP_SEGMENT_SIZE_INVALID,
+                exception::GROUP_SEGMENT_SIZE_INVALID,
                 "a dispatch asks for more LDS than there is",
             ))
         } else if self.kernel_object == 0 {
-            Some((exception::PACKET_CODE_INVALID, "a dispatch has no kernel"))
+            Some((exception::CODE_INVALID, "a dispatch has no kernel"))
         } else if !(1..=MAX_WORKGROUP).contains(&items) {
             Some((
-                exception::PACKET_WORK_GROUP_SIZE_INVALID,
+                exception::WORK_GROUP_SIZE_INVALID,
                 "a dispatch's workgroups do not have 1 to 1024 items",
             ))
         } else {
@@ -117,7 +114,7 @@ impl DispatchPacket {
         if self.private_bytes == 0 {
             return Ok(None);
         }
-        let gpu = &queue.device.gpu;
+        let gpu = &queue.setup.model;
         // Bit 10 of the kernel's code properties.
         let wave32 = gpu.major() >= 10 && kernel[57] & 4 != 0;
         let reclaimable = firmware_reclaims(gpu) && descriptor.caps & SOFTWARE_RECLAIMS != 0;
@@ -147,7 +144,7 @@ impl DispatchPacket {
         dispatch_id: u64,
         packet_index: u32,
     ) -> Result<Dispatch, Trouble> {
-        let gpu = &queue.device.gpu;
+        let gpu = &queue.setup.model;
         let scratch = Scratch {
             base: descriptor.scratch_base,
             descriptor: descriptor.scratch_resource,

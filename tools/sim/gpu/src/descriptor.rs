@@ -1,9 +1,9 @@
 //! The queue descriptor (`amd_queue_v2_t`), as firmware reads it.
 
-use super::bus::Bus;
-use super::signal::Signal;
-use super::stream::hex;
-use super::{Queue, Trouble, hang_unless, wide};
+use crate::bus::Bus;
+use crate::signal::Signal;
+use crate::stream::hex;
+use crate::{Queue, Trouble, hang_unless, wide};
 use std::mem::offset_of;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -51,8 +51,8 @@ impl Descriptor {
     /// Firmware is given only the read index's address, and finds the descriptor from it.
     pub fn address(queue: &Queue) -> u64 {
         queue
-            .arguments
-            .read_pointer_address
+            .setup
+            .read_pointer
             .wrapping_sub(offset_of!(Descriptor, read_index) as u64)
     }
 

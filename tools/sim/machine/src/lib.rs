@@ -3,8 +3,7 @@
 //! The launcher makes a folder that mirrors the redirected paths, and puts a [`Settings`] followed
 //! by one [`Gpu`] per GPU in its [`DESCRIPTION`] file.
 
-// The launcher and the library each use their own subset.
-#![allow(dead_code)]
+pub mod rule;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -22,6 +21,8 @@ pub const NUMA_NODES: &str = "sys/devices/system/node";
 /// The kernel's limit, which lets a set of GPUs fit one word.
 pub const MAX_GPUS: usize = 64;
 pub const PAGE: u64 = 4096;
+/// The vector registers of a compute unit, on a chip that the kernel does not know to have more.
+pub const USUAL_VECTOR_REGISTER_BYTES: u32 = 256 << 10;
 
 /// A file stands for a device node if its modification time is this many seconds plus the node's
 /// number: 0 for `/dev/kfd`, else a DRM minor. The mark follows a descriptor through `dup` and `fork`.
@@ -72,6 +73,13 @@ pub struct Gpu {
     pub firmware: u32,
     pub gws: u32,
     pub clock_mhz: u32,
+    /// amdgpu's number for the chip within its family.
+    pub external_revision: u32,
+    /// Of one compute unit.
+    pub vector_register_bytes: u32,
+    /// The shortest interval between host traps, in microseconds, or 0 if the GPU has none.
+    pub host_trap_interval: u32,
+    pub stochastic_sampling: u32,
     pub large_bar: u16,
     pub host_atomics: u16,
     pub svm: u16,
@@ -85,15 +93,6 @@ pub struct ContextSave {
     pub debug: u32,
 }
 
-pub fn target_name(version: u32) -> String {
-    format!(
-        "gfx{}{}{:x}",
-        version / 10000,
-        version / 100 % 100,
-        version % 100
-    )
-}
-
 impl Gpu {
     pub fn major(&self) -> u32 {
         self.version / 10000
@@ -105,16 +104,11 @@ impl Gpu {
             9 => ((units * 40).min(self.shader_engines / self.xccs * 512), 8),
             _ => (units * 32, 12),
         };
-        let vector_registers = match self.version {
-            90008 | 90010 | 90402 | 90500 => 0x80000,
-            110000 | 110001 | 110501 | 120000 | 120001 => 0x60000,
-            _ => 0x40000,
-        };
         let mut control_stack = (48 + waves * stack_per_wave).next_multiple_of(PAGE as u32);
         if self.major() == 10 {
             control_stack = control_stack.min(0x7000);
         }
-        let wave_state = units * (vector_registers + 0x5000 + self.lds_bytes);
+        let wave_state = units * (self.vector_register_bytes + 0x5000 + self.lds_bytes);
         ContextSave {
             control_stack,
             size: control_stack + wave_state.next_multiple_of(PAGE as u32),

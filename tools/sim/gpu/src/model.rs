@@ -1,0 +1,32 @@
+//! What differs from one GPU to another.
+
+#[derive(Clone, Copy, Debug)]
+pub struct Model {
+    /// 90402 is gfx942.
+    pub version: u32,
+    pub xccs: u32,
+    /// Over all XCCs.
+    pub shader_engines: u32,
+    pub lds_bytes: u32,
+    /// The version of the packet processor's firmware.
+    pub firmware: u32,
+    /// The link to the host has PCIe atomics.
+    pub host_atomics: bool,
+    /// Kernels complete without running.
+    pub retire_only: bool,
+}
+
+impl Model {
+    pub(crate) fn major(&self) -> u32 {
+        self.version / 10000
+    }
+}
+
+pub fn target_name(version: u32) -> String {
+    format!(
+        "gfx{}{}{:x}",
+        version / 10000,
+        version / 100 % 100,
+        version % 100
+    )
+}
