@@ -84,7 +84,9 @@ impl SharedMemory {
             .map_or(0, |agent| agent.handle().handle)
     }
 
-    pub fn set(
+    /// # Safety
+    /// The pages must be the caller's to show to GPUs.
+    pub unsafe fn set(
         &self,
         address: usize,
         size: usize,
@@ -151,10 +153,13 @@ impl SharedMemory {
                 .map(|(kind, flags)| svm_attribute(*kind, flags.bits())),
         );
         let pages = pages_around(address, size)?;
-        self.machine
-            .driver
-            .set_svm_attributes(pages.clone(), &attributes)
-            .map_err(|error| refused(&pages, error))
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.machine
+                .driver
+                .set_svm_attributes(pages.clone(), &attributes)
+        }
+        .map_err(|error| refused(&pages, error))
     }
 
     /// Answers each pair with what holds for all of the range.
@@ -235,12 +240,11 @@ impl SharedMemory {
         lock(&self.waiting).push(prefetch.clone());
         let (this, mine) = (self.clone(), prefetch.clone());
         let migrate = move || {
-            let attribute = svm_attribute(svm::ATTR_PREFETCH_LOC, mine.location);
             // The pages stay usable where they are, so the client goes on.
             let _ = this
                 .machine
                 .driver
-                .set_svm_attributes(mine.pages.clone(), &[attribute])
+                .prefetch_pages(mine.pages.clone(), mine.location)
                 .map_err(|error| refused(&mine.pages, error));
             this.forget(&mine);
             if let Some(signal) = completion {

@@ -3,7 +3,7 @@
 //! `checks/model/` builds that same code against a scheduler of its own, by replacing this module.
 
 pub use std::hint::spin_loop;
-pub use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, fence};
+pub use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, AtomicUsize, fence};
 pub use std::sync::{Condvar, Mutex, MutexGuard};
 pub use std::thread::sleep;
 

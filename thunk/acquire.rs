@@ -58,7 +58,8 @@ impl Driver {
     pub fn acquire(&self, device: &Device) -> Result<()> {
         device.acquired.get_or_try_init(|| {
             // It may have suspended since it was opened. Any call on its render node wakes it.
-            device.render.call(drm::Version::default())?;
+            // SAFETY: its strings are null, with no length.
+            unsafe { device.render.call_with_addresses(drm::Version::default()) }?;
             self.kfd
                 .call(kfd::AcquireVm {
                     drm_fd: device.render.descriptor() as u32,

@@ -1,5 +1,6 @@
 //! Ranges of the process's address space. A GPU sees a buffer at the same address as the CPU.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -47,16 +48,82 @@ pub fn address_limit() -> Option<usize> {
     (limit != RLIM_INFINITY).then_some(limit as usize)
 }
 
+#[repr(i32)]
+enum Advice {
+    HugePages = libc::MADV_HUGEPAGE,
+    DontFork = libc::MADV_DONTFORK,
+    Populate = libc::MADV_POPULATE_WRITE,
+}
+
 /// Addresses that nothing else in the process will be given.
 pub struct Reservation {
     start: usize,
     len: usize,
-    /// The larger reservation that gets these addresses back.
-    parent: Option<Arc<Reservation>>,
+    /// What the CPU may do with them. It changes only under an exclusive borrow.
+    protection: i32,
+    /// The region that gets them back.
+    parent: Option<Arc<Region>>,
     lease: Option<Lease>,
 }
 
+/// Addresses that are lent out in parts, each to one borrower at a time.
+pub struct Region {
+    range: Reservation,
+    /// The length of each part that is out, by its offset.
+    lent: Mutex<BTreeMap<usize, usize>>,
+}
+
+impl Region {
+    pub fn new(range: Reservation) -> Arc<Self> {
+        Arc::new(Self {
+            range,
+            lent: Mutex::default(),
+        })
+    }
+
+    pub fn start(&self) -> usize {
+        self.range.start
+    }
+
+    pub fn len(&self) -> usize {
+        self.range.len
+    }
+
+    pub fn has_loans(&self) -> bool {
+        !lock(&self.lent).is_empty()
+    }
+
+    /// Lends `len` bytes from `offset` on, if they are whole pages of the region that no one else has.
+    pub fn lend(self: &Arc<Self>, offset: usize, len: usize) -> Result<Reservation> {
+        let (mut lent, end) = (lock(&self.lent), offset.saturating_add(len));
+        let before = lent.range(..end).next_back();
+        let is_free = before.is_none_or(|(start, len)| start + len <= offset);
+        let is_whole = len > 0 && (offset | len).is_multiple_of(page_size());
+        if !(is_free && is_whole && end <= self.len()) {
+            return Err(Error::Call {
+                call: "lending addresses",
+                source: std::io::ErrorKind::AddrInUse.into(),
+            });
+        }
+        lent.insert(offset, len);
+        let mut part = Reservation::owning(self.start() + offset..self.start() + end, PROT_NONE);
+        part.parent = Some(self.clone());
+        Ok(part)
+    }
+}
+
 impl Reservation {
+    /// Only this file calls it, for addresses that it has just mapped or lent.
+    fn owning(pages: Range<usize>, protection: i32) -> Self {
+        Self {
+            start: pages.start,
+            len: pages.len(),
+            protection,
+            parent: None,
+            lease: None,
+        }
+    }
+
     /// Reserves `len` bytes at a multiple of `alignment`, with `guard` unused bytes on each side.
     pub fn new(len: usize, alignment: usize, guard: usize) -> Result<Self> {
         Self::anywhere(len, alignment, guard, PROT_NONE)
@@ -68,6 +135,10 @@ impl Reservation {
     }
 
     fn anywhere(len: usize, alignment: usize, guard: usize, protection: i32) -> Result<Self> {
+        assert!(alignment.is_power_of_two() && alignment >= page_size());
+        let len = len
+            .checked_next_multiple_of(page_size())
+            .unwrap_or(usize::MAX);
         // Rounding keeps the range's end, like its start, out of a neighbour's page tables.
         let padded = len
             .checked_next_multiple_of(alignment)
@@ -82,14 +153,9 @@ impl Reservation {
             }
         })?;
         let start = (outer + guard).next_multiple_of(alignment);
-        let owned = |start, end: usize| Self {
-            start,
-            len: end - start,
-            parent: None,
-            lease: None,
-        };
-        drop((owned(outer, start), owned(start + len, outer + padded)));
-        Ok(owned(start, start + len))
+        let owned = |pages| Self::owning(pages, protection);
+        drop((owned(outer..start), owned(start + len..outer + padded)));
+        Ok(owned(start..start + len))
     }
 
     /// Reserves `len` bytes at `start`, if they are free.
@@ -108,23 +174,10 @@ impl Reservation {
         if mapped == libc::MAP_FAILED {
             return Err(Error::last("mmap"));
         }
-        Ok(Self {
-            start: mapped as usize,
-            len,
-            parent: None,
-            lease: None,
-        })
-    }
-
-    /// Lends out a range that the caller has not lent to anyone else.
-    pub fn lend(self: &Arc<Self>, offset: usize, len: usize) -> Self {
-        assert!(offset + len <= self.len);
-        Self {
-            start: self.start + offset,
-            len,
-            parent: Some(self.clone()),
-            lease: None,
-        }
+        Ok(Self::owning(
+            mapped as usize..mapped as usize + len,
+            PROT_NONE,
+        ))
     }
 
     pub(super) fn under(mut self, lease: Lease) -> Self {
@@ -132,6 +185,7 @@ impl Reservation {
         self
     }
 
+    #[inline]
     pub fn start(&self) -> usize {
         self.start
     }
@@ -140,8 +194,16 @@ impl Reservation {
         self.len
     }
 
-    fn replace(&self, protection: i32, flags: i32, file: RawFd, offset: u64) -> Result<()> {
-        // SAFETY: the range is this reservation's own, and nothing refers to its old contents.
+    /// Whether the CPU can read and write it.
+    #[inline]
+    pub fn has_cpu_access(&self) -> bool {
+        self.protection == protection(true)
+    }
+
+    fn replace(&mut self, protection: i32, flags: i32, file: RawFd, offset: u64) -> Result<()> {
+        // A call that fails may have unmapped the old contents.
+        self.protection = PROT_NONE;
+        // SAFETY: the range is this reservation's own, and the exclusive borrow rules out references into it.
         let mapped = unsafe {
             libc::mmap(
                 self.start as _,
@@ -153,55 +215,55 @@ impl Reservation {
             )
         };
         if mapped == libc::MAP_FAILED {
-            Err(Error::last("mmap"))
-        } else {
-            Ok(())
+            return Err(Error::last("mmap"));
         }
+        self.protection = protection;
+        Ok(())
     }
 
-    fn advise(&self, advice: i32) {
-        // SAFETY: none of the advice given here changes the contents of the range.
-        unsafe { libc::madvise(self.start as _, self.len, advice) };
+    fn advise(&self, advice: Advice) {
+        // SAFETY: no such advice changes the contents of the range.
+        unsafe { libc::madvise(self.start as _, self.len, advice as i32) };
     }
 
     fn ask_for_huge_pages(&self) {
         if self.len >= HUGE_PAGE {
-            self.advise(libc::MADV_HUGEPAGE);
+            self.advise(Advice::HugePages);
         }
     }
 
     /// Makes the range as [`Self::of_ordinary_pages`] would have.
-    pub fn back_with_ordinary_pages(&self) -> Result<()> {
+    pub fn back_with_ordinary_pages(&mut self) -> Result<()> {
         self.replace(PROT_READ | PROT_WRITE, UNBACKED, -1, 0)?;
         self.ask_for_huge_pages();
         Ok(())
     }
 
-    fn back_with_zeros(&self) -> Result<()> {
+    fn back_with_zeros(&mut self) -> Result<()> {
         relieving(|| self.replace(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))
     }
 
     /// Backs the range with zeroed pages that a child does not get, of which few will be touched.
-    pub(super) fn back_with_sparse_pages(&self) -> Result<()> {
+    pub(super) fn back_with_sparse_pages(&mut self) -> Result<()> {
         self.back_with_zeros()?;
         // Copy-on-write after a fork would move the pages, which stops every queue of the process.
-        self.advise(libc::MADV_DONTFORK);
+        self.advise(Advice::DontFork);
         Ok(())
     }
 
     /// Backs the range with zeroed pages, on `numa_node` where the kernel allows it. A forked child
     /// gets a copy, as it does with stock.
-    pub(super) fn back_with_pages(&self, numa_node: Option<u32>) -> Result<()> {
+    pub(super) fn back_with_pages(&mut self, numa_node: Option<u32>) -> Result<()> {
         self.back_with_zeros()?;
         self.place(numa_node);
         Ok(())
     }
 
     /// Undoes any `mprotect` of whole pages of the range. It costs the GPUs nothing if there was none.
-    pub(super) fn restore_protection(&self, pages: Range<usize>, cpu_access: bool) -> Result<()> {
+    pub fn restore_protection(&self, pages: Range<usize>) -> Result<()> {
         assert!(self.start <= pages.start && pages.end <= self.start + self.len);
         // SAFETY: the pages are this reservation's own, and get the protection that it gave them.
-        match unsafe { libc::mprotect(pages.start as _, pages.len(), protection(cpu_access)) } {
+        match unsafe { libc::mprotect(pages.start as _, pages.len(), self.protection) } {
             0 => Ok(()),
             _ => Err(Error::last("mprotect")),
         }
@@ -216,7 +278,7 @@ impl Reservation {
     }
 
     /// Whether the page in the middle is in memory.
-    pub(super) fn seems_resident(&self) -> bool {
+    pub fn seems_resident(&self) -> bool {
         let (middle, mut state) = ((self.start + self.len / 2) & !(page_size() - 1), [0u8]);
         // SAFETY: the kernel writes a byte for each of its pages in the range.
         unsafe { libc::mincore(middle as _, 1, state.as_mut_ptr()) };
@@ -224,8 +286,8 @@ impl Reservation {
     }
 
     /// Faults all the pages in at once, which costs less than a fault for each.
-    pub(super) fn populate(&self) {
-        self.advise(libc::MADV_POPULATE_WRITE);
+    pub fn populate(&self) {
+        self.advise(Advice::Populate);
     }
 
     /// A container may refuse this, which costs only speed.
@@ -254,13 +316,23 @@ impl Reservation {
     }
 
     /// Backs the range with an object of the driver. Debuggers read it even where the CPU may not.
-    pub(super) fn back_with_file(&self, file: RawFd, offset: u64, cpu_access: bool) -> Result<()> {
+    pub(super) fn back_with_file(
+        &mut self,
+        file: RawFd,
+        offset: u64,
+        cpu_access: bool,
+    ) -> Result<()> {
         self.back_with_shared(file, offset, protection(cpu_access))
     }
 
-    pub(super) fn back_with_shared(&self, file: RawFd, offset: u64, protection: i32) -> Result<()> {
+    pub(super) fn back_with_shared(
+        &mut self,
+        file: RawFd,
+        offset: u64,
+        protection: i32,
+    ) -> Result<()> {
         self.replace(protection, MAP_SHARED, file, offset)?;
-        self.advise(libc::MADV_DONTFORK);
+        self.advise(Advice::DontFork);
         Ok(())
     }
 
@@ -273,10 +345,11 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if self.parent.is_some() {
+        if let Some(parent) = self.parent.take() {
             if let Err(error) = persistently(|| self.replace(PROT_NONE, UNBACKED, -1, 0)) {
                 log::warn!("{error}; memory at {:#x} stays allocated", self.start);
             }
+            lock(&parent.lent).remove(&(self.start - parent.start()));
         } else if self.len > 0 {
             // SAFETY: the range is this reservation's own, and its borrowers are gone.
             unsafe { libc::munmap(self.start as _, self.len) };
@@ -300,5 +373,28 @@ impl Vacated {
         let (start, room) = std::mem::take(&mut *lock(&self.0));
         (len <= room && start.is_multiple_of(alignment))
             .then(|| Reservation::at(start, len).ok())?
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_has_one_borrower_at_a_time() {
+        let page = page_size();
+        let region = Region::new(Reservation::new(8 * page, page, 0).unwrap());
+        let lend = |first: usize, pages: usize| region.lend(first * page, pages * page);
+        let middle = lend(2, 3).unwrap();
+        for (first, pages) in [(0, 3), (3, 1), (4, 4), (7, 2), (1, 0)] {
+            assert!(lend(first, pages).is_err(), "{pages} pages from {first}");
+        }
+        assert!(
+            region.lend(0, page + 1).is_err()
+                && region.lend(page, 0usize.wrapping_sub(page)).is_err()
+        );
+        assert!(lend(0, 2).is_ok() && lend(5, 3).is_ok());
+        drop(middle);
+        assert!(!region.has_loans() && lend(0, 8).is_ok());
     }
 }

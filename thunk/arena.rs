@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::{Error, Reservation, Result, lock};
+use super::{Error, Region, Reservation, Result, lock};
 
 /// Above a program that is not position-independent, and its heap.
 const START: usize = 1 << 32;
@@ -12,7 +12,7 @@ const START: usize = 1 << 32;
 const END: usize = 1 << 40;
 
 pub struct Arena {
-    range: Arc<Reservation>,
+    region: Arc<Region>,
     /// The end of each free span, by its start. No two touch.
     free: Mutex<BTreeMap<usize, usize>>,
 }
@@ -29,7 +29,7 @@ impl Arena {
             "HSA_RESERVE_SVM is set, and no addresses below 1 TiB can be reserved; unset it, or raise ulimit -v".to_owned()))?;
         Ok(Self {
             free: Mutex::new([(range.start(), END)].into()),
-            range: Arc::new(range),
+            region: Region::new(range),
         })
     }
 
@@ -52,12 +52,10 @@ impl Arena {
             call: "reserving addresses under HSA_RESERVE_SVM",
             source: std::io::ErrorKind::OutOfMemory.into(),
         })?;
+        let part = self.region.lend(start - self.region.start(), len)?;
         free.remove(&taken.start);
         free.extend((taken.end < end).then_some((taken.end, end)));
-        Ok(self
-            .range
-            .lend(start - self.range.start(), len)
-            .under(Lease(self, taken)))
+        Ok(part.under(Lease(self, taken)))
     }
 }
 

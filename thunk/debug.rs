@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::fd::FromRawFd;
 
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::uapi::debug::*;
@@ -22,7 +23,7 @@ struct Attachment<'a>(&'a Driver);
 
 impl Drop for Attachment<'_> {
     fn drop(&mut self) {
-        if let Err(error) = self.0.debug_call::<u8>(trap_op::DISABLE, 0, &mut [], 0) {
+        if let Err(error) = self.0.stop_debugging() {
             log::warn!("{error}; the queues stay suspended");
         }
     }
@@ -30,32 +31,41 @@ impl Drop for Attachment<'_> {
 
 impl Driver {
     /// Gives the count that the kernel replies with.
-    pub fn debug_call<T: IntoBytes>(
+    ///
+    /// # Safety
+    /// `op` must take an array of `T`, or none.
+    unsafe fn debug_call<T: IntoBytes>(
         &self,
         op: u32,
         clear: u64,
         array: &mut [T],
         size: u32,
     ) -> Result<usize> {
-        let reply = self.kfd.call(DebugTrap {
-            pid: std::process::id(),
-            op,
-            exception_mask: clear,
-            array: array.as_mut_ptr() as u64,
-            count: array.len() as u32,
-            size,
-        })?;
+        // SAFETY: the caller's promise, and the array has that many entries.
+        let reply = unsafe {
+            self.kfd.call_with_addresses(DebugTrap {
+                pid: std::process::id(),
+                op,
+                exception_mask: clear,
+                array: array.as_mut_ptr() as u64,
+                count: array.len() as u32,
+                size,
+            })
+        }?;
         Ok(reply.count as usize)
     }
 
-    pub fn debug_list<T: IntoBytes + FromZeros + Clone>(
+    /// # Safety
+    /// `op` must fill an array of `T`.
+    unsafe fn debug_list<T: IntoBytes + FromZeros + Clone>(
         &self,
         op: u32,
         clear: u64,
     ) -> Result<Vec<T>> {
         let mut entries = Vec::new();
         loop {
-            let count = self.debug_call(op, clear, &mut entries, size_of::<T>() as u32)?;
+            // SAFETY: the caller's promise.
+            let count = unsafe { self.debug_call(op, clear, &mut entries, size_of::<T>() as u32) }?;
             let is_whole = count <= entries.len();
             entries.resize(count, T::new_zeroed());
             if is_whole {
@@ -67,24 +77,43 @@ impl Driver {
     /// Makes the process its own debugger.
     pub fn debug_self(&self) -> Result<RuntimeInfo> {
         let mut runtime = RuntimeInfo::default();
-        self.kfd.call(DebugTrap {
-            pid: std::process::id(),
-            op: trap_op::ENABLE,
-            exception_mask: 0,
-            array: &raw mut runtime as u64,
-            count: size_of::<RuntimeInfo>() as u32,
-            // No exception is asked for, so nothing is ever written to it.
-            size: self.kfd.descriptor() as u32,
-        })?;
+        // SAFETY: the kernel writes at most `count` bytes, to `runtime`.
+        unsafe {
+            self.kfd.call_with_addresses(DebugTrap {
+                pid: std::process::id(),
+                op: trap_op::ENABLE,
+                exception_mask: 0,
+                array: &raw mut runtime as u64,
+                count: size_of::<RuntimeInfo>() as u32,
+                // No exception is asked for, so nothing is ever written to it.
+                size: self.kfd.descriptor() as u32,
+            })
+        }?;
         Ok(runtime)
+    }
+
+    pub fn stop_debugging(&self) -> Result<()> {
+        // SAFETY: the operation takes no array.
+        unsafe { self.debug_call::<u8>(trap_op::DISABLE, 0, &mut [], 0) }.map(drop)
+    }
+
+    pub fn device_snapshots(&self) -> Result<Vec<DeviceSnapshot>> {
+        // SAFETY: the operation fills an array of these.
+        unsafe { self.debug_list(trap_op::DEVICE_SNAPSHOT, 0) }
+    }
+
+    pub fn queue_snapshots(&self) -> Result<Vec<QueueSnapshot>> {
+        // SAFETY: the operation fills an array of these.
+        unsafe { self.debug_list(trap_op::QUEUE_SNAPSHOT, QUEUE_NEW) }
     }
 
     /// Suspends every queue, which puts its waves in its context-save area, and lists them.
     pub fn suspend_queues(&self) -> Result<Vec<QueueSnapshot>> {
-        let queues: Vec<QueueSnapshot> = self.debug_list(trap_op::QUEUE_SNAPSHOT, QUEUE_NEW)?;
+        let queues = self.queue_snapshots()?;
         let mut ids: Vec<u32> = queues.iter().map(|queue| queue.queue_id).collect();
-        self.debug_call(trap_op::SUSPEND_QUEUES, QUEUE_NEW, &mut ids, 0)?;
-        self.debug_list(trap_op::QUEUE_SNAPSHOT, QUEUE_NEW)
+        // SAFETY: the operation takes an array of ids.
+        unsafe { self.debug_call(trap_op::SUSPEND_QUEUES, QUEUE_NEW, &mut ids, 0) }?;
+        self.queue_snapshots()
     }
 
     /// Runs `inspect` with every queue suspended.
@@ -93,7 +122,7 @@ impl Driver {
         Ok(inspect(&Snapshot {
             kfd_version: [1, self.minor_version()],
             runtime,
-            devices: self.debug_list(trap_op::DEVICE_SNAPSHOT, 0)?,
+            devices: self.device_snapshots()?,
             queues: self.suspend_queues()?,
         }))
     }
@@ -104,11 +133,10 @@ impl Driver {
             gpu_id: device.gpu_id,
             anon_fd: 0,
         })?;
-        // SAFETY: the kernel has just opened the descriptor for this call, and `fcntl` takes no pointer.
-        let mut stream = unsafe {
-            libc::fcntl(reply.anon_fd as i32, libc::F_SETFD, libc::FD_CLOEXEC);
-            File::from_raw_fd(reply.anon_fd as i32)
-        };
+        // SAFETY: the kernel has just opened the descriptor for this call.
+        let mut stream = unsafe { File::from_raw_fd(reply.anon_fd as i32) };
+        // It fails only for a closed descriptor.
+        let _ = fcntl(&stream, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC));
         let mask: u64 = events.map(|event| 1 << (event - 1)).sum();
         let call = "choosing SMI events";
         (stream.write_all(mask.as_bytes())).map_err(|source| Error::Call { call, source })?;

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use super::ioctl::DeviceFile;
 use super::uapi::drm::DeviceInfo;
 use super::uapi::kfd;
-use super::{Buffer, Driver, GpuSet, Lazy, Node, Result};
+use super::{Buffer, Driver, GpuSet, Lazy, Node, Region, Result};
 use crate::gpu::Traits;
 
 pub struct Device {
@@ -82,17 +82,8 @@ impl Driver {
         })
     }
 
-    pub fn set_trap_handler(
-        &self,
-        device: &Device,
-        code: &Buffer,
-        data: Option<&Buffer>,
-    ) -> Result<()> {
-        self.set_trap_addresses(device, code.address(), data.map_or(0, Buffer::address))
-    }
-
-    pub fn set_scratch_base(&self, device: &Device, base: usize) -> Result<()> {
-        let va_addr = base as u64 >> 16;
+    pub fn set_scratch_base(&self, device: &Device, scratch: &Region) -> Result<()> {
+        let va_addr = scratch.start() as u64 >> 16;
         self.kfd.call(kfd::SetScratchBackingVa {
             va_addr,
             gpu_id: device.gpu_id,

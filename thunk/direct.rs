@@ -2,10 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use zerocopy::IntoBytes;
-
 use super::object::Object;
-use super::uapi::Request;
 use super::uapi::debug::DebugTrap;
 use super::uapi::kfd::{self, AllocFlags, EventData, wait_result};
 use super::{Buffer, Device, Driver, Node, Reservation, Result};
@@ -16,7 +13,7 @@ impl Buffer {
         driver: &'static Driver,
         device: &'static Device,
         near: &Node,
-        range: Reservation,
+        mut range: Reservation,
         flags: AllocFlags,
     ) -> Result<Self> {
         let mut flags = driver.with_cache_policy(flags);
@@ -28,17 +25,15 @@ impl Buffer {
             flags -= AllocFlags::VRAM | AllocFlags::PUBLIC | AllocFlags::USERPTR;
             flags |= AllocFlags::GTT;
         }
-        let (start, paged) = (range.start(), flags.contains(AllocFlags::USERPTR));
+        let paged = flags.contains(AllocFlags::USERPTR);
         if paged {
             range.back_with_pages(driver.numa_node(driver.nearest_cpu(near)))?;
         }
-        let user_address = if paged { start } else { 0 };
-        let (object, offset) = Object::create_exactly(driver, device, range, flags, user_address)?;
-        if !paged {
-            let render = device.render.descriptor();
-            object.range.back_with_file(render, offset, cpu_access)?;
+        let (object, offset) = Object::create_exactly(driver, device, range, flags)?;
+        if paged {
+            return Ok(Self::new(object));
         }
-        Ok(Self { object, cpu_access })
+        Self::through_file(object, &device.render, offset, cpu_access)
     }
 }
 
@@ -67,13 +62,16 @@ impl Driver {
         for_all: bool,
         milliseconds: u32,
     ) -> Result<bool> {
-        let reply = self.kfd.call(kfd::WaitEvents {
-            events_ptr: entries.as_mut_ptr() as u64,
-            num_events: entries.len() as u32,
-            wait_for_all: for_all.into(),
-            timeout: milliseconds,
-            ..Default::default()
-        })?;
+        // SAFETY: the kernel reads and writes the entries, and follows no address in them.
+        let reply = unsafe {
+            self.kfd.call_with_addresses(kfd::WaitEvents {
+                events_ptr: entries.as_mut_ptr() as u64,
+                num_events: entries.len() as u32,
+                wait_for_all: for_all.into(),
+                timeout: milliseconds,
+                ..Default::default()
+            })
+        }?;
         Ok(reply.wait_result == wait_result::COMPLETE)
     }
 
@@ -87,14 +85,24 @@ impl Driver {
             .xnack_enabled)
     }
 
-    pub fn set_trap_addresses(&self, device: &Device, code: usize, data: usize) -> Result<()> {
+    /// # Safety
+    /// The GPU will run the code at `code`, which must be sound for it to run with `data`.
+    pub unsafe fn set_trap_addresses(
+        &self,
+        device: &Device,
+        code: usize,
+        data: usize,
+    ) -> Result<()> {
         self.acquire(device)?;
-        self.kfd.call(kfd::SetTrapHandler {
-            tba_addr: code as u64,
-            tma_addr: data as u64,
-            gpu_id: device.gpu_id,
-            pad: 0,
-        })?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.kfd.call_with_addresses(kfd::SetTrapHandler {
+                tba_addr: code as u64,
+                tma_addr: data as u64,
+                gpu_id: device.gpu_id,
+                pad: 0,
+            })
+        }?;
         Ok(())
     }
 
@@ -112,9 +120,12 @@ impl Driver {
     }
 
     /// Makes a debugger's request as it is, and returns the kernel's count of queues, or zero.
-    pub fn debug_trap(&self, request: &mut DebugTrap) -> Result<i32> {
-        self.kfd
-            .call_bytes(DebugTrap::NAME, DebugTrap::NUMBER, request.as_mut_bytes())
+    ///
+    /// # Safety
+    /// The addresses in the request must be fit for its operation.
+    pub unsafe fn debug_trap(&self, request: &mut DebugTrap) -> Result<i32> {
+        // SAFETY: the caller's promise.
+        unsafe { self.kfd.call_in_place(request) }
     }
 
     /// Fills as much of the two tables as the GPU has entries for.
@@ -124,13 +135,16 @@ impl Driver {
         modes: &mut [u32],
         macro_modes: &mut [u32],
     ) -> Result<kfd::GetTileConfig> {
-        self.kfd.call(kfd::GetTileConfig {
-            tile_config_ptr: modes.as_mut_ptr() as u64,
-            macro_tile_config_ptr: macro_modes.as_mut_ptr() as u64,
-            num_tile_configs: modes.len() as u32,
-            num_macro_tile_configs: macro_modes.len() as u32,
-            gpu_id: device.gpu_id,
-            ..Default::default()
-        })
+        // SAFETY: each table has the length that is given for it.
+        unsafe {
+            self.kfd.call_with_addresses(kfd::GetTileConfig {
+                tile_config_ptr: modes.as_mut_ptr() as u64,
+                macro_tile_config_ptr: macro_modes.as_mut_ptr() as u64,
+                num_tile_configs: modes.len() as u32,
+                num_macro_tile_configs: macro_modes.len() as u32,
+                gpu_id: device.gpu_id,
+                ..Default::default()
+            })
+        }
     }
 }

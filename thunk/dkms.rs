@@ -5,7 +5,6 @@ use std::os::fd::{AsFd, BorrowedFd, RawFd};
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::object::Object;
-use super::uapi::Request;
 use super::uapi::dkms::{self, AisReply, SampleFormat, pcs};
 use super::uapi::kfd::AllocFlags;
 use super::{Buffer, Device, DmabufInfo, Driver, Error, Physical, Reservation, Result};
@@ -59,14 +58,22 @@ impl Shared<'_> {
             Self::Named(named) => named,
         };
         driver.acquire(info.device)?;
-        let reply = driver.call_dkms(&mut dkms::IpcImport {
-            va_addr: range.start() as u64,
-            share_handle: named.name,
-            gpu_id: named.gpu_id,
-            ..Default::default()
-        })?;
+        let reply = driver
+            .kfd
+            .call(dkms::IpcImport {
+                va_addr: range.start() as u64,
+                share_handle: named.name,
+                gpu_id: named.gpu_id,
+                ..Default::default()
+            })
+            .map_err(needs_dkms)?;
         let object = Object::adopt(driver, info.device, reply.handle, info.flags, range);
-        Buffer::through_render_node(object, info.device, reply.mmap_offset, info.cpu_access())
+        Buffer::through_file(
+            object,
+            &info.device.render,
+            reply.mmap_offset,
+            info.cpu_access(),
+        )
     }
 }
 
@@ -84,11 +91,14 @@ impl Buffer {
         };
         let handle = second.as_ref().map(Physical::handle).or(self.handle());
         let handle = handle.ok_or_else(|| Error::Unsupported("there is no GPU".to_owned()))?;
-        let reply = driver.call_dkms(&mut dkms::IpcExport {
-            handle,
-            gpu_id: (handle >> 32) as u32,
-            ..Default::default()
-        })?;
+        let reply = driver
+            .kfd
+            .call(dkms::IpcExport {
+                handle,
+                gpu_id: (handle >> 32) as u32,
+                ..Default::default()
+            })
+            .map_err(needs_dkms)?;
         let named = Named {
             name: reply.share_handle,
             gpu_id: reply.gpu_id,
@@ -106,16 +116,15 @@ impl Buffer {
     }
 }
 
-impl Driver {
-    /// Makes a call that Linux answers with `ENOTTY`, and says what that means.
-    fn call_dkms<R: Request + Copy>(&self, argument: &mut R) -> Result<R> {
-        match self.kfd.call_in_place(argument) {
-            Ok(()) => Ok(*argument),
-            Err(error) if error.errno() == Some(libc::ENOTTY) => Err(Error::NeedsDkms(R::NAME)),
-            Err(error) => Err(error),
-        }
+/// Says what it means that Linux does not know a call.
+fn needs_dkms(error: Error) -> Error {
+    match error {
+        Error::Call { call, .. } if error.errno() == Some(libc::ENOTTY) => Error::NeedsDkms(call),
+        _ => error,
     }
+}
 
+impl Driver {
     /// Moves bytes between a file and VRAM, as an `ais_op` says. A failure too may have moved some.
     pub fn transfer_file(
         &self,
@@ -132,7 +141,10 @@ impl Driver {
             op,
             fd,
         };
-        let result = self.call_dkms(&mut request).map(drop);
+        // SAFETY: the request holds no address.
+        let result = unsafe { self.kfd.call_in_place(&mut request) }
+            .map(drop)
+            .map_err(needs_dkms);
         let (reply, _) =
             AisReply::read_from_prefix(request.as_bytes()).expect("a reply is shorter");
         // A kernel that does not know the call leaves the request there.
@@ -140,11 +152,15 @@ impl Driver {
         (if has_replied { reply.size_copied } else { 0 }, result)
     }
 
+    /// # Safety
     /// The kernel writes to `request.dest_buf` until the next such call.
-    pub fn stream_counters(&self, device: &Device, request: &mut dkms::Spm) -> Result<()> {
+    pub unsafe fn stream_counters(&self, device: &Device, request: &mut dkms::Spm) -> Result<()> {
         self.acquire(device)?;
         request.gpu_id = device.gpu_id;
-        self.call_dkms(request).map(drop)
+        // SAFETY: the caller's promise.
+        unsafe { self.kfd.call_in_place(request) }
+            .map(drop)
+            .map_err(needs_dkms)
     }
 
     fn pc_sample(
@@ -159,14 +175,16 @@ impl Driver {
             return Err(Error::Unsupported(why));
         }
         self.acquire(device)?;
-        self.call_dkms(&mut dkms::PcSample {
+        let request = dkms::PcSample {
             sample_info_ptr: formats.as_mut_ptr() as u64,
             num_sample_info: formats.len() as u32,
             op,
             gpu_id: device.gpu_id,
             trace_id,
             ..Default::default()
-        })
+        };
+        // SAFETY: `formats` has that many entries.
+        unsafe { self.kfd.call_with_addresses(request) }.map_err(needs_dkms)
     }
 
     /// The formats that the GPU has or, while it has sessions, those in use.

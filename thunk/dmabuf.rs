@@ -27,12 +27,15 @@ impl DmabufInfo {
 impl Driver {
     pub fn dmabuf_info(&'static self, dmabuf: BorrowedFd) -> Result<DmabufInfo> {
         let mut metadata = vec![0; METADATA_BYTES];
-        let reply = self.kfd.call(kfd::GetDmabufInfo {
-            metadata_ptr: metadata.as_mut_ptr() as u64,
-            metadata_size: METADATA_BYTES as u32,
-            dmabuf_fd: dmabuf.as_raw_fd() as u32,
-            ..Default::default()
-        })?;
+        // SAFETY: `metadata` has that size.
+        let reply = unsafe {
+            self.kfd.call_with_addresses(kfd::GetDmabufInfo {
+                metadata_ptr: metadata.as_mut_ptr() as u64,
+                metadata_size: METADATA_BYTES as u32,
+                dmabuf_fd: dmabuf.as_raw_fd() as u32,
+                ..Default::default()
+            })
+        }?;
         metadata.truncate(reply.metadata_size as usize);
         Ok(DmabufInfo {
             len: reply.size as usize,
@@ -107,12 +110,7 @@ impl Physical {
         Ok(Self {
             driver,
             handle: driver
-                .allocate(
-                    device,
-                    start..start + len,
-                    driver.with_cache_policy(flags),
-                    0,
-                )?
+                .allocate(device, start..start + len, driver.with_cache_policy(flags))?
                 .handle,
             len,
             in_vram: flags.contains(AllocFlags::VRAM),
@@ -137,7 +135,12 @@ impl Physical {
     }
 
     /// Shows the CPU the bytes from `offset` on at `range`, as `protection` allows.
-    pub fn map_to_cpu(&self, range: &Reservation, offset: usize, protection: i32) -> Result<()> {
+    pub fn map_to_cpu(
+        &self,
+        range: &mut Reservation,
+        offset: usize,
+        protection: i32,
+    ) -> Result<()> {
         range.back_with_shared(self.export()?.as_raw_fd(), offset as u64, protection)
     }
 

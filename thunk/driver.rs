@@ -256,11 +256,14 @@ impl Driver {
     pub(super) fn all_apertures(&self) -> Result<&Vec<DeviceApertures>> {
         self.apertures.get_or_try_init(|| {
             let mut all = vec![DeviceApertures::default(); self.sysfs_nodes as usize];
-            let reply = self.kfd.call(kfd::GetProcessApertures {
-                apertures_ptr: all.as_mut_ptr() as u64,
-                num_of_nodes: self.sysfs_nodes,
-                pad: 0,
-            })?;
+            // SAFETY: `all` has room for that many nodes.
+            let reply = unsafe {
+                self.kfd.call_with_addresses(kfd::GetProcessApertures {
+                    apertures_ptr: all.as_mut_ptr() as u64,
+                    num_of_nodes: self.sysfs_nodes,
+                    pad: 0,
+                })
+            }?;
             all.truncate(reply.num_of_nodes as usize);
             Ok::<_, Error>(all)
         })

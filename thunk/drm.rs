@@ -15,12 +15,15 @@ impl Device {
     pub fn info(&self) -> Result<&DeviceInfo> {
         self.info.get_or_try_init(|| {
             let mut reply = DeviceInfo::default();
-            self.render.call(AmdgpuInfo {
-                return_pointer: reply.as_mut_bytes().as_mut_ptr() as u64,
-                return_size: size_of::<DeviceInfo>() as u32,
-                query: info::DEV_INFO,
-                arguments: [0; 4],
-            })?;
+            // SAFETY: the kernel writes at most the given size, to `reply`.
+            unsafe {
+                self.render.call_with_addresses(AmdgpuInfo {
+                    return_pointer: reply.as_mut_bytes().as_mut_ptr() as u64,
+                    return_size: size_of::<DeviceInfo>() as u32,
+                    query: info::DEV_INFO,
+                    arguments: [0; 4],
+                })
+            }?;
             Ok(reply)
         })
     }

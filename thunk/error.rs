@@ -96,7 +96,7 @@ impl Shortage {
 }
 
 /// Repeats `attempt` for as long as a [`Shortage`] may pass.
-pub(super) fn persistently<T>(attempt: impl Fn() -> Result<T>) -> Result<T> {
+pub(super) fn persistently<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let mut shortage = Shortage::default();
     loop {
         match attempt() {

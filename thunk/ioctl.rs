@@ -8,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use zerocopy::IntoBytes;
 
 use super::error::Shortage;
-use super::uapi::{Request, drm, kfd};
+use super::uapi::{Request, debug, dkms, drm, kfd};
 use super::{Error, Result};
 
 /// Calls that release something or wake someone. Their callers can only leak or hang if they fail.
@@ -23,6 +23,45 @@ const INDISPENSABLE: [u32; 9] = [
     drm::GemVa::NUMBER,
     drm::GemClose::NUMBER,
 ];
+
+/// A request whose values cannot make the kernel or a GPU touch memory that Rust owns.
+///
+/// # Safety
+/// That must be so for every value of the type.
+pub unsafe trait Harmless: Request {}
+
+macro_rules! harmless {
+    ($($request:ty),* $(,)?) => {$(
+        // SAFETY: it holds only numbers, handles, descriptors, and addresses that the kernel only records.
+        unsafe impl Harmless for $request {}
+    )*};
+}
+
+harmless!(
+    debug::SmiEvents,
+    dkms::IpcExport,
+    dkms::IpcImport,
+    drm::GemClose,
+    drm::GemVa,
+    drm::PrimeFdToHandle,
+    kfd::AcquireVm,
+    kfd::AllocQueueGws,
+    kfd::AvailableMemory,
+    kfd::CreateEvent,
+    kfd::DestroyEvent,
+    kfd::DestroyQueue,
+    kfd::ExportDmabuf,
+    kfd::FreeMemory,
+    kfd::GetClockCounters,
+    kfd::GetVersion,
+    kfd::ImportDmabuf,
+    kfd::ResetEvent,
+    kfd::RuntimeEnable,
+    kfd::SetEvent,
+    kfd::SetMemoryPolicy,
+    kfd::SetScratchBackingVa,
+    kfd::SetXnackMode,
+);
 
 pub struct DeviceFile(File);
 
@@ -41,20 +80,33 @@ impl DeviceFile {
     }
 
     /// Makes the ioctl that `argument` belongs to, and returns the kernel's reply.
+    pub(super) fn call<R: Harmless>(&self, argument: R) -> Result<R> {
+        // SAFETY: the request is harmless.
+        unsafe { self.call_with_addresses(argument) }
+    }
+
+    /// As [`Self::call`], for any request.
     ///
-    /// Addresses inside `argument` must stay valid for the call. Only the thunk can call this.
-    pub(super) fn call<R: Request>(&self, mut argument: R) -> Result<R> {
-        self.call_in_place(&mut argument)?;
+    /// # Safety
+    /// Each address in `argument` must be fit for all that the kernel or a GPU will do with it.
+    pub(super) unsafe fn call_with_addresses<R: Request>(&self, mut argument: R) -> Result<R> {
+        // SAFETY: the caller's promise.
+        unsafe { self.call_in_place(&mut argument) }?;
         Ok(argument)
     }
 
-    /// As [`Self::call`], for callers that need the reply of a failed call.
-    pub(super) fn call_in_place<R: Request>(&self, argument: &mut R) -> Result<()> {
-        self.call_bytes(R::NAME, R::NUMBER, IntoBytes::as_mut_bytes(argument))
-            .map(drop)
+    /// Leaves the reply in `argument`, even that of a failed call, and gives the ioctl's own result.
+    ///
+    /// # Safety
+    /// As for [`Self::call_with_addresses`].
+    pub(super) unsafe fn call_in_place<R: Request>(&self, argument: &mut R) -> Result<i32> {
+        // SAFETY: the caller's promise.
+        unsafe { self.call_bytes(R::NAME, R::NUMBER, IntoBytes::as_mut_bytes(argument)) }
     }
 
-    pub(super) fn call_bytes(
+    /// # Safety
+    /// As for [`Self::call_with_addresses`].
+    pub(super) unsafe fn call_bytes(
         &self,
         name: &'static str,
         number: u32,
@@ -65,7 +117,7 @@ impl DeviceFile {
         let mut shortage = Shortage::default();
         loop {
             // SAFETY: the kernel touches as many bytes of the argument as the request number states,
-            // which is its length. Each caller in the thunk keeps what the argument points to alive.
+            // which is its length. The caller answers for what the argument points to.
             let result =
                 unsafe { libc::ioctl(self.descriptor(), number as _, argument.as_mut_ptr()) };
             if result >= 0 {

@@ -1,5 +1,6 @@
 //! The thunk: all that speaks to the kernel, through `/dev/kfd`, the render nodes and sysfs.
 
+mod access;
 mod acquire;
 mod address;
 mod arena;
@@ -18,7 +19,6 @@ mod error;
 mod event;
 mod gpu_set;
 mod ioctl;
-pub mod ledger;
 mod link;
 mod object;
 mod other_copy;
@@ -31,9 +31,11 @@ mod sysfs;
 mod topology;
 pub use rocr_uapi as uapi;
 mod udmabuf;
+mod user_pages;
 
-pub use address::{HUGE_PAGE, Reservation, address_limit, page_size};
-pub use buffer::{Buffer, drain_write_combining};
+pub use access::drain_write_combining;
+pub use address::{HUGE_PAGE, Region, Reservation, address_limit, page_size};
+pub use buffer::Buffer;
 pub use debug::Snapshot;
 pub use description::Properties;
 pub use device::Device;

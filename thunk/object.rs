@@ -72,15 +72,15 @@ pub struct Object {
 }
 
 impl Object {
-    /// Creates an object at `range`, and returns it with the offset at which the CPU can map it.
+    /// Creates an object at `range`, and returns it with the offset at which the CPU can map it. With
+    /// `USERPTR`, it is the pages that the range has already.
     pub fn create(
         driver: &'static Driver,
         device: &'static Device,
         range: Reservation,
         flags: AllocFlags,
-        user_address: usize,
-    ) -> Result<(Arc<Self>, u64)> {
-        Self::create_exactly(driver, device, range, flags | USUAL_FLAGS, user_address)
+    ) -> Result<(Self, u64)> {
+        Self::create_exactly(driver, device, range, flags | USUAL_FLAGS)
     }
 
     pub fn create_exactly(
@@ -88,8 +88,41 @@ impl Object {
         device: &'static Device,
         range: Reservation,
         flags: AllocFlags,
+    ) -> Result<(Self, u64)> {
+        let own_pages = if flags.contains(AllocFlags::USERPTR) {
+            range.start()
+        } else {
+            0
+        };
+        // SAFETY: a reservation's memory is only ever used atomically.
+        unsafe { Self::create_over(driver, device, range, flags, own_pages) }
+    }
+
+    /// An object that shows the pages from `user_address` on at `range`.
+    ///
+    /// # Safety
+    /// They must be the caller's to show to GPUs.
+    pub unsafe fn over_user_pages(
+        driver: &'static Driver,
+        device: &'static Device,
+        range: Reservation,
+        flags: AllocFlags,
         user_address: usize,
-    ) -> Result<(Arc<Self>, u64)> {
+    ) -> Result<Self> {
+        let flags = flags | USUAL_FLAGS | AllocFlags::USERPTR;
+        // SAFETY: the caller's promise.
+        Ok(unsafe { Self::create_over(driver, device, range, flags, user_address) }?.0)
+    }
+
+    /// # Safety
+    /// As for [`Self::over_user_pages`], if `flags` has `USERPTR`.
+    unsafe fn create_over(
+        driver: &'static Driver,
+        device: &'static Device,
+        range: Reservation,
+        flags: AllocFlags,
+        user_address: usize,
+    ) -> Result<(Self, u64)> {
         let (start, len) = (range.start(), range.len());
         let step = if flags.contains(AllocFlags::USERPTR) {
             LARGEST_PART
@@ -98,7 +131,8 @@ impl Object {
         };
         let allocate = |offset: usize| {
             let part = start + offset..start + len.min(offset + step);
-            driver.allocate_exactly(device, part, flags, user_address + offset)
+            // SAFETY: the caller's promise.
+            unsafe { driver.allocate_exactly(device, part, flags, user_address + offset) }
         };
         let first = allocate(0)?;
         let object = Self::adopt(driver, device, first.handle, flags, range);
@@ -116,18 +150,18 @@ impl Object {
         handle: u64,
         flags: AllocFlags,
         range: Reservation,
-    ) -> Arc<Self> {
+    ) -> Self {
         let home = (!flags.intersects(AllocFlags::GTT | AllocFlags::USERPTR)).then_some(device);
         let mut access = Access::default();
         access.add(handle);
-        Arc::new(Self {
+        Self {
             driver,
             handle: Some(handle),
             home,
             is_window: flags.intersects(AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP),
             access: Mutex::new(access),
             range,
-        })
+        }
     }
 
     pub fn export(&self) -> Result<OwnedFd> {
@@ -137,15 +171,15 @@ impl Object {
         )
     }
 
-    pub fn without_gpu(driver: &'static Driver, range: Reservation) -> Arc<Self> {
-        Arc::new(Self {
+    pub fn without_gpu(driver: &'static Driver, range: Reservation) -> Self {
+        Self {
             driver,
             handle: None,
             home: None,
             is_window: false,
             access: Mutex::default(),
             range,
-        })
+        }
     }
 
     pub fn handle(&self) -> Option<u64> {
@@ -237,7 +271,8 @@ impl Object {
             n_devices: ids.len() as u32,
             n_success: 0,
         };
-        let result = self.driver.kfd.call_in_place(&mut request);
+        // SAFETY: the kernel only reads `ids`, which has that length.
+        let result = unsafe { self.driver.kfd.call_in_place(&mut request) }.map(drop);
         part.mapped = part.mapped - served(leaving, &result, request.n_success);
         result
     }
@@ -280,12 +315,14 @@ impl Object {
             n_devices: ids.len() as u32,
             n_success: 0,
         };
-        let result = self.driver.kfd.call_in_place(&mut request);
+        // SAFETY: the kernel only reads `ids`, which has that length.
+        let result = unsafe { self.driver.kfd.call_in_place(&mut request) }.map(drop);
         part.mapped |= served(missing, &result, request.n_success);
         // A call that fails neither waits for the page tables of the GPUs it served, nor flushes their TLBs.
         if result.is_err() && request.n_success > 0 {
             request.n_devices = std::mem::take(&mut request.n_success);
-            persistently(|| self.driver.kfd.call(request))?;
+            // SAFETY: as above, for fewer of them.
+            persistently(|| unsafe { self.driver.kfd.call_with_addresses(request) })?;
         }
         result
     }
@@ -300,17 +337,27 @@ fn served(gpus: GpuSet, result: &Result<()>, successes: u32) -> GpuSet {
 }
 
 impl Driver {
+    /// Memory of the kernel's own.
     pub(super) fn allocate(
         &self,
         device: &Device,
         range: Range<usize>,
         flags: AllocFlags,
-        user_address: usize,
     ) -> Result<kfd::AllocMemory> {
-        self.allocate_exactly(device, range, flags | USUAL_FLAGS, user_address)
+        // SAFETY: no pages of the process are named.
+        unsafe {
+            self.allocate_exactly(
+                device,
+                range,
+                (flags | USUAL_FLAGS) - AllocFlags::USERPTR,
+                0,
+            )
+        }
     }
 
-    fn allocate_exactly(
+    /// # Safety
+    /// As for [`Object::over_user_pages`], if `flags` has `USERPTR`.
+    unsafe fn allocate_exactly(
         &self,
         device: &Device,
         range: Range<usize>,
@@ -319,14 +366,17 @@ impl Driver {
     ) -> Result<kfd::AllocMemory> {
         self.acquire(device)?;
         relieving(|| {
-            self.kfd.call(kfd::AllocMemory {
-                va_addr: range.start as u64,
-                size: range.len() as u64,
-                handle: 0,
-                mmap_offset: user_address as u64,
-                gpu_id: device.gpu_id,
-                flags: flags.bits(),
-            })
+            // SAFETY: the caller's promise.
+            unsafe {
+                self.kfd.call_with_addresses(kfd::AllocMemory {
+                    va_addr: range.start as u64,
+                    size: range.len() as u64,
+                    handle: 0,
+                    mmap_offset: user_address as u64,
+                    gpu_id: device.gpu_id,
+                    flags: flags.bits(),
+                })
+            }
         })
     }
 

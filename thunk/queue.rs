@@ -2,8 +2,6 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use zerocopy::IntoBytes;
-
 use super::context_save::Layout;
 use super::uapi::kfd::{self, AllocFlags, ContextSaveHeader, queue_type};
 use super::{
@@ -49,7 +47,7 @@ impl ComputeBuffers {
         let end_of_pipe = needs_end_of_pipe
             .then(|| end_of_pipe(driver, device))
             .transpose()?;
-        let write_headers = |start: usize| {
+        let write_headers = |area: &Reservation| {
             for xcc in 0..layout.xccs {
                 let header = ContextSaveHeader {
                     debug_offset: (layout.xccs - xcc).wrapping_mul(layout.area),
@@ -58,21 +56,16 @@ impl ComputeBuffers {
                     err_event_id: error_event,
                     ..Default::default()
                 };
-                let target = (start + xcc as usize * layout.area as usize) as *mut u8;
-                // SAFETY: the area is writable, unshared so far, and has a part of `area` bytes for each XCC.
-                unsafe {
-                    target
-                        .copy_from_nonoverlapping(header.as_bytes().as_ptr(), size_of_val(&header))
-                };
+                area.write(xcc as usize * layout.area as usize, &header);
             }
         };
         let mut shared = None;
         if driver.has_svm() && driver.is_at_least(11) {
-            let range = driver.reserve(layout.total(), HUGE_PAGE)?;
+            let mut range = driver.reserve(layout.total(), HUGE_PAGE)?;
             range.back_with_sparse_pages()?;
             // Written first, because touching the pages later would bring them back from VRAM.
-            write_headers(range.start());
-            match driver.keep_pages_mapped(range.start(), range.len(), device) {
+            write_headers(&range);
+            match driver.keep_pages_mapped(&range, device) {
                 Ok(()) => shared = Some(SaveArea::Shared(range)),
                 Err(error) => log::info!("{error}; the context-save area will be pinned instead"),
             }
@@ -84,7 +77,7 @@ impl ComputeBuffers {
                 let flags = AllocFlags::COHERENT | AllocFlags::EXECUTABLE;
                 let buffer = Buffer::host(driver, Some(device), cpu, range, flags)?;
                 buffer.map(GpuSet::only(device.index))?;
-                write_headers(buffer.address());
+                write_headers(&buffer);
                 SaveArea::Buffer(buffer)
             }
         };
@@ -160,16 +153,23 @@ pub struct HardwareQueue {
 }
 
 impl HardwareQueue {
-    pub fn create(
+    /// # Safety
+    /// The GPU will do whatever is put in the ring, and it and the kernel will write to the indices,
+    /// the buffers and their error word. The caller answers for all that while the queue lives.
+    pub unsafe fn create(
         driver: &'static Driver,
         device: &'static Device,
         spec: &QueueSpec,
     ) -> Result<Self> {
-        Self::with_share(driver, device, spec, kfd::MAX_QUEUE_PERCENTAGE)
+        // SAFETY: the caller's promise.
+        unsafe { Self::with_share(driver, device, spec, kfd::MAX_QUEUE_PERCENTAGE) }
     }
 
     /// A queue with no share of the GPU starts off the hardware.
-    pub fn with_share(
+    ///
+    /// # Safety
+    /// As for [`Self::create`].
+    pub unsafe fn with_share(
         driver: &'static Driver,
         device: &'static Device,
         spec: &QueueSpec,
@@ -201,7 +201,8 @@ impl HardwareQueue {
                 queue_type::SDMA_BY_ENGINE_ID
             }
         };
-        let reply = driver.kfd.call(request)?;
+        // SAFETY: the caller's promise.
+        let reply = unsafe { driver.kfd.call_with_addresses(request) }?;
         let mut queue = Self {
             driver,
             id: reply.queue_id,
@@ -241,36 +242,43 @@ impl HardwareQueue {
         } else {
             0
         };
-        self.reconfigure(self.ring, self.ring_bytes, percentage, priority)
+        // SAFETY: it is the ring that the queue was created with.
+        unsafe { self.reconfigure(self.ring, self.ring_bytes, percentage, priority) }
     }
 
-    pub fn reconfigure(
+    /// # Safety
+    /// As for [`Self::create`], with this ring.
+    pub unsafe fn reconfigure(
         &self,
         ring: usize,
         ring_bytes: u32,
         percentage: u32,
         priority: u32,
     ) -> Result<()> {
-        self.driver.kfd.call(kfd::UpdateQueue {
-            ring_base_address: ring as u64,
-            queue_id: self.id,
-            ring_size: ring_bytes,
-            queue_percentage: percentage,
-            queue_priority: priority,
-        })?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.driver.kfd.call_with_addresses(kfd::UpdateQueue {
+                ring_base_address: ring as u64,
+                queue_id: self.id,
+                ring_size: ring_bytes,
+                queue_percentage: percentage,
+                queue_priority: priority,
+            })
+        }?;
         Ok(())
     }
 
     pub fn set_cu_mask(&self, mask: &[u32]) -> Result<()> {
         let (num_cu_mask, cu_mask_ptr) = (mask.len() as u32 * 32, mask.as_ptr() as u64);
-        self.driver
-            .kfd
-            .call(kfd::SetCuMask {
+        // SAFETY: the kernel reads at most that many bits of `mask`.
+        unsafe {
+            self.driver.kfd.call_with_addresses(kfd::SetCuMask {
                 queue_id: self.id,
                 num_cu_mask,
                 cu_mask_ptr,
             })
-            .map(drop)
+        }
+        .map(drop)
     }
 
     /// Gives the queue the GPU's global wave sync, which cooperative kernels meet on.
@@ -289,12 +297,18 @@ impl HardwareQueue {
     }
 
     /// How much of its area a queue that is off the hardware has saved.
-    pub fn wave_state(&self, buffers: &ComputeBuffers) -> Result<kfd::GetQueueWaveState> {
-        self.driver.kfd.call(kfd::GetQueueWaveState {
-            ctl_stack_address: buffers.save_area() as u64,
-            queue_id: self.id,
-            ..Default::default()
-        })
+    ///
+    /// # Safety
+    /// `buffers` must be the queue's own.
+    pub unsafe fn wave_state(&self, buffers: &ComputeBuffers) -> Result<kfd::GetQueueWaveState> {
+        // SAFETY: the kernel copies the queue's control stack there, for which its own area has room.
+        unsafe {
+            self.driver.kfd.call_with_addresses(kfd::GetQueueWaveState {
+                ctl_stack_address: buffers.save_area() as u64,
+                queue_id: self.id,
+                ..Default::default()
+            })
+        }
     }
 }
 

@@ -6,14 +6,16 @@ use zerocopy::IntoBytes;
 
 use super::uapi::Request;
 use super::uapi::kfd::{self, AllocFlags, SvmAttribute, SvmFlags, svm};
-use super::{Device, Driver, GpuSet, Result};
+use super::{Device, Driver, GpuSet, Reservation, Result};
 
 pub fn svm_attribute(kind: u32, value: u32) -> SvmAttribute {
     SvmAttribute { kind, value }
 }
 
 impl Driver {
-    fn svm_call(
+    /// # Safety
+    /// As for [`Self::set_svm_attributes`], if it gives a GPU access.
+    unsafe fn svm_call(
         &self,
         op: u32,
         pages: Range<usize>,
@@ -27,19 +29,31 @@ impl Driver {
         };
         let mut request = [header.as_bytes(), attributes.as_bytes()].concat();
         let number = kfd::Svm::NUMBER + ((size_of_val(attributes) as u32) << 16);
-        self.kfd.call_bytes(kfd::Svm::NAME, number, &mut request)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.kfd.call_bytes(kfd::Svm::NAME, number, &mut request) }?;
         attributes
             .as_mut_bytes()
             .copy_from_slice(&request[size_of_val(&header)..]);
         Ok(())
     }
 
-    pub fn set_svm_attributes(
+    /// # Safety
+    /// The pages must be the caller's to show to GPUs.
+    pub unsafe fn set_svm_attributes(
         &self,
         pages: Range<usize>,
         attributes: &[SvmAttribute],
     ) -> Result<()> {
-        self.svm_call(svm::OP_SET_ATTR, pages, &mut attributes.to_vec())
+        // SAFETY: the caller's promise.
+        unsafe { self.svm_call(svm::OP_SET_ATTR, pages, &mut attributes.to_vec()) }
+    }
+
+    /// Moves pages to the kernel's `location`.
+    pub fn prefetch_pages(&self, pages: Range<usize>, location: u32) -> Result<()> {
+        // SAFETY: it gives no access, and the pages come back when the CPU touches them.
+        unsafe {
+            self.set_svm_attributes(pages, &[svm_attribute(svm::ATTR_PREFETCH_LOC, location)])
+        }
     }
 
     pub fn get_svm_attributes(
@@ -47,14 +61,17 @@ impl Driver {
         pages: Range<usize>,
         attributes: &mut [SvmAttribute],
     ) -> Result<()> {
-        self.svm_call(svm::OP_GET_ATTR, pages, attributes)
+        // SAFETY: it only asks.
+        unsafe { self.svm_call(svm::OP_GET_ATTR, pages, attributes) }
     }
 
     /// Lets `gpus` use whole pages of the process in place, until the pages are unmapped.
-    pub fn share_pages(
+    ///
+    /// # Safety
+    /// As for [`Self::set_svm_attributes`].
+    pub(super) unsafe fn share_pages(
         &self,
-        start: usize,
-        len: usize,
+        pages: Range<usize>,
         gpus: GpuSet,
         flags: AllocFlags,
     ) -> Result<()> {
@@ -73,16 +90,12 @@ impl Driver {
             gpus.iter()
                 .map(|gpu| svm_attribute(svm::ATTR_ACCESS_IN_PLACE, self.devices()[gpu].gpu_id)),
         );
-        self.set_svm_attributes(start..start + len, &attributes)
+        // SAFETY: the caller's promise.
+        unsafe { self.set_svm_attributes(pages, &attributes) }
     }
 
     /// Moves pages to `device` and keeps them mapped there, as a context-save area must be.
-    pub(super) fn keep_pages_mapped(
-        &self,
-        start: usize,
-        len: usize,
-        device: &Device,
-    ) -> Result<()> {
+    pub(super) fn keep_pages_mapped(&self, range: &Reservation, device: &Device) -> Result<()> {
         /// Larger than any range, so that it migrates as a whole.
         const WHOLE_RANGE: u32 = 0xff;
         let flags =
@@ -95,19 +108,7 @@ impl Driver {
             svm_attribute(svm::ATTR_ACCESS, device.gpu_id),
             svm_attribute(svm::ATTR_GRANULARITY, WHOLE_RANGE),
         ];
-        self.set_svm_attributes(start..start + len, &attributes)
-    }
-
-    /// Reads a byte of each page if the user asked for it, so that a bad pointer faults at its source.
-    ///
-    /// # Safety
-    /// The client must have promised that the range is readable.
-    pub unsafe fn check_user_pages(&self, start: usize, len: usize) {
-        if self.settings.check_userptr {
-            for page in (start..start + len).step_by(super::page_size()) {
-                // SAFETY: the caller's promise.
-                unsafe { (page as *const u8).read_volatile() };
-            }
-        }
+        // SAFETY: a reservation's memory is only ever used atomically.
+        unsafe { self.set_svm_attributes(range.start()..range.start() + range.len(), &attributes) }
     }
 }

@@ -5,10 +5,8 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use zerocopy::IntoBytes;
 
 use super::ioctl::DeviceFile;
-use super::uapi::Request;
 use super::uapi::udmabuf::{CLOEXEC, Create};
 use super::{Device, Driver, Error, Reservation, Result};
 
@@ -30,7 +28,7 @@ impl Driver {
     pub(super) fn back_with_udmabuf(
         &self,
         device: &Device,
-        range: &Reservation,
+        range: &mut Reservation,
     ) -> Result<OwnedFd> {
         let node = DeviceFile::open("/dev/udmabuf")?;
         let pages = sealed_memfd(range.len()).map_err(|source| Error::Call {
@@ -45,7 +43,8 @@ impl Driver {
             offset: 0,
             size: range.len() as u64,
         };
-        let dmabuf = node.call_bytes(Create::NAME, Create::NUMBER, request.as_mut_bytes())?;
+        // SAFETY: the request holds no address.
+        let dmabuf = unsafe { node.call_in_place(&mut request) }?;
         // SAFETY: the kernel has just opened the descriptor for this call.
         Ok(unsafe { OwnedFd::from_raw_fd(dmabuf) })
     }

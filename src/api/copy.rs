@@ -7,14 +7,13 @@ use crate::copy::{Ends, Order, Transfer};
 use crate::gpu::rect::{Rect, Side};
 use crate::signal::Signal;
 
+/// # Safety
+/// As for [`Transfer::new`], unless a pointer is null.
 #[inline]
-fn transfer(dst: *mut c_void, src: *const c_void, len: usize) -> Result<Transfer> {
+unsafe fn transfer(dst: *mut c_void, src: *const c_void, len: usize) -> Result<Transfer> {
     ensure!(!dst.is_null() && !src.is_null(), INVALID_ARGUMENT);
-    Ok(Transfer {
-        destination: dst as usize,
-        source: src as usize,
-        len,
-    })
+    // SAFETY: the caller's promise.
+    Ok(unsafe { Transfer::new(dst as usize, src as usize, len) })
 }
 
 #[inline]
@@ -22,40 +21,6 @@ fn ends(runtime: &Runtime, destination: hsa_agent_t, source: hsa_agent_t) -> Res
     Ok(Ends {
         destination: runtime.machine.agent(destination)?,
         source: runtime.machine.agent(source)?,
-    })
-}
-
-#[inline]
-fn async_ends(
-    runtime: &Runtime,
-    destination: hsa_agent_t,
-    source: hsa_agent_t,
-) -> Result<Ends<'_>> {
-    if runtime.machine.config.reverse_copy_agents {
-        ends(runtime, source, destination)
-    } else {
-        ends(runtime, destination, source)
-    }
-}
-
-/// A client may have no handle for the GPU that imported VRAM is on, and then names its own twice.
-#[inline]
-fn with_real_owners<'a>(runtime: &'a Runtime, ends: Ends<'a>, transfer: Transfer) -> Ends<'a> {
-    if ends.source.index != ends.destination.index && !runtime.machine.config.discover_copy_agents {
-        return ends;
-    }
-    let Some(copier) = ends.source.as_gpu().or(ends.destination.as_gpu()) else {
-        return ends;
-    };
-    let owners = [transfer.destination, transfer.source]
-        .into_iter()
-        .filter_map(|address| runtime.memory.import_info(address));
-    let peer = owners
-        .map(|info| info.owner)
-        .find(|owner| owner.gpu.is_some() && owner.index != copier.agent.index);
-    peer.map_or(ends, |destination| Ends {
-        destination,
-        source: copier.agent,
     })
 }
 
@@ -112,12 +77,13 @@ fn side(array: hsa_pitched_ptr_t, offset: hsa_dim3_t, range: hsa_dim3_t) -> Resu
 entry_points!(
     /// Copies between any two of VRAM and host memory, and returns when it is done.
     fn hsa_memory_copy(dst: *mut c_void, src: *const c_void, size: usize) -> Result<()> {
-        let (copies, transfer) = (&current!()?.copies, transfer(dst, src, size)?);
+        let copies = &current!()?.copies;
+        // SAFETY: the client keeps both ranges for the copy until it completes.
+        let transfer = unsafe { transfer(dst, src, size) }?;
         if size == 0 {
             return Ok(());
         }
-        // SAFETY: the client passes ranges that it can use.
-        unsafe { copies.copy(transfer) }
+        copies.copy(transfer)
     }
 
     /// Sets `count` 32-bit words of memory that the runtime allocated.
@@ -130,7 +96,8 @@ entry_points!(
         if count == 0 {
             Ok(())
         } else {
-            copies.fill(ptr as usize, value, count)
+            // SAFETY: the client asks for these aligned words to be written.
+            unsafe { copies.fill(ptr as usize, value, count) }
         }
     }
 
@@ -146,22 +113,17 @@ entry_points!(
         #[reads(num_dep_signals)] dep_signals: *const hsa_signal_t,
         completion_signal: hsa_signal_t,
     ) -> Result<()> {
-        let (runtime, transfer, dependencies) =
-            (current!()?, transfer(dst, src, size)?, dep_signals.list()?);
-        let ends = with_real_owners(
-            runtime,
-            async_ends(runtime, dst_agent, src_agent)?,
-            transfer,
-        );
+        let runtime = current!()?;
+        // SAFETY: the client keeps both ranges for the copy until it completes.
+        let transfer = unsafe { transfer(dst, src, size) }?;
+        let dependencies = dep_signals.list()?;
+        let ends = ends(runtime, dst_agent, src_agent)?;
         ordered(
             runtime,
             dependencies,
             completion_signal,
             size == 0,
-            |order| {
-                // SAFETY: the client keeps both ranges until the copy completes.
-                unsafe { runtime.copies.submit(ends, transfer, order) }
-            },
+            |order| runtime.copies.submit(ends, transfer, order),
         )
     }
 
@@ -179,9 +141,11 @@ entry_points!(
         engine_id: hsa_amd_sdma_engine_id_t,
         force_copy_on_sdma: bool,
     ) -> Result<()> {
-        let (runtime, transfer, dependencies) =
-            (current!()?, transfer(dst, src, size)?, dep_signals.list()?);
-        let ends = async_ends(runtime, dst_agent, src_agent)?;
+        let runtime = current!()?;
+        // SAFETY: the client keeps both ranges for the copy until it completes.
+        let transfer = unsafe { transfer(dst, src, size) }?;
+        let dependencies = dep_signals.list()?;
+        let ends = ends(runtime, dst_agent, src_agent)?;
         ordered(
             runtime,
             dependencies,
@@ -231,9 +195,12 @@ entry_points!(
                     source: side(src, src_offset, range)?,
                     extent,
                 };
-                runtime
-                    .copies
-                    .submit_rect(gpu, dir == hsaHostToDevice, &rect, order)
+                // SAFETY: the client keeps both ranges for the copy until it completes.
+                unsafe {
+                    runtime
+                        .copies
+                        .submit_rect(gpu, dir == hsaHostToDevice, &rect, order)
+                }
             },
         )
     }

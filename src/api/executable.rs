@@ -14,7 +14,9 @@ fn publish(runtime: &Runtime, reader: Reader, handle: Out<hsa_code_object_reader
     })
 }
 
-pub fn read_file(
+/// # Safety
+/// As for [`Reader::from_file`].
+pub unsafe fn read_file(
     runtime: &Runtime,
     file: Option<BorrowedFd>,
     part: Option<(u64, usize)>,
@@ -22,7 +24,8 @@ pub fn read_file(
 ) -> Result<()> {
     reader.check()?;
     let file = file.ok_or(HSA_STATUS_ERROR_INVALID_FILE)?;
-    publish(runtime, Reader::from_file(file, part)?, reader)
+    // SAFETY: the caller's promise.
+    publish(runtime, unsafe { Reader::from_file(file, part) }?, reader)
 }
 
 fn create(
@@ -110,7 +113,8 @@ entry_points!(
         ensure!(file != -1, INVALID_ARGUMENT);
         // SAFETY: the client keeps its file open during the call.
         let file = unsafe { descriptor(&file) };
-        read_file(current!()?, file, None, code_object_reader)
+        // SAFETY: as with a library, the client leaves the file alone while its code is in use.
+        unsafe { read_file(current!()?, file, None, code_object_reader) }
     }
 
     /// The bytes must last as long as the reader.

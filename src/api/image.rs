@@ -280,27 +280,9 @@ entry_points!(
             image_of(current!()?, agent, src_image)?,
             image_of(current!()?, agent, dst_image)?,
         );
-        let from = source.window(src_offset.get()?, range.get()?)?;
-        let to = destination.window(dst_offset.get()?, range.get()?)?;
-        let table = source
-            .layout
-            .format
-            .conversion_to(&destination.layout.format);
-        ensure!(
-            table.is_some() || source.layout.format == destination.layout.format,
-            INVALID_ARGUMENT
-        );
-        let copies = &current!()?.copies;
-        let Some(table) = table else {
-            // SAFETY: the client vouched for each image's data when it made the image.
-            return unsafe { to.copy_from(copies, from) };
-        };
-        let convert = |texels: &mut [u8]| {
-            let colors = texels.chunks_mut(4).flat_map(|texel| &mut texel[..3]);
-            colors.for_each(|byte| *byte = table[usize::from(*byte)]);
-        };
-        // SAFETY: as above.
-        unsafe { to.convert_from(copies, from, convert) }
+        let (from, range) = ((&source, src_offset.get()?), range.get()?);
+        // SAFETY: the client vouched for each image's data when it made the image.
+        unsafe { destination.copy_from(&current!()?.copies, dst_offset.get()?, from, range) }
     }
 
     fn hsa_ext_image_import(

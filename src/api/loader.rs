@@ -156,12 +156,15 @@ extension_entry_points!(
         size: usize,
         code_object_reader: Out<hsa_code_object_reader_t>,
     ) -> Result<()> {
-        read_file(
-            current!()?,
-            file,
-            Some((offset as u64, size)),
-            code_object_reader,
-        )
+        // SAFETY: as with a library, the client leaves the file alone while its code is in use.
+        unsafe {
+            read_file(
+                current!()?,
+                file,
+                Some((offset as u64, size)),
+                code_object_reader,
+            )
+        }
     }
 
     fn hsa_ven_amd_loader_iterate_executables(

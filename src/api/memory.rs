@@ -5,17 +5,22 @@ use super::prelude::*;
 use crate::memory::{Options, Pool, PoolKind};
 use crate::thunk::GpuSet;
 
+/// # Safety
+/// An allocation at `ptr` must be the caller's to free.
 #[inline]
-fn free(runtime: &Runtime, ptr: *mut c_void) -> Result<()> {
+unsafe fn free(runtime: &Runtime, ptr: *mut c_void) -> Result<()> {
     let memory = &runtime.memory;
     if ptr.is_null() {
         Ok(())
     } else {
-        memory.free(ptr as usize)
+        // SAFETY: the caller's promise.
+        unsafe { memory.free(ptr as usize) }
     }
 }
 
-fn lock(
+/// # Safety
+/// As for [`Memory::lock`](crate::memory::Memory::lock).
+unsafe fn lock(
     runtime: &Runtime,
     pool: Pool,
     address: usize,
@@ -26,7 +31,8 @@ fn lock(
     ensure!(address != 0 && size > 0, INVALID_ARGUMENT);
     agent_ptr.put(std::ptr::null_mut())?;
     let gpus = runtime.machine.gpus_or_all(agents)?;
-    agent_ptr.put(runtime.memory.lock(pool, address, size, gpus)? as *mut _)
+    // SAFETY: the caller's promise.
+    agent_ptr.put(unsafe { runtime.memory.lock(pool, address, size, gpus) }? as *mut _)
 }
 
 entry_points!(
@@ -67,11 +73,13 @@ entry_points!(
     }
 
     fn hsa_memory_free(ptr: *mut c_void) -> Result<()> {
-        free(current!()?, ptr)
+        // SAFETY: the client frees only what is its own.
+        unsafe { free(current!()?, ptr) }
     }
 
     fn hsa_amd_memory_pool_free(ptr: *mut c_void) -> Result<()> {
-        free(current!()?, ptr)
+        // SAFETY: the client frees only what is its own.
+        unsafe { free(current!()?, ptr) }
     }
 
     /// Makes these agents, and the owner, the ones that can use an allocation. `flags` is null.
@@ -128,14 +136,17 @@ entry_points!(
             owner: runtime.machine.first_cpu(),
             kind: PoolKind::Extended,
         };
-        lock(
-            runtime,
-            pool,
-            host_ptr as usize,
-            size,
-            agents.list()?,
-            agent_ptr,
-        )
+        // SAFETY: the client locks only memory of its own.
+        unsafe {
+            lock(
+                runtime,
+                pool,
+                host_ptr as usize,
+                size,
+                agents.list()?,
+                agent_ptr,
+            )
+        }
     }
 
     /// As `hsa_amd_memory_lock`, with the coherence of a host pool. `flags` is 0.
@@ -151,14 +162,17 @@ entry_points!(
         let runtime = current!()?;
         let pool = self::pool(runtime, pool)?;
         ensure!(pool.is_host(), HSA_STATUS_ERROR_INVALID_MEMORY_POOL);
-        lock(
-            runtime,
-            pool,
-            host_ptr as usize,
-            size,
-            agents.list()?,
-            agent_ptr,
-        )
+        // SAFETY: the client locks only memory of its own.
+        unsafe {
+            lock(
+                runtime,
+                pool,
+                host_ptr as usize,
+                size,
+                agents.list()?,
+                agent_ptr,
+            )
+        }
     }
 
     fn hsa_amd_memory_unlock(host_ptr: *mut c_void) -> Result<()> {

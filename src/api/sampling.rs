@@ -86,7 +86,9 @@ fn create(
     session.put(hsa_ven_amd_pcs_t { handle })
 }
 
-fn stream_counters(
+/// # Safety
+/// The kernel writes to `request.dest_buf` until the next such call.
+unsafe fn stream_counters(
     runtime: &Runtime,
     agent: hsa_agent_t,
     op: u32,
@@ -94,7 +96,12 @@ fn stream_counters(
 ) -> Result<()> {
     let machine = &runtime.machine;
     request.op = op;
-    let result = (machine.driver).stream_counters(machine.gpu(agent)?.gpu.device, request);
+    // SAFETY: the caller's promise.
+    let result = unsafe {
+        machine
+            .driver
+            .stream_counters(machine.gpu(agent)?.gpu.device, request)
+    };
     result.map_err(|error| explained!(HSA_STATUS_ERROR, "cannot stream counters: {error}"))
 }
 
@@ -186,21 +193,27 @@ entry_points!(
     }
 
     fn hsa_amd_spm_acquire(preferred_agent: hsa_agent_t) -> Result<()> {
-        stream_counters(
-            current!()?,
-            preferred_agent,
-            spm_op::ACQUIRE,
-            &mut Spm::default(),
-        )
+        // SAFETY: a buffer that the request names is the client's, which keeps it until its next request.
+        unsafe {
+            stream_counters(
+                current!()?,
+                preferred_agent,
+                spm_op::ACQUIRE,
+                &mut Spm::default(),
+            )
+        }
     }
 
     fn hsa_amd_spm_release(preferred_agent: hsa_agent_t) -> Result<()> {
-        stream_counters(
-            current!()?,
-            preferred_agent,
-            spm_op::RELEASE,
-            &mut Spm::default(),
-        )
+        // SAFETY: a buffer that the request names is the client's, which keeps it until its next request.
+        unsafe {
+            stream_counters(
+                current!()?,
+                preferred_agent,
+                spm_op::RELEASE,
+                &mut Spm::default(),
+            )
+        }
     }
 
     /// Waits up to `timeout` milliseconds for the last buffer to fill, reports on it, and goes on in
@@ -221,12 +234,15 @@ entry_points!(
             timeout: timeout.get()?,
             ..Spm::default()
         };
-        let result = stream_counters(
-            current!()?,
-            preferred_agent,
-            spm_op::SET_DESTINATION,
-            &mut request,
-        );
+        // SAFETY: a buffer that the request names is the client's, which keeps it until its next request.
+        let result = unsafe {
+            stream_counters(
+                current!()?,
+                preferred_agent,
+                spm_op::SET_DESTINATION,
+                &mut request,
+            )
+        };
         timeout.offer(request.timeout);
         size_copied.offer(request.bytes_copied);
         is_data_loss.offer(request.has_data_loss != 0);

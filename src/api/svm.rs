@@ -10,9 +10,12 @@ entry_points!(
         #[reads(attribute_count)] attribute_list: *mut hsa_amd_svm_attribute_pair_t,
         attribute_count: usize,
     ) -> Result<()> {
-        current!()?
-            .shared
-            .set(ptr as usize, size, attribute_list.slice()?)
+        // SAFETY: the client names only pages of its own.
+        unsafe {
+            current!()?
+                .shared
+                .set(ptr as usize, size, attribute_list.slice()?)
+        }
     }
 
     /// Fills in the value of each pair. An access query has an agent as its value, and gets its

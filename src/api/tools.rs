@@ -14,7 +14,8 @@ unsafe extern "C" fn write_packets(packets: *const c_void, count: u64) {
         let packets = (count > 0).then(|| unsafe {
             std::slice::from_raw_parts(packets.cast::<Packet>(), count as usize)
         });
-        write_intercepted(packets.unwrap_or_default());
+        // SAFETY: the tool answers for its packets.
+        unsafe { write_intercepted(packets.unwrap_or_default()) };
     })
 }
 

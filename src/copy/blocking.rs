@@ -2,7 +2,7 @@
 
 use zerocopy::IntoBytes;
 
-use super::shader::Operation;
+use super::shader::Work;
 use super::{Copies, Lane, Transfer};
 use crate::abi::*;
 use crate::agent::GpuAgent;
@@ -36,17 +36,8 @@ impl Copies {
         done.wait_for(gpu)
     }
 
-    pub(super) fn run(
-        &self,
-        lane: Lane,
-        gpu: GpuAgent,
-        destination: usize,
-        operation: Operation,
-        len: usize,
-    ) -> Result<()> {
-        self.finish(gpu, |done| {
-            self.run_kernel(gpu, lane, (destination, operation, len), &[], done)
-        })
+    pub(super) fn run(&self, lane: Lane, gpu: GpuAgent, work: Work) -> Result<()> {
+        self.finish(gpu, |done| self.run_kernel(gpu, lane, work, &[], done))
     }
 
     /// The GPU whose VRAM holds `len` bytes at `address`, unless they are host memory.
@@ -114,7 +105,10 @@ impl Copies {
     }
 
     /// Gives `gpu` a range of host memory, unless staging it is the better way.
-    pub(super) fn in_place(
+    ///
+    /// # Safety
+    /// As for [`Memory::pin`](crate::memory::Memory::pin).
+    pub(super) unsafe fn in_place(
         &self,
         gpu: GpuAgent,
         host: usize,
@@ -126,86 +120,52 @@ impl Copies {
             // The pages of a dma-buf cannot be pinned.
             Some(_) => false,
         };
-        let pin = || {
-            self.memory
-                .pin(self.host_pool(gpu), host, len, gpu.agent.gpu_set())
-        };
+        let (pool, gpus) = (self.host_pool(gpu), gpu.agent.gpu_set());
+        // SAFETY: the caller's promise.
+        let pin = || unsafe { self.memory.pin(pool, host, len, gpus) };
         is_better.then(pin).transpose()
     }
 
-    /// # Safety
-    /// What is not VRAM must be memory that the CPU can read as the source and write as the destination.
-    pub unsafe fn copy(&self, transfer: Transfer) -> Result<()> {
-        // SAFETY: the caller's promise.
-        unsafe { self.copy_in(Lane::Usual, transfer) }
+    pub fn copy(&self, transfer: Transfer) -> Result<()> {
+        self.copy_in(Lane::Usual, transfer)
     }
 
-    /// # Safety
-    /// As for [`Self::copy`].
-    pub(super) unsafe fn copy_in(
-        &self,
-        lane: Lane,
-        Transfer {
-            destination,
-            source,
-            len,
-        }: Transfer,
-    ) -> Result<()> {
+    pub(super) fn copy_in(&self, lane: Lane, transfer: Transfer) -> Result<()> {
+        let (destination, source, len) =
+            (transfer.destination(), transfer.source(), transfer.len());
         let (to, from) = (self.holder(destination, len)?, self.holder(source, len)?);
-        // SAFETY: the caller's promise, for each side that is host memory or staging.
-        let on_cpu = |destination, source, len| unsafe {
-            Transfer {
-                destination,
-                source,
-                len,
-            }
-            .run_on_cpu()
-        };
+        // SAFETY: each end is staging, or part of the transfer by one of its addresses. The copy ends here.
+        let leg = |destination, source, len| unsafe { Transfer::new(destination, source, len) };
         let (gpu, host) = match (to, from) {
             (None, None) => {
-                on_cpu(
+                leg(
                     self.host_address(destination),
                     self.host_address(source),
                     len,
-                );
+                )
+                .run_on_cpu();
                 return Ok(());
             }
-            (Some(to), Some(from)) => {
-                return self.copy_vram(
-                    lane,
-                    to,
-                    from,
-                    Transfer {
-                        destination,
-                        source,
-                        len,
-                    },
-                );
-            }
+            (Some(to), Some(from)) => return self.copy_vram(lane, to, from, transfer),
             (Some(gpu), None) => (gpu, self.host_address(source)),
             (None, Some(gpu)) => (gpu, self.host_address(destination)),
         };
         let on_gpu = |host, offset, len| match to {
-            Some(_) => self.run(
-                lane,
-                gpu,
-                destination + offset,
-                Operation::CopyFrom(host),
-                len,
-            ),
-            None => self.run(lane, gpu, host, Operation::CopyFrom(source + offset), len),
+            Some(_) => self.run(lane, gpu, leg(destination + offset, host, len).into()),
+            None => self.run(lane, gpu, leg(host, source + offset, len).into()),
         };
-        if let Some(pinned) = self.in_place(gpu, host, len)? {
+        // SAFETY: the transfer vouches for its host memory.
+        if let Some(pinned) = unsafe { self.in_place(gpu, host, len) }? {
             return on_gpu(pinned.gpu_address, 0, len);
         }
         let staging = self.staging(gpu, len.min(RELAY_BYTES), GpuSet::EMPTY)?;
         parts(len).try_for_each(|(offset, len)| {
             if to.is_some() {
-                on_cpu(staging.address(), host + offset, len);
+                leg(staging.address(), host + offset, len).run_on_cpu();
             }
             on_gpu(staging.address(), offset, len)?;
             if to.is_none() {
-                on_cpu(host + offset, staging.address(), len);
+                leg(host + offset, staging.address(), len).run_on_cpu();
             }
             Ok(())
         })
@@ -216,37 +176,27 @@ impl Copies {
         lane: Lane,
         to: GpuAgent,
         from: GpuAgent,
-        Transfer {
-            destination,
-            source,
-            len,
-        }: Transfer,
+        transfer: Transfer,
     ) -> Result<()> {
         if to.agent.index == from.agent.index {
-            return self.run(lane, to, destination, Operation::CopyFrom(source), len);
+            return self.run(lane, to, transfer.into());
         }
         // Neither GPU may have access to the other's memory.
-        let relay = self.staging(to, len.min(RELAY_BYTES), from.agent.gpu_set())?;
-        parts(len).try_for_each(|(offset, part)| {
-            self.run(
-                lane,
-                from,
-                relay.address(),
-                Operation::CopyFrom(source + offset),
-                part,
-            )?;
-            self.run(
-                lane,
-                to,
-                destination + offset,
-                Operation::CopyFrom(relay.address()),
-                part,
-            )
+        let relay = self.staging(to, transfer.len().min(RELAY_BYTES), from.agent.gpu_set())?;
+        parts(transfer.len()).try_for_each(|(offset, len)| {
+            let part = transfer.part(offset, len);
+            // SAFETY: one end is the relay, and the other is the part's. The copy ends here.
+            let leg = |destination, source| unsafe { Transfer::new(destination, source, len) };
+            self.run(lane, from, leg(relay.address(), part.source()).into())?;
+            self.run(lane, to, leg(part.destination(), relay.address()).into())
         })
     }
 
     /// Sets `count` words of memory that the runtime allocated or locked.
-    pub fn fill(&self, address: usize, value: u32, count: usize) -> Result<()> {
+    ///
+    /// # Safety
+    /// If it is such memory, the words must be aligned, and the caller's to write.
+    pub unsafe fn fill(&self, address: usize, value: u32, count: usize) -> Result<()> {
         let len = count.saturating_mul(size_of::<u32>());
         let info = self
             .memory
@@ -256,15 +206,11 @@ impl Copies {
             .offset_of(address, len)
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         if let Some(gpu) = info.owner.as_gpu() {
-            return self.run(
-                Lane::Usual,
-                self.user_of(gpu, &info)?,
-                address,
-                Operation::Fill(value),
-                len,
-            );
+            // SAFETY: the caller's promise.
+            let work = unsafe { Work::fill(address..address + len, value) };
+            return self.run(Lane::Usual, self.user_of(gpu, &info)?, work);
         }
-        // SAFETY: the words are aligned, and inside live host memory that the client asked to have written.
+        // SAFETY: the caller's promise.
         unsafe { std::slice::from_raw_parts_mut((info.host_start + offset) as *mut u32, count) }
             .fill(value);
         Ok(())
@@ -282,8 +228,9 @@ impl Copies {
         self.finish(gpu, |done| {
             let packet =
                 |commands_address| aql::run_pm4(commands_address, commands.len(), done.address());
-            self.internal_queue(gpu, Lane::Usual)?
-                .submit(&[], commands.as_bytes(), packet)
+            let queue = self.internal_queue(gpu, Lane::Usual)?;
+            // SAFETY: the commands only write caches back and drop them.
+            unsafe { queue.submit(&[], commands.as_bytes(), packet) }
         })
     }
 }

@@ -11,8 +11,11 @@ use crate::signal::Signal;
 
 impl Copies {
     /// Submits the packets that `encode` makes once each of `dependencies` has been zero.
+    ///
+    /// # Safety
+    /// As for [`SdmaRing::submit`].
     #[cold]
-    pub(super) fn submit_after(
+    pub(super) unsafe fn submit_after(
         &self,
         dependencies: &[Signal],
         gpu: GpuAgent,
@@ -22,7 +25,8 @@ impl Copies {
         gpu.check_running()?;
         let words = ring.encode(encode);
         let (machine, agent, ring) = (self.machine.clone(), gpu.agent.index, ring.clone());
-        let submit = move || ring.submit_encoded(machine.gpu_at(agent), &words);
+        // SAFETY: the caller's promise.
+        let submit = move || unsafe { ring.submit_encoded(machine.gpu_at(agent), &words) };
         self.signals.after(dependencies, submit)
     }
 }

@@ -29,27 +29,8 @@ struct State {
 #[derive(Clone, Default)]
 pub struct HostCopies(Arc<Mutex<State>>);
 
-impl Transfer {
-    /// Makes the copy with the CPU.
-    ///
-    /// # Safety
-    /// The CPU must be able to read the source and write the destination.
-    pub(super) unsafe fn run_on_cpu(self) {
-        // SAFETY: the caller's promise.
-        unsafe {
-            std::ptr::copy(
-                self.source as *const u8,
-                self.destination as *mut u8,
-                self.len,
-            )
-        }
-    }
-}
-
 impl Copies {
-    /// # Safety
-    /// As for [`Transfer::run_on_cpu`], from now until the copy completes.
-    pub(super) unsafe fn submit_on_host(
+    pub(super) fn submit_on_host(
         &self,
         transfer: Transfer,
         order: Order,
@@ -59,12 +40,11 @@ impl Copies {
         let copy = move || {
             let ticks = timed_by.map(|agent| completion.time_copy(agent));
             ticks.inspect(|[start, _]| start.store(system_ticks(), Release));
-            // SAFETY: the caller's promise.
-            unsafe { transfer.run_on_cpu() };
+            transfer.run_on_cpu();
             ticks.inspect(|[_, end]| end.store(system_ticks(), Release));
             completion.decrement();
         };
-        if transfer.len <= LARGEST_INLINE && order.dependencies.iter().all(|it| it.load() == 0) {
+        if transfer.len() <= LARGEST_INLINE && order.dependencies.iter().all(|it| it.load() == 0) {
             copy();
             return Ok(());
         }

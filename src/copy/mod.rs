@@ -6,8 +6,10 @@ mod held;
 mod host;
 mod policy;
 mod ring;
+mod route;
 mod rows;
 mod shader;
+mod transfer;
 mod wipe;
 
 use std::ops::Range;
@@ -15,13 +17,15 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use policy::{Direction, INBOUND, OUTBOUND, PeerRoute, Policy, SHADER};
+use policy::{INBOUND, OUTBOUND, PeerRoute, Policy, SHADER};
 use ring::{MOST_WORDS, SdmaRing};
+pub use route::Ends;
 pub use rows::Rows;
-use shader::{Kernels, Operation};
+use shader::{Kernels, Work};
+pub use transfer::Transfer;
 
 use crate::abi::*;
-use crate::agent::{Agent, GpuAgent, Machine};
+use crate::agent::{GpuAgent, Machine};
 use crate::error::Result;
 use crate::gpu::rect::{Rect, TILE_WORDS};
 use crate::gpu::sdma::{Encoder, LINEAR_COPY_WORDS, SignalWord};
@@ -30,25 +34,11 @@ use crate::queue::{InternalQueue, Queues};
 use crate::signal::{OwnedSignal, Signal, Signals};
 use crate::thunk::{Lazy, lock};
 
-#[derive(Clone, Copy)]
-pub struct Transfer {
-    pub destination: usize,
-    pub source: usize,
-    pub len: usize,
-}
-
 /// A copy starts when all its dependencies are zero, and ends by decrementing its completion signal.
 #[derive(Clone, Copy)]
 pub struct Order<'a> {
     pub dependencies: &'a [Signal],
     pub completion: Signal,
-}
-
-/// The agents that a copy goes to and comes from.
-#[derive(Clone, Copy)]
-pub struct Ends<'a> {
-    pub destination: &'a Agent,
-    pub source: &'a Agent,
 }
 
 /// Which of a GPU's internal queues runs a kernel. They are stock's, since a copy that waits for a
@@ -137,44 +127,6 @@ impl Copies {
         })
     }
 
-    /// The GPU that makes a copy, which is the source if it can be, and which way it copies.
-    #[inline]
-    fn direction<'a>(
-        &self,
-        Ends {
-            destination,
-            source,
-        }: Ends<'a>,
-    ) -> Option<(GpuAgent<'a>, Direction)> {
-        Some(match (source.as_gpu(), destination.as_gpu()) {
-            (None, to) => (to?, Direction::HostToGpu),
-            (Some(from), None) => (from, Direction::GpuToHost),
-            (Some(from), Some(_)) if source.index == destination.index => {
-                (from, Direction::WithinGpu)
-            }
-            (Some(from), Some(_)) => (from, Direction::ToPeer(self.route(from, destination))),
-        })
-    }
-
-    fn route(&self, from: GpuAgent, peer: &Agent) -> PeerRoute {
-        let (engines, machine) = (self.engines(from), &self.machine);
-        *engines.routes[peer.index].get_or_init(|| {
-            let hive = from.properties().hive_id;
-            let host_on_xgmi = machine
-                .link(machine.first_cpu(), from.agent)
-                .is_some_and(|link| link.is_xgmi());
-            let (link, same_hive) = (
-                machine.link(from.agent, peer),
-                hive != 0 && hive == peer.properties().hive_id,
-            );
-            engines
-                .policy
-                .route(link.as_ref(), same_hive, host_on_xgmi, || {
-                    engines.xgmi_peers.fetch_add(1, Relaxed)
-                })
-        })
-    }
-
     #[inline]
     fn ring(&self, gpu: GpuAgent, slot: usize) -> Option<&Arc<SdmaRing>> {
         let engines = self.engines(gpu);
@@ -214,7 +166,7 @@ impl Copies {
         &self,
         gpu: GpuAgent,
         lane: Lane,
-        work: (usize, Operation, usize),
+        work: Work,
         dependencies: &[Signal],
         completion: Signal,
     ) -> Result<()> {
@@ -246,20 +198,17 @@ impl Copies {
     }
 
     /// Starts a copy on the engine that suits it.
-    ///
-    /// # Safety
-    /// Between two CPUs, both ranges must be the client's to use until the copy completes.
     #[inline]
-    pub unsafe fn submit(&self, ends: Ends, transfer: Transfer, order: Order) -> Result<()> {
+    pub fn submit(&self, ends: Ends, transfer: Transfer, order: Order) -> Result<()> {
+        let ends = self.with_real_owners(self.oriented(ends), transfer);
         let Some((gpu, direction)) = self.direction(ends) else {
             let timed_by = self
                 .profiling
                 .load(Relaxed)
                 .then_some(ends.destination.index);
-            // SAFETY: the caller's promise.
-            return unsafe { self.submit_on_host(transfer, order, timed_by) };
+            return self.submit_on_host(transfer, order, timed_by);
         };
-        match self.engines(gpu).policy.choose(direction, transfer.len) {
+        match self.engines(gpu).policy.choose(direction, transfer.len()) {
             slots if slots.len() > 1 => self.submit_to_gang(gpu, slots, transfer, order),
             slots => self.submit_to_slot(gpu, slots.start, transfer, order),
         }
@@ -273,7 +222,9 @@ impl Copies {
         engine: u32,
         force_sdma: bool,
     ) -> Result<()> {
-        let (gpu, direction) = self.direction(ends).ok_or(HSA_STATUS_ERROR)?;
+        let (gpu, direction) = self
+            .direction(self.oriented(ends))
+            .ok_or(HSA_STATUS_ERROR)?;
         let slot = self
             .engines(gpu)
             .policy
@@ -300,17 +251,18 @@ impl Copies {
         if self.profiling.load(Relaxed) {
             order.completion.time_copy(gpu.agent.index);
         }
-        let work = (
-            transfer.destination,
-            Operation::CopyFrom(transfer.source),
-            transfer.len,
-        );
         let lane = if slot == INBOUND {
             Lane::Inbound
         } else {
             Lane::Usual
         };
-        self.run_kernel(gpu, lane, work, order.dependencies, order.completion)
+        self.run_kernel(
+            gpu,
+            lane,
+            transfer.into(),
+            order.dependencies,
+            order.completion,
+        )
     }
 
     #[inline]
@@ -324,18 +276,23 @@ impl Copies {
     ) -> Result<()> {
         let most = ring.dialect.most_bytes_per_copy * (MOST_WORDS / LINEAR_COPY_WORDS);
         ensure!(
-            transfer.len <= most,
+            transfer.len() <= most,
             HSA_STATUS_ERROR_OUT_OF_RESOURCES,
             "one copy moves at most {most} bytes"
         );
-        self.submit_packets(gpu, ring, order, followers, |encoder| {
-            encoder.copy(transfer.destination, transfer.source, transfer.len)
-        })
+        let copy = |encoder: &mut Encoder| {
+            encoder.copy(transfer.destination(), transfer.source(), transfer.len())
+        };
+        // SAFETY: the transfer vouches for its ranges.
+        unsafe { self.submit_packets(gpu, ring, order, followers, copy) }
     }
 
     /// Surrounds a copy's own packets with its waits, cache operations, timestamps and completion.
+    ///
+    /// # Safety
+    /// As for [`SdmaRing::submit`], of the packets that `copy` makes.
     #[inline]
-    fn submit_packets(
+    unsafe fn submit_packets(
         &self,
         gpu: GpuAgent,
         ring: &Arc<SdmaRing>,
@@ -368,15 +325,18 @@ impl Copies {
                 .inspect(|(mailbox, event)| encoder.interrupt(*mailbox, *event));
         };
         if !gpu.traits().sdma.polls_reliably && !order.dependencies.is_empty() {
-            return self.submit_after(order.dependencies, gpu, ring, packets);
+            // SAFETY: the caller's promise, and the other packets touch only signals.
+            return unsafe { self.submit_after(order.dependencies, gpu, ring, packets) };
         }
-        ring.submit(gpu, |encoder| {
+        let after_waits = |encoder: &mut Encoder| {
             order
                 .dependencies
                 .iter()
                 .for_each(|signal| encoder.wait_for_zero(signal.word()));
             packets(encoder)
-        })
+        };
+        // SAFETY: as above.
+        unsafe { ring.submit(gpu, after_waits) }
     }
 
     /// Splits a copy among engines. Each follower takes its signal from 2 to 1, and the leader to 0.
@@ -406,16 +366,8 @@ impl Copies {
             followers.push(*signal);
             spare.push(signal);
         }
-        let share = transfer.len.div_ceil(rings.len());
-        let part = |member: usize| {
-            let offset = (member * share).min(transfer.len);
-            let len = share.min(transfer.len - offset);
-            Transfer {
-                destination: transfer.destination + offset,
-                source: transfer.source + offset,
-                len,
-            }
-        };
+        let share = transfer.len().div_ceil(rings.len());
+        let part = |member: usize| transfer.part(member * share, share);
         for (member, follower) in (1..).zip(&followers) {
             follower.store_silently(2);
             self.submit_linear(
@@ -432,7 +384,9 @@ impl Copies {
         self.submit_linear(gpu, rings[0], part(0), order, &followers)
     }
 
-    pub fn submit_rect(
+    /// # Safety
+    /// As for [`Transfer::new`], of the rows of both sides.
+    pub unsafe fn submit_rect(
         &self,
         gpu: GpuAgent,
         from_host: bool,
@@ -449,37 +403,8 @@ impl Copies {
                 log::info!("a rectangular copy is refused: {reason}");
                 HSA_STATUS_ERROR_INVALID_ARGUMENT
             })?;
-        self.submit_packets(gpu, ring, order, &[], |encoder| {
-            tiles.iter().for_each(|tile| encoder.copy_tile(tile))
-        })
-    }
-
-    fn between<'a>(&self, ends: Ends<'a>) -> Result<(GpuAgent<'a>, Direction)> {
-        ensure!(
-            ends.source.index != ends.destination.index,
-            HSA_STATUS_ERROR_INVALID_AGENT
-        );
-        self.direction(ends).ok_or(HSA_STATUS_ERROR)
-    }
-
-    /// The engines that could make a copy and have nothing to do, as a mask.
-    pub fn idle_engines(&self, ends: Ends) -> Result<u32> {
-        let (gpu, direction) = self.between(ends)?;
-        let engines = self.engines(gpu);
-        let is_idle = |ring: &OnceLock<Option<Arc<SdmaRing>>>| {
-            ring.get()
-                .is_none_or(|ring| ring.as_ref().is_some_and(|ring| ring.is_idle()))
-        };
-        let idle = engines.rings[1..]
-            .iter()
-            .enumerate()
-            .filter(|(_, ring)| is_idle(ring));
-        Ok(idle.fold(0, |mask, (engine, _)| mask | 1 << engine)
-            & engines.policy.permitted(direction))
-    }
-
-    pub fn preferred_engines(&self, ends: Ends) -> Result<u32> {
-        let (gpu, direction) = self.between(ends)?;
-        Ok(self.engines(gpu).policy.preferred(direction))
+        let copy = |encoder: &mut Encoder| tiles.iter().for_each(|tile| encoder.copy_tile(tile));
+        // SAFETY: the caller's promise.
+        unsafe { self.submit_packets(gpu, ring, order, &[], copy) }
     }
 }

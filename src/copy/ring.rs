@@ -86,6 +86,8 @@ impl SdmaRing {
             .is_some_and(|link| link.allows(LinkFlags::NO_ATOMICS_64_BIT));
         let flush_host_path =
             config.sdma_hdp_flush && !host_link.is_some_and(|link| link.is_xgmi());
+        // SAFETY: the buffers are dropped after the queue, and only unsafe methods put packets in the ring.
+        let queue = unsafe { HardwareQueue::create(driver, device, &spec) }?;
         Ok(Self {
             dialect: Dialect::new(
                 gpu.traits(),
@@ -95,7 +97,7 @@ impl SdmaRing {
             ),
             circle: Circle::new(
                 Hardware {
-                    queue: HardwareQueue::create(driver, device, &spec)?,
+                    queue,
                     ring,
                     pointers,
                 },
@@ -117,8 +119,11 @@ impl SdmaRing {
     }
 
     /// Submits the packets that `encode` makes, as one piece.
+    ///
+    /// # Safety
+    /// The engine must be allowed all that the packets have it read and write, until they have run.
     #[inline]
-    pub fn submit(&self, gpu: GpuAgent, encode: impl FnOnce(&mut Encoder)) -> Result<()> {
+    pub unsafe fn submit(&self, gpu: GpuAgent, encode: impl FnOnce(&mut Encoder)) -> Result<()> {
         self.circle.submit(
             || gpu.check_running(),
             |words| self.encode_into(words, encode),
@@ -126,7 +131,10 @@ impl SdmaRing {
     }
 
     /// Starts to zero whole pages, if the engine can get to it at once.
-    pub fn start_wipe(&self, gpu: GpuAgent, range: Range<usize>) -> Option<Ticket> {
+    ///
+    /// # Safety
+    /// They must be the caller's to write, until the ticket is covered.
+    pub unsafe fn start_wipe(&self, gpu: GpuAgent, range: Range<usize>) -> Option<Ticket> {
         let encode = |words: &mut Vec<u32>| {
             let pages = u32::try_from(range.len().div_ceil(HUGE_PAGE)).ok()?;
             let ticket = self.wipes_issued.load(Relaxed).wrapping_add(pages);
@@ -156,7 +164,9 @@ impl SdmaRing {
         words
     }
 
-    pub fn submit_encoded(&self, gpu: GpuAgent, encoded: &[u32]) -> Result<()> {
+    /// # Safety
+    /// As for [`Self::submit`].
+    pub unsafe fn submit_encoded(&self, gpu: GpuAgent, encoded: &[u32]) -> Result<()> {
         self.circle
             .submit(|| gpu.check_running(), |words| encoded.clone_into(words))
     }

@@ -1,7 +1,7 @@
 //! Blocking copies of rows between pitched arrays, for images.
 
 use super::blocking::RELAY_BYTES;
-use super::shader::Operation;
+use super::shader::Work;
 use super::{Copies, Lane, Transfer};
 use crate::error::Result;
 use crate::thunk::GpuSet;
@@ -31,13 +31,8 @@ impl Rows {
 /// The CPU must be able to write the one and read the other.
 unsafe fn copy_on_cpu(to: Rows, from: Rows, len: usize, count: usize) {
     for row in 0..if to.pitch == 0 { 1 } else { count } {
-        let transfer = Transfer {
-            destination: to.skip(row).start,
-            source: from.skip(row).start,
-            len,
-        };
         // SAFETY: the caller's promise.
-        unsafe { transfer.run_on_cpu() }
+        unsafe { Transfer::new(to.skip(row).start, from.skip(row).start, len) }.run_on_cpu();
     }
 }
 
@@ -45,26 +40,20 @@ impl Copies {
     /// Copies `count` rows of `len` bytes, and leaves the bytes between them alone.
     ///
     /// # Safety
-    /// As for [`Self::copy`].
+    /// As for [`Transfer::new`], of those rows.
     pub unsafe fn copy_rows(&self, to: Rows, from: Rows, len: usize, count: usize) -> Result<()> {
         if count == 1 || (to.pitch == len && from.pitch == len) {
-            let transfer = Transfer {
-                destination: to.start,
-                source: from.start,
-                len: len * count,
-            };
             // SAFETY: the caller's promise.
-            return unsafe { self.copy_in(Lane::Images, transfer) };
+            let transfer = unsafe { Transfer::new(to.start, from.start, len * count) };
+            return self.copy_in(Lane::Images, transfer);
         }
         let holder = |rows: Rows| self.holder(rows.start, rows.span(len, count));
         let on_host = |rows: Rows| rows.at(self.host_address(rows.start));
         let on_gpu = |gpu, to: Rows, from, count| {
-            let operation = Operation::CopyRows {
-                from,
-                to_pitch: to.pitch,
-                count,
-            };
-            self.run(Lane::Images, gpu, to.start, operation, len)
+            // SAFETY: the rows are staging, or the caller vouches for them.
+            self.run(Lane::Images, gpu, unsafe {
+                Work::rows(to, from, len, count)
+            })
         };
         let (writer, reader) = (holder(to)?, holder(from)?);
         let Some(gpu) = writer.or(reader) else {
@@ -79,7 +68,9 @@ impl Copies {
             (Some(_), Some(_)) => {}
             _ => {
                 let host = on_host(if writer.is_some() { from } else { to });
-                if let Some(pinned) = self.in_place(gpu, host.start, host.span(len, count))? {
+                // SAFETY: the caller's promise.
+                let shown = unsafe { self.in_place(gpu, host.start, host.span(len, count)) }?;
+                if let Some(pinned) = shown {
                     let host = host.at(pinned.gpu_address);
                     let (to, from) = writer.map_or((host, from), |_| (to, host));
                     return on_gpu(gpu, to, from, count);

@@ -1,8 +1,10 @@
 //! Copies and fills by the kernels of `gpu/code/kernels.c`.
 
+use std::ops::Range;
+
 use zerocopy::IntoBytes;
 
-use super::Rows;
+use super::{Rows, Transfer};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::code_object::CodeObject;
@@ -19,7 +21,7 @@ const BYTES_PER_STEP: usize = 16;
 const SIMDS_PER_FILL_GROUP: usize = 4;
 
 #[derive(Clone, Copy)]
-pub enum Operation {
+enum Operation {
     CopyFrom(usize),
     Fill(u32),
     /// The length is that of one row.
@@ -28,6 +30,51 @@ pub enum Operation {
         to_pitch: usize,
         count: usize,
     },
+}
+
+/// A kernel's job, on memory that someone has vouched for.
+#[derive(Clone, Copy)]
+pub struct Work {
+    destination: usize,
+    operation: Operation,
+    len: usize,
+}
+
+impl From<Transfer> for Work {
+    #[inline]
+    fn from(transfer: Transfer) -> Self {
+        Self {
+            destination: transfer.destination(),
+            operation: Operation::CopyFrom(transfer.source()),
+            len: transfer.len(),
+        }
+    }
+}
+
+impl Work {
+    /// # Safety
+    /// As for the destination of [`Transfer::new`].
+    pub unsafe fn fill(range: Range<usize>, value: u32) -> Self {
+        Self {
+            destination: range.start,
+            operation: Operation::Fill(value),
+            len: range.len(),
+        }
+    }
+
+    /// # Safety
+    /// As for [`Transfer::new`], of `count` rows of `len` bytes.
+    pub unsafe fn rows(to: Rows, from: Rows, len: usize, count: usize) -> Self {
+        Self {
+            destination: to.start,
+            operation: Operation::CopyRows {
+                from,
+                to_pitch: to.pitch,
+                count,
+            },
+            len,
+        }
+    }
 }
 
 pub struct Kernels {
@@ -61,7 +108,11 @@ impl Kernels {
         &self,
         gpu: GpuAgent,
         queue: &InternalQueue,
-        (destination, operation, len): (usize, Operation, usize),
+        Work {
+            destination,
+            operation,
+            len,
+        }: Work,
         dependencies: &[Signal],
         completion: Signal,
     ) -> Result<()> {
@@ -87,27 +138,25 @@ impl Kernels {
         };
         let groups = groups.min(most_groups).max(1);
         let threads = groups * usize::from(GROUP_SIZE);
-        queue.submit(
-            dependencies,
-            [
-                destination,
-                operand,
-                len,
-                threads,
-                to_pitch,
-                from_pitch,
-                rows,
-            ]
-            .as_bytes(),
-            |arguments| {
-                aql::dispatch(
-                    kernel,
-                    arguments,
-                    GROUP_SIZE,
-                    threads as u32,
-                    completion.address(),
-                )
-            },
-        )
+        let arguments = [
+            destination,
+            operand,
+            len,
+            threads,
+            to_pitch,
+            from_pitch,
+            rows,
+        ];
+        let dispatch = |arguments| {
+            aql::dispatch(
+                kernel,
+                arguments,
+                GROUP_SIZE,
+                threads as u32,
+                completion.address(),
+            )
+        };
+        // SAFETY: the kernel is our own, and touches only what the work vouches for.
+        unsafe { queue.submit(dependencies, arguments.as_bytes(), dispatch) }
     }
 }

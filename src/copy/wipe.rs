@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::policy::OUTBOUND;
 use super::ring::SdmaRing;
-use super::shader::Operation;
+use super::shader::Work;
 use super::{Copies, Lane};
 use crate::agent::GpuAgent;
 use crate::error::Result;
@@ -38,8 +38,9 @@ impl Wiper for Copies {
         }
     }
 
-    fn start(&self, gpu: GpuAgent, range: Range<usize>) -> Option<Ticket> {
-        self.wiping_ring(gpu)?.start_wipe(gpu, range)
+    unsafe fn start(&self, gpu: GpuAgent, range: Range<usize>) -> Option<Ticket> {
+        // SAFETY: the caller's promise.
+        unsafe { self.wiping_ring(gpu)?.start_wipe(gpu, range) }
     }
 
     fn last_done(&self, gpu: GpuAgent) -> Option<Ticket> {
@@ -54,23 +55,19 @@ impl Wiper for Copies {
         }
     }
 
-    fn wipe_now(&self, gpu: GpuAgent, range: Range<usize>) -> Result<()> {
+    unsafe fn wipe_now(&self, gpu: GpuAgent, range: Range<usize>) -> Result<()> {
         let ring = self.ring(gpu, OUTBOUND);
-        if let Some(ticket) = ring.and_then(|ring| ring.start_wipe(gpu, range.clone())) {
+        // SAFETY: the caller's promise.
+        if let Some(ticket) = ring.and_then(|ring| unsafe { ring.start_wipe(gpu, range.clone()) }) {
             self.wait(gpu, ticket);
             return gpu.check_running();
         }
+        // SAFETY: the caller's promise.
+        let work = unsafe { Work::fill(range, 0) };
         // The usual queue may hold a client's copy that waits for the caller, but a new one needs VRAM.
         let Ok(queue) = InternalQueue::new(&self.queues, gpu) else {
-            return self.run(
-                Lane::Usual,
-                gpu,
-                range.start,
-                Operation::Fill(0),
-                range.len(),
-            );
+            return self.run(Lane::Usual, gpu, work);
         };
-        let work = (range.start, Operation::Fill(0), range.len());
         self.finish(gpu, |done| {
             self.kernels(gpu)?.run(gpu, &queue, work, &[], done)
         })

@@ -46,6 +46,37 @@ impl Image {
         })
     }
 
+    /// Copies a region of `source` here, converting between sRGBA and 8-bit RGBA.
+    ///
+    /// # Safety
+    /// The caller must be allowed to copy the data of both images.
+    pub unsafe fn copy_from(
+        &self,
+        copies: &Copies,
+        offset: hsa_dim3_t,
+        (source, source_offset): (&Self, hsa_dim3_t),
+        range: hsa_dim3_t,
+    ) -> Result<()> {
+        let (from, to) = (
+            source.window(source_offset, range)?,
+            self.window(offset, range)?,
+        );
+        let Some(table) = source.layout.format.conversion_to(&self.layout.format) else {
+            ensure!(
+                source.layout.format == self.layout.format,
+                HSA_STATUS_ERROR_INVALID_ARGUMENT
+            );
+            // SAFETY: the caller's promise.
+            return unsafe { to.copy_from(copies, from) };
+        };
+        let convert = |texels: &mut [u8]| {
+            let colors = texels.chunks_mut(4).flat_map(|texel| &mut texel[..3]);
+            colors.for_each(|byte| *byte = table[usize::from(*byte)]);
+        };
+        // SAFETY: the caller's promise.
+        unsafe { to.convert_from(copies, from, convert) }
+    }
+
     /// The client's memory for `window`. Pitches that are too small mean packed.
     pub fn in_memory(
         &self,
@@ -85,7 +116,7 @@ impl Window {
     }
 
     /// # Safety
-    /// Both windows must lie in memory that [`Copies::copy`] may use.
+    /// Both windows must lie in memory that the caller may copy.
     pub unsafe fn copy_from(&self, copies: &Copies, from: Window) -> Result<()> {
         let Some([len, rows, slices]) = self.extent_to_copy(from)? else {
             return Ok(());
@@ -106,7 +137,7 @@ impl Window {
     ///
     /// # Safety
     /// As for [`Self::copy_from`].
-    pub unsafe fn convert_from(
+    unsafe fn convert_from(
         &self,
         copies: &Copies,
         from: Window,
@@ -129,7 +160,7 @@ impl Window {
     }
 
     /// # Safety
-    /// The window must lie in memory that [`Copies::copy`] may use.
+    /// The window must lie in memory that the caller may copy.
     pub unsafe fn fill(&self, copies: &Copies, texel: &[u8]) -> Result<()> {
         let row = texel.repeat(self.extent[0] / texel.len());
         let repeated = Window {

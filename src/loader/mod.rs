@@ -292,14 +292,9 @@ impl Loader {
         if gpu.has_large_bar() && len as u64 <= self.machine.config.code_dma_size {
             object.vram.write_through(&object.image)?;
         } else {
-            // SAFETY: the source is the image, and the destination is VRAM.
-            unsafe {
-                self.copies.copy(Transfer {
-                    destination,
-                    source: object.image.as_ptr() as usize,
-                    len,
-                })
-            }?;
+            // SAFETY: the source is the image, and the destination is the object's own VRAM.
+            let upload = unsafe { Transfer::new(destination, object.image.as_ptr() as usize, len) };
+            self.copies.copy(upload)?;
         }
         self.copies.invalidate_code(gpu, destination, len, false)
     }

@@ -79,7 +79,8 @@ impl<'a> Options<'a> {
                 "cannot open the substitute {path}: {error}"
             )
         })?;
-        Ok(Arc::new(Reader::from_file(file.as_fd(), None)?))
+        // SAFETY: as with a library, whoever names a substitute leaves it alone while it is in use.
+        Ok(Arc::new(unsafe { Reader::from_file(file.as_fd(), None) }?))
     }
 
     /// Writes the file with this extension, if it was asked for.

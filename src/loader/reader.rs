@@ -150,7 +150,10 @@ impl Reader {
     }
 
     /// Takes the whole file unless given an offset and a length.
-    pub fn from_file(descriptor: BorrowedFd, part: Option<(u64, usize)>) -> Result<Self> {
+    ///
+    /// # Safety
+    /// No one may change the file while the reader lives.
+    pub unsafe fn from_file(descriptor: BorrowedFd, part: Option<(u64, usize)>) -> Result<Self> {
         let unreadable = |error| {
             explained!(
                 HSA_STATUS_ERROR_INVALID_FILE,
@@ -171,7 +174,7 @@ impl Reader {
             "invalid code object: its file has {} bytes, too few for one of {len} at offset {offset}",
             metadata.len()
         );
-        // SAFETY: the mapping is private and only read. As with any library, the client leaves the file alone.
+        // SAFETY: the caller's promise.
         let mapped = unsafe {
             MmapOptions::new()
                 .offset(offset)

@@ -119,7 +119,8 @@ impl Memory {
                     buffer.restrict(owner).ok()?;
                 }
                 block.dirty.store(0, Relaxed);
-                Some(wiper.start(gpu, range.clone())?)
+                // SAFETY: the block is empty, and is neither reused nor released until the ticket is covered.
+                Some(unsafe { wiper.start(gpu, range.clone()) }?)
             }
         };
         Some(Idle::new(id, range.len(), wipe))

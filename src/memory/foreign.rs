@@ -1,34 +1,13 @@
 //! Memory that crosses to or from another process or driver.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Memory, PointerInfo};
+use super::{Backing, Entries, Entry, Memory, PointerInfo};
 use crate::abi::*;
 use crate::agent::Agent;
 use crate::error::Result;
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{self, Buffer, DmabufInfo, GpuSet, HUGE_PAGE, Place, Shared, lock};
-
-struct Import {
-    buffer: Buffer,
-    kind: hsa_amd_pointer_type_t,
-    size: usize,
-    owner: usize,
-    gpus: GpuSet,
-    /// Clients hold a pointer to it.
-    metadata: Vec<u8>,
-    user_data: usize,
-}
-
-#[derive(Default)]
-pub(super) struct Imports {
-    by_address: Mutex<BTreeMap<usize, Import>>,
-    ever_used: AtomicBool,
-}
+use crate::thunk::{self, DmabufInfo, GpuSet, HUGE_PAGE, Place, Shared, lock};
 
 pub struct Imported {
     pub range: Range<usize>,
@@ -42,10 +21,22 @@ impl Memory {
         if let Some(block) = self.block_holding(address, len) {
             return lock(&block.buffer).as_ref()?.place_of(address);
         }
-        let imports = lock(&self.imports.by_address);
-        let (start, import) = imports.range(..=address).next_back()?;
-        (len <= import.size.saturating_sub(address - start))
-            .then(|| import.buffer.place_of(address))?
+        let mut entries = self.book.if_used()?;
+        let import = self.import_around(&mut entries, address)?;
+        import
+            .offset_of(address, len)
+            .and(import.buffer())?
+            .place_of(address)
+    }
+
+    fn import_around<'a>(&self, entries: &'a mut Entries, address: usize) -> Option<&'a mut Entry> {
+        let entry = entries.seen_by_gpus(&[self.holder], address);
+        entry.filter(|entry| {
+            matches!(
+                entry.kind,
+                HSA_EXT_POINTER_TYPE_GRAPHICS | HSA_EXT_POINTER_TYPE_IPC
+            )
+        })
     }
 
     /// The GPU that the kernel names, whatever the flags say, since an APU's VRAM is GTT to them.
@@ -102,75 +93,47 @@ impl Memory {
         );
         buffer.promise(gpus)?;
         let start = buffer.address() + part.start;
-        let import = Import {
-            buffer,
-            kind,
+        let (backing, flags) = (Backing::Buffer(buffer), AllocFlags::empty());
+        let entry = Entry {
+            gpu_start: start,
+            host_start: start,
             size: part.len(),
-            owner: owner.index,
             gpus,
             metadata: info.metadata,
-            user_data: 0,
+            ..Entry::new(self.holder, backing, kind, owner.node.id, flags)
         };
         let imported = Imported {
-            range: start..start + part.len(),
-            metadata: import.metadata.as_slice(),
+            range: start..entry.end(),
+            metadata: entry.metadata.as_slice(),
         };
-        self.imports.ever_used.store(true, Relaxed);
-        lock(&self.imports.by_address).insert(start, import);
+        self.book.open().insert(entry);
         Ok(imported)
     }
 
     pub fn release_import(&self, address: usize, kind: hsa_amd_pointer_type_t) -> Result<()> {
-        let import = lock(&self.imports.by_address)
-            .extract_if(address..=address, |_, import| import.kind == kind)
-            .next();
-        import.map(drop).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)
-    }
-
-    fn change_import(
-        &self,
-        address: usize,
-        change: impl FnOnce(&mut Import) -> Result<()>,
-    ) -> Option<Result<()>> {
-        lock(&self.imports.by_address).get_mut(&address).map(change)
+        let mut entries = self.book.open();
+        let import = self.import_around(&mut entries, address);
+        ensure!(
+            import.is_some_and(|import| (import.gpu_start, import.kind) == (address, kind)),
+            HSA_STATUS_ERROR_INVALID_ARGUMENT
+        );
+        let import = entries.remove(address);
+        drop((entries, import));
+        Ok(())
     }
 
     /// Adds to the GPUs that can use the import at `address`, if there is one.
     pub(super) fn share_import(&self, address: usize, gpus: GpuSet) -> Option<Result<()>> {
-        self.change_import(address, |import| {
-            import.buffer.promise(gpus)?;
-            import.gpus |= gpus;
-            Ok(())
-        })
-    }
-
-    pub(super) fn set_import_data(&self, address: usize, user_data: usize) -> Option<Result<()>> {
-        self.change_import(address, |import| {
-            import.user_data = user_data;
-            Ok(())
-        })
+        let mut entries = self.book.if_used()?;
+        let import = self.import_around(&mut entries, address)?;
+        (import.gpu_start == address).then(|| import.share(gpus))
     }
 
     #[inline]
     pub fn import_info(&self, address: usize) -> Option<PointerInfo<'_>> {
-        let imports = self
-            .imports
-            .ever_used
-            .load(Relaxed)
-            .then(|| lock(&self.imports.by_address))?;
-        let (&start, import) = imports
-            .range(..=address)
-            .next_back()
-            .filter(|(start, import)| address - *start < import.size)?;
-        Some(PointerInfo {
-            kind: import.kind,
-            gpu_start: start,
-            host_start: start,
-            size: import.size,
-            owner: &self.machine.agents[import.owner],
-            cache_flags: AllocFlags::empty(),
-            gpus: import.gpus,
-            user_data: import.user_data,
-        })
+        if !self.book.is_used() || self.owns(address) {
+            return None;
+        }
+        self.entry_info(self.import_around(&mut self.book.open(), address)?)
     }
 }

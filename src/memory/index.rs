@@ -1,4 +1,4 @@
-//! The one book of allocations, which finds the allocation at any address without a lock.
+//! The fast path of the book: it finds the pools' allocation at any address, without a lock.
 //!
 //! Memory comes from the kernel in blocks. A large one is at a multiple of 2 MiB, so a radix tree of
 //! those granules leads to it. Small ones would each take a page table that way, so they lie close
@@ -8,12 +8,12 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
 use super::extents::SLAB_PAGES;
 use super::postmortem::{History, Released};
 use super::radix::{Branch, Leaf, Radix};
+use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock, page_size};
 
 const LEAST_LARGE: usize = HUGE_PAGE / 2;

@@ -1,7 +1,8 @@
 //! Allocating memory from pools, and choosing which GPUs can reach it.
 
+mod book;
 mod cache;
-mod direct;
+mod entry;
 mod export;
 mod extents;
 mod foreign;
@@ -18,12 +19,13 @@ mod postmortem;
 mod radix;
 mod virtual_memory;
 mod wipe;
-mod zero;
 
 use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+pub use book::{Book, Entries};
+pub use entry::{Backing, Entry, Holder};
 use heap::{Closed, Heap};
 use index::{Block, BlockId, Found, Index};
 pub use lease::{Borrowings, Lease};
@@ -54,11 +56,11 @@ pub struct Memory {
     pressure: cache::Pressure,
     wiper: OnceLock<Weak<dyn Wiper>>,
     index: Index,
+    book: &'static Book,
+    holder: Holder,
     /// Held while a block is made fit to export.
     exporting: Mutex<()>,
     leases: lease::Leases,
-    locked: locked::LockedRanges,
-    imports: foreign::Imports,
     virtual_memory: virtual_memory::VirtualMemory,
     free_callbacks: free_callbacks::FreeCallbacks,
 }
@@ -92,8 +94,8 @@ impl Memory {
                 machine,
                 janitor,
                 index: Index::new(),
-                locked: Default::default(),
-                imports: Default::default(),
+                book: Book::of_this_process(),
+                holder: Holder::new(),
                 virtual_memory: Default::default(),
                 free_callbacks: Default::default(),
             }
@@ -128,7 +130,8 @@ impl Memory {
         if pool.is_host() {
             self.share_block(self.index.block(block), gpus)
                 .inspect_err(|_| {
-                    let _ = self.free(address);
+                    // SAFETY: no one has been given it.
+                    let _ = unsafe { self.free(address) };
                 })?;
         }
         Ok(address)
@@ -219,10 +222,9 @@ impl Memory {
         slack.repay(lengths.most - taken);
         block.slack.store(taken - lengths.on_stock, Relaxed);
         if heap.policy.renewal == Renewal::Zeroed {
-            // SAFETY: the block is writable host memory, which has been given to no one yet.
-            zero::zero(unsafe {
-                std::slice::from_raw_parts_mut(range.start as *mut u8, dirty.min(lengths.least))
-            });
+            lock(&block.buffer)
+                .iter()
+                .for_each(|buffer| buffer.zero(0, dirty.min(lengths.least)));
         }
         block.dirty.store(dirty.max(lengths.least), Relaxed);
         block.single.open(size, gpus);
@@ -303,6 +305,11 @@ impl Memory {
             .filter(|found| len <= end(found) - address)
     }
 
+    /// Whether `address` is in memory from a pool.
+    pub fn owns(&self, address: usize) -> bool {
+        self.index.find(address).is_some()
+    }
+
     pub fn is_allocated(&self, address: usize, len: usize) -> bool {
         self.allocation_holding(address, len).is_some()
     }
@@ -322,8 +329,10 @@ impl Memory {
         Pool::of_heap(&self.machine, block.heap.load(Relaxed) as usize)
     }
 
+    /// # Safety
+    /// If an allocation starts at `address`, it must be the caller's to free.
     #[inline]
-    pub fn free(&self, address: usize) -> Result<()> {
+    pub unsafe fn free(&self, address: usize) -> Result<()> {
         let found = self.starting_at(address)?;
         self.free_callbacks
             .announce(found.start..found.start + found.size)?;
@@ -407,5 +416,11 @@ impl Memory {
         }
         found.record.gpus.store(gpus.0, Relaxed);
         Ok(())
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        self.book.release_all(self.holder);
     }
 }

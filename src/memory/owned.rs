@@ -44,7 +44,8 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        if self.memory.free(self.address).is_err() {
+        // SAFETY: this is its owner.
+        if unsafe { self.memory.free(self.address) }.is_err() {
             log::warn!(
                 "the runtime's own memory at {:#x} had been freed by a client",
                 self.address

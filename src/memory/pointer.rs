@@ -2,12 +2,11 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Memory;
+use super::{Backing, Entry, Holder, Memory};
 use crate::abi::*;
 use crate::agent::Agent;
 use crate::error::Result;
 use crate::thunk::GpuSet;
-use crate::thunk::ledger::Ledger;
 use crate::thunk::uapi::kfd::AllocFlags;
 
 #[derive(Clone, Copy)]
@@ -39,12 +38,11 @@ impl Memory {
     #[inline]
     pub fn pointer_info(&self, address: usize) -> Option<PointerInfo<'_>> {
         let Some(found) = self.index.find(address) else {
-            return self
-                .locked
-                .pointer_info(address, self.machine.first_cpu())
-                .or_else(|| self.import_info(address))
-                .or_else(|| self.mapped_pointer_info(address))
-                .or_else(|| self.direct_pointer_info(address));
+            return self.entry_info(
+                self.book
+                    .if_used()?
+                    .covering(&self.visible_holders(), address)?,
+            );
         };
         let (pool, options) = self.pool_of(found.block);
         Some(PointerInfo {
@@ -59,16 +57,44 @@ impl Memory {
         })
     }
 
-    pub fn set_user_data(&self, address: usize, user_data: usize) -> Result<()> {
-        match self.starting_at(address) {
-            Ok(found) => {
-                found.record.user_data.store(user_data, Relaxed);
-                Ok(())
-            }
-            Err(_) if Ledger::set_user_data(address, user_data) => Ok(()),
-            Err(_) => self
-                .set_import_data(address, user_data)
-                .unwrap_or_else(|| self.locked.set_user_data(address, user_data)),
+    fn visible_holders(&self) -> [Holder; 2] {
+        [self.holder, Holder::THUNK_CLIENT]
+    }
+
+    pub(super) fn entry_info(&self, entry: &Entry) -> Option<PointerInfo<'_>> {
+        let (Backing::Buffer(_) | Backing::Mapping(_)) = entry.backing else {
+            return None;
+        };
+        let (driver, mut node) = (self.machine.driver, entry.node);
+        // The thunk's client files host memory under a GPU, and the owner decides how copies treat it.
+        if entry.holder == Holder::THUNK_CLIENT && !entry.flags.contains(AllocFlags::VRAM) {
+            node = driver.nearest_cpu(&driver.nodes()[node as usize]).id;
         }
+        Some(PointerInfo {
+            kind: entry.kind,
+            gpu_start: entry.gpu_start,
+            host_start: entry.host_start,
+            size: entry.size,
+            owner: self
+                .machine
+                .agents
+                .iter()
+                .find(|agent| agent.node.id == node)?,
+            cache_flags: entry.flags,
+            gpus: entry.users(),
+            user_data: entry.user_data,
+        })
+    }
+
+    pub fn set_user_data(&self, address: usize, user_data: usize) -> Result<()> {
+        if let Ok(found) = self.starting_at(address) {
+            found.record.user_data.store(user_data, Relaxed);
+            return Ok(());
+        }
+        let mut entries = self.book.open();
+        let entry = entries.starting_at(&self.visible_holders(), address, None);
+        let entry = entry.filter(|entry| entry.kind != HSA_EXT_POINTER_TYPE_HSA_VMEM);
+        entry.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?.user_data = user_data;
+        Ok(())
     }
 }

@@ -3,8 +3,9 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
+
+use crate::sync::AtomicU32;
 
 const FAN_OUT: usize = 512;
 

@@ -1,18 +1,17 @@
 //! Addresses and memory that clients get apart, and map to each other themselves.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::{Memory, Options, PointerInfo, Pool, PoolKind};
+use super::entry::{Mapping, Reserved};
+use super::{Backing, Entries, Entry, Memory, Options, Pool, PoolKind};
 use crate::abi::*;
 use crate::agent::Agent;
 use crate::error::Result;
 use crate::handles::HandleTable;
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{GpuMapping, HUGE_PAGE, Physical, Reservation, lock, page_size};
+use crate::thunk::{GpuSet, HUGE_PAGE, Physical, Region, Reservation, lock, page_size};
 
 struct Handle {
     memory: Physical,
@@ -24,75 +23,15 @@ struct Handle {
     mapped: usize,
 }
 
-struct Mapping {
-    /// Each agent that has access. These go before the addresses do.
-    access: Vec<(usize, hsa_access_permission_t, Option<GpuMapping>)>,
-    range: Reservation,
-    handle: u64,
-    offset: usize,
-}
-
-pub struct Reserved {
-    range: Arc<Reservation>,
-    pub size: usize,
-    /// It is ordinary memory, for shared virtual memory.
-    pub with_pages: bool,
-}
-
-#[derive(Default)]
-struct Ranges {
-    mapped: BTreeMap<usize, Mapping>,
-    reserved: BTreeMap<usize, Reserved>,
-}
-
 #[derive(Default)]
 pub(super) struct VirtualMemory {
-    ranges: Mutex<Ranges>,
+    /// Held by whoever has a mapping out of the book, and across calls to the kernel, which the
+    /// book's lock is not.
+    changing: Mutex<()>,
     handles: HandleTable<Handle>,
-    ever_used: AtomicBool,
 }
 
-impl Mapping {
-    fn end(&self) -> usize {
-        self.range.start() + self.range.len()
-    }
-}
-
-impl Ranges {
-    fn reservation_around(&self, range: &Range<usize>) -> Result<&Reserved> {
-        let nearest = self.reserved.range(..=range.start).next_back();
-        let found = nearest.filter(|(start, reserved)| range.end <= *start + reserved.size);
-        found
-            .map(|(_, reserved)| reserved)
-            .ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)
-    }
-
-    fn mapping_in(&self, range: Range<usize>) -> Option<&Mapping> {
-        self.mapped
-            .range(..range.end)
-            .next_back()
-            .map(|(_, mapping)| mapping)
-            .filter(|mapping| mapping.end() > range.start)
-    }
-
-    fn mapping_at(&self, address: usize) -> Result<&Mapping> {
-        self.mapping_in(address..address.saturating_add(1))
-            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)
-    }
-
-    /// The end of the mappings that follow each other from the start of `range` until it is covered.
-    fn run_over(&self, range: &Range<usize>) -> Result<usize> {
-        let mut end = range.start;
-        while end < range.end {
-            end = self
-                .mapped
-                .get(&end)
-                .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
-                .end();
-        }
-        Ok(end)
-    }
-}
+type SharedMapping = Arc<Mutex<Mapping>>;
 
 fn protection(permission: hsa_access_permission_t) -> i32 {
     match permission {
@@ -114,10 +53,10 @@ impl VirtualMemory {
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
     }
 
-    /// Changes the counts of a handle, and frees it once nothing holds it. The ranges are locked.
+    /// Changes the counts of a handle, and frees it once nothing holds it.
     fn recount(
         &self,
-        _: &mut Ranges,
+        _changing: &MutexGuard<()>,
         handle: u64,
         change: impl FnOnce(&mut Handle) -> Result<()>,
     ) -> Result<()> {
@@ -143,7 +82,8 @@ impl VirtualMemory {
             return Ok(());
         }
         mapping.access.retain(|access| access.0 != agent.index);
-        let (range, offset, protection) = (&mapping.range, mapping.offset, protection(permission));
+        let (range, offset, protection) =
+            (&mut mapping.range, mapping.offset, protection(permission));
         let on_gpu = self.with_handle(mapping.handle, |handle| {
             let mapped = match &agent.gpu {
                 Some(_) if protection == libc::PROT_NONE => Ok(None),
@@ -174,8 +114,86 @@ impl VirtualMemory {
 }
 
 impl Memory {
-    fn ranges(&self) -> std::sync::MutexGuard<'_, Ranges> {
-        lock(&self.virtual_memory.ranges)
+    fn changing(&self) -> MutexGuard<'_, ()> {
+        lock(&self.virtual_memory.changing)
+    }
+
+    fn reservation_around<'a>(
+        &self,
+        entries: &'a Entries,
+        range: &Range<usize>,
+    ) -> Result<&'a Reserved> {
+        let nearest = entries.reserved.range(..=range.start).next_back();
+        let found =
+            nearest.filter(|(start, it)| range.end <= *start + it.size && it.holder == self.holder);
+        found
+            .map(|(_, reserved)| reserved)
+            .ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)
+    }
+
+    fn mapping_around(&self, address: usize) -> Result<(Range<usize>, SharedMapping)> {
+        match self
+            .book
+            .open()
+            .seen_by_gpus(&[self.holder], address)
+            .as_deref()
+        {
+            Some(
+                entry @ Entry {
+                    backing: Backing::Mapping(mapping),
+                    ..
+                },
+            ) => Ok((entry.gpu_start..entry.end(), mapping.clone())),
+            _ => Err(HSA_STATUS_ERROR_INVALID_ALLOCATION),
+        }
+    }
+
+    /// The mapping around `address`, and those that follow it without a gap until `end`.
+    fn run_from(
+        &self,
+        address: usize,
+        end: usize,
+    ) -> impl Iterator<Item = (Range<usize>, SharedMapping)> {
+        std::iter::successors(self.mapping_around(address).ok(), move |(last, _)| {
+            (last.end < end).then(|| self.mapping_around(last.end).ok())?
+        })
+    }
+
+    /// The mappings that cover `range`, the first of which starts where it does.
+    fn run_over(&self, range: &Range<usize>) -> Result<Vec<(Range<usize>, SharedMapping)>> {
+        let run = Vec::from_iter(self.run_from(range.start, range.end));
+        let ends = run.first().zip(run.last());
+        ensure!(
+            ends.is_some_and(
+                |(first, last)| first.0.start == range.start && last.0.end >= range.end
+            ),
+            HSA_STATUS_ERROR_INVALID_ALLOCATION
+        );
+        Ok(run)
+    }
+
+    /// Changes the access of these agents to one mapping, and enters the outcome in the book.
+    fn grant_all<'a>(
+        &self,
+        mapping: &SharedMapping,
+        mut wanted: impl Iterator<Item = (&'a Agent, hsa_access_permission_t)>,
+    ) -> Result<()> {
+        let mapping = &mut *lock(mapping);
+        let granted = wanted.try_for_each(|(agent, permission)| {
+            self.virtual_memory.grant(mapping, agent, permission)
+        });
+        let agents = mapping
+            .access
+            .iter()
+            .map(|access| &self.machine.agents[access.0]);
+        if let Some(entry) = self
+            .book
+            .open()
+            .seen_by_gpus(&[self.holder], mapping.range.start())
+        {
+            entry.gpus = agents.fold(GpuSet::EMPTY, |gpus, agent| gpus | agent.gpu_set());
+        }
+        granted
     }
 
     /// Takes `wanted` if it is free.
@@ -197,18 +215,18 @@ impl Memory {
         let exact = (wanted != 0 && wanted.is_multiple_of(alignment))
             .then(|| Reservation::at(wanted, len).ok());
         let alignment = alignment.max(if len >= HUGE_PAGE { HUGE_PAGE } else { 0 });
-        let range = Arc::new(match (exact.flatten(), with_pages) {
-            (Some(range), true) => range.back_with_ordinary_pages().map(|()| range)?,
+        let region = Region::new(match (exact.flatten(), with_pages) {
+            (Some(mut range), true) => range.back_with_ordinary_pages().map(|()| range)?,
             (Some(range), false) => range,
             (None, true) => Reservation::of_ordinary_pages(len, alignment)?,
             (None, false) => Reservation::new(len, alignment, 0)?,
         });
-        let start = range.start();
-        self.virtual_memory.ever_used.store(true, Ordering::Relaxed);
-        self.ranges().reserved.insert(
+        let (start, holder) = (region.start(), self.holder);
+        self.book.open().reserved.insert(
             start,
             Reserved {
-                range,
+                holder,
+                region,
                 size,
                 with_pages,
             },
@@ -217,22 +235,21 @@ impl Memory {
     }
 
     pub fn free_addresses(&self, start: usize, size: usize) -> Result<()> {
-        let mut ranges = self.ranges();
-        let whole = ranges
+        let (_changing, mut entries) = (self.changing(), self.book.open());
+        let reserved = entries
             .reserved
             .get(&start)
-            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
-            .size;
+            .filter(|it| it.holder == self.holder);
+        let reserved = reserved.ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         ensure!(
-            size == whole,
+            size == reserved.size,
             HSA_STATUS_ERROR_INVALID_ARGUMENT,
-            "{whole} bytes are reserved at {start:#x}, not {size}"
+            "{} bytes are reserved at {start:#x}, not {size}",
+            reserved.size
         );
-        ensure!(
-            ranges.mapping_in(start..start + size).is_none(),
-            HSA_STATUS_ERROR_RESOURCE_FREE
-        );
-        ranges.reserved.remove(&start);
+        ensure!(!reserved.region.has_loans(), HSA_STATUS_ERROR_RESOURCE_FREE);
+        let reserved = entries.reserved.remove(&start);
+        drop((entries, reserved));
         Ok(())
     }
 
@@ -242,15 +259,11 @@ impl Memory {
         address: usize,
         look: impl FnOnce(usize, &Reserved) -> R,
     ) -> Option<R> {
-        let ranges = self
-            .virtual_memory
-            .ever_used
-            .load(Ordering::Relaxed)
-            .then(|| self.ranges())?;
-        let reserved = ranges
-            .reservation_around(&(address..address.checked_add(1)?))
+        let entries = self.book.if_used()?;
+        let reserved = self
+            .reservation_around(&entries, &(address..address.checked_add(1)?))
             .ok()?;
-        Some(look(reserved.range.start(), reserved))
+        Some(look(reserved.region.start(), reserved))
     }
 
     fn add_handle(&self, memory: Physical, pool: Pool, kind: hsa_amd_memory_type_t) -> Result<u64> {
@@ -331,9 +344,9 @@ impl Memory {
 
     /// The handle that is mapped at `address`, which must be released once more.
     pub fn retain_handle(&self, address: usize) -> Result<u64> {
-        let mut ranges = self.ranges();
-        let handle = ranges.mapping_at(address)?.handle;
-        self.virtual_memory.recount(&mut ranges, handle, |handle| {
+        let changing = self.changing();
+        let handle = lock(&self.mapping_around(address)?.1).handle;
+        self.virtual_memory.recount(&changing, handle, |handle| {
             handle.retained += 1;
             Ok(())
         })?;
@@ -342,7 +355,7 @@ impl Memory {
 
     pub fn release_handle(&self, handle: u64) -> Result<()> {
         self.virtual_memory
-            .recount(&mut self.ranges(), handle, |handle| {
+            .recount(&self.changing(), handle, |handle| {
                 handle.retained = handle
                     .retained
                     .checked_sub(1)
@@ -353,54 +366,58 @@ impl Memory {
 
     /// No agent has access to the new mapping.
     pub fn map_handle(&self, range: Range<usize>, handle: u64, offset: usize) -> Result<()> {
-        let mut ranges = self.ranges();
-        let reserved = ranges.reservation_around(&range)?.range.clone();
-        ensure!(
-            (range.start | range.end | offset).is_multiple_of(page_size()),
-            HSA_STATUS_ERROR_INVALID_ARGUMENT
-        );
-        ensure!(
-            ranges.mapping_in(range.clone()).is_none(),
-            HSA_STATUS_ERROR_INVALID_ARGUMENT
-        );
-        let count = |handle: &mut Handle| {
+        const INVALID: hsa_status_t = HSA_STATUS_ERROR_INVALID_ARGUMENT;
+        let changing = self.changing();
+        let pool = self
+            .describe_handle(handle)
+            .ok()
+            .and_then(|(pool, _)| Pool::by_handle(&self.machine, pool));
+        let pool = pool
+            .filter(|_| offset.is_multiple_of(page_size()))
+            .ok_or(INVALID)?;
+        let region = self
+            .reservation_around(&self.book.open(), &range)?
+            .region
+            .clone();
+        let lent = region.lend(range.start - region.start(), range.len());
+        let mapping = Mapping {
+            access: Vec::new(),
+            range: lent.or(Err(INVALID))?,
+            handle,
+            offset,
+        };
+        self.virtual_memory.recount(&changing, handle, |handle| {
             ensure!(
                 offset.saturating_add(range.len()) <= handle.memory.len,
-                HSA_STATUS_ERROR_INVALID_ARGUMENT
+                INVALID
             );
             handle.mapped += 1;
             Ok(())
-        };
-        self.virtual_memory
-            .recount(&mut ranges, handle, count)
-            .map_err(|_| HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
-        let lent = reserved.lend(range.start - reserved.start(), range.len());
-        ranges.mapped.insert(
-            range.start,
-            Mapping {
-                access: Vec::new(),
-                range: lent,
-                handle,
-                offset,
-            },
+        })?;
+        let entry = Entry::new(
+            self.holder,
+            Backing::Mapping(Arc::new(mapping.into())),
+            HSA_EXT_POINTER_TYPE_HSA_VMEM,
+            pool.owner.node.id,
+            pool.cache_flags(Options::empty()),
         );
+        self.book.open().insert(entry);
         Ok(())
     }
 
     /// `range` is one or more whole mappings.
     pub fn unmap_handles(&self, range: Range<usize>) -> Result<()> {
-        let mut ranges = self.ranges();
+        let (changing, run) = (self.changing(), self.run_over(&range)?);
         ensure!(
-            ranges.run_over(&range)? == range.end,
+            run.last().is_some_and(|last| last.0.end == range.end),
             HSA_STATUS_ERROR_INVALID_ALLOCATION
         );
-        let handles: Vec<_> = ranges
-            .mapped
-            .extract_if(range, |_, _| true)
-            .map(|(_, mapping)| mapping.handle)
-            .collect();
-        handles.into_iter().try_for_each(|handle| {
-            self.virtual_memory.recount(&mut ranges, handle, |handle| {
+        run.into_iter().try_for_each(|(range, mapping)| {
+            self.book.open().remove(range.start);
+            let handle = lock(&mapping).handle;
+            // This unmaps it, with the book closed.
+            drop(mapping);
+            self.virtual_memory.recount(&changing, handle, |handle| {
                 handle.mapped -= 1;
                 Ok(())
             })
@@ -413,70 +430,40 @@ impl Memory {
         range: Range<usize>,
         wanted: &[(&Agent, hsa_access_permission_t)],
     ) -> Result<()> {
-        let mut ranges = self.ranges();
-        ranges.reservation_around(&range)?;
-        ranges.run_over(&range)?;
-        ranges.mapped.range_mut(range).try_for_each(|(_, mapping)| {
-            wanted.iter().try_for_each(|(agent, permission)| {
-                self.virtual_memory.grant(mapping, agent, *permission)
-            })
-        })
+        let _changing = self.changing();
+        self.reservation_around(&self.book.open(), &range)?;
+        let run = self.run_over(&range)?;
+        run.iter()
+            .try_for_each(|(_, mapping)| self.grant_all(mapping, wanted.iter().copied()))
     }
 
     /// Lets `agents` read and write the mapping at `address`, and those that follow it without a gap.
     pub fn allow_mapped_access(&self, address: usize, agents: &[&Agent]) -> Result<()> {
-        let mut ranges = self.ranges();
-        let mut next = ranges.mapping_at(address)?.range.start();
-        while let Some(mapping) = ranges.mapped.get_mut(&next) {
-            agents.iter().try_for_each(|agent| {
-                self.virtual_memory
-                    .grant(mapping, agent, HSA_ACCESS_PERMISSION_RW)
-            })?;
-            next = mapping.end();
-        }
-        Ok(())
+        let _changing = self.changing();
+        self.mapping_around(address)?;
+        let wanted = agents
+            .iter()
+            .map(|agent| (*agent, HSA_ACCESS_PERMISSION_RW));
+        self.run_from(address, usize::MAX)
+            .try_for_each(|(_, mapping)| self.grant_all(&mapping, wanted.clone()))
     }
 
     pub fn access(&self, address: usize, agent: &Agent) -> Result<hsa_access_permission_t> {
-        let ranges = self.ranges();
-        let access = ranges
-            .mapping_at(address)?
+        let _changing = self.changing();
+        let (_, mapping) = self.mapping_around(address)?;
+        let access = lock(&mapping)
             .access
             .iter()
-            .find(|access| access.0 == agent.index);
-        Ok(access.map_or(HSA_ACCESS_PERMISSION_NONE, |access| access.1))
-    }
-
-    pub(super) fn mapped_pointer_info(&self, address: usize) -> Option<PointerInfo<'_>> {
-        let ranges = self
-            .virtual_memory
-            .ever_used
-            .load(Ordering::Relaxed)
-            .then(|| self.ranges())?;
-        let mapping = ranges.mapping_at(address).ok()?;
-        let pool = Pool::by_handle(&self.machine, self.describe_handle(mapping.handle).ok()?.0)?;
-        Some(PointerInfo {
-            kind: HSA_EXT_POINTER_TYPE_HSA_VMEM,
-            gpu_start: mapping.range.start(),
-            host_start: mapping.range.start(),
-            size: mapping.range.len(),
-            owner: pool.owner,
-            cache_flags: pool.cache_flags(Options::empty()),
-            gpus: mapping
-                .access
-                .iter()
-                .flat_map(|access| self.machine.agents[access.0].gpu_set().iter())
-                .collect(),
-            user_data: 0,
-        })
+            .find(|access| access.0 == agent.index)
+            .map(|access| access.1);
+        Ok(access.unwrap_or(HSA_ACCESS_PERMISSION_NONE))
     }
 
     /// Whether mappings cover all of `range`, which may start and end inside them.
     pub fn is_mapped(&self, range: Range<usize>) -> bool {
-        let ranges = self.ranges();
-        ranges
-            .mapping_at(range.start)
-            .and_then(|first| ranges.run_over(&(first.end()..range.end)))
-            .is_ok()
+        let _changing = self.changing();
+        self.run_from(range.start, range.end)
+            .last()
+            .is_some_and(|(last, _)| last.end >= range.end)
     }
 }

@@ -27,12 +27,18 @@ pub trait Wiper: Send + Sync {
     /// Says that a wipe is about to be asked for. Unlike [`Self::start`], it may allocate.
     fn prepare(&self, gpu: GpuAgent);
     /// Starts to zero whole huge pages, if nothing that a client does can hold that up.
-    fn start(&self, gpu: GpuAgent, range: Range<usize>) -> Option<Ticket>;
+    ///
+    /// # Safety
+    /// They must be the caller's to write, until the wipe is done.
+    unsafe fn start(&self, gpu: GpuAgent, range: Range<usize>) -> Option<Ticket>;
     fn last_done(&self, gpu: GpuAgent) -> Option<Ticket>;
     /// Returns once the GPU will no longer touch the range.
     fn wait(&self, gpu: GpuAgent, ticket: Ticket);
     /// Has zeroed the range when it returns.
-    fn wipe_now(&self, gpu: GpuAgent, range: Range<usize>) -> Result<()>;
+    ///
+    /// # Safety
+    /// It must be the caller's to write.
+    unsafe fn wipe_now(&self, gpu: GpuAgent, range: Range<usize>) -> Result<()>;
 }
 
 impl Memory {
@@ -60,7 +66,9 @@ impl Memory {
             let (wiper, gpu) = self
                 .wiper_of(owner)
                 .ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)?;
-            return wiper.wipe_now(gpu, range);
+            assert!(block.range().start <= range.start && range.end <= block.range().end);
+            // SAFETY: it is VRAM of a block, which the runtime itself only ever uses atomically.
+            return unsafe { wiper.wipe_now(gpu, range) };
         }
         let buffer = lock(&block.buffer);
         let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;

@@ -230,7 +230,7 @@ impl Queues {
         descriptor.reset(&Header {
             kind: HSA_QUEUE_TYPE_MULTI.0,
             features: HSA_QUEUE_FEATURE_KERNEL_DISPATCH.0,
-            ring: kit.ring.buffer.address(),
+            ring: kit.ring.address(),
             packets: kit.ring.packets,
             doorbell: kit.doorbell.handle(),
         });
@@ -246,13 +246,14 @@ impl Queues {
         descriptor.allow_scratch_until(u64::MAX);
         let spec = QueueSpec {
             kind: QueueKind::Aql(&kit.compute),
-            ring: kit.ring.buffer.address(),
+            ring: kit.ring.address(),
             ring_bytes: kit.ring.packets * PACKET_BYTES as u32,
             read_index: descriptor.address() + READ_INDEX,
             write_index: descriptor.address() + WRITE_INDEX,
             priority: NORMAL_PRIORITY,
         };
-        HardwareQueue::create(driver, gpu.gpu.device, &spec)
+        // SAFETY: the queue is dropped before its kit. Only a client or an unsafe method writes packets.
+        unsafe { HardwareQueue::create(driver, gpu.gpu.device, &spec) }
     }
 
     /// Destroys a queue. Its callback is not running when this returns, unless it is the caller.

@@ -38,9 +38,13 @@ pub struct DeviceFields {
     pub request: Signal,
 }
 
-pub struct Descriptor(pub Buffer);
+pub struct Descriptor(Buffer);
 
 impl Descriptor {
+    pub fn new(buffer: Buffer) -> Self {
+        Self(buffer)
+    }
+
     pub fn address(&self) -> usize {
         self.0.address()
     }
@@ -136,7 +140,7 @@ impl Descriptor {
 
     pub fn set_scratch(&self, geometry: &Geometry, grant: Option<Grant>) {
         let (address, bytes, wave_bytes) = grant.map_or((0, 0, 0), |grant| {
-            (grant.address, grant.bytes, grant.wave_bytes)
+            (grant.address(), grant.bytes, grant.wave_bytes)
         });
         let registers = geometry.registers(address, bytes, wave_bytes);
         self.0

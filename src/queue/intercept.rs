@@ -30,6 +30,7 @@ pub type Interceptor = Arc<dyn Fn(&[Packet], u64) + Send + Sync>;
 
 #[derive(Default)]
 struct State {
+    /// Packets that the client or a tool has vouched for, by putting them in its ring or writing them.
     backlog: VecDeque<Packet>,
     /// A barrier that will restart the backlog is on the real queue.
     awaiting_room: bool,
@@ -62,7 +63,10 @@ thread_local! {
 }
 
 /// Hands packets from one interceptor to the next.
-pub fn write(packets: &[Packet]) {
+///
+/// # Safety
+/// The GPU must be allowed all that they have it do, and a marker's callback must be sound to call.
+pub unsafe fn write(packets: &[Packet]) {
     // SAFETY: the pointer is set only while `pump` has a passage on this thread's stack.
     match unsafe { PASSAGE.get().cast::<Passage>().as_ref() } {
         Some(passage) => passage.pass_on(packets),
@@ -143,14 +147,16 @@ impl InterceptQueue {
             (kit.descriptor.read_index() + u64::from(kit.ring.packets)).saturating_sub(index)
         };
         let submit = |index: u64, packet: &Packet| {
-            kit.ring.publish(index, packet);
+            // SAFETY: it is our own barrier, or from the backlog.
+            unsafe { kit.ring.publish(index, packet) };
             kit.doorbell.store(index as i64);
         };
         while let Some(packet) = state.backlog.front() {
             // A cooperative queue has other writers, so slots are reserved atomically.
             let reserve = |index| (free_at(index) > 1).then_some(index + 1);
             if is_marker(packet) {
-                self.call_marker(packet, write_index.load(Acquire));
+                // SAFETY: it is from the backlog.
+                unsafe { self.call_marker(packet, write_index.load(Acquire)) };
             } else if let Ok(index) = write_index.fetch_update(AcqRel, Acquire, reserve) {
                 submit(index, packet);
             } else {
@@ -176,8 +182,10 @@ impl InterceptQueue {
         }
     }
 
-    fn call_marker(&self, packet: &Packet, next_index: u64) {
-        // SAFETY: any 64 bytes are a marker, and its writer has put a function or null in it.
+    /// # Safety
+    /// The marker's callback must be null, or sound to call.
+    unsafe fn call_marker(&self, packet: &Packet, next_index: u64) {
+        // SAFETY: any 64 bytes are a marker, and the caller vouches for its callback.
         unsafe {
             let marker = std::mem::transmute::<Packet, amd_aql_intercept_marker_t>(*packet);
             if let Some(callback) = marker.callback {

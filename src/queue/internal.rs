@@ -49,7 +49,10 @@ impl InternalQueue {
     }
 
     /// Submits a packet that starts once `dependencies` are zero. `packet` gets the payload's address.
-    pub fn submit(
+    ///
+    /// # Safety
+    /// The GPU must be allowed all that the packet and its payload have it do.
+    pub unsafe fn submit(
         &self,
         dependencies: &[Signal],
         payload: &[u8],
@@ -62,16 +65,21 @@ impl InternalQueue {
             .check_running()?;
         let _submitting = lock(&self.submitting);
         for group in dependencies.chunks(aql::BARRIER_DEPENDENCIES) {
-            self.push(|_| aql::barrier(group.iter().map(|signal| signal.address())))?;
+            // SAFETY: a barrier only reads its signals.
+            unsafe { self.push(|_| aql::barrier(group.iter().map(|signal| signal.address()))) }?;
         }
-        self.push(|index| {
+        let with_payload = |index| {
             let offset = index as usize % PAYLOADS * PAYLOAD_BYTES;
             self.payloads.write(offset, payload);
             packet(self.payloads.address() + offset)
-        })
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.push(with_payload) }
     }
 
-    fn push(&self, packet: impl FnOnce(u64) -> Packet) -> Result<()> {
+    /// # Safety
+    /// As for [`Self::submit`].
+    unsafe fn push(&self, packet: impl FnOnce(u64) -> Packet) -> Result<()> {
         let kit = &self.queue.kit;
         let index = kit.descriptor.write_index().load(Relaxed);
         let is_full = || index - kit.descriptor.read_index() >= PACKETS.into();
@@ -86,13 +94,9 @@ impl InternalQueue {
             }
         }
         let packet = packet(index);
-        packet_log::submitted(
-            HSA_AMD_LOG_FLAG_AQL,
-            kit.ring.buffer.address(),
-            index,
-            &packet,
-        );
-        kit.ring.publish(index, &packet);
+        packet_log::submitted(HSA_AMD_LOG_FLAG_AQL, kit.ring.address(), index, &packet);
+        // SAFETY: the caller's promise.
+        unsafe { kit.ring.publish(index, &packet) };
         kit.descriptor.write_index().store(index + 1, Release);
         kit.doorbell.store(index as i64);
         Ok(())

@@ -20,7 +20,7 @@ use crate::thunk::uapi::kfd::AllocFlags;
 use crate::thunk::{Buffer, ComputeBuffers, Event, drain_write_combining, page_size};
 
 pub struct Ring {
-    pub buffer: Buffer,
+    buffer: Buffer,
     pub packets: u32,
     pub in_vram: bool,
 }
@@ -37,6 +37,18 @@ pub struct Kit {
 }
 
 impl Ring {
+    pub fn new(buffer: Buffer, packets: u32, in_vram: bool) -> Self {
+        Self {
+            buffer,
+            packets,
+            in_vram,
+        }
+    }
+
+    pub fn address(&self) -> usize {
+        self.buffer.address()
+    }
+
     fn offset_of(&self, index: u64) -> usize {
         (index % u64::from(self.packets)) as usize * PACKET_BYTES
     }
@@ -69,7 +81,10 @@ impl Ring {
     }
 
     /// Firmware may take the packet as soon as it has a header, so that is written last.
-    pub fn publish(&self, index: u64, packet: &Packet) {
+    ///
+    /// # Safety
+    /// The GPU must be allowed all that the packet has it do.
+    pub unsafe fn publish(&self, index: u64, packet: &Packet) {
         self.buffer.write(self.offset_of(index) + 4, &packet[1..]);
         if self.in_vram {
             drain_write_combining();
@@ -106,13 +121,10 @@ impl Queues {
             self.memory
                 .whole_buffer(pool, Options::EXECUTABLE | Options::UNCACHED, len)?
         } else {
-            self.firmware_buffer(gpu, len).inspect(Buffer::populate)?
+            self.firmware_buffer(gpu, len)
+                .inspect(|ring| ring.populate())?
         };
-        Ok(Ring {
-            buffer,
-            packets,
-            in_vram,
-        })
+        Ok(Ring::new(buffer, packets, in_vram))
     }
 
     fn new_descriptor(&self, gpu: GpuAgent) -> Result<Descriptor> {
@@ -124,7 +136,7 @@ impl Queues {
             return self
                 .memory
                 .whole_buffer(pool, Options::empty(), page_size())
-                .map(Descriptor);
+                .map(Descriptor::new);
         }
         let (driver, flags) = (
             self.machine.driver,
@@ -137,7 +149,7 @@ impl Queues {
             flags,
         )?;
         page.promise(self.machine.visible_gpus)?;
-        Ok(Descriptor(page))
+        Ok(Descriptor::new(page))
     }
 
     pub(super) fn new_kit(

@@ -165,11 +165,9 @@ impl Queues {
             let code = gpu.traits().code.trap_handler;
             let buffer = self.firmware_buffer(gpu, code.len())?;
             buffer.write(0, code);
-            driver.set_trap_handler(
-                gpu.gpu.device,
-                &buffer,
-                messages.as_ref().map(|messages| &messages.0),
-            )?;
+            let data = messages.as_ref().map_or(0, Messages::address);
+            // SAFETY: the code is our own for this GPU, and both buffers outlast its queues.
+            unsafe { driver.set_trap_addresses(gpu.gpu.device, buffer.address(), data) }?;
             Ok((buffer, messages))
         })?;
         Ok(per_gpu)
@@ -269,12 +267,12 @@ impl Queues {
             reachable && len <= pool.largest_allocation(&self.machine),
             HSA_STATUS_ERROR_OUT_OF_RESOURCES
         );
-        let ring = Ring {
-            buffer: self.memory.whole_buffer(pool, Options::empty(), len)?,
+        let ring = Ring::new(
+            self.memory.whole_buffer(pool, Options::empty(), len)?,
             packets,
             in_vram,
-        };
-        let descriptor = Descriptor(self.memory.whole_buffer(
+        );
+        let descriptor = Descriptor::new(self.memory.whole_buffer(
             pool,
             Options::empty(),
             size_of::<amd_queue_v2_t>(),
@@ -283,7 +281,7 @@ impl Queues {
         descriptor.reset(&Header {
             kind,
             features,
-            ring: ring.buffer.address(),
+            ring: ring.address(),
             packets,
             doorbell: doorbell.handle(),
         });

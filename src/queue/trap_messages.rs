@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use crate::thunk::{Buffer, Event};
 
 /// The mailbox and id of an event to fire, and then a word for each doorbell.
-pub struct Messages(pub Buffer);
+pub struct Messages(Buffer);
 
 impl Messages {
     const FIRST_WORD: usize = 16;
@@ -15,6 +15,10 @@ impl Messages {
     pub fn new(buffer: Buffer, event: &Event) -> Self {
         buffer.write(0, &[event.mailbox() as u64, event.id().into()]);
         Self(buffer)
+    }
+
+    pub fn address(&self) -> usize {
+        self.0.address()
     }
 
     /// The exceptions that the queue with this doorbell has raised since the last call.

@@ -166,7 +166,8 @@ impl Sampling {
         Ok(formats.into_iter().filter_map(convert).collect())
     }
 
-    fn install_handler(&self, gpu: GpuAgent, code: &[u8]) -> Result<Arc<Buffer>> {
+    fn install_handler(&self, gpu: GpuAgent) -> Result<Arc<Buffer>> {
+        let code = gpu.traits().code.sampling_handler.ok_or(HSA_STATUS_ERROR)?;
         // The usual handler would otherwise replace this one at the GPU's first queue.
         self.queues.prepare(gpu)?;
         let size = code.len() + METHODS * size_of::<u64>();
@@ -174,7 +175,12 @@ impl Sampling {
         buffer.write(0, code);
         self.copies
             .invalidate_code(gpu, buffer.address(), code.len(), false)?;
-        (self.machine.driver).set_trap_handler(gpu.gpu.device, &buffer, None)?;
+        // SAFETY: the code is our own for this GPU, and it finds its rings in its own buffer.
+        unsafe {
+            self.machine
+                .driver
+                .set_trap_addresses(gpu.gpu.device, buffer.address(), 0)
+        }?;
         Ok(Arc::new(buffer))
     }
 
@@ -221,7 +227,7 @@ impl Sampling {
             .is_none()
             .then(|| SamplingSession::new(driver, device, format));
         let created = created.transpose().map_err(refused)?;
-        let handler = installed.map_or_else(|| self.install_handler(gpu, code), Ok)?;
+        let handler = installed.map_or_else(|| self.install_handler(gpu), Ok)?;
         state.handlers.insert(gpu.agent.index, handler.clone());
         let most = self.machine.config.most_sample_bytes as usize;
         let bytes = buffer_size

@@ -51,7 +51,8 @@ impl Ring {
             size,
             GpuSet::EMPTY,
         )?;
-        copies.fill(counters.address(), 0, COUNTER_WORDS)?;
+        // SAFETY: the words are the whole of the new allocation.
+        unsafe { copies.fill(counters.address(), 0, COUNTER_WORDS) }?;
         let (owner, kind) = (machine.nearest_cpu(gpu.agent), PoolKind::Kernarg);
         let size = FIRST_SAMPLE + capacity as usize * size_of::<Sample>();
         let buffer = memory.whole_buffer(Pool { owner, kind }, Options::empty(), size)?;

@@ -11,7 +11,9 @@ pub use policy::{Demand, Geometry, MAX_WAVE_BYTES};
 use crate::agent::{GpuAgent, Machine};
 use crate::error::Result;
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{self, Buffer, HUGE_PAGE, Lazy, Reservation, address_limit, lock, page_size};
+use crate::thunk::{
+    self, Buffer, HUGE_PAGE, Lazy, Region, Reservation, address_limit, lock, page_size,
+};
 
 struct Block {
     buffer: Buffer,
@@ -26,11 +28,18 @@ type Blocks = BTreeMap<usize, Block>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grant {
-    pub address: usize,
+    /// Private, so that only the pool can say where waves write.
+    address: usize,
     pub bytes: u64,
     pub wave_bytes: u64,
     /// Whether the firmware must hand it back after the dispatch.
     pub once: bool,
+}
+
+impl Grant {
+    pub fn address(self) -> usize {
+        self.address
+    }
 }
 
 pub enum Answer {
@@ -48,7 +57,7 @@ pub struct ScratchPool {
     pub async_reclaim: bool,
     /// Scratch for the whole device is kept by its queue only up to this size.
     pub keep_limit: AtomicU64,
-    range: Lazy<Arc<Reservation>>,
+    range: Lazy<Arc<Region>>,
     blocks: Mutex<Blocks>,
 }
 
@@ -79,7 +88,7 @@ impl ScratchPool {
     }
 
     /// Reserves addresses for all of the GPU's scratch, and tells the kernel where they are.
-    pub fn prepare(&self) -> Result<&Arc<Reservation>> {
+    pub fn prepare(&self) -> Result<&Arc<Region>> {
         self.range.get_or_try_init(|| {
             let config = &self.machine.config;
             let per_thread = if config.scratch_per_thread == 0 {
@@ -88,11 +97,11 @@ impl ScratchPool {
                 config.scratch_per_thread
             };
             let len = self.geometry.pool_bytes(per_thread, config.queues_max());
-            let range = reserve_pool(len as usize)?;
+            let range = Region::new(reserve_pool(len as usize)?);
             self.machine
                 .driver
-                .set_scratch_base(self.machine.gpu_at(self.agent).gpu.device, range.start())?;
-            Ok(Arc::new(range))
+                .set_scratch_base(self.machine.gpu_at(self.agent).gpu.device, &range)?;
+            Ok(range)
         })
     }
 
@@ -128,7 +137,7 @@ impl ScratchPool {
     fn allocate(
         &self,
         blocks: &mut Blocks,
-        range: &Arc<Reservation>,
+        range: &Arc<Region>,
         bytes: u64,
         once: bool,
     ) -> Option<usize> {
@@ -151,7 +160,7 @@ impl ScratchPool {
         let buffer = Buffer::vram(
             driver,
             gpu.gpu.device,
-            range.lend(offset, len),
+            range.lend(offset, len).ok()?,
             AllocFlags::empty(),
         )
         .inspect_err(|error| log::info!("no scratch of {len} bytes: {error}"))
@@ -226,7 +235,7 @@ impl ScratchPool {
     fn find_room(
         &self,
         blocks: &mut Blocks,
-        range: &Arc<Reservation>,
+        range: &Arc<Region>,
         bytes: u64,
         once: bool,
     ) -> Option<usize> {

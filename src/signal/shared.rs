@@ -13,7 +13,7 @@ use super::{POLLED, Signal, Signals};
 use crate::abi::*;
 use crate::error::Result;
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{self, Buffer, Reservation, Shared, lock, page_size};
+use crate::thunk::{self, Buffer, Region, Reservation, Shared, lock, page_size};
 
 pub(super) struct SharedSignal {
     pub signal: Signal,
@@ -62,10 +62,10 @@ impl Signals {
         back: impl FnOnce(Reservation) -> thunk::Result<Buffer>,
     ) -> Result<Signal> {
         let size = page_size();
-        let both = Arc::new(self.machine.driver.reserve(2 * size, 0)?);
+        let both = Region::new(self.machine.driver.reserve(2 * size, 0)?);
         let (page, own_page) = (
-            back(both.lend(0, size))?,
-            self.pinned_page(both.lend(size, size))?,
+            back(both.lend(0, size)?)?,
+            self.pinned_page(both.lend(size, size)?)?,
         );
         [&page, &own_page]
             .iter()

@@ -12,7 +12,7 @@ use crate::abi::*;
 use crate::error::Result;
 
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{Buffer, HUGE_PAGE, Lazy, Reservation, address_limit, lock};
+use crate::thunk::{Buffer, HUGE_PAGE, Lazy, Region, Reservation, address_limit, lock};
 
 const MAX_SIGNALS: usize = 8 << 20;
 const FIRST_CHUNK_BYTES: usize = 64 << 10;
@@ -31,7 +31,7 @@ pub(super) struct Storage {
     /// Tells this start-up's slots from those that a thread kept from an earlier one.
     identity: u64,
     process: u32,
-    range: Lazy<Arc<Reservation>>,
+    range: Lazy<Arc<Region>>,
     backed_bytes: AtomicUsize,
     shared: Mutex<Shared>,
 }
@@ -161,7 +161,7 @@ impl Signals {
         let kept = shared.returned.len().saturating_sub(BATCH);
         spares.extend(shared.returned.drain(kept..));
         if spares.is_empty() {
-            let reserve = || Reservation::new(range_bytes(), HUGE_PAGE, 0).map(Arc::new);
+            let reserve = || Reservation::new(range_bytes(), HUGE_PAGE, 0).map(Region::new);
             let range = self.storage.range.get_or_try_init(reserve)?;
             if shared.unused_from == self.storage.backed_bytes.load(Relaxed) {
                 self.grow(range, &mut shared)?;
@@ -177,7 +177,7 @@ impl Signals {
         spares.pop().ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)
     }
 
-    fn grow(&self, range: &Arc<Reservation>, shared: &mut Shared) -> Result<()> {
+    fn grow(&self, range: &Arc<Region>, shared: &mut Shared) -> Result<()> {
         let (machine, offset) = (&self.machine, shared.unused_from);
         ensure!(
             offset < range.len(),
@@ -187,7 +187,7 @@ impl Signals {
         );
         let len = offset.clamp(FIRST_CHUNK_BYTES, HUGE_PAGE);
         let flags = AllocFlags::COHERENT | AllocFlags::UNCACHED;
-        let (driver, range) = (machine.driver, range.lend(offset, len));
+        let (driver, range) = (machine.driver, range.lend(offset, len)?);
         // Firmware writes signals, so they must never be paged out or moved.
         let chunk = match machine.first_device() {
             Some(device) => Buffer::pinned(driver, device, range, flags)?,

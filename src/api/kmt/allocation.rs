@@ -1,11 +1,9 @@
 //! Allocating and freeing memory.
 
-use std::sync::Arc;
-
 use super::prelude::*;
 use crate::lifecycle;
-use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
-use crate::thunk::{self, Buffer, Physical, Reservation};
+use crate::memory::{Backing, Entries, Entry};
+use crate::thunk::{self, Buffer, Physical, Region, Reservation};
 
 /// The kernel is told the base of scratch in these units.
 const SCRATCH_ALIGNMENT: usize = 64 << 10;
@@ -120,12 +118,12 @@ impl Request {
     ) -> thunk::Result<Backing> {
         let driver = session.driver;
         Ok(if self.flags.has(HsaMemFlags::Scratch) {
-            let range = Arc::new(self.reserve(session, SCRATCH_ALIGNMENT)?);
+            let region = Region::new(self.reserve(session, SCRATCH_ALIGNMENT)?);
             driver.acquire(device)?;
-            driver.set_scratch_base(device, range.start())?;
+            driver.set_scratch_base(device, &region)?;
             Backing::Scratch {
                 parts: Default::default(),
-                range,
+                region,
                 device,
             }
         } else if self.flags.has(HsaMemFlags::OnlyAddress) {
@@ -173,20 +171,20 @@ fn allocate(
     })?;
     let entry = Entry {
         client_flags: flags.Value,
-        ..Entry::new(backing, Origin::Allocated, node, kernel)
+        ..Entry::new(CLIENT, backing, HSA_EXT_POINTER_TYPE_HSA, node, kernel)
     };
-    Ok(address.put(Ledger::open().insert(entry) as *mut c_void)?)
+    Ok(address.put(session.book.open().insert(entry) as *mut c_void)?)
 }
 
 /// Frees what is filed under `gpu_start`, unless a queue is using it.
-pub fn release(ledger: &mut Ledger, gpu_start: usize) -> Done {
-    if let Some(buffer) = ledger
-        .starting_at(gpu_start, None)
+pub fn release(entries: &mut Entries, gpu_start: usize) -> Done {
+    if let Some(buffer) = entries
+        .starting_at(&[CLIENT], gpu_start, None)
         .and_then(|it| it.buffer())
     {
         buffer.restrict(GpuSet::EMPTY)?;
     }
-    ledger
+    entries
         .remove(gpu_start)
         .map(drop)
         .ok_or(HSAKMT_STATUS_MEMORY_NOT_REGISTERED)
@@ -220,12 +218,12 @@ thunk_entry_points!(
         ensure!(!address.is_null(), HSAKMT_STATUS_ERROR);
         let is_the_runtimes = lifecycle::shared().is_ok_and(|it| it.memory.owns(address as usize));
         ensure!(!is_the_runtimes, HSAKMT_STATUS_INVALID_HANDLE);
-        let mut ledger = Ledger::open();
-        match ledger
-            .starting_at(address as usize, None)
+        let mut entries = session.book.open();
+        match entries
+            .starting_at(&[CLIENT], address as usize, None)
             .map(|it| it.gpu_start)
         {
-            Some(start) => release(&mut ledger, start),
+            Some(start) => release(&mut entries, start),
             None => session.allow_unknown(HSAKMT_STATUS_MEMORY_NOT_REGISTERED),
         }
     }

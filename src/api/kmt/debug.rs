@@ -7,7 +7,7 @@ use zerocopy::{Immutable, IntoBytes};
 
 use super::prelude::*;
 use super::queue::kernel_id;
-use crate::thunk::uapi::debug::{DebugTrap, DeviceSnapshot, QUEUE_NEW, QueueSnapshot, trap_op};
+use crate::thunk::uapi::debug::{DebugTrap, trap_op};
 
 const SINCE: u32 = 13;
 
@@ -96,11 +96,7 @@ thunk_entry_points!(
     }
 
     fn hsaKmtDbgDisable() -> Done {
-        Ok(session()?
-            .since(SINCE)?
-            .driver
-            .debug_call::<u8>(trap_op::DISABLE, 0, &mut [], 0)
-            .map(drop)?)
+        Ok(session()?.since(SINCE)?.driver.stop_debugging()?)
     }
 
     /// An array of `kfd_dbg_device_info_entry`, which the caller frees.
@@ -110,7 +106,7 @@ thunk_entry_points!(
         entry_size: Out<u32>,
     ) -> Done {
         let driver = session()?.since(SINCE)?.driver;
-        let devices: Vec<DeviceSnapshot> = driver.debug_list(trap_op::DEVICE_SNAPSHOT, 0)?;
+        let devices = driver.device_snapshots()?;
         count.put(devices.len() as u32)?;
         hand_over(&devices, data, entry_size)
     }
@@ -123,9 +119,9 @@ thunk_entry_points!(
         suspend: bool,
     ) -> Done {
         let driver = session()?.since(SINCE)?.driver;
-        let queues: Vec<QueueSnapshot> = match suspend {
+        let queues = match suspend {
             true => driver.suspend_queues()?,
-            false => driver.debug_list(trap_op::QUEUE_SNAPSHOT, QUEUE_NEW)?,
+            false => driver.queue_snapshots()?,
         };
         count.put(queues.len() as u32)?;
         hand_over(&queues, data, entry_size)
@@ -145,7 +141,8 @@ thunk_entry_points!(
             // SAFETY: the client's arrays are as long as its request says.
             unsafe { fill_in_queues(request, queues) }?;
         }
-        let outcome = session.driver.debug_trap(request);
+        // SAFETY: the client answers for the addresses in its request.
+        let outcome = unsafe { session.driver.debug_trap(request) };
         result.offer(*outcome.as_ref().unwrap_or(&-1) as u64);
         Ok(outcome.map(drop)?)
     }

@@ -1,5 +1,7 @@
 //! Handles of libdrm that share the address space of a GPU's queues.
 
+use libloading::os::unix::{Library, RTLD_NOW};
+
 use super::prelude::*;
 
 /// Opens the GPU in libdrm, which is loaded for this unless `RTLD_NOLOAD` is among the `flags`.
@@ -9,14 +11,12 @@ fn handle(session: &Session, device: &Device, flags: c_int) -> Result<usize> {
     if let Some(handle) = handles.get(&device.index) {
         return Ok(*handle);
     }
-    // SAFETY: the names are C strings, the type is that of libdrm's function, and the library is
-    // never unloaded.
-    let initialize: Option<Initialize> = unsafe {
-        let library = libc::dlopen(c"libdrm_amdgpu.so.1".as_ptr(), libc::RTLD_NOW | flags);
-        ensure!(!library.is_null(), HSAKMT_STATUS_UNAVAILABLE);
-        std::mem::transmute(libc::dlsym(library, c"amdgpu_device_initialize".as_ptr()))
-    };
-    let initialize = initialize.ok_or(HSAKMT_STATUS_UNAVAILABLE)?;
+    // SAFETY: libdrm does nothing as it is loaded, and is never unloaded.
+    let library = unsafe { Library::open(Some("libdrm_amdgpu.so.1"), RTLD_NOW | flags) };
+    let library = std::mem::ManuallyDrop::new(library.or(Err(HSAKMT_STATUS_UNAVAILABLE))?);
+    // SAFETY: this is the type of libdrm's function.
+    let initialize = unsafe { library.get::<Initialize>(b"amdgpu_device_initialize\0") };
+    let initialize = initialize.or(Err(HSAKMT_STATUS_UNAVAILABLE))?;
     session.driver.acquire(device)?;
     let (mut major, mut minor, mut handle) = (0, 0, 0);
     // SAFETY: the three results are valid for the call. libdrm duplicates the descriptor.

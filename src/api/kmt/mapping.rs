@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::allocation::{client_flags, kernel_flags, release};
 use super::prelude::*;
 use crate::lifecycle;
-use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
+use crate::memory::{Backing, Entry};
 use crate::thunk::uapi::kfd::svm::ATTR_ACCESS_IN_PLACE;
-use crate::thunk::{Buffer, Reservation, svm_attribute};
+use crate::thunk::{Buffer, Region, svm_attribute};
 
 fn pages_around(address: usize, size: usize) -> Result<Range<usize>> {
     ensure!(address != 0 && size > 0, INVALID);
@@ -23,40 +23,39 @@ impl Session {
         Ok(())
     }
 
-    fn register(&self, address: usize, size: usize, gpus: GpuSet, flags: AllocFlags) -> Done {
-        let (pages, mut ledger) = (pages_around(address, size)?, Ledger::open());
-        if let Some(entry) = ledger.starting_at(address, Some(size)) {
-            ensure!(entry.origin == Origin::User, HSAKMT_STATUS_INVALID_HANDLE);
-            let agrees = entry.registered.is_empty() || entry.registered == gpus;
+    /// # Safety
+    /// The bytes must be readable, and the caller's to show to GPUs.
+    unsafe fn register(
+        &self,
+        address: usize,
+        size: usize,
+        gpus: GpuSet,
+        flags: AllocFlags,
+    ) -> Done {
+        let (pages, mut entries) = (pages_around(address, size)?, self.book.open());
+        if let Some(entry) = entries.starting_at(&[CLIENT], address, Some(size)) {
+            ensure!(entry.is_locked_pages(), HSAKMT_STATUS_INVALID_HANDLE);
+            let agrees = entry.gpus.is_empty() || entry.gpus == gpus;
             ensure!(agrees, HSAKMT_STATUS_MEMORY_ALREADY_REGISTERED);
-            (entry.registered, entry.registrations) = (gpus, entry.registrations + 1);
+            (entry.gpus, entry.registrations) = (gpus, entry.registrations + 1);
             return Ok(());
         }
-        let (driver, device) = (self.driver, self.gpu_near(0)?);
-        // SAFETY: a client may register only memory that it can read.
-        unsafe { driver.check_user_pages(pages.start, pages.len()) };
-        if driver.has_svm()
-            && driver
-                .share_pages(pages.start, pages.len(), GpuSet::EMPTY, flags)
-                .is_ok()
-        {
-            return Ok(());
+        let device = self.gpu_near(0)?;
+        // SAFETY: the caller's promise.
+        let shown = unsafe { self.driver.lock_pages(device, pages, GpuSet::EMPTY, flags) }?;
+        if let Some(buffer) = shown {
+            entries.insert(Entry {
+                gpus,
+                client_flags: client_flags(flags).Value,
+                ..Entry::of_locked_pages(
+                    CLIENT,
+                    buffer,
+                    (address, size),
+                    self.node_id(device),
+                    flags,
+                )
+            });
         }
-        let buffer = Buffer::user_pages(driver, device, pages.start, pages.len(), flags)?;
-        let entry = Entry::new(
-            Backing::Buffer(buffer),
-            Origin::User,
-            self.node_id(device),
-            flags,
-        );
-        ledger.insert(Entry {
-            gpu_start: entry.gpu_start + address - pages.start,
-            host_start: address,
-            size,
-            registered: gpus,
-            client_flags: client_flags(flags).Value,
-            ..entry
-        });
         Ok(())
     }
 
@@ -68,23 +67,29 @@ impl Session {
     }
 
     /// Returns the address for GPUs to use.
-    fn map(&self, address: usize, size: usize, chosen: Option<GpuSet>) -> Result<usize> {
+    ///
+    /// # Safety
+    /// Ordinary pages must be the caller's to show to GPUs.
+    unsafe fn map(&self, address: usize, size: usize, chosen: Option<GpuSet>) -> Result<usize> {
         ensure!(address != 0, HSAKMT_STATUS_ERROR);
-        let mut ledger = Ledger::open();
+        let mut entries = self.book.open();
         if let Some(Backing::Scratch {
             parts,
-            range,
+            region,
             device,
-        }) = ledger.covering(address).map(|it| &mut it.backing)
+        }) = entries
+            .covering(&[CLIENT], address)
+            .map(|it| &mut it.backing)
         {
-            return self.back_scratch(parts, range, device, pages_around(address, size)?);
+            return self.back_scratch(parts, region, device, pages_around(address, size)?);
         }
-        let Some(entry) = ledger.starting_at(address, Some(size)) else {
-            drop(ledger);
-            return self.map_unlisted(address, size, chosen).map(|()| address);
+        let Some(entry) = entries.starting_at(&[CLIENT], address, Some(size)) else {
+            drop(entries);
+            // SAFETY: the caller's promise.
+            return unsafe { self.map_unlisted(address, size, chosen) }.map(|()| address);
         };
         let buffer = entry.buffer().ok_or(INVALID)?;
-        let registered = Some(entry.registered).filter(|gpus| !gpus.is_empty());
+        let registered = Some(entry.gpus).filter(|gpus| !gpus.is_empty());
         let in_vram = entry.flags.contains(AllocFlags::VRAM);
         let gpus = chosen
             .or(registered)
@@ -94,7 +99,7 @@ impl Session {
             HSAKMT_STATUS_ERROR
         );
         // Each mapping of user pages has its own unmapping, so none takes them from another.
-        if chosen.is_some() && entry.origin != Origin::User {
+        if chosen.is_some() && !entry.is_locked_pages() {
             buffer.restrict(gpus)?;
         }
         buffer.map(gpus)?;
@@ -105,14 +110,13 @@ impl Session {
     fn back_scratch(
         &self,
         parts: &mut BTreeMap<usize, Buffer>,
-        range: &Arc<Reservation>,
+        region: &Arc<Region>,
         device: &'static Device,
         pages: Range<usize>,
     ) -> Result<usize> {
-        let before = parts.range(..pages.end).next_back();
-        let is_free = before.is_none_or(|(start, part)| start + part.len() <= pages.start);
-        ensure!(is_free && pages.end <= range.start() + range.len(), INVALID);
-        let part = range.lend(pages.start - range.start(), pages.len());
+        let part = region
+            .lend(pages.start - region.start(), pages.len())
+            .or(Err(INVALID))?;
         parts.insert(
             pages.start,
             Buffer::vram(self.driver, device, part, AllocFlags::empty())?,
@@ -121,7 +125,10 @@ impl Session {
     }
 
     /// Maps memory of the HSA interface, or ordinary pages.
-    fn map_unlisted(&self, address: usize, size: usize, chosen: Option<GpuSet>) -> Done {
+    ///
+    /// # Safety
+    /// Ordinary pages must be the caller's to show to GPUs.
+    unsafe fn map_unlisted(&self, address: usize, size: usize, chosen: Option<GpuSet>) -> Done {
         if let Ok(runtime) = lifecycle::shared()
             && let Some(found) = runtime.memory.pointer_info(address)
         {
@@ -141,26 +148,29 @@ impl Session {
             .iter()
             .map(in_place)
             .collect();
-        Ok(self
-            .driver
-            .set_svm_attributes(pages_around(address, size)?, &attributes)?)
+        // SAFETY: the caller's promise.
+        Ok(unsafe {
+            self.driver
+                .set_svm_attributes(pages_around(address, size)?, &attributes)
+        }?)
     }
 
     pub fn unmap(&self, address: usize) -> Done {
-        let mut ledger = Ledger::open();
-        if let Some(Backing::Scratch { parts, .. }) =
-            ledger.covering(address).map(|it| &mut it.backing)
+        let mut entries = self.book.open();
+        if let Some(Backing::Scratch { parts, .. }) = entries
+            .covering(&[CLIENT], address)
+            .map(|it| &mut it.backing)
         {
             return parts.remove(&address).map(drop).ok_or(HSAKMT_STATUS_ERROR);
         }
-        let Some(entry) = ledger.starting_at(address, None) else {
+        let Some(entry) = entries.starting_at(&[CLIENT], address, None) else {
             return if address == 0 {
                 Ok(())
             } else {
                 self.allow_unknown(HSAKMT_STATUS_ERROR)
             };
         };
-        if entry.origin == Origin::User && entry.mappings > 1 {
+        if entry.is_locked_pages() && entry.mappings > 1 {
             entry.mappings -= 1;
             return Ok(());
         }
@@ -176,12 +186,15 @@ thunk_entry_points!(
     /// Makes the caller's own pages ready to be mapped, coarse-grained. Registrations of one range
     /// are counted.
     fn hsaKmtRegisterMemory(address: *mut c_void, size: u64) -> Done {
-        session()?.register(
-            address as usize,
-            size as usize,
-            GpuSet::EMPTY,
-            AllocFlags::empty(),
-        )
+        // SAFETY: the client names only memory of its own.
+        unsafe {
+            session()?.register(
+                address as usize,
+                size as usize,
+                GpuSet::EMPTY,
+                AllocFlags::empty(),
+            )
+        }
     }
 
     /// As `hsaKmtRegisterMemory`, for these GPUs alone.
@@ -193,12 +206,15 @@ thunk_entry_points!(
     ) -> Done {
         let session = session()?;
         ensure!(count > 0, INVALID);
-        session.register(
-            address as usize,
-            size as usize,
-            session.gpus(nodes)?,
-            AllocFlags::empty(),
-        )
+        // SAFETY: the client names only memory of its own.
+        unsafe {
+            session.register(
+                address as usize,
+                size as usize,
+                session.gpus(nodes)?,
+                AllocFlags::empty(),
+            )
+        }
     }
 
     /// `flags` has `HostAccess` and not `NonPaged`. Of the rest, only the kind of coherence counts.
@@ -207,17 +223,19 @@ thunk_entry_points!(
         let coherence = kernel_flags(flags)? & (AllocFlags::COHERENT | AllocFlags::EXT_COHERENT);
         let ordinary = flags.has(HsaMemFlags::HostAccess) && !flags.has(HsaMemFlags::NonPaged);
         ensure!(ordinary, HSAKMT_STATUS_NOT_SUPPORTED);
-        session.register(address as usize, size as usize, GpuSet::EMPTY, coherence)
+        // SAFETY: the client names only memory of its own.
+        unsafe { session.register(address as usize, size as usize, GpuSet::EMPTY, coherence) }
     }
 
     /// Undoes a registration of pages, of a graphics handle or of a shared handle.
     fn hsaKmtDeregisterMemory(address: *mut c_void) -> Done {
-        let (session, mut ledger) = (session()?, Ledger::open());
-        let Some(entry) = ledger.starting_at(address as usize, None) else {
+        let session = session()?;
+        let mut entries = session.book.open();
+        let Some(entry) = entries.starting_at(&[CLIENT], address as usize, None) else {
             return session.allow_unknown(HSAKMT_STATUS_MEMORY_NOT_REGISTERED);
         };
         ensure!(
-            entry.origin != Origin::Allocated,
+            entry.kind != HSA_EXT_POINTER_TYPE_HSA,
             HSAKMT_STATUS_MEMORY_NOT_REGISTERED
         );
         if entry.registrations > 1 {
@@ -225,13 +243,14 @@ thunk_entry_points!(
             return Ok(());
         }
         let start = entry.gpu_start;
-        release(&mut ledger, start)
+        release(&mut entries, start)
     }
 
     /// Maps to each GPU that it is registered for, or else that can reach it. `gpu_address` may be
     /// null. Only registered pages can have another address than the CPU's.
     fn hsaKmtMapMemoryToGPU(address: *mut c_void, size: u64, gpu_address: Out<u64>) -> Done {
-        gpu_address.offer(session()?.map(address as usize, size as usize, None)? as u64);
+        // SAFETY: the client names only memory of its own.
+        gpu_address.offer(unsafe { session()?.map(address as usize, size as usize, None) }? as u64);
         Ok(())
     }
 
@@ -247,7 +266,8 @@ thunk_entry_points!(
         let session = session()?;
         ensure!(count > 0, INVALID);
         let gpus = Some(session.gpus(nodes)?);
-        gpu_address.offer(session.map(address as usize, size as usize, gpus)? as u64);
+        // SAFETY: the client names only memory of its own.
+        gpu_address.offer(unsafe { session.map(address as usize, size as usize, gpus) }? as u64);
         Ok(())
     }
 

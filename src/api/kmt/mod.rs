@@ -44,8 +44,14 @@ mod prelude {
     pub use super::session::{Session, session};
     pub use super::status::{Done, INVALID, Result, by_errno};
     pub use crate::abi::kmt::*;
+    pub use crate::abi::{
+        HSA_EXT_POINTER_TYPE_GRAPHICS, HSA_EXT_POINTER_TYPE_HSA, HSA_EXT_POINTER_TYPE_IPC,
+        HSA_EXT_POINTER_TYPE_LOCKED,
+    };
     pub use crate::api::arguments::{In, InOut, Out};
     pub use crate::api::arrays::{InArray, InOutArray, OutArray, reads, updates, writes};
     pub use crate::thunk::uapi::kfd::AllocFlags;
     pub use crate::thunk::{Device, GpuSet, lock, page_size};
+
+    pub const CLIENT: crate::memory::Holder = crate::memory::Holder::THUNK_CLIENT;
 }

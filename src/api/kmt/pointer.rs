@@ -6,11 +6,18 @@ use zerocopy::FromZeros;
 
 use super::allocation::client_flags;
 use super::prelude::*;
-use crate::abi::{
-    HSA_EXT_POINTER_TYPE_GRAPHICS, HSA_EXT_POINTER_TYPE_IPC, HSA_EXT_POINTER_TYPE_LOCKED,
-};
+use crate::abi::hsa_amd_pointer_type_t;
 use crate::lifecycle;
-use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
+use crate::memory::{Backing, Entry};
+
+fn pointer_type(kind: hsa_amd_pointer_type_t) -> HSA_POINTER_TYPE {
+    match kind {
+        HSA_EXT_POINTER_TYPE_LOCKED => HSA_POINTER_REGISTERED_USER,
+        HSA_EXT_POINTER_TYPE_GRAPHICS => HSA_POINTER_REGISTERED_GRAPHICS,
+        HSA_EXT_POINTER_TYPE_IPC => HSA_POINTER_REGISTERED_SHARED,
+        _ => HSA_POINTER_ALLOCATED,
+    }
+}
 
 impl Session {
     /// Adds the two lists of nodes, which are kept in `storage`.
@@ -42,12 +49,9 @@ impl Session {
     }
 
     fn describe(&self, entry: &mut Entry) -> HsaPointerInfo {
-        let kind = match (entry.origin, &entry.backing) {
-            (_, Backing::Addresses(_)) => HSA_POINTER_RESERVED_ADDR,
-            (Origin::Allocated, _) => HSA_POINTER_ALLOCATED,
-            (Origin::User, _) => HSA_POINTER_REGISTERED_USER,
-            (Origin::Graphics, _) => HSA_POINTER_REGISTERED_GRAPHICS,
-            (Origin::Shared, _) => HSA_POINTER_REGISTERED_SHARED,
+        let kind = match entry.backing {
+            Backing::Addresses(_) => HSA_POINTER_RESERVED_ADDR,
+            _ => pointer_type(entry.kind),
         };
         let has_host_address = matches!(kind, HSA_POINTER_ALLOCATED | HSA_POINTER_REGISTERED_USER);
         let info = HsaPointerInfo {
@@ -64,11 +68,7 @@ impl Session {
             UserData: entry.user_data as *mut _,
             ..FromZeros::new_zeroed()
         };
-        self.with_nodes(
-            info,
-            [entry.registered, entry.mapped()],
-            &mut entry.node_list,
-        )
+        self.with_nodes(info, [entry.gpus, entry.users()], &mut entry.node_list)
     }
 
     fn describe_hsa_memory(&self, address: usize) -> Option<HsaPointerInfo> {
@@ -81,12 +81,7 @@ impl Session {
             None => AllocFlags::USERPTR,
         };
         let info = HsaPointerInfo {
-            Type: match found.kind {
-                HSA_EXT_POINTER_TYPE_LOCKED => HSA_POINTER_REGISTERED_USER,
-                HSA_EXT_POINTER_TYPE_GRAPHICS => HSA_POINTER_REGISTERED_GRAPHICS,
-                HSA_EXT_POINTER_TYPE_IPC => HSA_POINTER_REGISTERED_SHARED,
-                _ => HSA_POINTER_ALLOCATED,
-            },
+            Type: pointer_type(found.kind),
             Node: found.owner.node.id,
             MemFlags: client_flags(found.cache_flags | place),
             CPUAddress: found.host_start as *mut _,
@@ -108,8 +103,10 @@ thunk_entry_points!(
     /// the list of nodes lasts until the thread's next query.
     fn hsaKmtQueryPointerInfo(pointer: *const c_void, info: Out<HsaPointerInfo>) -> Done {
         let session = session()?;
-        let listed = Ledger::open()
-            .covering(pointer as usize)
+        let listed = session
+            .book
+            .open()
+            .covering(&[CLIENT], pointer as usize)
             .map(|entry| session.describe(entry));
         let found = listed.or_else(|| session.describe_hsa_memory(pointer as usize));
         info.put(found.unwrap_or_else(FromZeros::new_zeroed))?;
@@ -118,9 +115,10 @@ thunk_entry_points!(
 
     /// `pointer` is the start of the memory.
     fn hsaKmtSetMemoryUserData(pointer: *const c_void, user_data: *mut c_void) -> Done {
-        session()?;
+        let book = session()?.book;
         let (address, data) = (pointer as usize, user_data as usize);
-        if Ledger::set_user_data(address, data) {
+        if let Some(entry) = book.open().starting_at(&[CLIENT], address, None) {
+            entry.user_data = data;
             return Ok(());
         }
         let set =

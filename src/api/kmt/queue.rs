@@ -39,7 +39,9 @@ struct Request<'call> {
 }
 
 impl Request<'_> {
-    fn create(&self, resource: InOut<HsaQueueResource>) -> Done {
+    /// # Safety
+    /// The caller answers for the ring and all that it is given, as for [`HardwareQueue::create`].
+    unsafe fn create(&self, resource: InOut<HsaQueueResource>) -> Done {
         let session = session()?;
         let priority = kernel_priority(self.priority)?;
         let (driver, device) = (session.driver, session.gpu(self.node)?);
@@ -68,10 +70,14 @@ impl Request<'_> {
         };
         let (hardware, compute) = match engines {
             Some(_) => (
-                HardwareQueue::with_share(driver, device, &spec, self.percentage)?,
+                // SAFETY: the caller's promise.
+                unsafe { HardwareQueue::with_share(driver, device, &spec, self.percentage) }?,
                 None,
             ),
-            None => self.compute_queue(session, device, &spec, given.ErrorReason as usize)?,
+            None => {
+                // SAFETY: the caller's promise.
+                unsafe { self.compute_queue(session, device, &spec, given.ErrorReason as usize) }?
+            }
         };
         given.QueueDoorBell = hardware.doorbell_address() as u64;
         let units = driver.node_of(device).properties.compute_units();
@@ -86,7 +92,10 @@ impl Request<'_> {
     }
 
     /// Tries each size of context-save area that the kernel may expect.
-    fn compute_queue(
+    ///
+    /// # Safety
+    /// As for [`Self::create`].
+    unsafe fn compute_queue(
         &self,
         session: &Session,
         device: &'static Device,
@@ -106,12 +115,15 @@ impl Request<'_> {
                 } else {
                     QueueKind::Aql(&buffers)
                 };
-                let queue = HardwareQueue::with_share(
-                    driver,
-                    device,
-                    &QueueSpec { kind, ..*spec },
-                    self.percentage,
-                )?;
+                // SAFETY: the caller's promise.
+                let queue = unsafe {
+                    HardwareQueue::with_share(
+                        driver,
+                        device,
+                        &QueueSpec { kind, ..*spec },
+                        self.percentage,
+                    )
+                }?;
                 Ok((queue, Some(buffers)))
             });
         }
@@ -154,7 +166,7 @@ thunk_entry_points!(
         resource: InOut<HsaQueueResource>,
     ) -> Done {
         ensure!(kind != HSA_QUEUE_SDMA_BY_ENG_ID, HSAKMT_STATUS_ERROR);
-        Request {
+        let request = Request {
             node,
             kind,
             percentage,
@@ -163,8 +175,9 @@ thunk_entry_points!(
             ring,
             ring_bytes,
             event,
-        }
-        .create(resource)
+        };
+        // SAFETY: the client answers for its queue.
+        unsafe { request.create(resource) }
     }
 
     /// As `hsaKmtCreateQueue`. Only `HSA_QUEUE_SDMA_BY_ENG_ID` uses `engine`.
@@ -179,7 +192,7 @@ thunk_entry_points!(
         event: InOut<HsaEvent>,
         resource: InOut<HsaQueueResource>,
     ) -> Done {
-        Request {
+        let request = Request {
             node,
             kind,
             percentage,
@@ -188,8 +201,9 @@ thunk_entry_points!(
             ring,
             ring_bytes,
             event,
-        }
-        .create(resource)
+        };
+        // SAFETY: the client answers for its queue.
+        unsafe { request.create(resource) }
     }
 
     /// A null ring or a percentage of zero takes the queue off the hardware.
@@ -206,9 +220,12 @@ thunk_entry_points!(
                 kernel_priority(priority)?,
                 ring_bytes.try_into().or(Err(INVALID))?,
             );
-            Ok(queue
-                .hardware
-                .reconfigure(ring as usize, bytes, percentage, priority)?)
+            // SAFETY: the client answers for its ring.
+            Ok(unsafe {
+                queue
+                    .hardware
+                    .reconfigure(ring as usize, bytes, percentage, priority)
+            }?)
         })
     }
 
@@ -236,7 +253,10 @@ thunk_entry_points!(
         with_queue(queue, |queue| {
             info.check()?;
             let buffers = queue.compute.as_ref().ok_or(HSAKMT_STATUS_ERROR)?;
-            let (area, state) = (buffers.save_area(), queue.hardware.wave_state(buffers)?);
+            // SAFETY: they are the queue's own buffers.
+            let (area, state) = (buffers.save_area(), unsafe {
+                queue.hardware.wave_state(buffers)
+            }?);
             let stack_end = area + buffers.layout().control_stack as usize;
             Ok(info.put(HsaQueueInfo {
                 NumCUAssigned: 32 * queue.cu_mask.len() as u32,
@@ -277,8 +297,11 @@ thunk_entry_points!(
         _data_size: u64,
     ) -> Done {
         let session = session()?;
-        Ok(session
-            .driver
-            .set_trap_addresses(session.gpu(node)?, code as usize, data as usize)?)
+        // SAFETY: the client answers for its handler.
+        Ok(unsafe {
+            session
+                .driver
+                .set_trap_addresses(session.gpu(node)?, code as usize, data as usize)
+        }?)
     }
 );

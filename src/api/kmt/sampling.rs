@@ -20,11 +20,12 @@ fn set_running(node: u32, id: HsaPcSamplingTraceId, running: bool) -> Done {
     found.set_running(running).map_err(by_errno(&STATUSES))
 }
 
-fn stream(node: u32, request: &mut Spm) -> Done {
+/// # Safety
+/// The kernel writes to `request.dest_buf` until the next such call.
+unsafe fn stream(node: u32, request: &mut Spm) -> Done {
     let session = session()?;
-    Ok(session
-        .driver
-        .stream_counters(session.gpu(node)?, request)?)
+    // SAFETY: the caller's promise.
+    Ok(unsafe { session.driver.stream_counters(session.gpu(node)?, request) }?)
 }
 
 thunk_entry_points!(
@@ -92,23 +93,29 @@ thunk_entry_points!(
 
     /// One process at a time can stream a GPU's counters.
     fn hsaKmtSPMAcquire(node: u32) -> Done {
-        stream(
-            node,
-            &mut Spm {
-                op: spm_op::ACQUIRE,
-                ..Spm::default()
-            },
-        )
+        // SAFETY: a buffer that the request names is the client's, which keeps it until its next request.
+        unsafe {
+            stream(
+                node,
+                &mut Spm {
+                    op: spm_op::ACQUIRE,
+                    ..Spm::default()
+                },
+            )
+        }
     }
 
     fn hsaKmtSPMRelease(node: u32) -> Done {
-        stream(
-            node,
-            &mut Spm {
-                op: spm_op::RELEASE,
-                ..Spm::default()
-            },
-        )
+        // SAFETY: a buffer that the request names is the client's, which keeps it until its next request.
+        unsafe {
+            stream(
+                node,
+                &mut Spm {
+                    op: spm_op::RELEASE,
+                    ..Spm::default()
+                },
+            )
+        }
     }
 
     /// Switches to a new buffer, after waiting up to `*milliseconds` for the old one to fill, and
@@ -129,7 +136,8 @@ thunk_entry_points!(
             timeout: milliseconds.get()?,
             ..Spm::default()
         };
-        let outcome = stream(node, &mut request);
+        // SAFETY: a buffer that the request names is the client's, which keeps it until its next request.
+        let outcome = unsafe { stream(node, &mut request) };
         milliseconds.offer(request.timeout);
         copied.offer(request.bytes_copied);
         lost_data.offer(request.has_data_loss != 0);

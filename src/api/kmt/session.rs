@@ -8,6 +8,7 @@ use super::prelude::*;
 use super::{counters, event, queue};
 use crate::config::Config;
 use crate::handles::HandleTable;
+use crate::memory::Book;
 use crate::thunk::{Driver, Lazy, Node, ProcessLocal, SamplingSession};
 use crate::{lifecycle, logging};
 
@@ -15,6 +16,7 @@ use crate::{lifecycle, logging};
 pub struct Session {
     pub driver: &'static Driver,
     pub config: Config,
+    pub book: &'static Book,
     /// By the address that the client has.
     pub events: Mutex<BTreeMap<usize, Box<event::Held>>>,
     pub queues: HandleTable<queue::Queue>,
@@ -52,6 +54,7 @@ fn connect() -> Result<&'static Session> {
         Ok(Session {
             driver,
             config,
+            book: Book::of_this_process(),
             events: Default::default(),
             queues: Default::default(),
             counters: Default::default(),

@@ -6,7 +6,7 @@ use super::allocation::client_flags;
 use super::prelude::*;
 use crate::api::arguments::descriptor;
 use crate::lifecycle;
-use crate::thunk::ledger::{Backing, Entry, Ledger, Origin};
+use crate::memory::{Backing, Entry};
 use crate::thunk::{Named, Physical, Place, Shared};
 
 /// Tiled images need their addresses aligned to as much as this.
@@ -58,22 +58,22 @@ impl Session {
                 driver.reserve(info.len, IMAGE_ALIGNMENT)?,
             )?),
         };
-        let origin = match source {
-            Shared::Dmabuf(_) => Origin::Graphics,
-            Shared::Named(_) => Origin::Shared,
+        let kind = match source {
+            Shared::Dmabuf(_) => HSA_EXT_POINTER_TYPE_GRAPHICS,
+            Shared::Named(_) => HSA_EXT_POINTER_TYPE_IPC,
         };
         let entry = Entry {
-            registered: gpus,
+            gpus,
             client_flags: exporters_flags.unwrap_or(client_flags(info.flags).Value),
             metadata: info.metadata,
-            ..Entry::new(backing, origin, self.node_id(info.device), info.flags)
+            ..Entry::new(CLIENT, backing, kind, self.node_id(info.device), info.flags)
         };
         Ok(HsaGraphicsResourceInfo {
             SizeInBytes: entry.size as u64,
             Metadata: entry.metadata.as_ptr().cast(),
             MetadataSizeInBytes: entry.metadata.len() as u32,
             NodeId: entry.node,
-            MemoryAddress: Ledger::open().insert(entry) as *mut _,
+            MemoryAddress: self.book.open().insert(entry) as *mut _,
         })
     }
 }
@@ -114,8 +114,8 @@ fn import_named(
         .and(size.put(found.SizeInBytes))?)
 }
 
-fn export(address: usize, size: usize) -> Result<(OwnedFd, usize)> {
-    if let Some(entry) = Ledger::open().covering(address) {
+fn export(session: &Session, address: usize, size: usize) -> Result<(OwnedFd, usize)> {
+    if let Some(entry) = session.book.open().covering(&[CLIENT], address) {
         let offset = entry.offset_of(address, size).ok_or(INVALID)?;
         return match &entry.backing {
             Backing::Buffer(buffer) => Ok((buffer.export()?, offset)),
@@ -129,8 +129,8 @@ fn export(address: usize, size: usize) -> Result<(OwnedFd, usize)> {
 }
 
 /// Where the kernel has `size` bytes at `address`.
-fn place_of(address: usize, size: usize) -> Option<Place> {
-    match Ledger::open().covering(address) {
+fn place_of(session: &Session, address: usize, size: usize) -> Option<Place> {
+    match session.book.open().covering(&[CLIENT], address) {
         Some(entry) => entry
             .offset_of(address, size)
             .and(entry.buffer())?
@@ -173,9 +173,9 @@ thunk_entry_points!(
         dmabuf: Out<c_int>,
         offset: Out<u64>,
     ) -> Done {
-        session()?.since(DMABUF_EXPORT_SINCE)?;
+        let session = session()?.since(DMABUF_EXPORT_SINCE)?;
         dmabuf.check().and(offset.check())?;
-        let (exported, start) = export(address as usize, size as usize)?;
+        let (exported, start) = export(session, address as usize, size as usize)?;
         Ok(offset
             .put(start as u64)
             .and(dmabuf.put(exported.into_raw_fd()))?)
@@ -187,9 +187,12 @@ thunk_entry_points!(
         _size: u64,
         handle: Out<HsaSharedMemoryHandle>,
     ) -> Done {
-        let (session, mut ledger) = (session()?, Ledger::open());
+        let session = session()?;
+        let mut entries = session.book.open();
         handle.check()?;
-        let entry = ledger.starting_at(address as usize, None).ok_or(INVALID)?;
+        let entry = entries
+            .starting_at(&[CLIENT], address as usize, None)
+            .ok_or(INVALID)?;
         let (named, _) = entry.buffer().ok_or(INVALID)?.name(session.driver, false)?;
         Ok(handle.put(encode(named, entry.client_flags)?)?)
     }
@@ -225,7 +228,7 @@ thunk_entry_points!(
     ) -> Done {
         let driver = session()?.driver;
         ensure!(matches!(direction, HSA_AIS_READ | HSA_AIS_WRITE), INVALID);
-        let place = place_of(address as usize, size as usize).ok_or(INVALID)?;
+        let place = place_of(session()?, address as usize, size as usize).ok_or(INVALID)?;
         let (moved, result) = driver.transfer_file(direction.0, (file, file_offset), place, size);
         copied.offer(moved);
         status.offer(

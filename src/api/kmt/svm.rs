@@ -69,9 +69,12 @@ thunk_entry_points!(
     ) -> Done {
         let session = session()?.since(SINCE)?;
         let converted = convert(session, range(start, size), attributes, count, false)?;
-        Ok(session
-            .driver
-            .set_svm_attributes(range(start, size), &converted)?)
+        // SAFETY: the client names only pages of its own.
+        Ok(unsafe {
+            session
+                .driver
+                .set_svm_attributes(range(start, size), &converted)
+        }?)
     }
 
     /// Gives what holds for the whole range. The answer to `HSA_SVM_ATTR_ACCESS` replaces its type.
