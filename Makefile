@@ -54,11 +54,11 @@ $(OUT)/libhsakmt.so.1: packaging/hsakmt.c packaging/hsakmt.map $(OUT)/$(SONAME)
 	$(CC) -shared -fPIC -O2 -Iinclude -o $@ $(LDFLAGS) $< $(OUT)/$(SONAME) \
 	  -Wl,-soname,libhsakmt.so.1,--version-script=packaging/hsakmt.map,--build-id,-z,defs,-rpath,'$$ORIGIN'
 
-$(SUITES)/suites.built: $(SHARED_SOURCES) $(shell find src checks/runner rocrtst kfdtest packaging/headers/src -type f)
+$(SUITES)/suites.built: $(SHARED_SOURCES) $(shell find src checks/runner tools/client rocrtst kfdtest packaging/headers/src -type f)
 	$(CARGO) build --locked --package rocrtst --package kfdtest
 	@touch $@
 
-$(OUT)/command.built: $(SHARED_SOURCES) $(shell find src tools/cli rocrtst/src rocrtst/kernels packaging/headers/src -type f)
+$(OUT)/command.built: $(SHARED_SOURCES) $(shell find src tools/cli tools/client packaging/headers/src -type f)
 	$(BUILD) --package rocr-cli
 	@touch $@
 

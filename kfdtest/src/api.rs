@@ -1,19 +1,24 @@
 //! Every entry point, and the interface's calling conventions.
 
-use std::ffi::CStr;
-
+use rocr_client::Library;
 use zerocopy::FromZeros;
 
 use crate::*;
 
-pub const LIBRARY: &CStr = c"libhsakmt.so.1";
+pub const LIBRARY: &str = "libhsakmt.so.1";
+
+fn exported(name: &str) -> *const c_void {
+    // SAFETY: this is the library that linking with the thunk would bring in.
+    let address = unsafe { Library::open(LIBRARY) }.and_then(|it| it.symbol(name, c"HSAKMT_1"));
+    address.unwrap().as_ptr()
+}
 
 macro_rules! bind {
     (exported fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty) => {
         #[allow(non_snake_case, clippy::missing_safety_doc, clippy::too_many_arguments)]
         pub unsafe fn $name($($parameter: $type),*) -> $result {
             type Function = unsafe extern "C" fn($($type),*) -> $result;
-            let address = rocrtst::versioned_symbol(LIBRARY, stringify!($name), c"HSAKMT_1");
+            let address = exported(stringify!($name));
             // SAFETY: the type comes from the function's own declaration, and the caller keeps its
             // contract.
             unsafe { std::mem::transmute::<*const c_void, Function>(address)($($parameter),*) }

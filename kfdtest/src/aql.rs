@@ -4,7 +4,9 @@ use std::cell::Cell;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::SeqCst;
 
-use rocrtst::{self as hsa, amd_queue_v2_t, amd_signal_t, eventually};
+use rocr_abi::{self as hsa, amd_queue_v2_t, amd_signal_t};
+use rocr_client::header;
+use rocr_runner::support::eventually;
 use zerocopy::FromZeros;
 
 use crate::*;
@@ -54,7 +56,7 @@ fn packet(first_word: u32, done: &Signal) -> Packet {
 
 /// A packet of any type, which as a barrier waits for `after`.
 pub fn barrier(kind: hsa::hsa_packet_type_t, after: &[&Signal], done: &Signal) -> Packet {
-    let mut packet = packet(hsa::header(kind).into(), done);
+    let mut packet = packet(header(kind).into(), done);
     for (slot, signal) in packet[2..12].chunks_mut(2).zip(after) {
         slot.copy_from_slice(&halves(signal.block.address));
     }
@@ -64,7 +66,7 @@ pub fn barrier(kind: hsa::hsa_packet_type_t, after: &[&Signal], done: &Signal) -
 impl Launch {
     pub fn packet(&self, done: &Signal) -> Packet {
         const ONE_DIMENSION: u32 = 1 << 16;
-        let header = u32::from(hsa::header(hsa::HSA_PACKET_TYPE_KERNEL_DISPATCH));
+        let header = u32::from(header(hsa::HSA_PACKET_TYPE_KERNEL_DISPATCH));
         let mut packet = packet(header | ONE_DIMENSION, done);
         packet[1..6].copy_from_slice(&[GROUP_SIZE | 1 << 16, 1, self.items, 1, 1]);
         packet[8..12].copy_from_slice(

@@ -9,7 +9,7 @@ use crate::*;
 /// As the kernels assume.
 pub const GROUP_SIZE: u32 = 64;
 
-fn code_object(gpu: Node) -> &'static [u8] {
+pub fn code_object(gpu: Node) -> &'static [u8] {
     macro_rules! built_for {
         ($target:literal) => {
             include_bytes!(concat!("../kernels/shaders.", $target, ".hsaco"))

@@ -75,7 +75,11 @@ impl Span {
     }
 
     pub fn map_to(&self, nodes: &[u32]) -> HSAKMT_STATUS {
-        let (size, count, nodes) = (self.size as u64, nodes.len() as u64, rocrtst::array(nodes));
+        let (size, count, nodes) = (
+            self.size as u64,
+            nodes.len() as u64,
+            rocr_client::array(nodes),
+        );
         // SAFETY: the count is the array's.
         unsafe {
             hsaKmtMapMemoryToGPUNodes(

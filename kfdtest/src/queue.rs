@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use rocrtst::eventually;
+use rocr_runner::support::eventually;
 use zerocopy::FromZeros;
 
 use crate::*;

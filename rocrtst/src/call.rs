@@ -60,36 +60,15 @@ pub fn text(call: impl FnOnce(*mut c_void) -> hsa_status_t) -> String {
         .into()
 }
 
-pub type Visitor<T> = Option<unsafe extern "C" fn(T, *mut c_void) -> hsa_status_t>;
-
 /// Everything that a successful iteration visits.
 #[track_caller]
 pub fn collect<T>(iterate: impl FnOnce(Visitor<T>, *mut c_void) -> hsa_status_t) -> Vec<T> {
-    let mut items = Vec::new();
-    iterate(Some(push::<T>), (&raw mut items).cast()).check();
+    let (status, items) = rocr_client::collect(iterate);
+    status.check();
     items
-}
-
-/// A visitor that adds each item to a list.
-///
-/// # Safety
-/// `items` points to a `Vec<T>` that nothing else is using.
-pub unsafe extern "C" fn push<T>(item: T, items: *mut c_void) -> hsa_status_t {
-    // SAFETY: the caller's promise.
-    unsafe { (*items.cast::<Vec<T>>()).push(item) };
-    HSA_STATUS_SUCCESS
 }
 
 /// The `void*` for a callback's context.
 pub fn context<T>(value: &T) -> *mut c_void {
     std::ptr::from_ref(value).cast_mut().cast()
-}
-
-/// An array argument. The interface wants null, not a dangling pointer, for an empty one.
-pub fn array<T>(items: &[T]) -> *mut T {
-    if items.is_empty() {
-        null_mut()
-    } else {
-        items.as_ptr().cast_mut()
-    }
 }

@@ -1,8 +1,9 @@
-//! A client of whichever `libhsa-runtime64.so.1` the dynamic loader finds, for tests and benchmarks.
+//! `rocr-client` as tests and benchmarks want it.
 //!
-//! The helpers own what they create, and panic on any status that they do not expect.
+//! A test calls entry points with bad arguments, and lets objects outlive their runtime, on purpose.
+//! So here handles are raw, objects borrow nothing, and an unexpected status is a panic. That gives up
+//! the client's guarantees: each case has a process of its own, and no product links this crate.
 
-mod api;
 mod call;
 mod memory;
 mod process;
@@ -15,10 +16,8 @@ mod tool;
 pub use std::ffi::{c_char, c_int, c_void};
 pub use std::ptr::{null, null_mut};
 
-pub use {
-    api::*, call::*, memory::*, process::*, program::*, queue::*, rocr_abi::*, signal::*,
-    system::*, tool::*,
-};
-
-pub const KIB: usize = 1 << 10;
-pub const MIB: usize = 1 << 20;
+pub use rocr_abi::*;
+pub use rocr_client::raw::*;
+pub use rocr_client::{COARSE, FINE, KERNARG, Kernel, Visitor, array, header, push, submit};
+pub use rocr_runner::support::*;
+pub use {call::*, memory::*, process::*, program::*, queue::*, signal::*, system::*, tool::*};

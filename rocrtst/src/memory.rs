@@ -1,19 +1,23 @@
 //! Allocations and copies.
 
+use std::ops::Deref;
+
+use rocr_client::{Extent, Pool};
 use zerocopy::FromBytes;
 
 use crate::*;
 
 /// An allocation from a pool.
-pub struct Buffer {
-    pub address: *mut c_void,
-    pub size: usize,
-}
+pub struct Buffer(rocr_client::Buffer<'static>);
 
-// SAFETY: the runtime lets any thread use or free an allocation.
-unsafe impl Send for Buffer {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Buffer {}
+impl Deref for Buffer {
+    type Target = Extent;
+
+    #[inline]
+    fn deref(&self) -> &Extent {
+        self.0.extent()
+    }
+}
 
 pub trait Allocate {
     fn allocate(self, size: usize) -> Buffer;
@@ -23,14 +27,23 @@ impl Allocate for hsa_amd_memory_pool_t {
     #[track_caller]
     #[inline]
     fn allocate(self, size: usize) -> Buffer {
-        // SAFETY: `out` passes a valid pointer.
-        let address =
-            out(|address| unsafe { hsa_amd_memory_pool_allocate(self, size, 0, address) });
-        Buffer { address, size }
+        // SAFETY: the test answers for the handle.
+        Buffer(
+            unsafe { Pool::from_raw(runtime(), self) }
+                .allocate(size)
+                .unwrap(),
+        )
     }
 }
 
 impl Buffer {
+    /// Takes over an allocation that the caller has made.
+    #[allow(clippy::not_unsafe_ptr_arg_deref)]
+    pub fn adopt(address: *mut c_void, size: usize) -> Self {
+        // SAFETY: the test answers for the allocation.
+        Self(unsafe { rocr_client::Buffer::from_raw(runtime(), Extent { address, size }) })
+    }
+
     #[track_caller]
     pub fn shared_with(self, agents: &[hsa_agent_t]) -> Self {
         let count = agents.len() as u32;
@@ -45,7 +58,7 @@ impl Buffer {
 
     /// The address as a kernel argument.
     pub fn argument(&self) -> u64 {
-        self.address as u64
+        self.0.argument()
     }
 
     /// The contents of host memory that no GPU is writing.
@@ -66,26 +79,13 @@ impl Buffer {
     /// The contents of any memory, through the runtime.
     #[track_caller]
     pub fn download(&self) -> Vec<u8> {
-        let mut bytes = vec![0; self.size];
-        // SAFETY: both sides have this size.
-        unsafe { hsa_memory_copy(bytes.as_mut_ptr().cast(), self.address, self.size) }.check();
-        bytes
+        self.0.read().unwrap()
     }
 
     #[track_caller]
-    pub fn holding(self, bytes: &[u8]) -> Self {
-        assert_eq!(bytes.len(), self.size);
-        // SAFETY: both sides have this size.
-        unsafe { hsa_memory_copy(self.address, bytes.as_ptr().cast(), self.size) }.check();
+    pub fn holding(mut self, bytes: &[u8]) -> Self {
+        self.0.write(bytes).unwrap();
         self
-    }
-}
-
-impl Drop for Buffer {
-    #[inline]
-    fn drop(&mut self) {
-        // SAFETY: this value owns the allocation.
-        unsafe { hsa_amd_memory_pool_free(self.address) }.check();
     }
 }
 
@@ -131,40 +131,4 @@ pub unsafe fn start_copy(
         )
     }
     .check();
-}
-
-/// An endless, repeatable series of well-mixed numbers.
-pub fn random(seed: u64) -> impl Iterator<Item = u64> {
-    (seed << 32..).map(|index| {
-        let mixed = (index + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (mixed ^ mixed >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9) >> 16
-    })
-}
-
-/// Bytes that differ from those of another seed, and from themselves at any shift.
-pub fn pattern(seed: u64, size: usize) -> Vec<u8> {
-    let words: Vec<u32> = random(seed)
-        .map(|it| (it >> 8) as u32)
-        .take(size.div_ceil(4))
-        .collect();
-    zerocopy::IntoBytes::as_bytes(&words[..])[..size].to_vec()
-}
-
-/// Compares large buffers without printing them.
-#[track_caller]
-pub fn assert_bytes(actual: &[u8], expected: &[u8]) {
-    assert_eq!(actual.len(), expected.len());
-    if actual != expected {
-        let at = actual
-            .iter()
-            .zip(expected)
-            .position(|(a, b)| a != b)
-            .unwrap();
-        panic!(
-            "byte {at} of {} is {:#x}, not {:#x}",
-            actual.len(),
-            actual[at],
-            expected[at]
-        );
-    }
 }

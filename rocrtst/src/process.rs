@@ -1,27 +1,13 @@
-//! What this process uses, and waiting without the runtime's help.
+//! What this process uses.
 
 use std::time::{Duration, Instant};
 
-/// Polls until `condition` holds. Whoever started the process limits its time.
-pub fn eventually(mut condition: impl FnMut() -> bool) {
-    while !condition() {
-        std::thread::sleep(Duration::from_millis(1));
-    }
-}
+use nix::time::ClockId;
 
-/// Gives work that should be blocked the time to go wrong.
-pub fn pause() {
-    std::thread::sleep(Duration::from_millis(50));
-}
+use crate::pause;
 
 fn cpu_time() -> Duration {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: `time` is valid for the call.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+    ClockId::CLOCK_PROCESS_CPUTIME_ID.now().unwrap().into()
 }
 
 /// The share of a core that the process's other threads use while this one sleeps.
@@ -48,22 +34,4 @@ pub fn process_status(field: &str) -> usize {
 
 pub fn open_files() -> usize {
     std::fs::read_dir("/proc/self/fd").unwrap().count()
-}
-
-/// Runs `work(0)` to `work(count - 1)` at once, each on a thread of its own.
-pub fn in_threads<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
-    let start = std::sync::Barrier::new(count);
-    let run = |index| {
-        start.wait();
-        work(index)
-    };
-    std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..count)
-            .map(|index| scope.spawn(move || run(index)))
-            .collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap())
-            .collect()
-    })
 }

@@ -1,7 +1,8 @@
 //! Code objects, executables and kernels.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 
+use rocr_client::{Error, Executable, target_of};
 use zerocopy::FromZeros;
 
 use crate::*;
@@ -20,40 +21,37 @@ pub fn object_for_target(source: &str, target: &str) -> Option<Vec<u8>> {
 
 /// The object for the first of the GPU's ISAs that has one.
 pub fn object(source: &str, gpu: hsa_agent_t) -> Vec<u8> {
-    let for_isa = |isa: hsa_isa_t| {
-        object_for_target(source, isa.name().split_once("--")?.1.split(':').next()?)
-    };
+    let for_isa = |isa: hsa_isa_t| object_for_target(source, target_of(&isa.name())?);
     let found = gpu.isas().into_iter().find_map(for_isa);
     found.unwrap_or_else(|| panic!("no {source} kernels for {}", gpu.text(HSA_AGENT_INFO_NAME)))
 }
 
-/// An executable, with the readers that must outlive it.
 pub struct Program {
     pub executable: hsa_executable_t,
     pub gpu: hsa_agent_t,
-    readers: Vec<hsa_code_object_reader_t>,
-    images: Vec<Vec<u8>>,
+    owner: Executable<'static>,
 }
 
-#[derive(Clone, Copy)]
-pub struct Kernel {
-    pub object: u64,
-    pub argument_size: u32,
-    pub group_size: u32,
-    pub private_size: u32,
+/// The status of a load. The calls that lead up to it must succeed.
+#[track_caller]
+fn load_status(outcome: rocr_client::Result<()>) -> hsa_status_t {
+    match outcome {
+        Ok(()) => HSA_STATUS_SUCCESS,
+        Err(Error::Call {
+            name: "hsa_executable_load_agent_code_object",
+            status,
+        }) => status,
+        Err(error) => panic!("{error}"),
+    }
 }
 
 impl Program {
     pub fn empty(gpu: hsa_agent_t) -> Self {
-        let rounding = HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT;
-        // SAFETY: the options may be null, and `out` passes a valid pointer.
-        let executable =
-            out(|it| unsafe { hsa_executable_create_alt(HSA_PROFILE_FULL, rounding, null(), it) });
+        let owner = Executable::new(agent(gpu)).unwrap();
         Self {
-            executable,
+            executable: owner.raw(),
             gpu,
-            readers: Vec::new(),
-            images: Vec::new(),
+            owner,
         }
     }
 
@@ -65,74 +63,38 @@ impl Program {
     }
 
     pub fn load(&mut self, image: Vec<u8>) -> hsa_status_t {
-        // SAFETY: moving the vector below does not move its contents.
-        let status = unsafe { self.load_borrowed(&image) };
-        self.images.push(image);
-        status
+        // SAFETY: the test answers for the image.
+        load_status(unsafe { self.owner.load(image) })
     }
 
     /// # Safety
     /// `image` outlives the program.
     pub unsafe fn load_borrowed(&mut self, image: &[u8]) -> hsa_status_t {
-        let (bytes, size) = (image.as_ptr().cast(), image.len());
         // SAFETY: the caller's promise.
-        self.load_reader(out(|it| unsafe {
-            hsa_code_object_reader_create_from_memory(bytes, size, it)
-        }))
+        load_status(unsafe { self.owner.load_borrowed(image) })
     }
 
     /// Takes the reader over.
     pub fn load_reader(&mut self, reader: hsa_code_object_reader_t) -> hsa_status_t {
-        self.readers.push(reader);
-        // SAFETY: the last two arguments may be null.
-        unsafe {
-            hsa_executable_load_agent_code_object(
-                self.executable,
-                self.gpu,
-                reader,
-                null(),
-                null_mut(),
-            )
-        }
+        // SAFETY: the test answers for the reader.
+        load_status(unsafe { self.owner.load_reader(reader) })
     }
 
     #[track_caller]
-    pub fn frozen(self) -> Self {
-        // SAFETY: the options may be null.
-        unsafe { hsa_executable_freeze(self.executable, null()) }.check();
+    pub fn frozen(mut self) -> Self {
+        self.owner.freeze().unwrap();
         self
     }
 
     #[track_caller]
     #[inline]
     pub fn symbol(&self, name: &CStr) -> hsa_executable_symbol_t {
-        // SAFETY: all three pointers are valid for the call.
-        out(|it| unsafe {
-            hsa_executable_get_symbol_by_name(self.executable, name.as_ptr(), &self.gpu, it)
-        })
+        self.owner.symbol(name).unwrap()
     }
 
     #[track_caller]
     pub fn kernel(&self, name: &str) -> Kernel {
-        let symbol = self.symbol(&CString::new(format!("{name}.kd")).unwrap());
-        Kernel {
-            object: symbol.info(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT),
-            argument_size: symbol.info(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_KERNARG_SEGMENT_SIZE),
-            group_size: symbol.info(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_GROUP_SEGMENT_SIZE),
-            private_size: symbol.info(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_PRIVATE_SEGMENT_SIZE),
-        }
-    }
-}
-
-impl Drop for Program {
-    fn drop(&mut self) {
-        // SAFETY: this value owns the executable and the readers.
-        unsafe {
-            hsa_executable_destroy(self.executable).check();
-            self.readers
-                .iter()
-                .for_each(|reader| hsa_code_object_reader_destroy(*reader).check());
-        }
+        self.owner.kernel(name).unwrap()
     }
 }
 

@@ -6,29 +6,27 @@ use crate::*;
 
 pub const FOREVER: u64 = u64::MAX;
 
-pub struct Signal(pub hsa_signal_t);
+pub struct Signal(rocr_client::Signal<'static>);
 
 impl Signal {
     #[track_caller]
     #[inline]
     pub fn new(value: i64) -> Self {
-        // SAFETY: there are no consumers to read, and `out` passes a valid pointer.
-        Self(out(|signal| unsafe {
-            hsa_signal_create(value, 0, null(), signal)
-        }))
+        Self(rocr_client::Signal::new(runtime(), value).unwrap())
     }
 
     #[track_caller]
     pub fn with_attribute(value: i64, attribute: hsa_amd_signal_attribute_t) -> Self {
-        // SAFETY: as in `new`.
-        Self(out(|signal| unsafe {
+        // SAFETY: there are no consumers to read, and `out` passes a valid pointer.
+        Self::adopt(out(|signal| unsafe {
             hsa_amd_signal_create(value, 0, null(), attribute.0.into(), signal)
         }))
     }
 
     /// Takes over a signal that the caller has created.
     pub fn adopt(signal: hsa_signal_t) -> Self {
-        Self(signal)
+        // SAFETY: the test answers for the handle.
+        Self(unsafe { rocr_client::Signal::from_raw(runtime(), signal) })
     }
 
     pub fn many(count: usize, value: i64) -> Vec<Self> {
@@ -37,14 +35,12 @@ impl Signal {
 
     #[inline]
     pub fn load(&self) -> i64 {
-        // SAFETY: this value keeps the signal alive.
-        unsafe { hsa_signal_load_scacquire(self.0) }
+        self.0.load()
     }
 
     #[inline]
     pub fn store(&self, value: i64) {
-        // SAFETY: this value keeps the signal alive.
-        unsafe { hsa_signal_store_screlease(self.0, value) }
+        self.0.store(value)
     }
 
     /// One call of the wait, which is allowed to return early.
@@ -56,19 +52,18 @@ impl Signal {
         ticks: u64,
         state: hsa_wait_state_t,
     ) -> i64 {
-        // SAFETY: this value keeps the signal alive.
-        unsafe { hsa_signal_wait_scacquire(self.0, condition, value, ticks, state) }
+        self.0.wait_once(condition, value, ticks, state)
     }
 
     #[inline]
     pub fn wait_for(&self, value: i64, state: hsa_wait_state_t) {
-        while self.wait_once(HSA_SIGNAL_CONDITION_EQ, value, FOREVER, state) != value {}
+        self.0.wait_for(value, state)
     }
 
     /// Sleeps until the value is 0.
     #[inline]
     pub fn wait(&self) {
-        self.wait_for(0, HSA_WAIT_STATE_BLOCKED);
+        self.0.wait()
     }
 
     /// Calls `handler` when the value meets the condition, for as long as it returns true.
@@ -88,27 +83,20 @@ impl Signal {
         }
         let handler = Box::into_raw(Box::new(handler)).cast();
         // SAFETY: `call` and `handler` agree on the type.
-        unsafe { hsa_amd_signal_async_handler(self.0, condition, value, Some(call::<F>), handler) }
+        unsafe { hsa_amd_signal_async_handler(**self, condition, value, Some(call::<F>), handler) }
             .check();
     }
 }
 
 pub fn handles(signals: &[Signal]) -> Vec<hsa_signal_t> {
-    signals.iter().map(|signal| signal.0).collect()
+    signals.iter().map(|signal| **signal).collect()
 }
 
 impl Deref for Signal {
     type Target = hsa_signal_t;
 
-    fn deref(&self) -> &hsa_signal_t {
-        &self.0
-    }
-}
-
-impl Drop for Signal {
     #[inline]
-    fn drop(&mut self) {
-        // SAFETY: this value owns the signal.
-        unsafe { hsa_signal_destroy(self.0) }.check();
+    fn deref(&self) -> &hsa_signal_t {
+        self.0.raw()
     }
 }

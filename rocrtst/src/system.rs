@@ -1,30 +1,49 @@
 //! The runtime's lifetime, agents and pools.
 
+use rocr_client::{Agent, Isa, Library, Pool, Runtime};
 use zerocopy::FromZeros;
 
 use crate::*;
 
-pub const KERNARG: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT.0;
-pub const FINE: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED.0;
-pub const COARSE: u32 = HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED.0;
+/// Loads the runtime, if it is not loaded yet.
+pub fn library() -> Library {
+    Library::runtime().unwrap()
+}
+
+/// The address of `_amdgpu_r_debug`, the list of code objects that debuggers read.
+pub fn debugger_interface() -> *const c_void {
+    exported("_amdgpu_r_debug")
+}
+
+#[inline]
+pub(crate) fn runtime() -> &'static Runtime {
+    // SAFETY: the test answers for the runtime's lifetime.
+    unsafe { Runtime::running() }
+}
+
+pub(crate) fn agent(raw: hsa_agent_t) -> Agent<'static> {
+    // SAFETY: the test answers for the handle.
+    unsafe { Agent::from_raw(runtime(), raw) }
+}
 
 /// One reference to an initialised runtime that has a GPU.
 pub struct System {
     pub cpu: hsa_agent_t,
     pub gpu: hsa_agent_t,
     pub gpus: Vec<hsa_agent_t>,
+    _runtime: Runtime,
 }
 
 impl System {
     pub fn start() -> Self {
-        // SAFETY: the call takes no arguments.
-        unsafe { hsa_init() }.check();
+        let runtime = Runtime::start().unwrap();
         let gpus = agents_of(HSA_DEVICE_TYPE_GPU);
         let gpu = *gpus.first().expect("the runtime finds no GPU");
         Self {
             cpu: agents_of(HSA_DEVICE_TYPE_CPU)[0],
             gpu,
             gpus,
+            _runtime: runtime,
         }
     }
 
@@ -48,21 +67,17 @@ impl System {
     }
 }
 
-impl Drop for System {
-    fn drop(&mut self) {
-        // SAFETY: this gives back the reference that `start` took.
-        unsafe { hsa_shut_down() }.check();
-    }
+#[track_caller]
+fn each<T, Raw>(listed: rocr_client::Result<Vec<T>>, raw: fn(T) -> Raw) -> Vec<Raw> {
+    listed.unwrap().into_iter().map(raw).collect()
 }
 
 pub fn agents() -> Vec<hsa_agent_t> {
-    // SAFETY: `collect` passes a visitor and its own context.
-    collect(|visit, items| unsafe { hsa_iterate_agents(visit, items) })
+    each(runtime().agents(), Agent::raw)
 }
 
 pub fn agents_of(device: hsa_device_type_t) -> Vec<hsa_agent_t> {
-    let matches = |agent: &hsa_agent_t| device == agent.info(HSA_AGENT_INFO_DEVICE);
-    agents().into_iter().filter(matches).collect()
+    each(runtime().agents_of(device), Agent::raw)
 }
 
 #[track_caller]
@@ -98,8 +113,7 @@ impl AgentExt for hsa_agent_t {
     }
 
     fn isas(self) -> Vec<hsa_isa_t> {
-        // SAFETY: `collect` passes a visitor and its own context.
-        collect(|visit, items| unsafe { hsa_agent_iterate_isas(self, visit, items) })
+        each(agent(self).isas(), Isa::raw)
     }
 
     fn regions(self) -> Vec<hsa_region_t> {
@@ -108,23 +122,16 @@ impl AgentExt for hsa_agent_t {
     }
 
     fn pools(self) -> Vec<hsa_amd_memory_pool_t> {
-        // SAFETY: `collect` passes a visitor and its own context.
-        collect(|visit, items| unsafe { hsa_amd_agent_iterate_memory_pools(self, visit, items) })
+        each(agent(self).pools(), Pool::raw)
     }
 
     fn global_pools(self) -> Vec<hsa_amd_memory_pool_t> {
-        let mut pools = self.pools();
-        pools.retain(|pool| HSA_AMD_SEGMENT_GLOBAL == pool.info(HSA_AMD_MEMORY_POOL_INFO_SEGMENT));
-        pools
+        each(agent(self).global_pools(), Pool::raw)
     }
 
     #[track_caller]
     fn pool(self, flags: u32) -> hsa_amd_memory_pool_t {
-        let found = self
-            .global_pools()
-            .into_iter()
-            .find(|pool| pool.flags() == flags);
-        found.unwrap_or_else(|| panic!("the agent has no pool with flags {flags:#x}"))
+        agent(self).pool(flags).unwrap().raw()
     }
 
     fn available_memory(self) -> usize {

@@ -1,10 +1,12 @@
 //! Libraries that the runtime takes for tools, and that hand its calls to closures.
 
-use std::ffi::{CStr, CString};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::CStr;
+use std::mem::ManuallyDrop;
 use std::path::PathBuf;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+
+use libloading::os::unix::{Library, RTLD_NOW};
 
 use crate::*;
 
@@ -31,11 +33,6 @@ pub fn tables() -> HsaApiTable {
     *unsafe { TABLES.load(SeqCst).as_ref() }.expect("no tool has been loaded")
 }
 
-pub(crate) fn vendor_table() -> AmdExtTable {
-    // SAFETY: as in `tables`.
-    unsafe { *tables().amd_ext_ }
-}
-
 /// Each call of a shim since the last look, as `load NAME VERSION [FAILED]` or `unload NAME`.
 pub fn shim_calls() -> Vec<String> {
     std::mem::take(&mut CALLS.lock().unwrap())
@@ -44,7 +41,7 @@ pub fn shim_calls() -> Vec<String> {
 /// A copy of a shim, loaded into this process for good.
 pub struct Shim {
     pub path: PathBuf,
-    library: *mut c_void,
+    library: ManuallyDrop<Library>,
     _folder: tempfile::TempDir,
 }
 
@@ -75,6 +72,8 @@ unsafe extern "C" fn on_load(
         failed.join(",")
     ));
     TABLES.store(tables, SeqCst);
+    // SAFETY: the runtime passes its own tables.
+    unsafe { use_vendor_table((*tables).amd_ext_) };
     (shim.start)()
 }
 
@@ -88,10 +87,8 @@ impl Shim {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(name);
         std::fs::write(&path, build).unwrap();
-        let file = CString::new(path.as_os_str().as_bytes()).unwrap();
         // SAFETY: the only initialiser calls a function that the case has named.
-        let library = unsafe { libc::dlopen(file.as_ptr(), libc::RTLD_NOW) };
-        assert!(!library.is_null(), "cannot load {}", path.display());
+        let library = ManuallyDrop::new(unsafe { Library::open(Some(&path), RTLD_NOW) }.unwrap());
         let shim = Self {
             path,
             library,
@@ -110,8 +107,9 @@ impl Shim {
     fn set<T>(&self, name: &CStr, value: T) {
         // SAFETY: the callers name variables of `shim.c`, with their types.
         unsafe {
-            libc::dlsym(self.library, name.as_ptr())
-                .cast::<T>()
+            self.library
+                .get::<*mut T>(name.to_bytes())
+                .unwrap()
                 .write(value)
         }
     }

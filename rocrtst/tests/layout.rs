@@ -1,8 +1,5 @@
 //! The Rust types have the layouts that the headers give them in C.
 
-#[path = "../../packaging/headers/tests/common/mod.rs"]
-mod common;
-
 use std::mem::offset_of;
 
 use rocrtst::*;
@@ -11,5 +8,5 @@ use rocrtst::*;
 fn rust_and_c_lay_types_out_alike() {
     let in_rust = include!(concat!(env!("OUT_DIR"), "/layouts.rs"));
     assert!(in_rust.len() > 500);
-    common::assert_c_agrees(&rocr_headers::model::HSA, &in_rust);
+    rocr_headers::compile::assert_c_agrees(&rocr_headers::model::HSA, &in_rust);
 }

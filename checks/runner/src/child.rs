@@ -9,6 +9,10 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use nix::sys::prctl::set_pdeathsig;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SIGKILL, SIGTERM, killpg};
+use nix::unistd::Pid;
 use tempfile::TempDir;
 
 use crate::case::{Case, TRACE_VARIABLE, exit};
@@ -82,20 +86,15 @@ impl Launch {
             .stderr(append(&stderr)?);
         // SAFETY: `prctl` is safe between fork and exec. It stands in for the terminal's signals,
         // which do not reach another process group.
-        unsafe {
-            command.pre_exec(|| {
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
-                Ok(())
-            })
-        };
+        unsafe { command.pre_exec(|| Ok(set_pdeathsig(SIGTERM)?)) };
         let spawned = command.spawn();
         let mut child =
             spawned.with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let (group, (sender, ends)) = (child.id() as i32, mpsc::channel());
         std::thread::spawn(move || sender.send(child.wait()));
         let status = ends.recv_timeout(limit).ok().transpose()?;
-        // SAFETY: the call takes no pointer, and the group is the one made above.
-        unsafe { libc::killpg(group, libc::SIGKILL) };
+        // The group is gone if the case has left nothing running.
+        let _ = killpg(Pid::from_raw(group), SIGKILL);
         if status.is_none() {
             let _ = ends.recv_timeout(TIME_TO_DIE);
         }
@@ -119,16 +118,9 @@ pub fn run_here(case: &Case) {
         report(panic);
         exit(1)
     }));
-    let mut core = libc::rlimit {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: the limits are valid for the call, and the case has this process to itself.
-    unsafe {
-        // The hard limit stays, for the cases that ask for a dump.
-        libc::getrlimit(libc::RLIMIT_CORE, &mut core);
-        core.rlim_cur = 0;
-        libc::setrlimit(libc::RLIMIT_CORE, &core);
-        case.body.expect("`cases!` gives each case a body")();
-    }
+    // The hard limit stays, for the cases that ask for a dump.
+    let (_, hard) = getrlimit(Resource::RLIMIT_CORE).unwrap();
+    setrlimit(Resource::RLIMIT_CORE, 0, hard).unwrap();
+    // SAFETY: the case has this process to itself.
+    unsafe { case.body.expect("`cases!` gives each case a body")() };
 }

@@ -7,8 +7,8 @@ mod machine;
 mod options;
 mod report;
 mod select;
+pub mod support;
 
-use std::ffi::CStr;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ const NO_GPU: u8 = 3;
 pub struct Suite {
     pub name: &'static str,
     /// The library under test, by the name that the dynamic loader is asked for.
-    pub library: &'static CStr,
+    pub library: &'static str,
     pub cases: Vec<Case>,
 }
 

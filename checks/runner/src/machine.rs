@@ -1,12 +1,12 @@
 //! The GPUs and the library that the cases will find, as a child process sees them.
 
-use std::ffi::{CStr, c_char};
 use std::fmt;
 use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use rocr_client::Library;
 
 use crate::child::Launch;
 use crate::options::Options;
@@ -71,9 +71,10 @@ impl Machine {
     }
 
     /// Prints what `probe` reads.
-    pub fn describe(library: &CStr) {
-        match path_of(library) {
-            Ok(path) => println!("library {path}"),
+    pub fn describe(library: &str) {
+        // SAFETY: this is the library under test, in a process that only describes it.
+        match unsafe { Library::open(library) } {
+            Ok(library) => println!("library {}", library.path()),
             Err(why) => println!("unloadable {why}; set LD_LIBRARY_PATH to its folder"),
         }
         if let Err(error) = describe_driver().and_then(|()| describe_gpus()) {
@@ -160,24 +161,4 @@ fn describe_gpus() -> Result<()> {
         node += 1;
     }
     Ok(())
-}
-
-fn path_of(library: &CStr) -> Result<String, String> {
-    /// The start of the C library's `link_map`.
-    #[repr(C)]
-    struct LinkMap(usize, *const c_char);
-
-    // SAFETY: the name is a C string. A failed call leaves a message for `dlerror`, and a
-    // successful `dlinfo` points to the loader's own record, whose name is a C string.
-    unsafe {
-        let text = |string| CStr::from_ptr(string).to_string_lossy().into_owned();
-        let handle = libc::dlopen(library.as_ptr(), libc::RTLD_NOW);
-        let mut map: *const LinkMap = std::ptr::null();
-        if handle.is_null()
-            || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast()) != 0
-        {
-            return Err(text(libc::dlerror()));
-        }
-        Ok(text((*map).1))
-    }
 }

@@ -70,7 +70,7 @@ impl Options {
     }
 
     pub fn of(suite: &Suite) -> Self {
-        let library = suite.library.to_string_lossy();
+        let library = suite.library;
         let mut command = Self::command()
             .name(suite.name)
             .version(env!("CARGO_PKG_VERSION"))

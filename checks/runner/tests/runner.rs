@@ -152,7 +152,7 @@ fn a_run_that_tests_nothing_is_no_success() {
 
 fn main() -> ExitCode {
     if std::env::var_os(AS_SUITE).is_some() {
-        let (name, library, cases) = ("sample", c"libc.so.6", sample::cases());
+        let (name, library, cases) = ("sample", "libc.so.6", sample::cases());
         return Suite {
             name,
             library,

@@ -1,11 +1,11 @@
 //! AQL queues, driven without a runtime.
 
-use rocrtst::{HSA_PACKET_TYPE_BARRIER_AND as ALL, HSA_PACKET_TYPE_BARRIER_OR as ANY};
+use rocr_abi::{HSA_PACKET_TYPE_BARRIER_AND as ALL, HSA_PACKET_TYPE_BARRIER_OR as ANY};
 
 use super::support::*;
 
 /// Checks that a barrier on two signals ends only when `needed` of them are zero.
-fn assert_barrier(kind: rocrtst::hsa_packet_type_t, needed: usize) {
+fn assert_barrier(kind: rocr_abi::hsa_packet_type_t, needed: usize) {
     let kfd = Kfd::open();
     let (queue, [first, second, done]) = (
         AqlQueue::new(kfd.gpu),

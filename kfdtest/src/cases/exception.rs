@@ -127,7 +127,7 @@ cases!(
             "queue exceptions",
         );
         let (aql, done) = (AqlQueue::new(kfd.gpu), Signal::new(kfd.gpu, 1));
-        aql.submit(barrier(rocrtst::hsa_packet_type_t(0x7f), &[], &done));
+        aql.submit(barrier(rocr_abi::hsa_packet_type_t(0x7f), &[], &done));
         aql.error_event.wait();
         assert_eq!(
             aql.errors.load(0),

@@ -1,8 +1,9 @@
 //! Checks that several areas share.
 
 pub use kfdtest::*;
+pub use rocr_client::array;
 pub use rocr_runner::case::{figure, skip};
-pub use rocrtst::{KIB, MIB, array, assert_bytes, eventually, in_threads, pattern, pause};
+pub use rocr_runner::support::*;
 pub use zerocopy::{FromZeros, IntoBytes};
 
 pub const INVALID: HSAKMT_STATUS = HSAKMT_STATUS_INVALID_PARAMETER;

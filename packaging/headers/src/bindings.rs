@@ -1,6 +1,28 @@
 //! The model as Rust bindings for a client of any libhsa-runtime64.
 
-use crate::model::{Interface, Kind, Linkage, Signature, Type};
+use anyhow::Result;
+
+use crate::model::{Family, Interface, Kind, Linkage, Signature, Type};
+use crate::{probe, repository};
+
+/// For a build script: writes `bindings.rs`, `widths.rs` and `layouts.rs` into its output folder.
+pub fn write_for_build(family: &'static Family) -> Result<()> {
+    for input in [family.types, family.functions] {
+        println!(
+            "cargo::rerun-if-changed={}",
+            repository().join(input).display()
+        );
+    }
+    let (interface, out) = (Interface::of(family)?, std::env::var("OUT_DIR")?);
+    for (name, text) in [
+        ("bindings", bindings(&interface)),
+        ("widths", info_widths(&interface)),
+        ("layouts", probe::rust_facts(&interface)),
+    ] {
+        std::fs::write(format!("{out}/{name}.rs"), text)?;
+    }
+    Ok(())
+}
 
 /// One `bind!(exported|extension|tool fn NAME(PARAMETERS) -> RESULT);` line for each entry point. The
 /// client defines `bind!`.

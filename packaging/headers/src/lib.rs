@@ -3,6 +3,7 @@
 
 pub mod bindings;
 pub mod c;
+pub mod compile;
 pub mod model;
 mod parse;
 pub mod probe;

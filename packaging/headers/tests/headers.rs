@@ -1,10 +1,8 @@
 //! The checked-in headers.
 
-mod common;
-
 use std::process::Command;
 
-use common::{our_headers, output, run};
+use rocr_headers::compile::{our_headers, output, run};
 use rocr_headers::model::{HSA, Interface, THUNK};
 use rocr_headers::{files_under, repository, template};
 

@@ -1,13 +1,11 @@
 //! Our headers and library against AMD's. `make conformance` builds the library and runs these.
 
-mod common;
-
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use common::{our_headers, output, run, scratch_file};
+use rocr_headers::compile::{our_headers, output, run};
 use rocr_headers::model::{Interface, THUNK};
 use rocr_headers::{probe, repository};
 
@@ -22,6 +20,10 @@ static STOCK_ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
         .trim()
         .into()
 });
+
+fn scratch_file(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
+}
 
 fn stock_headers() -> PathBuf {
     STOCK_ROOT.join("usr/include/hsa")

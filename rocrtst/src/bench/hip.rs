@@ -1,8 +1,9 @@
 //! What users feel through HIP, whose library is loaded as the runtime's is.
 
-use std::ffi::CStr;
 use std::path::Path;
+use std::sync::OnceLock;
 
+use libloading::os::unix::{Library, RTLD_NOW};
 use rocrtst::*;
 
 use crate::measure::{Sample, batches, once, repeated, untimed};
@@ -11,26 +12,25 @@ use crate::operations::image;
 type Handle = *mut c_void;
 
 /// Only a development package has the first name.
-fn library() -> *mut c_void {
-    let open = |name: &CStr| {
-        // SAFETY: the name is a C string.
-        Some(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW) }).filter(|it| !it.is_null())
-    };
-    open(c"libamdhip64.so")
-        .or_else(|| open(c"libamdhip64.so.7"))
-        .expect("HIP is not installed")
+fn library() -> &'static Library {
+    static HIP: OnceLock<Library> = OnceLock::new();
+    // SAFETY: this is the library that linking with HIP would bring in.
+    let open = |name| unsafe { Library::open(Some(name), RTLD_NOW) };
+    HIP.get_or_init(|| {
+        open("libamdhip64.so")
+            .or_else(|_| open("libamdhip64.so.7"))
+            .expect("HIP is not installed")
+    })
 }
 
 /// Calls a function of HIP's, which must succeed.
 macro_rules! hip {
     ($name:ident($($argument:expr => $type:ty),*)) => {{
-        static ADDRESS: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-        let name = concat!(stringify!($name), "\0");
+        type Function = extern "C" fn($($type),*) -> c_int;
+        static FUNCTION: OnceLock<Function> = OnceLock::new();
+        let name = stringify!($name);
         // SAFETY: each use gives the types of HIP's declaration, and arguments that are live.
-        let function = unsafe {
-            let address = *ADDRESS.get_or_init(|| libc::dlsym(library(), name.as_ptr().cast()) as usize);
-            std::mem::transmute::<usize, extern "C" fn($($type),*) -> c_int>(address)
-        };
+        let function = FUNCTION.get_or_init(|| *unsafe { library().get::<Function>(name.as_bytes()) }.unwrap());
         let status = function($($argument),*);
         assert_eq!(status, 0, "{name} failed");
     }};

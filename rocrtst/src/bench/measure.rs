@@ -16,6 +16,7 @@ type Ioctl = unsafe extern "C" fn(c_int, c_ulong, *mut c_void) -> c_int;
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ioctl(file: c_int, request: c_ulong, argument: *mut c_void) -> c_int {
     // SAFETY: the C library always defines `ioctl`, and takes its third argument as a word.
+    // libloading has no `RTLD_NEXT`.
     static NEXT: LazyLock<Ioctl> = LazyLock::new(|| unsafe {
         std::mem::transmute::<*mut c_void, Ioctl>(libc::dlsym(libc::RTLD_NEXT, c"ioctl".as_ptr()))
     });

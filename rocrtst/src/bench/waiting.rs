@@ -4,6 +4,8 @@ use std::io::{Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
 use rocrtst::*;
 use zerocopy::{FromZeros, IntoBytes};
 
@@ -12,20 +14,19 @@ use crate::measure::{Sample, delays};
 /// Long enough for a blocked wait to have gone to sleep.
 const SETTLE: Duration = Duration::from_millis(1);
 
+const THIS_THREAD: Pid = Pid::from_raw(0);
+
 /// Keeps the calling thread, and those that it starts, on the first or last of `cpus`.
-fn pin(cpus: &libc::cpu_set_t, last: bool) {
-    // SAFETY: the sets are valid for the calls, and each index is within one.
-    unsafe {
-        let mut allowed = (0..libc::CPU_SETSIZE as usize).filter(|cpu| libc::CPU_ISSET(*cpu, cpus));
-        let chosen = if last {
-            allowed.next_back()
-        } else {
-            allowed.next()
-        };
-        let mut one = std::mem::zeroed();
-        libc::CPU_SET(chosen.unwrap(), &mut one);
-        assert_eq!(libc::sched_setaffinity(0, size_of_val(&one), &one), 0);
-    }
+fn pin(cpus: &CpuSet, last: bool) {
+    let mut allowed = (0..CpuSet::count()).filter(|cpu| cpus.is_set(*cpu).unwrap());
+    let chosen = if last {
+        allowed.next_back()
+    } else {
+        allowed.next()
+    };
+    let mut one = CpuSet::new();
+    one.set(chosen.unwrap()).unwrap();
+    sched_setaffinity(THIS_THREAD, &one).unwrap();
 }
 
 /// What a launch and a wait take beyond the kernel's own time. `prepare` runs after a first launch.
@@ -55,12 +56,7 @@ pub fn kernel(microseconds: u64, state: hsa_wait_state_t) -> Sample {
 /// The simulator's threads have another core.
 pub fn shared_core(state: hsa_wait_state_t) -> Sample {
     static IS_OVER: AtomicBool = AtomicBool::new(false);
-    // SAFETY: a set is plain bits, and the kernel writes the stated number of bytes.
-    let cpus = unsafe {
-        let mut cpus = std::mem::zeroed();
-        assert_eq!(libc::sched_getaffinity(0, size_of_val(&cpus), &mut cpus), 0);
-        cpus
-    };
+    let cpus = sched_getaffinity(THIS_THREAD).unwrap();
     pin(&cpus, true);
     let sample = launches(100, state, || {
         pin(&cpus, false);

@@ -10,7 +10,7 @@ use rocr_runner::{Suite, case};
 fn main() -> std::process::ExitCode {
     let suite = Suite {
         name: "rocrtst",
-        library: c"libhsa-runtime64.so.1",
+        library: rocr_client::RUNTIME,
         cases: cases::all(),
     };
     suite.main()

@@ -13,8 +13,6 @@ mod processes;
 mod sharing;
 mod signals;
 
-use std::ffi::CStr;
-
 use fastrand::Rng;
 use rocrtst::*;
 
@@ -97,7 +95,7 @@ pub fn run(seed: u32, without: &[String], borrower: Option<u64>) {
         processes::end(1)
     }));
     processes::die_quietly_with_parent();
-    journal::write("main", journal::LIBRARY, library_path());
+    journal::write("main", journal::LIBRARY, library().path());
 
     // Leaving kinds out at random lets the others pile up in ways that an even mix never would.
     let mut rng = Rng::with_seed(seed.into());
@@ -151,15 +149,4 @@ fn lives(plan: &Plan, rng: &mut Rng) {
         }
     }
     voice.end();
-}
-
-fn library_path() -> String {
-    // SAFETY: the address is in a loaded library, whose name `dladdr` gives as a C string.
-    unsafe {
-        let mut found = std::mem::zeroed();
-        assert_ne!(libc::dladdr(debugger_interface(), &mut found), 0);
-        CStr::from_ptr(found.dli_fname)
-            .to_string_lossy()
-            .into_owned()
-    }
 }

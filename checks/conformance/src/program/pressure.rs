@@ -25,7 +25,7 @@ fn fill(actor: &mut Actor, gpu: usize, vram: usize, buffers: &mut Vec<Buffer>) {
         if status != HSA_STATUS_SUCCESS {
             return Some(status);
         }
-        buffers.push(Buffer { address, size });
+        buffers.push(Buffer::adopt(address, size));
         None
     });
     refusal.inspect(|status| status.is(HSA_STATUS_ERROR_OUT_OF_RESOURCES));

@@ -3,6 +3,8 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::{prctl::set_pdeathsig, signal::SIGKILL};
 use rocrtst::*;
 
 use super::actor::Actor;
@@ -16,17 +18,8 @@ pub fn end(status: i32) -> ! {
 
 /// A core file of gigabytes would fill the disk, and an orphan would run on after an interrupt.
 pub fn die_quietly_with_parent() {
-    // SAFETY: the limit is valid for the call, and `prctl` takes no pointer here.
-    unsafe {
-        libc::setrlimit(
-            libc::RLIMIT_CORE,
-            &libc::rlimit {
-                rlim_cur: 0,
-                rlim_max: 0,
-            },
-        );
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-    }
+    setrlimit(Resource::RLIMIT_CORE, 0, 0).unwrap();
+    set_pdeathsig(SIGKILL).unwrap();
 }
 
 pub fn in_child(work: impl FnOnce()) {

@@ -171,7 +171,7 @@ pub fn borrow(plan: &Plan, terms: u64) {
         let (address, signal) = unsafe {
             (
                 out(|it| hsa_amd_ipc_memory_attach(&memory, loan.size, 1, &gpu, it)),
-                Signal(out(|it| hsa_amd_ipc_signal_attach(&signal, it))),
+                Signal::adopt(out(|it| hsa_amd_ipc_signal_attach(&signal, it))),
             )
         };
         let mut block = Block::new(Origin::Attached, Some(loan.gpu), address, loan.size);

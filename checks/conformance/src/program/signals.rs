@@ -31,7 +31,7 @@ impl Actor<'_> {
         self.note(format!("lowered by a GPU: {by_gpu}"));
         let borrowed = signals
             .iter()
-            .map(|it| std::mem::ManuallyDrop::new(Signal(*it)));
+            .map(|it| std::mem::ManuallyDrop::new(Signal::adopt(*it)));
         if by_gpu {
             self.at_station(|_, station| {
                 borrowed.for_each(|it| {
@@ -131,7 +131,7 @@ pub fn handlers(actor: &mut Actor) {
     let mut doomed = signals.drain(..if destroys { count } else { 0 });
     for (index, &handle) in all.iter().enumerate() {
         let (sender, mut owned, mut left) = (sender.clone(), doomed.next(), rounds);
-        let signal = || std::mem::ManuallyDrop::new(Signal(handle));
+        let signal = || std::mem::ManuallyDrop::new(Signal::adopt(handle));
         signal().on(HSA_SIGNAL_CONDITION_LT, 1, move |seen| {
             left -= 1;
             match left {

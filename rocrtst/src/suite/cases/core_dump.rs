@@ -4,6 +4,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use nix::sys::resource::{Resource, setrlimit};
 use tempfile::TempDir;
 use zerocopy::FromBytes;
 
@@ -91,11 +92,7 @@ impl Dump {
 
 /// Moves to an empty folder, and allows dumps of up to `limit` bytes.
 unsafe fn allow_dumps(limit: u64, pattern: Option<&str>) -> TempDir {
-    let limits = libc::rlimit {
-        rlim_cur: limit,
-        rlim_max: limit,
-    };
-    if libc::setrlimit(libc::RLIMIT_CORE, &limits) != 0 {
+    if setrlimit(Resource::RLIMIT_CORE, limit, limit).is_err() {
         skip("needs the right to raise ulimit -c");
     }
     if std::env::var("HSA_DISABLE_COREDUMP_ON_EXCEPTION").is_ok_and(|it| it == "1") {

@@ -1,5 +1,7 @@
 //! How GPUs present themselves, and large or mixed machines.
 
+use nix::sys::resource::{Resource, setrlimit};
+
 use super::support::*;
 
 fn names(system: &System) -> Vec<String> {
@@ -85,13 +87,7 @@ cases!(
 
     #[machine("--machine cpx")]
     fn sixty_four_partitions_compute_within_1024_files() {
-        libc::setrlimit(
-            libc::RLIMIT_NOFILE,
-            &libc::rlimit {
-                rlim_cur: 1024,
-                rlim_max: 1024,
-            },
-        );
+        setrlimit(Resource::RLIMIT_NOFILE, 1024, 1024).unwrap();
         let system = System::start();
         assert_eq!(system.gpus.len(), 64);
         system

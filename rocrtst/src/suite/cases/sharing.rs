@@ -137,7 +137,7 @@ cases!(
                 // The second is destroyed while its handler waits.
                 for value in 1..=2 {
                     let handle = line.receive();
-                    let signal = Signal(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
+                    let signal = Signal::adopt(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
                     let sender = sender.clone();
                     signal.on(GTE, value, move |seen| sender.send(seen).is_err());
                     let _kept = (value == 1).then_some(signal);

@@ -1,5 +1,7 @@
 //! Checks that several areas share.
 
+use std::ffi::CStr;
+
 pub use rocrtst::*;
 pub use zerocopy::{FromZeros, IntoBytes};
 
@@ -236,4 +238,21 @@ pub unsafe fn start_with_tool(start: fn() -> bool) -> System {
     let system = System::start();
     std::env::remove_var("HSA_TOOLS_LIB");
     system
+}
+
+/// A symbol of a preloaded library. `T` is a pointer to it.
+pub unsafe fn preloaded<T: Copy>(name: &CStr) -> Option<T> {
+    let program = libloading::os::unix::Library::this();
+    program.get::<T>(name.to_bytes()).ok().map(|symbol| *symbol)
+}
+
+/// One of kfdsim's functions, unless this is a real GPU.
+pub unsafe fn simulator<A, R>(name: &CStr) -> Option<unsafe extern "C" fn(A) -> R> {
+    preloaded(name)
+}
+
+/// One of kfdsim's counters, or zero on a real GPU.
+pub fn counter(name: &CStr) -> i64 {
+    // SAFETY: the function takes a C string.
+    unsafe { simulator(c"kfdsim_counter").map_or(0, |counter| counter(name.as_ptr())) }
 }

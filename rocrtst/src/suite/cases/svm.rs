@@ -63,9 +63,7 @@ cases!(
         std::fs::write(&log, "kept\n").unwrap();
         std::env::set_var("HSA_SVM_PROFILE", log.path());
         let (system, pages) = start();
-        let counter: unsafe extern "C" fn(*const c_char) -> i64 =
-            std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"kfdsim_counter".as_ptr()));
-        eventually(|| counter(c"smi_listeners".as_ptr()) == 1);
+        eventually(|| counter(c"smi_listeners") == 1);
         set(
             pages,
             SIZE,

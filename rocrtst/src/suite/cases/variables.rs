@@ -3,6 +3,9 @@
 use std::io::Write;
 use std::os::fd::AsRawFd;
 
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use nix::unistd::Pid;
+
 use super::loader_extension::uri;
 use super::support::*;
 
@@ -60,18 +63,20 @@ fn allocation_flags(pool: hsa_amd_memory_pool_t) -> String {
 }
 
 /// The CPUs that a handler may run on, when the runtime is started from a thread bound to one.
-unsafe fn handler_cpus(_: &System) -> c_int {
+fn handler_cpus(_: &System) -> usize {
     let (signal, (sender, counts)) = (Signal::new(0), std::sync::mpsc::channel());
-    signal.on(EQ, 0, move |_| {
-        sender.send(libc::CPU_COUNT(&own_cpus())).is_err()
-    });
+    signal.on(EQ, 0, move |_| sender.send(own_cpus()).is_err());
     counts.recv().unwrap()
 }
 
-unsafe fn own_cpus() -> libc::cpu_set_t {
-    let mut cpus = std::mem::zeroed();
-    libc::sched_getaffinity(0, size_of::<libc::cpu_set_t>(), &mut cpus);
-    cpus
+const THIS_THREAD: Pid = Pid::from_raw(0);
+
+/// How many CPUs the calling thread may run on.
+fn own_cpus() -> usize {
+    let cpus = sched_getaffinity(THIS_THREAD).unwrap();
+    (0..CpuSet::count())
+        .filter(|cpu| cpus.is_set(*cpu).unwrap())
+        .count()
 }
 
 cases!(
@@ -301,12 +306,12 @@ cases!(
     }
 
     fn hsa_override_cpu_affinity_debug() {
-        let (all, mut one) = (libc::CPU_COUNT(&own_cpus()), std::mem::zeroed());
-        if all == 1 {
+        if own_cpus() == 1 {
             skip("needs two CPUs");
         }
-        libc::CPU_SET(libc::sched_getcpu() as usize, &mut one);
-        libc::sched_setaffinity(0, size_of_val(&one), &one);
+        let mut one = CpuSet::new();
+        one.set(sched_getcpu().unwrap()).unwrap();
+        sched_setaffinity(THIS_THREAD, &one).unwrap();
         assert_changes(
             "HSA_OVERRIDE_CPU_AFFINITY_DEBUG",
             "0",

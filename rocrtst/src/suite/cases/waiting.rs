@@ -87,7 +87,7 @@ unsafe fn assert_store_crosses_processes(await_change: fn(&Signal) -> i64) {
         },
         |_, line| {
             let handle = line.receive();
-            let signal = Signal(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
+            let signal = Signal::adopt(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
             let mut is_prompt = || {
                 signal.store(0);
                 line.meet();
@@ -227,7 +227,7 @@ cases!(
             Signal::with_attribute(0, HSA_AMD_SIGNAL_IPC),
         );
         let handle = out(|it| hsa_amd_ipc_signal_create(*signal, it));
-        let attached = Signal(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
+        let attached = Signal::adopt(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
         scope(|scope| {
             let waiter = scope.spawn(|| in_a_wait(&attached));
             pause();
@@ -289,7 +289,10 @@ cases!(
                     sleep(Duration::from_micros(300));
                     hsa_signal_store_screlease(attached, 1);
                 });
-                assert_eq!([in_a_wait, in_a_handler][round % 2](&Signal(attached)), 1);
+                assert_eq!(
+                    [in_a_wait, in_a_handler][round % 2](&Signal::adopt(attached)),
+                    1
+                );
             });
         }
     }

@@ -1,12 +1,9 @@
 //! The files that were installed with this command.
 
-use std::ffi::{CStr, CString};
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-
-pub const RUNTIME: &str = "libhsa-runtime64.so.1";
+use rocr_client::{Library, RUNTIME, Runtime, raw};
 
 /// A file in the `lib` folder beside this command's own.
 pub fn library(name: &str) -> Result<PathBuf> {
@@ -24,36 +21,19 @@ pub fn library(name: &str) -> Result<PathBuf> {
     Ok(path)
 }
 
-/// Loads a library as a program would, and returns its path.
-pub fn load(name: PathBuf) -> Result<String> {
-    let name = CString::new(name.into_os_string().into_vec())?;
-    // SAFETY: the name is a C string, a failure leaves a message, and a link map has a name.
-    unsafe {
-        let library = libc::dlopen(name.as_ptr(), libc::RTLD_NOW);
-        ensure!(
-            !library.is_null(),
-            "{}",
-            CStr::from_ptr(libc::dlerror()).to_string_lossy()
-        );
-        let mut place = std::mem::zeroed::<libc::Dl_info>();
-        ensure!(
-            libc::dladdr(libc::dlsym(library, c"hsa_init".as_ptr()), &mut place) != 0,
-            "{name:?} is no HSA runtime"
-        );
-        Ok(CStr::from_ptr(place.dli_fname)
-            .to_string_lossy()
-            .into_owned())
-    }
+/// The path of a library, which must be an HSA runtime.
+pub fn runtime_path(library: &Library) -> Result<String> {
+    let path = library.path();
+    ensure!(
+        library.symbol("hsa_init", raw::VERSION).is_ok(),
+        "{path} is no HSA runtime"
+    );
+    Ok(path)
 }
 
 /// Starts the runtime that was installed with this command. If it fails, it says why.
-pub fn start_runtime() -> Result<()> {
-    load(library(RUNTIME)?)?;
-    // SAFETY: the call takes no arguments.
-    let status = unsafe { rocrtst::hsa_init() };
-    ensure!(
-        status == rocrtst::HSA_STATUS_SUCCESS,
-        "the runtime cannot start"
-    );
-    Ok(())
+pub fn start_runtime() -> Result<Runtime> {
+    // SAFETY: this is the project's own runtime. Once it is loaded, the client finds it by its soname.
+    runtime_path(&unsafe { Library::open(library(RUNTIME)?) }?)?;
+    Runtime::start().ok().context("the runtime cannot start")
 }

@@ -5,6 +5,7 @@ mod env;
 mod install;
 mod probes;
 mod run;
+mod test_kernel;
 mod topology;
 
 use std::ffi::OsString;

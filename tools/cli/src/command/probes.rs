@@ -3,10 +3,10 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use rocrtst::*;
+use anyhow::Result;
+use rocr_client::Library;
 
-use crate::{install, topology};
+use crate::{install, test_kernel, topology};
 
 const PATIENCE_SECONDS: u32 = 30;
 
@@ -56,50 +56,9 @@ pub fn in_child(words: &[&str]) -> Outcome {
     Outcome { result, messages }
 }
 
-/// Copies data in, runs a kernel on it, and copies the result out.
-fn test_kernel(index: usize) -> Result<()> {
-    const COUNT: usize = 1000;
-    install::start_runtime()?;
-    let mut system = System::start();
-    system.gpu = *system.gpus.get(index).context("there is no such GPU")?;
-    system.gpus = vec![system.gpu];
-    let (numbers, sums) = (
-        system.host_with(&pattern(1, COUNT * 4)),
-        system.host(COUNT * 4),
-    );
-    let (vram, done) = (system.vram(COUNT * 4), Signal::new(1));
-    // SAFETY: both buffers have that size, and outlive the wait.
-    unsafe {
-        start_copy(
-            (vram.address, system.gpu),
-            (numbers.address, system.cpu),
-            vram.size,
-            &[],
-            &done,
-        )
-    };
-    done.wait();
-    let program = Program::basic(system.gpu);
-    let arguments = [sums.argument(), vram.argument(), 3 | (COUNT as u64) << 32];
-    Queue::new(system.gpu).run(&system, program.kernel("axpy"), COUNT as u32, &arguments);
-    ensure!(
-        numbers
-            .words()
-            .iter()
-            .map(|x| x.wrapping_mul(3))
-            .eq(sums.words().iter().copied()),
-        "the kernel gave wrong results"
-    );
-    ensure!(
-        vram.download() == numbers.bytes(),
-        "a copy gave wrong results"
-    );
-    Ok(())
-}
-
 impl Probe {
     pub fn run(self) -> Result<()> {
-        // The client helpers panic on a status that they do not expect.
+        // The client panics if the runtime refuses to take an object back.
         std::panic::set_hook(Box::new(|panic| {
             eprintln!(
                 "a call failed: {}",
@@ -107,12 +66,11 @@ impl Probe {
             );
             std::process::exit(1)
         }));
-        // SAFETY: `alarm` has no preconditions.
-        unsafe { libc::alarm(PATIENCE_SECONDS) };
+        nix::unistd::alarm::set(PATIENCE_SECONDS);
         match self {
-            Self::Library => println!("{}", install::load(install::RUNTIME.into())?),
+            Self::Library => println!("{}", install::runtime_path(&Library::runtime()?)?),
             Self::Topology => println!("{}", topology::describe()?),
-            Self::Kernel { gpu } => test_kernel(gpu)?,
+            Self::Kernel { gpu } => test_kernel::run(gpu)?,
         }
         Ok(())
     }

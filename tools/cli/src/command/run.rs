@@ -43,7 +43,7 @@ pub fn run(words: &[OsString], trace: Option<&Path>) -> Result<ExitCode> {
     prepend(&mut command, "LD_AUDIT", auditor.as_os_str(), ":");
     command
         .args(&words[1..])
-        .env("ROCR_RUN_LIBRARY", install::library(install::RUNTIME)?);
+        .env("ROCR_RUN_LIBRARY", install::library(rocr_client::RUNTIME)?);
     if let Some(file) = trace {
         let tracer = tool_name(&install::library("rocr-rs/librocr_trace.so")?)?;
         // Each process adds its events in place of the last line, so the file is whole at all times.

@@ -1,85 +1,81 @@
 //! `rocr topology`: the machine as programs see it, with the variables applied.
 
-use anyhow::Result;
-use rocrtst::*;
+use anyhow::{Context, Result};
+use rocr_abi::*;
+use rocr_client::Agent;
 use serde_json::{Value, json};
 
 use crate::{install, items, plain};
 
-fn node(agent: hsa_agent_t) -> u32 {
-    agent.info(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID)
-}
-
-fn memory_bytes(agent: hsa_agent_t) -> usize {
-    agent
-        .global_pools()
+fn memory_bytes(agent: Agent) -> Result<usize> {
+    Ok(agent
+        .global_pools()?
         .first()
-        .map_or(0, |pool| pool.info(HSA_AMD_MEMORY_POOL_INFO_SIZE))
+        .map_or(Ok(0), |pool| pool.size())?)
 }
 
-fn describe_cpu(cpu: hsa_agent_t) -> Value {
-    json!({
-        "node": node(cpu),
-        "product": cpu.text(HSA_AGENT_INFO_NAME),
-        "threads": cpu.info::<u32>(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT),
-        "memory_bytes": memory_bytes(cpu),
-    })
+fn describe_cpu(cpu: Agent) -> Result<Value> {
+    Ok(json!({
+        "node": cpu.node()?,
+        "product": cpu.name()?,
+        "threads": cpu.compute_units()?,
+        "memory_bytes": memory_bytes(cpu)?,
+    }))
 }
 
-fn describe_gpu((index, gpu): (usize, hsa_agent_t)) -> Value {
-    let (domain, id): (u32, u32) = (
-        gpu.info(HSA_AMD_AGENT_INFO_DOMAIN),
-        gpu.info(HSA_AMD_AGENT_INFO_BDFID),
-    );
-    json!({
+fn describe_gpu((index, gpu): (usize, Agent)) -> Result<Value> {
+    let (domain, id) = (gpu.pci_domain()?, gpu.pci_id()?);
+    Ok(json!({
         "index": index,
-        "node": node(gpu),
-        "name": gpu.text(HSA_AGENT_INFO_NAME),
-        "product": gpu.text(HSA_AMD_AGENT_INFO_PRODUCT_NAME),
-        "isa": gpu.isas()[0].name(),
-        "uuid": gpu.text(HSA_AMD_AGENT_INFO_UUID),
+        "node": gpu.node()?,
+        "name": gpu.name()?,
+        "product": gpu.product()?,
+        "isa": gpu.isas()?.first().context("a GPU has no ISA")?.name()?,
+        "uuid": gpu.uuid()?,
         "pci": format!("{domain:04x}:{:02x}:{:02x}.{}", id >> 8, id >> 3 & 31, id & 7),
-        "compute_units": gpu.info::<u32>(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT),
-        "memory_bytes": memory_bytes(gpu),
-        "nearest_cpu_node": node(gpu.info(HSA_AMD_AGENT_INFO_NEAREST_CPU)),
-    })
+        "compute_units": gpu.compute_units()?,
+        "memory_bytes": memory_bytes(gpu)?,
+        "nearest_cpu_node": gpu.nearest_cpu()?.node()?,
+    }))
 }
 
 /// How `from` reaches the memory of `to`, if it can.
-fn describe_link(from: hsa_agent_t, to: hsa_agent_t) -> Option<Value> {
-    let pool = *to.global_pools().first()?;
-    // SAFETY: `info` has room for either attribute, since there is one link at most.
-    let ask = |attribute, value| unsafe {
-        hsa_amd_agent_memory_pool_get_info(from, pool, attribute, value)
+fn describe_link(from: Agent, to: Agent) -> Result<Option<Value>> {
+    let Some(&pool) = to.global_pools()?.first() else {
+        return Ok(None);
     };
-    let hops: u32 = info(|value| ask(HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS, value));
-    let link: hsa_amd_memory_pool_link_info_t =
-        (hops > 0).then(|| info(|value| ask(HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO, value)))?;
+    let Some(&link) = from.links_to(pool)?.first() else {
+        return Ok(None);
+    };
     let kind = match link.link_type {
         HSA_AMD_LINK_INFO_TYPE_XGMI => "xGMI",
         HSA_AMD_LINK_INFO_TYPE_PCIE => "PCIe",
         _ => "CPU interconnect",
     };
-    Some(json!({
-        "from_node": node(from),
-        "to_node": node(to),
+    Ok(Some(json!({
+        "from_node": from.node()?,
+        "to_node": to.node()?,
         "type": kind,
         "distance": link.numa_distance,
         "max_mb_per_second": (link.max_bandwidth > 0).then_some(link.max_bandwidth),
         "atomics": link.atomic_support_64bit,
-    }))
+    })))
 }
 
 pub fn describe() -> Result<Value> {
-    install::start_runtime()?;
-    let agents = agents();
-    let links = agents
-        .iter()
-        .flat_map(|from| agents.iter().filter_map(|to| describe_link(*from, *to)));
+    let runtime = install::start_runtime()?;
+    let agents = runtime.agents()?;
+    let cpus = runtime.agents_of(HSA_DEVICE_TYPE_CPU)?.into_iter();
+    let gpus = runtime.agents_of(HSA_DEVICE_TYPE_GPU)?.into_iter();
+    let links = agents.iter().flat_map(|from| {
+        agents
+            .iter()
+            .filter_map(|to| describe_link(*from, *to).transpose())
+    });
     Ok(json!({
-        "cpus": Vec::from_iter(agents_of(HSA_DEVICE_TYPE_CPU).into_iter().map(describe_cpu)),
-        "gpus": Vec::from_iter(agents_of(HSA_DEVICE_TYPE_GPU).into_iter().enumerate().map(describe_gpu)),
-        "links": Vec::from_iter(links),
+        "cpus": cpus.map(describe_cpu).collect::<Result<Value>>()?,
+        "gpus": gpus.enumerate().map(describe_gpu).collect::<Result<Value>>()?,
+        "links": links.collect::<Result<Value>>()?,
     }))
 }
 

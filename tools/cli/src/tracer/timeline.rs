@@ -37,13 +37,8 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 
 /// Nanoseconds, on the clock of HSA's timestamps.
 pub fn now() -> u64 {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: the call writes only to `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut time) };
-    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    let time = nix::time::ClockId::CLOCK_BOOTTIME.now();
+    time.map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
 }
 
 pub fn is_own() -> bool {
@@ -158,8 +153,7 @@ pub fn record(
         return;
     }
     let track = match track {
-        // SAFETY: the call has no preconditions.
-        Track::Caller => (unsafe { libc::gettid() }) as u32,
+        Track::Caller => nix::unistd::gettid().as_raw() as u32,
         Track::Device(track) => track,
     };
     let (process, lasts) = (OWNER.load(Relaxed), end.saturating_sub(start));

@@ -1,5 +1,7 @@
 //! Nothing blocks or is refused earlier than with AMD's library.
 
+use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
+
 use super::super::image::fixture::{FLAT, Fixture, RGBA, UNORM8};
 use super::super::sharing::{attach, handle_of, two_processes};
 use super::super::virtual_memory::create;
@@ -18,7 +20,7 @@ unsafe fn try_allocate_with(
 ) -> Option<Buffer> {
     let mut address = null_mut();
     let status = hsa_amd_memory_pool_allocate(pool, size, flags, &mut address);
-    (status == HSA_STATUS_SUCCESS).then(|| Buffer { address, size })
+    (status == HSA_STATUS_SUCCESS).then(|| Buffer::adopt(address, size))
 }
 
 /// Queues copies behind a gate that never opens, so that they touch nothing.
@@ -57,12 +59,8 @@ fn assert_small_scratch_works(system: &System) {
     assert_scratch_works(system, &queue, program.kernel("scratch_256"), 64, 64);
 }
 
-unsafe fn limit_addresses(bytes: usize) {
-    let limit = libc::rlimit {
-        rlim_cur: bytes as u64,
-        rlim_max: libc::RLIM_INFINITY,
-    };
-    assert_eq!(libc::setrlimit(libc::RLIMIT_AS, &limit), 0);
+fn limit_addresses(bytes: usize) {
+    setrlimit(Resource::RLIMIT_AS, bytes as u64, RLIM_INFINITY).unwrap();
 }
 
 cases!(

@@ -16,16 +16,6 @@ pub fn quick_or_long<T>(quick: T, long: T) -> T {
     }
 }
 
-unsafe fn simulator<A, R>(name: &CStr) -> Option<unsafe extern "C" fn(A) -> R> {
-    std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()))
-}
-
-/// One of kfdsim's counters, or zero on a real GPU.
-pub fn counter(name: &CStr) -> i64 {
-    // SAFETY: the function takes a C string.
-    unsafe { simulator(c"kfdsim_counter").map_or(0, |counter| counter(name.as_ptr())) }
-}
-
 /// Replaces the rules by which kfdsim makes calls fail.
 pub unsafe fn fail(rules: &str) {
     let rules = CString::new(rules).unwrap();
@@ -140,18 +130,9 @@ pub fn assert_one_line(text: &str, parts: &[&str]) {
     assert!(fits, "expected one line with {parts:?}, and got {text:?}");
 }
 
-pub unsafe fn place_of_runtime() -> libc::Dl_info {
-    let mut place = std::mem::zeroed();
-    libc::dladdr(debugger_interface(), &mut place);
-    place
-}
-
 /// The file of the runtime under test.
-pub unsafe fn runtime_path() -> PathBuf {
-    CStr::from_ptr(place_of_runtime().dli_fname)
-        .to_str()
-        .unwrap()
-        .into()
+pub fn runtime_path() -> PathBuf {
+    library().path().into()
 }
 
 /// Takes all but about `left` bytes of a GPU's memory.

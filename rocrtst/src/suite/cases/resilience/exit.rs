@@ -186,7 +186,7 @@ cases!(
         let (system, (sender, calls)) = (System::start(), std::sync::mpsc::channel());
         let (queue, done) = (Queue::new(system.gpu), Signal::new(1));
         done.on(EQ, 0, move |value| sender.send(value).is_err());
-        let handle = library();
+        let handle = library().handle();
         (0..1000).take_while(|_| libc::dlclose(handle) == 0).count();
         queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], &done));
         assert_eq!(calls.recv(), Ok(0));

@@ -1,16 +1,16 @@
 //! What is given back is really gone, and what is not used costs nothing.
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
 use super::super::sharing::{attach, handle_of};
 use super::super::virtual_memory::{allow, create, reserve};
 use super::conditions::*;
 
 const SIZE: usize = 2 * MIB;
 
-unsafe fn limit_files(count: u64) {
-    let mut limit = std::mem::zeroed::<libc::rlimit>();
-    libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit);
-    limit.rlim_cur = count;
-    assert_eq!(libc::setrlimit(libc::RLIMIT_NOFILE, &limit), 0);
+fn limit_files(count: u64) {
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, count, hard).unwrap();
 }
 
 unsafe fn map_new(gpu: hsa_agent_t, address: *mut c_void) {

@@ -242,7 +242,7 @@ cases!(
         if child == 0 {
             let mut handle = hsa_amd_ipc_signal_t::new_zeroed();
             std::io::Read::read_exact(&mut reader, handle.handle.as_mut_bytes()).unwrap();
-            let signal = Signal(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
+            let signal = Signal::adopt(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
             let queue = Queue::new(system.gpu);
             queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], &signal));
             signal.wait();

@@ -19,8 +19,7 @@ unsafe fn assert_reported_size_is_usable() {
 
 /// Has `on_free` run whenever the runtime calls `free`. The case starts again with the hook preloaded.
 unsafe fn intercept_runtimes_frees(on_free: extern "C" fn()) {
-    let hook = libc::dlsym(libc::RTLD_DEFAULT, c"on_free".as_ptr());
-    if hook.is_null() {
+    let Some(hook) = preloaded::<*mut extern "C" fn()>(c"on_free") else {
         let file = libc::memfd_create(c"hook".as_ptr(), 0);
         libc::write(file, FREE_HOOK.as_ptr().cast(), FREE_HOOK.len());
         let preload = format!(
@@ -35,14 +34,13 @@ unsafe fn intercept_runtimes_frees(on_free: extern "C" fn()) {
                 .env("LD_PRELOAD", preload)
                 .exec()
         );
-    }
+    };
     // The library's code lies between its start and its data.
-    let callers = [
-        place_of_runtime().dli_fbase.cast_const(),
-        debugger_interface(),
-    ];
-    *libc::dlsym(libc::RTLD_DEFAULT, c"callers".as_ptr()).cast() = callers;
-    *hook.cast() = on_free;
+    let mut place = std::mem::zeroed();
+    libc::dladdr(debugger_interface(), &mut place);
+    *preloaded::<*mut _>(c"callers").unwrap() =
+        [place.dli_fbase.cast_const(), debugger_interface()];
+    *hook = on_free;
 }
 
 cases!(

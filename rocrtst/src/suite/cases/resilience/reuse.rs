@@ -25,7 +25,7 @@ unsafe fn assert_zeros(system: &System, buffer: &Buffer) {
 
 unsafe fn allocate_with(pool: hsa_amd_memory_pool_t, size: usize, flags: u32) -> Buffer {
     let address = out(|it| hsa_amd_memory_pool_allocate(pool, size, flags, it));
-    Buffer { address, size }
+    Buffer::adopt(address, size)
 }
 
 unsafe fn assert_new_vram_is_zero() {

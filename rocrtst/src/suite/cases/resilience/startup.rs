@@ -153,14 +153,10 @@ cases!(
         let (system, folder) = (System::start(), tempfile::tempdir().unwrap());
         let copy = folder.path().join("libhsa-runtime64.so");
         std::fs::copy(runtime_path(), &copy).unwrap();
-        let second = libc::dlopen(
-            std::ffi::CString::new(copy.to_str().unwrap())
-                .unwrap()
-                .as_ptr(),
-            libc::RTLD_NOW,
-        );
-        let init: extern "C" fn() -> hsa_status_t =
-            std::mem::transmute(libc::dlsym(second, c"hsa_init".as_ptr()));
+        let second = std::mem::ManuallyDrop::new(libloading::Library::new(&copy).unwrap());
+        let init = *second
+            .get::<extern "C" fn() -> hsa_status_t>(b"hsa_init")
+            .unwrap();
         let said = said_during(|| init().is(HSA_STATUS_ERROR_OUT_OF_RESOURCES));
         assert_one_line(
             &said,

@@ -40,7 +40,7 @@ unsafe fn allocate(pool: hsa_amd_memory_pool_t, size: usize, gpus: &[hsa_agent_t
         null(),
         address
     ));
-    Buffer { address, size }
+    Buffer::adopt(address, size)
 }
 
 impl Tour<'_> {

@@ -1,12 +1,9 @@
-//! Compiles and runs probe programs.
-
-// Each test uses only some of these.
-#![allow(dead_code)]
+//! Compiles and runs probe programs, for tests. A failure is a panic.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rocr_headers::model::{Family, Interface};
+use crate::model::{Family, Interface};
 
 /// The output of a command that must succeed.
 pub fn output(command: &mut Command) -> String {
@@ -22,16 +19,13 @@ pub fn output(command: &mut Command) -> String {
 }
 
 pub fn our_headers() -> PathBuf {
-    rocr_headers::repository().join("include/hsa")
-}
-
-pub fn scratch_file(name: &str) -> PathBuf {
-    Path::new(env!("CARGO_TARGET_TMPDIR")).join(name)
+    crate::repository().join("include/hsa")
 }
 
 /// Compiles `source` against `headers`, and returns what it prints. `name` ends in `.c` or `.cpp`.
 pub fn run(name: &str, source: &str, headers: &Path) -> String {
-    let (file, program) = (scratch_file(name), scratch_file(&format!("{name}.out")));
+    let folder = tempfile::tempdir().unwrap();
+    let (file, program) = (folder.path().join(name), folder.path().join("program"));
     std::fs::write(&file, source).unwrap();
     let compiler = if name.ends_with(".cpp") { "c++" } else { "cc" };
     output(
@@ -47,9 +41,9 @@ pub fn run(name: &str, source: &str, headers: &Path) -> String {
 
 /// Checks that the checked-in headers give C the sizes and offsets that Rust has.
 pub fn assert_c_agrees(family: &'static Family, in_rust: &[(&str, usize)]) {
-    let program = rocr_headers::probe::program(&Interface::of(family).unwrap(), true);
-    let headers = rocr_headers::repository().join(family.headers);
-    let in_c = run(&format!("layout-{}.cpp", family.marker), &program, &headers);
+    let program = crate::probe::program(&Interface::of(family).unwrap(), true);
+    let headers = crate::repository().join(family.headers);
+    let in_c = run("layout.cpp", &program, &headers);
     for (label, value) in in_rust {
         let fact = format!("{label} {value}");
         assert!(

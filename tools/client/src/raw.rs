@@ -1,0 +1,76 @@
+//! Every entry point under its C name. Each is looked up at its first call, and panics if it is absent.
+//!
+//! # Safety
+//! Each function has the contract of its C declaration.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+
+use rocr_abi::*;
+
+use crate::Library;
+use crate::call::out;
+
+/// The version of each of the runtime's exports.
+pub const VERSION: &CStr = c"ROCR_1";
+
+static VENDOR_TABLE: AtomicPtr<AmdExtTable> = AtomicPtr::new(std::ptr::null_mut());
+
+/// The address of one of the runtime's exports.
+pub fn exported(name: &str) -> *const c_void {
+    let address = Library::runtime().and_then(|library| library.symbol(name, VERSION));
+    address.unwrap_or_else(|error| panic!("{error}")).as_ptr()
+}
+
+/// Makes the entry points that are not exported callable. Only a tool is given their table.
+///
+/// # Safety
+/// `table` is the runtime's own.
+pub unsafe fn use_vendor_table(table: *mut AmdExtTable) {
+    VENDOR_TABLE.store(table, SeqCst);
+}
+
+fn vendor_table() -> AmdExtTable {
+    // SAFETY: a runtime's tables are static.
+    *unsafe { VENDOR_TABLE.load(SeqCst).as_ref() }.expect("no tool has been loaded")
+}
+
+fn loader_table() -> hsa_ven_amd_loader_1_03_pfn_t {
+    let (loader, size) = (
+        HSA_EXTENSION_AMD_LOADER.0 as u16,
+        size_of::<hsa_ven_amd_loader_1_03_pfn_t>(),
+    );
+    // SAFETY: `size` is the size of the table that `out` provides.
+    let table = out(|table: *mut hsa_ven_amd_loader_1_03_pfn_t| unsafe {
+        call!(hsa_system_get_major_extension_table(
+            loader,
+            1,
+            size,
+            table.cast()
+        ))
+    });
+    table.unwrap_or_else(|error| panic!("{error}"))
+}
+
+macro_rules! bind {
+    (@address exported $name:ident) => { exported(stringify!($name)) };
+    (@address tool $name:ident) => { vendor_table().$name };
+    (@address extension $name:ident) => { loader_table().$name };
+    ($lookup:ident fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty) => {
+        #[inline]
+        #[allow(clippy::missing_safety_doc, clippy::too_many_arguments, clippy::unused_unit)]
+        pub unsafe fn $name($($parameter: $type),*) -> $result {
+            type Function = unsafe extern "C" fn($($type),*) -> $result;
+            static FUNCTION: OnceLock<Function> = OnceLock::new();
+            // SAFETY: the type comes from the function's own declaration, and the caller keeps its
+            // contract.
+            unsafe {
+                let find = || std::mem::transmute::<*const c_void, Function>(bind!(@address $lookup $name));
+                FUNCTION.get_or_init(find)($($parameter),*)
+            }
+        }
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
