@@ -7,7 +7,7 @@ use crate::abi::*;
 use crate::agent::{Agent, Machine};
 use crate::error::Result;
 use crate::memory::pages_around;
-use crate::signal::{Condition, Signal, Signals};
+use crate::signal::{Condition, KeptSignal, Signal, Signals};
 use crate::thunk::uapi::kfd::{SvmAttribute, SvmFlags, svm};
 use crate::thunk::{self, lock, svm_attribute};
 
@@ -230,8 +230,8 @@ impl SharedMemory {
         signals: &Arc<Signals>,
         (address, size): (usize, usize),
         agent: &Agent,
-        dependencies: Vec<Signal>,
-        completion: Option<Signal>,
+        dependencies: Vec<KeptSignal>,
+        completion: Option<KeptSignal>,
     ) -> Result<()> {
         let prefetch = Arc::new(Prefetch {
             pages: pages_around(address, size)?,
@@ -248,7 +248,7 @@ impl SharedMemory {
                 .map_err(|error| refused(&mine.pages, error));
             this.forget(&mine);
             if let Some(signal) = completion {
-                signal.decrement();
+                signal.with(Signal::decrement);
             }
         };
         after(signals, dependencies, Box::new(migrate)).inspect_err(|_| self.forget(&prefetch))
@@ -262,7 +262,7 @@ impl SharedMemory {
 /// Runs `work` on the handlers' thread, once each of `dependencies` has been zero.
 fn after(
     signals: &Arc<Signals>,
-    mut dependencies: Vec<Signal>,
+    mut dependencies: Vec<KeptSignal>,
     work: Box<dyn FnOnce() + Send>,
 ) -> Result<()> {
     let Some(next) = dependencies.pop() else {
@@ -276,7 +276,8 @@ fn after(
         }
         false
     };
-    signals.watch(next, Condition::ZERO, Box::new(proceed))
+    let watched = next.with(|next| signals.watch(next, Condition::ZERO, Box::new(proceed)));
+    watched.unwrap_or(Err(HSA_STATUS_ERROR_INVALID_SIGNAL))
 }
 
 fn grain(on: SvmFlags, off: SvmFlags) -> hsa_amd_svm_model_t {

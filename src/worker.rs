@@ -11,6 +11,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::null_mut;
 use std::sync::{Arc, Weak};
 
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sys::prctl;
+use nix::sys::pthread::pthread_self;
+use nix::unistd::Pid;
+
 use crate::abi::*;
 use crate::config::{Config, ThreadPriority};
 use crate::error::Result;
@@ -34,12 +39,24 @@ pub fn is_runtime_thread() -> bool {
 
 type Work = Box<dyn FnOnce() + Send>;
 
-extern "C" fn run(work: *mut c_void) -> *mut c_void {
-    // SAFETY: `start` gave up this box.
+/// # Safety
+/// `work` must be a box of [`Work`] that the caller gives up.
+unsafe extern "C" fn run(work: *mut c_void) -> *mut c_void {
+    // SAFETY: the caller's promise.
     let work = unsafe { Box::from_raw(work.cast::<Work>()) };
     // A panic has printed its own message.
     let _ = catch_unwind(AssertUnwindSafe(work));
     null_mut()
+}
+
+unsafe extern "C" {
+    /// The declaration in `libc` takes only a function that is safe to call.
+    fn pthread_create(
+        thread: *mut libc::pthread_t,
+        attributes: *const libc::pthread_attr_t,
+        run: unsafe extern "C" fn(*mut c_void) -> *mut c_void,
+        argument: *mut c_void,
+    ) -> std::ffi::c_int;
 }
 
 fn start(work: Work) -> io::Result<libc::pthread_t> {
@@ -51,7 +68,7 @@ fn start(work: Work) -> io::Result<libc::pthread_t> {
     unsafe {
         libc::pthread_attr_init(attributes.as_mut_ptr());
         libc::pthread_attr_setstacksize(attributes.as_mut_ptr(), STACK_BYTES);
-        let error = libc::pthread_create(&mut thread, attributes.as_ptr(), run, work.cast());
+        let error = pthread_create(&mut thread, attributes.as_ptr(), run, work.cast());
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
         if error != 0 {
             drop(Box::from_raw(work));
@@ -71,8 +88,7 @@ impl Worker {
         let (label, watch) = (CString::new(name), Arc::downgrade(&running));
         let thread = start(Box::new(move || {
             let _running = running;
-            // SAFETY: the option takes a C string.
-            unsafe { libc::prctl(libc::PR_SET_NAME, label.unwrap_or_default().as_ptr()) };
+            let _ = prctl::set_name(&label.unwrap_or_default());
             IS_WORKER.set(true);
             if any_cpu {
                 allow_every_cpu();
@@ -93,8 +109,7 @@ impl Worker {
     }
 
     pub fn is_current(&self) -> bool {
-        // SAFETY: the call takes no argument.
-        self.thread == unsafe { libc::pthread_self() }
+        self.thread == pthread_self()
     }
 
     /// Joins a thread that has been woken to stop. One that could not be is left asleep.
@@ -122,15 +137,16 @@ impl Drop for Worker {
 
 /// Keeps the thread from competing for the one CPU that its creator may be pinned to.
 fn allow_every_cpu() {
-    let every_cpu = [u64::MAX; 128];
-    // SAFETY: the kernel reads the stated number of bytes of the mask.
-    unsafe { libc::sched_setaffinity(0, size_of_val(&every_cpu), every_cpu.as_ptr().cast()) };
+    let mut every_cpu = CpuSet::new();
+    for cpu in 0..CpuSet::count() {
+        let _ = every_cpu.set(cpu);
+    }
+    let _ = sched_setaffinity(Pid::from_raw(0), &every_cpu);
 }
 
 /// Keeps the kernel from lengthening the calling thread's naps, which it does by 50 us.
 pub fn keep_timers_exact() {
-    // SAFETY: the option takes a number of nanoseconds.
-    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong) };
+    let _ = prctl::set_timerslack(1);
 }
 
 /// Makes the calling thread a real-time one.

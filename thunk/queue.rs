@@ -223,6 +223,10 @@ impl HardwareQueue {
         self.id
     }
 
+    pub fn doorbell(&self) -> Option<&'static AtomicU64> {
+        self.doorbell
+    }
+
     pub fn doorbell_address(&self) -> usize {
         self.doorbell
             .map_or(0, |doorbell| doorbell.as_ptr() as usize)

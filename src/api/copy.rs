@@ -33,7 +33,7 @@ fn ordered(
     is_empty: bool,
     submit: impl FnOnce(Order) -> Result<()>,
 ) -> Result<()> {
-    let mut signals = SmallVec::<[Signal; 8]>::new();
+    let mut signals = SmallVec::<[&Signal; 8]>::new();
     for dependency in dependencies {
         signals.push(runtime.signals.get(*dependency)?);
     }

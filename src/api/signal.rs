@@ -57,7 +57,8 @@ entry_points!(
         ensure!(signal.handle != 0, INVALID_ARGUMENT);
         let signal = signals.get(signal)?;
         ensure!(!signal.is_doorbell(), HSA_STATUS_ERROR_INVALID_SIGNAL);
-        signals.destroy(signal)
+        // SAFETY: the client has finished with the signal.
+        unsafe { signals.destroy(signal) }
     }
 
     /// Only for a signal that raises no interrupt, since a direct write wakes no one.

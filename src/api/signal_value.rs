@@ -8,9 +8,9 @@ use crate::signal::Signal;
 /// These calls have no way to report an error, so they take the handle on trust.
 ///
 /// # Safety
-/// The signal must exist.
+/// The signal must exist while `signal` is borrowed, or until its new value can be seen.
 #[inline]
-pub unsafe fn exists(signal: &hsa_signal_t) -> Signal {
+pub unsafe fn exists(signal: &hsa_signal_t) -> &Signal {
     // SAFETY: the caller's promise.
     unsafe { Signal::at(signal.handle as usize) }
         .expect("a signal operation was given a null handle")

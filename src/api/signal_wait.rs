@@ -58,7 +58,7 @@ impl<'call> Awaited<'call> {
     }
 
     /// The signals with their conditions, and the index of each in the call's arrays.
-    fn live(&self) -> (Few<(Signal, Condition)>, Few<usize>) {
+    fn live(&self) -> (Few<(&'call Signal, Condition)>, Few<usize>) {
         let live = |(index, handle): (usize, &hsa_signal_t)| {
             let signal = self.runtime.signals.get(*handle).ok()?;
             Some(((signal, self.condition(index)), index))

@@ -53,10 +53,10 @@ entry_points!(
         let dependencies = dep_signals
             .slice()?
             .iter()
-            .map(|signal| signals.get(*signal))
+            .map(|signal| signals.get(*signal)?.keep())
             .collect::<Result<_>>()?;
         let completion = (completion_signal.handle != 0)
-            .then(|| signals.get(completion_signal))
+            .then(|| signals.get(completion_signal)?.keep())
             .transpose()?;
         shared.prefetch(
             signals,

@@ -1,7 +1,5 @@
 //! The dispatch tables as they are before any tool has patched them, and the slot of each export.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::functions::*;
 use super::prelude::*;
 use crate::hooks::{Patchable, Tables, scratch_events};
@@ -15,23 +13,27 @@ macro_rules! filled {
 
 macro_rules! patchable {
     ($type:ident, $major:expr, $step:expr) => {
-        Patchable::new($type!(filled ApiTableVersion::of::<$type>($major, $step)))
+        // SAFETY: it is a table, and each slot has its own function.
+        unsafe { Patchable::new($type!(filled ApiTableVersion::of::<$type>($major, $step))) }
     };
 }
 
 pub static TABLES: Tables = Tables {
-    root: Patchable::new(HsaApiTable {
-        version: ApiTableVersion::of::<HsaApiTable>(
-            HSA_API_TABLE_MAJOR_VERSION,
-            HSA_API_TABLE_STEP_VERSION,
-        ),
-        core_: CORE.address(),
-        amd_ext_: AMD.address(),
-        finalizer_ext_: FINALIZER.address(),
-        image_ext_: IMAGE.address(),
-        tools_: scratch_events::TABLE.address(),
-        pc_sampling_ext_: SAMPLING.address(),
-    }),
+    // SAFETY: it is a table of the others.
+    root: unsafe {
+        Patchable::new(HsaApiTable {
+            version: ApiTableVersion::of::<HsaApiTable>(
+                HSA_API_TABLE_MAJOR_VERSION,
+                HSA_API_TABLE_STEP_VERSION,
+            ),
+            core_: CORE.address(),
+            amd_ext_: AMD.address(),
+            finalizer_ext_: FINALIZER.address(),
+            image_ext_: IMAGE.address(),
+            tools_: scratch_events::TABLE.address(),
+            pc_sampling_ext_: SAMPLING.address(),
+        })
+    },
     core: &CORE,
     amd: &AMD,
     finalizer: &FINALIZER,
@@ -130,14 +132,13 @@ impl Slot {
 
     #[inline(always)]
     pub fn get(self) -> *mut c_void {
-        let slot = match self {
+        match self {
             Self(0, index) => CORE.slot(index),
             Self(1, index) => AMD.slot(index),
             Self(2, index) => FINALIZER.slot(index),
             Self(3, index) => IMAGE.slot(index),
             Self(_, index) => SAMPLING.slot(index),
-        };
-        slot.load(Relaxed)
+        }
     }
 }
 

@@ -28,11 +28,11 @@ impl Copies {
     pub(super) fn finish(
         &self,
         gpu: GpuAgent,
-        submit: impl FnOnce(Signal) -> Result<()>,
+        submit: impl FnOnce(&Signal) -> Result<()>,
     ) -> Result<()> {
         gpu.check_running()?;
         let done = self.signals.create_owned(1, true)?;
-        submit(*done)?;
+        submit(&done)?;
         done.wait_for(gpu)
     }
 

@@ -3,12 +3,12 @@
 //! One thread at a time writes, under the lock. The packets come first, then the write pointer with
 //! release order, then the doorbell. Both pointers count bytes and never wrap.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::abi::*;
 use crate::error::Result;
 use crate::signal::Backoff;
-use crate::sync::Mutex;
+use crate::sync::{AtomicU64, Mutex};
 use crate::thunk::lock;
 
 /// The memory and registers that the engine shares with the host.

@@ -17,7 +17,7 @@ impl Copies {
     #[cold]
     pub(super) unsafe fn submit_after(
         &self,
-        dependencies: &[Signal],
+        dependencies: &[&Signal],
         gpu: GpuAgent,
         ring: &Arc<SdmaRing>,
         encode: impl FnOnce(&mut Encoder),

@@ -9,6 +9,7 @@ use super::{Copies, Order, Transfer};
 use crate::agent::system_ticks;
 use crate::config::Config;
 use crate::error::Result;
+use crate::signal::Signal;
 use crate::thunk::lock;
 use crate::worker::Worker;
 
@@ -36,8 +37,7 @@ impl Copies {
         order: Order,
         timed_by: Option<usize>,
     ) -> Result<()> {
-        let completion = order.completion;
-        let copy = move || {
+        let copy = move |completion: &Signal| {
             let ticks = timed_by.map(|agent| completion.time_copy(agent));
             ticks.inspect(|[start, _]| start.store(system_ticks(), Release));
             transfer.run_on_cpu();
@@ -45,12 +45,13 @@ impl Copies {
             completion.decrement();
         };
         if transfer.len() <= LARGEST_INLINE && order.dependencies.iter().all(|it| it.load() == 0) {
-            copy();
+            copy(order.completion);
             return Ok(());
         }
         let (host, machine) = (self.host.clone(), self.machine.clone());
+        let completion = order.completion.keep()?;
         self.signals.after(order.dependencies, move || {
-            host.start(&machine.config, Box::new(copy));
+            host.start(&machine.config, Box::new(move || _ = completion.with(copy)));
             Ok(())
         })
     }

@@ -37,8 +37,8 @@ use crate::thunk::{Lazy, lock};
 /// A copy starts when all its dependencies are zero, and ends by decrementing its completion signal.
 #[derive(Clone, Copy)]
 pub struct Order<'a> {
-    pub dependencies: &'a [Signal],
-    pub completion: Signal,
+    pub dependencies: &'a [&'a Signal],
+    pub completion: &'a Signal,
 }
 
 /// Which of a GPU's internal queues runs a kernel. They are stock's, since a copy that waits for a
@@ -167,8 +167,8 @@ impl Copies {
         gpu: GpuAgent,
         lane: Lane,
         work: Work,
-        dependencies: &[Signal],
-        completion: Signal,
+        dependencies: &[&Signal],
+        completion: &Signal,
     ) -> Result<()> {
         self.kernels(gpu)?.run(
             gpu,
@@ -272,7 +272,7 @@ impl Copies {
         ring: &Arc<SdmaRing>,
         transfer: Transfer,
         order: Order,
-        followers: &[Signal],
+        followers: &[&Signal],
     ) -> Result<()> {
         let most = ring.dialect.most_bytes_per_copy * (MOST_WORDS / LINEAR_COPY_WORDS);
         ensure!(
@@ -297,7 +297,7 @@ impl Copies {
         gpu: GpuAgent,
         ring: &Arc<SdmaRing>,
         order: Order,
-        followers: &[Signal],
+        followers: &[&Signal],
         copy: impl FnOnce(&mut Encoder),
     ) -> Result<()> {
         let completion = order.completion;
@@ -355,17 +355,13 @@ impl Copies {
         };
         // Held throughout, so that two gangs never wait for each other on crossed rings.
         let mut spare = lock(&self.engines(gpu).gang_signals);
-        let mut followers: Vec<Signal> = spare
-            .iter()
-            .map(|signal| **signal)
-            .filter(|signal| signal.load() == 0)
-            .take(rings.len() - 1)
-            .collect();
-        while followers.len() < rings.len() - 1 {
-            let signal = self.signals.create_owned(0, false)?;
-            followers.push(*signal);
-            spare.push(signal);
+        // Only this lock's holder takes a signal from zero, so each that is counted stays idle.
+        let is_idle = |signal: &&OwnedSignal| signal.load() == 0;
+        for _ in spare.iter().filter(is_idle).count()..rings.len() - 1 {
+            spare.push(self.signals.create_owned(0, false)?);
         }
+        let idle = spare.iter().filter(is_idle).take(rings.len() - 1);
+        let followers: Vec<&Signal> = idle.map(|signal| &**signal).collect();
         let share = transfer.len().div_ceil(rings.len());
         let part = |member: usize| transfer.part(member * share, share);
         for (member, follower) in (1..).zip(&followers) {
@@ -375,7 +371,7 @@ impl Copies {
                 rings[member],
                 part(member),
                 Order {
-                    completion: *follower,
+                    completion: follower,
                     ..order
                 },
                 &[],

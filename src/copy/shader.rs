@@ -113,8 +113,8 @@ impl Kernels {
             operation,
             len,
         }: Work,
-        dependencies: &[Signal],
-        completion: Signal,
+        dependencies: &[&Signal],
+        completion: &Signal,
     ) -> Result<()> {
         let steps = len.div_ceil(BYTES_PER_STEP * usize::from(GROUP_SIZE));
         let (kernel, operand, groups, [to_pitch, from_pitch, rows]) = match operation {

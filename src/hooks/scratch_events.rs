@@ -1,23 +1,25 @@
 //! Tells tools when a queue gets or loses scratch. They subscribe by filling in a table's slots.
 
 use std::ffi::c_void;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::Patchable;
 use crate::abi::*;
 
-pub static TABLE: Patchable<ToolsApiTable> = Patchable::new(ToolsApiTable {
-    version: ApiTableVersion::of::<ToolsApiTable>(
-        HSA_TOOLS_API_TABLE_MAJOR_VERSION,
-        HSA_TOOLS_API_TABLE_STEP_VERSION,
-    ),
-    hsa_amd_tool_scratch_event_alloc_start_fn: None,
-    hsa_amd_tool_scratch_event_alloc_end_fn: None,
-    hsa_amd_tool_scratch_event_free_start_fn: None,
-    hsa_amd_tool_scratch_event_free_end_fn: None,
-    hsa_amd_tool_scratch_event_async_reclaim_start_fn: None,
-    hsa_amd_tool_scratch_event_async_reclaim_end_fn: None,
-});
+// SAFETY: it is a table, with no subscribers.
+pub static TABLE: Patchable<ToolsApiTable> = unsafe {
+    Patchable::new(ToolsApiTable {
+        version: ApiTableVersion::of::<ToolsApiTable>(
+            HSA_TOOLS_API_TABLE_MAJOR_VERSION,
+            HSA_TOOLS_API_TABLE_STEP_VERSION,
+        ),
+        hsa_amd_tool_scratch_event_alloc_start_fn: None,
+        hsa_amd_tool_scratch_event_alloc_end_fn: None,
+        hsa_amd_tool_scratch_event_free_start_fn: None,
+        hsa_amd_tool_scratch_event_free_end_fn: None,
+        hsa_amd_tool_scratch_event_async_reclaim_start_fn: None,
+        hsa_amd_tool_scratch_event_async_reclaim_end_fn: None,
+    })
+};
 
 /// The scratch that an event is about.
 #[derive(Clone, Copy, Default)]
@@ -35,8 +37,7 @@ impl Event {
         // The slots are in the order of the kinds.
         let slot = TABLE.slot((kind.0 - HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_START.0) as usize);
         // SAFETY: every slot has this type.
-        let subscriber =
-            unsafe { std::mem::transmute::<*mut c_void, hsa_amd_tool_event>(slot.load(Relaxed)) };
+        let subscriber = unsafe { std::mem::transmute::<*mut c_void, hsa_amd_tool_event>(slot) };
         let Some(subscriber) = subscriber else { return };
         // The structure of each other kind is a prefix of this one.
         let event = hsa_amd_event_scratch_alloc_end_t {

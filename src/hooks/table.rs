@@ -21,7 +21,9 @@ unsafe impl<T> Sync for Patchable<T> {}
 const FIRST_SLOT: usize = size_of::<ApiTableVersion>() / size_of::<usize>();
 
 impl<T: Copy> Patchable<T> {
-    pub const fn new(original: T) -> Self {
+    /// # Safety
+    /// `T` must be an [`ApiTableVersion`] and then pointers, and each slot must be fit for its use.
+    pub const unsafe fn new(original: T) -> Self {
         Self {
             live: UnsafeCell::new(original),
             original,
@@ -39,12 +41,15 @@ impl<T: Copy> Patchable<T> {
         }
     }
 
-    pub const fn slot(&self, index: usize) -> &AtomicPtr<c_void> {
-        &self.words()[FIRST_SLOT + index]
+    /// What the slot holds at present.
+    #[inline]
+    pub fn slot(&self, index: usize) -> *mut c_void {
+        self.words()[FIRST_SLOT + index].load(Relaxed)
     }
 
     fn reset(&self) {
-        let original = Self::new(self.original);
+        // SAFETY: it has been given to `new` before.
+        let original = unsafe { Self::new(self.original) };
         for (live, original) in self.words().iter().zip(original.words()) {
             live.store(original.load(Relaxed), Relaxed);
         }

@@ -236,7 +236,7 @@ impl Ipc {
         }
     }
 
-    pub fn offer_signal(&self, signals: &Signals, signal: Signal) -> Result<hsa_amd_ipc_signal_t> {
+    pub fn offer_signal(&self, signals: &Signals, signal: &Signal) -> Result<hsa_amd_ipc_signal_t> {
         let page = signals.shared_page(signal);
         let page = page.ok_or_else(|| {
             explained!(
@@ -290,7 +290,7 @@ impl Ipc {
             .release_import(address, HSA_EXT_POINTER_TYPE_IPC)
     }
 
-    pub fn attach_signal(signals: &Signals, handle: hsa_amd_ipc_signal_t) -> Result<Signal> {
+    pub fn attach_signal(signals: &Signals, handle: hsa_amd_ipc_signal_t) -> Result<&Signal> {
         Ok(fetch(handle, SIGNAL, None, |page, _, _| signals.attach(page))?.0)
     }
 }

@@ -141,8 +141,10 @@ impl Queues {
         let cached = || self.memory.counting_cache(gpu.agent, |bytes| bytes);
         per_gpu.scratch.ensure_reserve(cached)?;
         let (kit, hardware) = self.start_with_any_kit(gpu, per_gpu, packets, in_vram)?;
-        kit.doorbell
-            .become_doorbell(hardware.doorbell_address(), kit.descriptor.address());
+        if let Some(doorbell) = hardware.doorbell() {
+            kit.doorbell
+                .become_doorbell(doorbell, kit.descriptor.address());
+        }
         let state = State {
             hardware: Some(hardware),
             scratch: None,
@@ -240,7 +242,7 @@ impl Queues {
             compute_units: properties.compute_units(),
             waves_per_unit: properties.max_waves_per_simd * properties.simd_per_cu,
             async_reclaim: per_gpu.scratch.async_reclaim,
-            request: *kit.request,
+            request: kit.request.handle(),
         });
         descriptor.set_scratch(&per_gpu.scratch.geometry, None);
         descriptor.allow_scratch_until(u64::MAX);

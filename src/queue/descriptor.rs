@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use crate::abi::*;
 use crate::scratch::{Geometry, Grant};
-use crate::signal::Signal;
+
 use crate::thunk::Buffer;
 
 macro_rules! at {
@@ -35,7 +35,7 @@ pub struct DeviceFields {
     pub waves_per_unit: u32,
     pub async_reclaim: bool,
     /// Firmware sets bits in this to ask the runtime for something.
-    pub request: Signal,
+    pub request: hsa_signal_t,
 }
 
 pub struct Descriptor(Buffer);
@@ -94,7 +94,7 @@ impl Descriptor {
             &(READ_INDEX as u32),
         );
         self.0
-            .write(at!(queue_inactive_signal), &fields.request.address());
+            .write(at!(queue_inactive_signal), &fields.request.handle);
         self.0.write(at!(alt_scratch_max_use_index), &u64::MAX);
     }
 

@@ -10,7 +10,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex};
 
 use super::aql::AqlQueue;
 use super::{Queue, Queues, SoftQueue};
@@ -221,7 +221,7 @@ impl Queues {
             owner: self.machine.nearest_cpu(gpu.agent),
             kind: PoolKind::Kernarg,
         };
-        let front = self.new_soft(pool, real.kit.ring.packets, 0, 0, *doorbell)?;
+        let front = self.new_soft(pool, real.kit.ring.packets, 0, 0, &doorbell)?;
         front.descriptor.impersonate(&real.kit.descriptor);
         let queue = Arc::new(InterceptQueue {
             real,
@@ -235,26 +235,30 @@ impl Queues {
         let weak = Arc::downgrade(&queue);
         let rung = move || weak.upgrade().iter().for_each(|queue| queue.rung_by_host());
         queue.doorbell.redirect_stores(Some(Arc::new(rung)));
-        self.pump_when(Arc::downgrade(&queue), *queue.doorbell, QUIET, |_| {})?;
-        self.pump_when(Arc::downgrade(&queue), *queue.room, 1, |state| {
-            state.awaiting_room = false
-        })?;
+        self.pump_when(&queue, |queue| &queue.doorbell, QUIET, |_| {})?;
+        self.pump_when(
+            &queue,
+            |queue| &queue.room,
+            1,
+            |state| state.awaiting_room = false,
+        )?;
         Ok(self.publish(queue.front.descriptor.address(), Queue::Intercept(queue)))
     }
 
     /// Pumps on the handler thread whenever `signal` leaves its `resting` value.
     fn pump_when(
         &self,
-        queue: Weak<InterceptQueue>,
-        signal: Signal,
+        queue: &Arc<InterceptQueue>,
+        signal: fn(&InterceptQueue) -> &Signal,
         resting: i64,
         note: fn(&mut State),
     ) -> Result<()> {
+        let weak = Arc::downgrade(queue);
         let handler = move |_| {
-            let Some(queue) = queue.upgrade() else {
+            let Some(queue) = weak.upgrade() else {
                 return false;
             };
-            signal.update(|word| word.swap(resting, SeqCst));
+            signal(&queue).update(|word| word.swap(resting, SeqCst));
             let mut state = lock(&queue.state);
             note(&mut state);
             queue.pump(&mut state);
@@ -264,7 +268,8 @@ impl Queues {
             kind: HSA_SIGNAL_CONDITION_NE,
             operand: resting,
         };
-        self.signals.watch(signal, changed, Box::new(handler))
+        self.signals
+            .watch(signal(queue), changed, Box::new(handler))
     }
 
     pub fn intercept_queue(&self, address: usize) -> Result<Arc<InterceptQueue>> {

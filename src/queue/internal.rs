@@ -54,7 +54,7 @@ impl InternalQueue {
     /// The GPU must be allowed all that the packet and its payload have it do.
     pub unsafe fn submit(
         &self,
-        dependencies: &[Signal],
+        dependencies: &[&Signal],
         payload: &[u8],
         packet: impl FnOnce(usize) -> Packet,
     ) -> Result<()> {

@@ -246,7 +246,7 @@ impl Queues {
         packets: u32,
         kind: u32,
         features: u32,
-        doorbell: Signal,
+        doorbell: &Signal,
     ) -> Result<usize> {
         let queue = self.new_soft(pool, packets, kind, features, doorbell)?;
         Ok(self.publish(queue.descriptor.address(), Queue::Soft(Arc::new(queue))))
@@ -258,7 +258,7 @@ impl Queues {
         packets: u32,
         kind: u32,
         features: u32,
-        doorbell: Signal,
+        doorbell: &Signal,
     ) -> Result<SoftQueue> {
         let in_vram = !pool.is_host();
         let reachable = pool.owner.as_gpu().is_none_or(GpuAgent::has_large_bar);

@@ -80,7 +80,7 @@ impl Watcher {
         }
     }
 
-    pub fn notice_change(&self, signal: Signal) {
+    pub fn notice_change(&self, signal: &Signal) {
         let mut state = lock(&self.state);
         state.watches.look_at(signal);
         self.wake_if_due(state);
@@ -113,18 +113,23 @@ impl Watcher {
     fn watch(
         &self,
         pool: &Signals,
-        signal: Signal,
+        signal: &Signal,
         condition: Condition,
         handler: Handler,
     ) -> Result<()> {
         let mut state = self.running(pool)?;
-        ensure!(signal.hold(), HSA_STATUS_ERROR_INVALID_SIGNAL);
-        if state.watches.add(signal, condition, handler) {
-            signal.slot().flags.fetch_or(self.role.flag(), SeqCst);
+        ensure!(
+            std::ptr::eq(signal.pool(), pool),
+            HSA_STATUS_ERROR_INVALID_SIGNAL
+        );
+        // SAFETY: the signal's own pool keeps the hold.
+        let hold = unsafe { signal.unbound() }
+            .hold()
+            .ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)?;
+        if state.watches.add(hold, condition, handler) {
+            signal.flags.fetch_or(self.role.flag(), SeqCst);
             pool.count_observer(signal, 1);
             pool.await_plain_stores(signal);
-        } else {
-            signal.release();
         }
         state.watches.look_at(signal);
         let is_heard = state.asleep.is_some_and(|it| it.contains(signal.group()));
@@ -148,7 +153,7 @@ impl Watcher {
 
 impl Signals {
     /// Runs `handler` whenever `condition` holds, until it asks for no more.
-    pub fn watch(&self, signal: Signal, condition: Condition, handler: Handler) -> Result<()> {
+    pub fn watch(&self, signal: &Signal, condition: Condition, handler: Handler) -> Result<()> {
         self.handlers.watch(self, signal, condition, handler)
     }
 
@@ -156,7 +161,7 @@ impl Signals {
     /// and only then is its result returned.
     pub fn after(
         &self,
-        dependencies: &[Signal],
+        dependencies: &[&Signal],
         work: impl FnOnce() -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
         // Whoever lets go of this last does the work.
@@ -170,7 +175,7 @@ impl Signals {
             });
             let watched = self
                 .held_work
-                .watch(self, *dependency, Condition::ZERO, handler);
+                .watch(self, dependency, Condition::ZERO, handler);
             if let Err(status) = watched {
                 // The shares that have been given out must not start work that has been refused.
                 std::mem::forget(shared);

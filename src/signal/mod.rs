@@ -7,6 +7,7 @@ mod bell;
 mod groups;
 mod handlers;
 mod mwait;
+mod owners;
 mod peers;
 mod plain_stores;
 mod poller;
@@ -26,8 +27,9 @@ use foldhash::HashMap;
 
 use groups::{EVENTS, Groups, POLLED};
 use handlers::{Role, Watcher};
+pub use owners::{KeptSignal, OwnedSignal};
 pub use slot::{Condition, Signal};
-use slot::{FOR_HOST, HOLD, LIVE, SHARED, Slot};
+use slot::{FOR_HOST, HOLD, Hold, LIVE, SHARED};
 pub use wait::{Backoff, Patience, Wait};
 
 use crate::abi::*;
@@ -41,6 +43,8 @@ pub type Redirection = Arc<dyn Fn() + Send + Sync>;
 pub struct Signals {
     this: Weak<Self>,
     machine: Arc<Machine>,
+    /// Present if waits for one signal are to doze.
+    dozer: Option<mwait::Dozer>,
     handlers: Watcher,
     held_work: Watcher,
     sleepers: sleepers::Sleepers,
@@ -48,7 +52,8 @@ pub struct Signals {
     peers: peers::Peers,
     bell_events: bell::EventCount,
     barriers: plain_stores::Barriers,
-    redirections: Mutex<HashMap<Signal, Redirection>>,
+    /// By address.
+    redirections: Mutex<HashMap<usize, Redirection>>,
     /// By group, each made when it is first needed.
     events: OnceLock<Box<[OnceLock<Option<Event>>]>>,
     storage: storage::Storage,
@@ -56,16 +61,11 @@ pub struct Signals {
     shared: Mutex<HashMap<usize, shared::SharedSignal>>,
 }
 
-/// A signal of the runtime's own, which is destroyed when this is dropped.
-pub struct OwnedSignal {
-    signal: Signal,
-    pool: Arc<Signals>,
-}
-
 impl Signals {
     pub fn new(machine: Arc<Machine>) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
+            dozer: machine.config.mwaitx.then(mwait::Dozer::new).flatten(),
             machine,
             handlers: Watcher::new(Role::Handlers),
             held_work: Watcher::new(Role::HeldWork),
@@ -83,9 +83,9 @@ impl Signals {
 
     /// Only a signal `with_interrupt` lets a GPU wake a sleeping thread. Others are polled.
     #[inline]
-    pub fn create(&self, value: i64, with_interrupt: bool) -> Result<Signal> {
+    pub fn create(&self, value: i64, with_interrupt: bool) -> Result<&Signal> {
         let signal = self.take_slot()?;
-        let index = signal.address() / size_of::<Slot>() % EVENTS;
+        let index = signal.address() / size_of::<Signal>() % EVENTS;
         let wanted = with_interrupt && self.machine.config.interrupts;
         let event = wanted
             .then(|| {
@@ -94,13 +94,10 @@ impl Signals {
                 event.get_or_init(|| self.new_event()).as_ref()
             })
             .flatten();
-        signal.open(
-            self,
-            value,
-            if event.is_some() { index } else { POLLED },
-            event,
-        );
-        signal.slot().flags.store(
+        let group = if event.is_some() { index } else { POLLED };
+        // SAFETY: the slot is this pool's.
+        unsafe { signal.open(self, value, group, event) };
+        signal.flags.store(
             if with_interrupt || !self.machine.config.interrupts {
                 LIVE | FOR_HOST
             } else {
@@ -109,13 +106,6 @@ impl Signals {
             Release,
         );
         Ok(signal)
-    }
-
-    pub fn create_owned(self: &Arc<Self>, value: i64, with_interrupt: bool) -> Result<OwnedSignal> {
-        Ok(OwnedSignal {
-            signal: self.create(value, with_interrupt)?,
-            pool: self.clone(),
-        })
     }
 
     #[cold]
@@ -131,13 +121,13 @@ impl Signals {
 
     /// The live signal that a client's handle names.
     #[inline]
-    pub fn get(&self, handle: hsa_signal_t) -> Result<Signal> {
+    pub fn get(&self, handle: hsa_signal_t) -> Result<&Signal> {
         let signal = self
             .storage
             .slot_at(handle.handle as usize)
             .or_else(|| self.find_shared(handle.handle as usize));
         signal
-            .filter(|signal| signal.slot().flags.load(Acquire) & LIVE != 0)
+            .filter(|signal| signal.flags.load(Acquire) & LIVE != 0)
             .ok_or(match handle.handle {
                 0 => HSA_STATUS_ERROR_INVALID_ARGUMENT,
                 _ => HSA_STATUS_ERROR_INVALID_SIGNAL,
@@ -145,49 +135,60 @@ impl Signals {
     }
 
     /// Ends the waits on the signal. Its handlers stay, and its slot with them.
+    ///
+    /// # Safety
+    /// The signal must be this pool's. A shared one is unmapped once nothing holds it, so all that may
+    /// still be using it is waits, handlers, [`KeptSignal`]s and changes whose values have been seen.
     #[inline]
-    pub fn destroy(&self, signal: Signal) -> Result<()> {
+    pub unsafe fn destroy(&self, signal: &Signal) -> Result<()> {
         // Whoever else holds the signal may let go at any time, so the caller takes a hold too.
         let end = |flags| match flags {
             _ if flags & LIVE == 0 => None,
             ..HOLD => Some(flags - LIVE),
             _ => Some(flags - LIVE + HOLD),
         };
-        let before = signal.slot().flags.fetch_update(SeqCst, SeqCst, end);
+        let before = signal.flags.fetch_update(SeqCst, SeqCst, end);
         let before = before.map_err(|_| HSA_STATUS_ERROR_INVALID_SIGNAL)?;
         if before < HOLD {
-            self.recycle(signal, before);
+            // SAFETY: the caller's promise, and nothing holds the signal.
+            unsafe { self.recycle(signal, before) };
         } else {
+            // SAFETY: the update added it.
+            let _hold = unsafe { Hold::take_over(signal) };
             self.wake_observers(signal);
-            signal.release();
         }
         Ok(())
     }
 
+    /// # Safety
+    /// The signal must be this pool's, destroyed, and held by nothing.
     #[inline]
-    fn recycle(&self, signal: Signal, flags: u32) {
-        if flags & SHARED == 0 {
-            self.return_slot(signal);
-        } else {
-            self.unmap_shared(signal);
+    unsafe fn recycle(&self, signal: &Signal, flags: u32) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            if flags & SHARED == 0 {
+                self.return_slot(signal);
+            } else {
+                self.unmap_shared(signal.address());
+            }
         }
     }
 
     #[cold]
-    fn run_redirection(&self, signal: Signal) {
-        let function = lock(&self.redirections).get(&signal).cloned();
+    fn run_redirection(&self, signal: &Signal) {
+        let function = lock(&self.redirections).get(&signal.address()).cloned();
         function.iter().for_each(|function| function());
     }
 
     #[cold]
-    fn wake_observers(&self, signal: Signal) {
-        let flags = signal.slot().flags.load(SeqCst);
+    fn wake_observers(&self, signal: &Signal) {
+        let flags = signal.flags.load(SeqCst);
         for watcher in [&self.held_work, &self.handlers] {
             if flags & watcher.role.flag() != 0 {
                 watcher.notice_change(signal);
             }
         }
-        if signal.slot().sleepers.load(SeqCst) != 0 {
+        if signal.sleepers.load(SeqCst) != 0 {
             self.sleepers.wake_due_on(signal);
         }
     }
@@ -217,26 +218,7 @@ impl Signals {
 }
 
 impl Signal {
-    pub fn is_for_host(self) -> bool {
-        self.slot().flags.load(Relaxed) & FOR_HOST != 0 && !self.is_doorbell()
-    }
-}
-
-impl std::ops::Deref for OwnedSignal {
-    type Target = Signal;
-
-    fn deref(&self) -> &Signal {
-        &self.signal
-    }
-}
-
-impl Drop for OwnedSignal {
-    fn drop(&mut self) {
-        if self.pool.destroy(self.signal).is_err() {
-            log::warn!(
-                "the runtime's own signal {:#x} had been destroyed by a client",
-                self.address()
-            );
-        }
+    pub fn is_for_host(&self) -> bool {
+        self.flags.load(Relaxed) & FOR_HOST != 0 && !self.is_doorbell()
     }
 }

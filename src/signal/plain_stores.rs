@@ -39,9 +39,9 @@ impl Barriers {
 impl Signal {
     /// Notes a fenced store that had no observer. The count may lose some.
     #[inline]
-    pub(super) fn count_fenced_store(self) {
-        let count = self.slot().fenced_stores.load(Relaxed).wrapping_add(1);
-        self.slot().fenced_stores.store(count, Relaxed);
+    pub(super) fn count_fenced_store(&self) {
+        let count = self.fenced_stores.load(Relaxed).wrapping_add(1);
+        self.fenced_stores.store(count, Relaxed);
         if count.is_multiple_of(STORES_PER_BARRIER) {
             self.pool().allow_plain_stores(self);
         }
@@ -50,13 +50,13 @@ impl Signal {
 
 impl Signals {
     #[cold]
-    fn allow_plain_stores(&self, signal: Signal) {
+    fn allow_plain_stores(&self, signal: &Signal) {
         let barriers = &self.barriers;
         if barriers.are_allowed.load(SeqCst) && barriers.are_sound() {
             let allow = |flags| {
                 (flags & (LIVE | SHARED) == LIVE && flags < HOLD).then_some(flags | PLAIN | MAY_LAG)
             };
-            let _ = signal.slot().flags.fetch_update(SeqCst, SeqCst, allow);
+            let _ = signal.flags.fetch_update(SeqCst, SeqCst, allow);
         } else if !barriers.were_asked_for.swap(true, SeqCst)
             && let Some(pool) = self.this.upgrade()
         {
@@ -66,13 +66,13 @@ impl Signals {
     }
 
     /// Ends plain stores to a signal that the caller holds, and makes those so far visible.
-    pub(super) fn await_plain_stores(&self, signal: Signal) {
-        if signal.slot().flags.load(SeqCst) & MAY_LAG == 0 {
+    pub(super) fn await_plain_stores(&self, signal: &Signal) {
+        if signal.flags.load(SeqCst) & MAY_LAG == 0 {
             return;
         }
-        signal.slot().flags.fetch_and(!PLAIN, SeqCst);
+        signal.flags.fetch_and(!PLAIN, SeqCst);
         if sync::fence_all_threads() {
-            signal.slot().flags.fetch_and(!MAY_LAG, SeqCst);
+            signal.flags.fetch_and(!MAY_LAG, SeqCst);
         } else if !self.barriers.have_failed.swap(true, SeqCst) {
             log::warn!("membarrier is no longer permitted, so signals will be polled");
         }

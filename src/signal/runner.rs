@@ -39,7 +39,7 @@ pub struct Runner<'a> {
     /// A GPU last completed a signal that is not among the newest, and is likely to again.
     expects_old: bool,
     due: Vec<Watch>,
-    in_sight: Vec<(Signal, Condition)>,
+    in_sight: Vec<(&'a Signal, Condition)>,
     events: EventList<'a>,
     since_gpu_check: Backoff,
     since_work: Backoff,
@@ -107,39 +107,43 @@ impl<'a> Runner<'a> {
     fn run_due(&mut self) {
         self.due.sort_unstable_by_key(|watch| watch.order);
         for mut watch in self.due.drain(..) {
-            let signal = watch.signal;
             // An earlier handler may have changed the value again.
-            let wants_more = signal.satisfying(watch.condition).map(&mut watch.handler);
+            let wants_more = watch.run();
             let mut state = lock(&self.watcher.state);
             if state.stopping {
                 return;
             } else if wants_more != Some(false) {
                 state.watches.put_back(watch, wants_more.is_some());
-            } else if state.watches.finish(signal) {
-                let flag = self.watcher.role.flag();
-                signal.slot().flags.fetch_and(!flag, SeqCst);
+            } else {
+                let (_handler, last_hold) = state.watches.finish(watch);
+                if let Some(signal) = &last_hold {
+                    signal.flags.fetch_and(!self.watcher.role.flag(), SeqCst);
+                }
                 drop(state);
-                self.pool.count_observer(signal, -1);
-                signal.release();
+                if let Some(signal) = last_hold {
+                    self.pool.count_observer(&signal, -1);
+                }
             }
         }
     }
 
     fn linger(&mut self, state: MutexGuard<State>) {
-        self.in_sight.clear();
         let most = if self.expects_old {
             MOST_READ
         } else {
             MOST_IN_SIGHT
         };
+        // SAFETY: only this thread lets go of a watched signal, and it reads these before it next does.
+        let unbind = |(signal, condition): (&Signal, _)| (unsafe { signal.unbound() }, condition);
         if state.watches.len() > most {
-            self.in_sight.extend(state.watches.newest_conditions());
+            self.in_sight
+                .extend(state.watches.newest_conditions().map(unbind));
         } else {
-            self.in_sight.extend(state.watches.conditions());
+            self.in_sight.extend(state.watches.conditions().map(unbind));
         }
         drop(state);
-        // Only this thread lets go of a watched signal, so these stay mapped.
-        let is_met = |(signal, condition): &(Signal, _)| signal.satisfying(*condition).is_some();
+
+        let is_met = |(signal, condition): &(&Signal, _)| signal.satisfying(*condition).is_some();
         let is_any_met = spin(&self.since_work, LINGER, || {
             let is_any_met = self.in_sight.iter().any(is_met);
             (is_any_met || self.watcher.has_news.load(Acquire)).then_some(is_any_met)
@@ -154,9 +158,10 @@ impl<'a> Runner<'a> {
         if is_any_met == Some(true) {
             let watches = &mut lock(&self.watcher.state).watches;
             let met = self.in_sight.iter().filter(|it| is_met(it));
-            met.for_each(|(signal, _)| watches.look_at(*signal));
+            met.for_each(|(signal, _)| watches.look_at(signal));
             self.expects_old = watches.has_old_due();
         }
+        self.in_sight.clear();
     }
 
     fn check_gpus_if_overdue(&mut self) {

@@ -16,7 +16,8 @@ use crate::thunk::uapi::kfd::AllocFlags;
 use crate::thunk::{self, Buffer, Region, Reservation, Shared, lock, page_size};
 
 pub(super) struct SharedSignal {
-    pub signal: Signal,
+    /// It lies in the two pages.
+    signal: &'static Signal,
     page: Arc<Buffer>,
     _own_page: Buffer,
     /// How many sleepers and watchers it has here.
@@ -34,11 +35,12 @@ struct Listeners {
 }
 
 impl Signal {
-    /// Only for a shared signal.
-    fn listeners(&self) -> &Listeners {
+    /// Only a shared signal has them.
+    fn listeners(&self) -> Option<&Listeners> {
         let page = self.address() + size_of::<amd_signal_t>() - page_size();
-        // SAFETY: the slot's first half ends this page, and any bytes are valid atomics.
-        unsafe { &*(page as *const Listeners) }
+        // SAFETY: a shared slot's first half ends this page, and any bytes are valid atomics.
+        self.is_shared()
+            .then(|| unsafe { &*(page as *const Listeners) })
     }
 }
 
@@ -60,12 +62,17 @@ impl Signals {
         &self,
         value: Option<i64>,
         back: impl FnOnce(Reservation) -> thunk::Result<Buffer>,
-    ) -> Result<Signal> {
+    ) -> Result<&Signal> {
         let size = page_size();
         let both = Region::new(self.machine.driver.reserve(2 * size, 0)?);
         let (page, own_page) = (
             back(both.lend(0, size)?)?,
             self.pinned_page(both.lend(size, size)?)?,
+        );
+        ensure!(
+            page.has_cpu_access(),
+            HSA_STATUS_ERROR_INVALID_ARGUMENT,
+            "the signal's page cannot be written"
         );
         [&page, &own_page]
             .iter()
@@ -73,14 +80,17 @@ impl Signals {
         // SAFETY: both pages are mapped until the signal is destroyed, and any bytes are a valid slot.
         let signal = unsafe { Signal::at(own_page.address() - size_of::<amd_signal_t>()) }
             .ok_or(HSA_STATUS_ERROR)?;
-        match value {
-            Some(value) => signal.open(self, value, POLLED, None),
-            None => signal.join(self, POLLED),
+        // SAFETY: the pool takes the pages below.
+        unsafe {
+            match value {
+                Some(value) => signal.open(self, value, POLLED, None),
+                None => signal.join(self, POLLED),
+            }
         }
         // As in AMD's runtime, the creator can have handlers only when all signals are polled.
         let for_host = value.is_none() || !self.machine.config.interrupts;
         let flags = LIVE | SHARED | if for_host { FOR_HOST } else { 0 };
-        signal.slot().flags.store(flags, Release);
+        signal.flags.store(flags, Release);
         lock(&self.shared).insert(
             signal.address(),
             SharedSignal {
@@ -94,11 +104,11 @@ impl Signals {
         Ok(signal)
     }
 
-    pub fn create_shared(&self, value: i64) -> Result<Signal> {
+    pub fn create_shared(&self, value: i64) -> Result<&Signal> {
         self.open_shared(Some(value), |range| self.pinned_page(range))
     }
 
-    pub fn attach(&self, page: Shared) -> Result<Signal> {
+    pub fn attach(&self, page: Shared) -> Result<&Signal> {
         let info = page.info(self.machine.driver)?;
         ensure!(
             info.len == page_size() && info.cpu_access(),
@@ -108,34 +118,36 @@ impl Signals {
     }
 
     /// The page that another process needs, for as long as the signal lives.
-    pub fn shared_page(&self, signal: Signal) -> Option<Weak<Buffer>> {
+    pub fn shared_page(&self, signal: &Signal) -> Option<Weak<Buffer>> {
         lock(&self.shared)
             .get(&signal.address())
             .map(|shared| Arc::downgrade(&shared.page))
     }
 
     #[cold]
-    pub(super) fn find_shared(&self, address: usize) -> Option<Signal> {
+    pub(super) fn find_shared(&self, address: usize) -> Option<&Signal> {
         lock(&self.shared).get(&address).map(|shared| shared.signal)
     }
 
+    /// # Safety
+    /// Nothing may use the signal again.
     #[cold]
-    pub(super) fn unmap_shared(&self, signal: Signal) {
-        let shared = lock(&self.shared).remove(&signal.address());
+    pub(super) unsafe fn unmap_shared(&self, address: usize) {
+        let shared = lock(&self.shared).remove(&address);
         drop(shared);
     }
 
     /// Counts an observer of a signal that it holds. While a shared signal has any, other processes
     /// wake the poller when they change it.
-    pub(super) fn count_observer(&self, signal: Signal, change: isize) {
-        if signal.slot().flags.load(SeqCst) & SHARED == 0 {
+    pub(super) fn count_observer(&self, signal: &Signal, change: isize) {
+        let Some(Listeners { taken, names }) = signal.listeners() else {
             return;
-        }
+        };
         let mut all = lock(&self.shared);
         let Some(shared) = all.get_mut(&signal.address()) else {
             return;
         };
-        let Listeners { taken, names } = signal.listeners();
+
         shared.observers = shared.observers.saturating_add_signed(change);
         if shared.observers == 0 {
             taken.fetch_and(!std::mem::take(&mut shared.place), SeqCst);
@@ -150,8 +162,10 @@ impl Signals {
     }
 
     /// Tells those who observe a shared signal through other mappings that it has changed.
-    pub(super) fn wake_peers(&self, signal: Signal) {
-        let Listeners { taken, names } = signal.listeners();
+    pub(super) fn wake_peers(&self, signal: &Signal) {
+        let Some(Listeners { taken, names }) = signal.listeners() else {
+            return;
+        };
         if taken.load(SeqCst) == 0 {
             return;
         }
@@ -169,6 +183,8 @@ impl Signals {
 
 impl Drop for SharedSignal {
     fn drop(&mut self) {
-        self.signal.listeners().taken.fetch_and(!self.place, SeqCst);
+        if let Some(listeners) = self.signal.listeners() {
+            listeners.taken.fetch_and(!self.place, SeqCst);
+        }
     }
 }

@@ -12,7 +12,7 @@ use crate::thunk::lock;
 
 /// Its thread holds the signal for as long as this is listed.
 struct Sleeper {
-    signal: Signal,
+    signal: &'static Signal,
     condition: Condition,
     bell: Arc<Bell>,
 }
@@ -47,8 +47,10 @@ impl Sleepers {
         is_occupied
     }
 
-    pub fn wake_due_on(&self, signal: Signal) {
-        self.wake(signal.group(), |it| it.signal == signal && it.is_due());
+    pub fn wake_due_on(&self, signal: &Signal) {
+        self.wake(signal.group(), |it| {
+            std::ptr::eq(it.signal, signal) && it.is_due()
+        });
     }
 
     /// Says whether the groups have any sleepers.
@@ -65,22 +67,24 @@ impl Sleepers {
 /// While this lasts, whoever meets one of the conditions rings the bell.
 pub struct Announcement<'a> {
     pool: &'a Signals,
-    awaited: &'a [(Signal, Condition)],
+    awaited: &'a [(&'a Signal, Condition)],
     pub groups: Groups,
     pub bell: Arc<Bell>,
 }
 
 impl<'a> Announcement<'a> {
-    /// The caller holds the signals.
-    pub fn new(pool: &'a Signals, awaited: &'a [(Signal, Condition)]) -> Self {
+    /// # Safety
+    /// The result must be dropped, since until then the pool refers to the signals.
+    pub unsafe fn new(pool: &'a Signals, awaited: &'a [(&'a Signal, Condition)]) -> Self {
         let bell = lock(&pool.sleepers.spare_bells).pop().unwrap_or_default();
         for &(signal, condition) in awaited {
             lock(pool.sleepers.of(signal.group())).push(Sleeper {
-                signal,
+                // SAFETY: the caller's promise.
+                signal: unsafe { signal.unbound() },
                 condition,
                 bell: bell.clone(),
             });
-            signal.slot().sleepers.fetch_add(1, SeqCst);
+            signal.sleepers.fetch_add(1, SeqCst);
             pool.count_observer(signal, 1);
             pool.await_plain_stores(signal);
         }
@@ -96,8 +100,8 @@ impl<'a> Announcement<'a> {
 impl Drop for Announcement<'_> {
     fn drop(&mut self) {
         for (signal, _) in self.awaited {
-            signal.slot().sleepers.fetch_sub(1, SeqCst);
-            self.pool.count_observer(*signal, -1);
+            signal.sleepers.fetch_sub(1, SeqCst);
+            self.pool.count_observer(signal, -1);
         }
         let sleepers = &self.pool.sleepers;
         for group in self.groups.iter() {

@@ -6,16 +6,18 @@
 //! A signal may be destroyed as soon as its new value is seen, while the thread that changed it is
 //! still looking for observers. A slot of the pool stays mapped, so the worst is a needless look at
 //! its next user. A shared slot does not, so it is held across the change.
+//!
+//! Another process may write anything to the first half of a shared slot. So what a store does, and
+//! where, is decided by the second half alone.
 
 use std::mem::offset_of;
-use std::ptr::NonNull;
+
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize, compiler_fence};
 
 use super::{Redirection, Signals};
 use crate::abi::*;
 use crate::gpu::sdma::SignalWord;
-use crate::sync::{AtomicI64, AtomicU32, fence};
+use crate::sync::{AtomicI64, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, compiler_fence, fence};
 use crate::thunk::{Event, drain_write_combining, lock};
 
 pub(super) const LIVE: u32 = 1;
@@ -36,11 +38,12 @@ pub(super) const MAY_LAG: u32 = 128;
 /// The bits from here up count those who keep the slot from being reused.
 pub(super) const HOLD: u32 = 256;
 
-/// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs.
+/// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs. A reference borrows the
+/// pool, which keeps the slot mapped.
 #[repr(C, align(64))]
-pub struct Slot {
+pub struct Signal {
     kind: AtomicI64,
-    value: AtomicI64,
+    pub(super) value: AtomicI64,
     mailbox: AtomicUsize,
     event_id: AtomicU32,
     dispatch_start: AtomicU64,
@@ -59,24 +62,23 @@ pub struct Slot {
     pub(super) fenced_stores: AtomicU32,
     /// Counts the signals that have had this slot.
     life: AtomicU32,
+    /// Null, or the doorbell that stores go to.
+    doorbell: AtomicPtr<Doorbell>,
 }
 
+type Doorbell = std::sync::atomic::AtomicU64;
+
 const _: () = {
-    assert!(offset_of!(Slot, value) == offset_of!(amd_signal_t, value));
-    assert!(offset_of!(Slot, event_id) == offset_of!(amd_signal_t, event_id));
-    assert!(offset_of!(Slot, dispatch_start) == offset_of!(amd_signal_t, start_ts));
-    assert!(offset_of!(Slot, queue) == offset_of!(amd_signal_t, queue_ptr));
-    assert!(offset_of!(Slot, copy_start) == 64 && offset_of!(Slot, copy_end) == 96);
+    assert!(size_of::<Signal>() == 128);
+    assert!(offset_of!(Signal, value) == offset_of!(amd_signal_t, value));
+    assert!(offset_of!(Signal, event_id) == offset_of!(amd_signal_t, event_id));
+    assert!(offset_of!(Signal, dispatch_start) == offset_of!(amd_signal_t, start_ts));
+    assert!(offset_of!(Signal, queue) == offset_of!(amd_signal_t, queue_ptr));
+    assert!(offset_of!(Signal, copy_start) == 64 && offset_of!(Signal, copy_end) == 96);
 };
 
-/// A signal. Unless it is shared, its slot stays mapped until the runtime shuts down.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Signal(NonNull<Slot>);
-
-// SAFETY: a slot is all atomics.
-unsafe impl Send for Signal {}
-// SAFETY: as above.
-unsafe impl Sync for Signal {}
+/// Keeps a slot as it is, even if its signal is destroyed.
+pub(super) struct Hold<'pool>(&'pool Signal);
 
 #[derive(Clone, Copy)]
 pub struct Condition {
@@ -108,122 +110,150 @@ impl Condition {
 
 impl Signal {
     /// # Safety
-    /// `address` must be zero, or that of a slot whose pool outlives every use of the result.
+    /// `address` must be zero, or that of a slot which is mapped, and whose pool exists, whenever the
+    /// result is used.
     #[inline]
-    pub unsafe fn at(address: usize) -> Option<Self> {
-        NonNull::new(address as *mut Slot).map(Self)
+    pub unsafe fn at<'pool>(address: usize) -> Option<&'pool Self> {
+        // SAFETY: the caller's promise.
+        unsafe { (address as *const Self).as_ref() }
     }
 
-    #[inline]
-    pub(super) fn slot(&self) -> &Slot {
-        // SAFETY: the promise made to `at`.
-        unsafe { self.0.as_ref() }
+    /// For the pool's own records of its signals.
+    ///
+    /// # Safety
+    /// As for [`Self::at`].
+    pub(super) unsafe fn unbound(&self) -> &'static Self {
+        // SAFETY: the caller's promise.
+        unsafe { &*std::ptr::from_ref(self) }
     }
 
     pub(super) fn pool(&self) -> &Signals {
-        // SAFETY: `open` stored the pool's address, and the pool owns the slot's memory.
-        unsafe { &*self.slot().pool.load(Relaxed) }
+        // SAFETY: only `join` stores an address here.
+        let pool = unsafe { self.pool.load(Relaxed).as_ref() };
+        pool.expect("the slot has never been a signal")
     }
 
+    /// # Safety
+    /// As for [`Self::join`].
     #[inline]
-    pub(super) fn open(self, pool: &Signals, value: i64, group: usize, event: Option<&Event>) {
-        let slot = self.slot();
-        slot.life.store(self.life().wrapping_add(1), Release);
-        slot.kind.store(AMD_SIGNAL_KIND_USER.0.into(), Relaxed);
-        slot.value.store(value, Relaxed);
+    pub(super) unsafe fn open(
+        &self,
+        pool: &Signals,
+        value: i64,
+        group: usize,
+        event: Option<&Event>,
+    ) {
+        self.life.store(self.life().wrapping_add(1), Release);
+        self.kind.store(AMD_SIGNAL_KIND_USER.0.into(), Relaxed);
+        self.value.store(value, Relaxed);
         self.interrupt_through(event);
-        [&slot.dispatch_start, &slot.dispatch_end]
+        [&self.dispatch_start, &self.dispatch_end]
             .iter()
             .for_each(|tick| tick.store(0, Relaxed));
-        slot.queue.store(0, Relaxed);
-        self.join(pool, group);
+        self.queue.store(0, Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { self.join(pool, group) };
     }
 
     /// Sets the fields that belong to this process.
+    ///
+    /// # Safety
+    /// `pool` must own the slot.
     #[inline]
-    pub(super) fn join(self, pool: &Signals, group: usize) {
-        let slot = self.slot();
-        slot.copy_agent.store(0, Relaxed);
-        slot.group.store(group as u32, Relaxed);
-        slot.pool
+    pub(super) unsafe fn join(&self, pool: &Signals, group: usize) {
+        self.copy_agent.store(0, Relaxed);
+        self.group.store(group as u32, Relaxed);
+        self.pool
             .store(std::ptr::from_ref(pool).cast_mut(), Relaxed);
     }
 
     /// Has GPUs fire `event` when they change the value.
     #[inline]
-    pub fn interrupt_through(self, event: Option<&Event>) {
-        self.slot()
-            .mailbox
-            .store(event.map_or(0, Event::mailbox), Relaxed);
-        self.slot()
-            .event_id
-            .store(event.map_or(0, Event::id), Relaxed);
+    pub fn interrupt_through(&self, event: Option<&Event>) {
+        self.mailbox.store(event.map_or(0, Event::mailbox), Relaxed);
+        self.event_id.store(event.map_or(0, Event::id), Relaxed);
     }
 
-    /// Makes stores to this signal go to the doorbell at `doorbell`.
-    pub fn become_doorbell(self, doorbell: usize, queue: usize) {
-        self.slot().value.store(doorbell as i64, Relaxed);
-        self.slot().queue.store(queue, Relaxed);
-        self.slot()
-            .kind
-            .store(AMD_SIGNAL_KIND_DOORBELL.0.into(), Release);
+    /// Makes stores to this signal go to `doorbell`, whose address kernels find in place of the value.
+    pub fn become_doorbell(&self, doorbell: &'static Doorbell, queue: usize) {
+        let doorbell = std::ptr::from_ref(doorbell).cast_mut();
+        self.value.store(doorbell as i64, Relaxed);
+        self.queue.store(queue, Relaxed);
+        self.kind.store(AMD_SIGNAL_KIND_DOORBELL.0.into(), Release);
+        self.doorbell.store(doorbell, Release);
     }
 
-    #[inline]
-    pub fn is_doorbell(self) -> bool {
-        self.slot().kind.load(Relaxed) == i64::from(AMD_SIGNAL_KIND_DOORBELL.0)
+    pub(super) fn forget_doorbell(&self) {
+        self.doorbell.store(std::ptr::null_mut(), Relaxed);
     }
 
     #[inline]
-    pub fn address(self) -> usize {
-        self.0.as_ptr() as usize
+    fn doorbell(&self) -> Option<&'static Doorbell> {
+        // SAFETY: only `become_doorbell` stores an address here.
+        unsafe { self.doorbell.load(Relaxed).as_ref() }
     }
 
-    pub fn handle(self) -> hsa_signal_t {
+    #[inline]
+    pub fn is_doorbell(&self) -> bool {
+        self.doorbell().is_some()
+    }
+
+    #[inline]
+    pub(super) fn is_shared(&self) -> bool {
+        self.flags.load(Relaxed) & SHARED != 0
+    }
+
+    #[inline]
+    pub fn address(&self) -> usize {
+        std::ptr::from_ref(self) as usize
+    }
+
+    pub fn handle(&self) -> hsa_signal_t {
         hsa_signal_t {
             handle: self.address() as u64,
         }
     }
 
-    pub fn value_address(self) -> usize {
-        self.slot().value.as_ptr() as usize
+    pub fn value_address(&self) -> usize {
+        self.value.as_ptr() as usize
     }
 
     #[inline]
-    pub fn word(self) -> SignalWord {
+    pub fn word(&self) -> SignalWord {
         SignalWord {
             address: self.value_address(),
             value: self.load(),
         }
     }
 
-    /// The mailbox and event through which a GPU announces a change.
+    /// The mailbox and event through which a GPU announces a change. A shared signal has none, whatever
+    /// its page says.
     #[inline]
-    pub fn interrupt(self) -> Option<(usize, u32)> {
-        let mailbox = self.slot().mailbox.load(Relaxed);
-        (mailbox != 0).then(|| (mailbox, self.slot().event_id.load(Relaxed)))
+    pub fn interrupt(&self) -> Option<(usize, u32)> {
+        let mailbox = self.mailbox.load(Relaxed);
+        (mailbox != 0 && !self.is_shared()).then(|| (mailbox, self.event_id.load(Relaxed)))
     }
 
     #[inline]
-    pub fn load(self) -> i64 {
-        self.slot().value.load(SeqCst)
+    pub fn load(&self) -> i64 {
+        self.value.load(SeqCst)
     }
 
     /// The value, if it meets `condition`.
     #[inline]
-    pub fn satisfying(self, condition: Condition) -> Option<i64> {
+    pub fn satisfying(&self, condition: Condition) -> Option<i64> {
         Some(self.load()).filter(|value| condition.holds(*value))
     }
 
     #[inline]
-    pub fn store(self, value: i64) {
+    pub fn store(&self, value: i64) {
         self.drain_for_doorbell();
         self.store_drained(value)
     }
 
     /// A packet may be in write-combined memory.
     #[inline]
-    fn drain_for_doorbell(self) {
+    fn drain_for_doorbell(&self) {
         if self.is_doorbell() {
             drain_write_combining();
         }
@@ -231,24 +261,23 @@ impl Signal {
 
     /// As [`Self::store`], for a caller that has just drained its write-combined stores.
     #[inline]
-    pub fn store_drained(self, value: i64) {
-        let slot = self.slot();
+    pub fn store_drained(&self, value: i64) {
         if self.ring_doorbell(value) {
             return;
         }
-        if slot.flags.load(Relaxed) & SHARED != 0 {
+        if self.is_shared() {
             self.update_shared(move |word| word.swap(value, SeqCst));
         } else {
-            slot.value.store(value, Release);
+            self.value.store(value, Release);
             compiler_fence(SeqCst);
-            if slot.flags.load(Relaxed) & PLAIN == 0 {
+            if self.flags.load(Relaxed) & PLAIN == 0 {
                 self.finish_store();
             }
         }
     }
 
     #[inline(never)]
-    fn finish_store(self) {
+    fn finish_store(&self) {
         fence(SeqCst);
         if !self.tell_observers() {
             self.count_fenced_store();
@@ -257,10 +286,9 @@ impl Signal {
 
     /// Says whether there are any.
     #[inline]
-    fn tell_observers(self) -> bool {
-        let slot = self.slot();
-        let is_observed = slot.flags.load(SeqCst) & (HANDLED | DEPENDED_ON) != 0
-            || slot.sleepers.load(SeqCst) != 0;
+    fn tell_observers(&self) -> bool {
+        let is_observed = self.flags.load(SeqCst) & (HANDLED | DEPENDED_ON) != 0
+            || self.sleepers.load(SeqCst) != 0;
         if is_observed {
             self.pool().wake_observers(self);
         }
@@ -269,118 +297,106 @@ impl Signal {
 
     /// Stores without waking anyone.
     #[inline]
-    pub fn store_silently(self, value: i64) {
+    pub fn store_silently(&self, value: i64) {
         self.drain_for_doorbell();
         if !self.ring_doorbell(value) {
-            self.slot().value.store(value, Release);
+            self.value.store(value, Release);
         }
     }
 
     #[inline]
-    fn ring_doorbell(self, index: i64) -> bool {
-        let is_doorbell = self.is_doorbell();
-        if is_doorbell {
-            // SAFETY: `become_doorbell` stored a doorbell's address, and those are never unmapped.
-            unsafe { AtomicI64::from_ptr(self.slot().value.load(Relaxed) as *mut i64) }
-                .store(index, Release);
-        } else if self.slot().flags.load(Relaxed) & REDIRECTED != 0 {
-            self.pool().run_redirection(self);
+    fn ring_doorbell(&self, index: i64) -> bool {
+        if let Some(doorbell) = self.doorbell() {
+            doorbell.store(index as u64, Release);
             return true;
         }
-        is_doorbell
+        let is_redirected = self.flags.load(Relaxed) & REDIRECTED != 0;
+        if is_redirected {
+            self.pool().run_redirection(self);
+        }
+        is_redirected
     }
 
     /// Makes each store by the host call `function` and leave the value alone, or ends that.
-    pub fn redirect_stores(self, function: Option<Redirection>) {
+    pub fn redirect_stores(&self, function: Option<Redirection>) {
         let mut redirections = lock(&self.pool().redirections);
         if let Some(function) = function {
-            redirections.insert(self, function);
-            self.slot().flags.fetch_or(REDIRECTED, SeqCst);
+            redirections.insert(self.address(), function);
+            self.flags.fetch_or(REDIRECTED, SeqCst);
         } else {
-            self.slot().flags.fetch_and(!REDIRECTED, SeqCst);
-            redirections.remove(&self);
+            self.flags.fetch_and(!REDIRECTED, SeqCst);
+            redirections.remove(&self.address());
         }
     }
 
     /// Changes the value with a sequentially consistent `operation`, and wakes its observers.
     #[inline]
-    pub fn update(self, operation: impl FnOnce(&AtomicI64) -> i64) -> i64 {
-        let slot = self.slot();
-        if slot.flags.load(Relaxed) & SHARED != 0 {
+    pub fn update(&self, operation: impl FnOnce(&AtomicI64) -> i64) -> i64 {
+        if self.is_shared() {
             return self.update_shared(operation);
         }
-        let before = operation(&slot.value);
+        let before = operation(&self.value);
         self.tell_observers();
         before
     }
 
     #[cold]
-    fn update_shared(self, operation: impl FnOnce(&AtomicI64) -> i64) -> i64 {
-        let is_held = self.hold();
-        let before = operation(&self.slot().value);
-        if is_held {
+    fn update_shared(&self, operation: impl FnOnce(&AtomicI64) -> i64) -> i64 {
+        let hold = self.hold();
+        let before = operation(&self.value);
+        if hold.is_some() {
             self.pool().wake_observers(self);
             self.pool().wake_peers(self);
-            self.release();
         }
         before
     }
 
-    pub(super) fn life(self) -> u32 {
-        self.slot().life.load(Acquire)
+    pub(super) fn life(&self) -> u32 {
+        self.life.load(Acquire)
     }
 
-    pub(super) fn is_live(self) -> bool {
-        self.slot().flags.load(SeqCst) & LIVE != 0
+    pub(super) fn is_live(&self) -> bool {
+        self.flags.load(SeqCst) & LIVE != 0
     }
 
-    /// Keeps the slot as it is until [`Self::release`], even if the signal is destroyed. Fails if it
-    /// is gone already.
-    pub(super) fn hold(self) -> bool {
+    /// Fails if the signal is gone already.
+    pub(super) fn hold(&self) -> Option<Hold<'_>> {
         let add = |flags| (flags & LIVE != 0 || flags >= HOLD).then_some(flags + HOLD);
-        self.slot().flags.fetch_update(SeqCst, SeqCst, add).is_ok()
+        self.flags.fetch_update(SeqCst, SeqCst, add).ok()?;
+        Some(Hold(self))
     }
 
-    pub(super) fn release(self) {
-        let after = self.slot().flags.fetch_sub(HOLD, SeqCst) - HOLD;
-        if after & LIVE == 0 && after < HOLD {
-            self.pool().recycle(self, after);
-        }
-    }
-
-    pub(super) fn group(self) -> usize {
-        self.slot().group.load(Relaxed) as usize
+    pub(super) fn group(&self) -> usize {
+        self.group.load(Relaxed) as usize
     }
 
     /// Announces that work done on the host has finished.
-    pub fn decrement(self) {
+    pub fn decrement(&self) {
         drain_write_combining();
         self.update(|value| value.fetch_sub(1, SeqCst));
     }
 
     /// The ticks that the command processor recorded for the last profiled packet.
-    pub fn dispatch_ticks(self) -> [u64; 2] {
+    pub fn dispatch_ticks(&self) -> [u64; 2] {
         [
-            self.slot().dispatch_start.load(Acquire),
-            self.slot().dispatch_end.load(Acquire),
+            self.dispatch_start.load(Acquire),
+            self.dispatch_end.load(Acquire),
         ]
     }
 
     /// Prepares to time a copy by `agent`, and returns the words for its start and end.
     pub fn time_copy(&self, agent: usize) -> [&AtomicU64; 2] {
-        let slot = self.slot();
-        slot.copy_agent.store(agent as u32 + 1, Relaxed);
-        [&slot.copy_start, &slot.copy_end].map(|tick| {
+        self.copy_agent.store(agent as u32 + 1, Relaxed);
+        [&self.copy_start, &self.copy_end].map(|tick| {
             tick.store(0, Relaxed);
             tick
         })
     }
 
     /// The agent that made the last timed copy, and its ticks. A kernel's copy is timed as a dispatch.
-    pub fn copy_ticks(self) -> Option<(usize, [u64; 2])> {
-        let slot = self.slot();
-        let agent = slot.copy_agent.load(Relaxed).checked_sub(1)? as usize;
-        let ticks = [slot.copy_start.load(Acquire), slot.copy_end.load(Acquire)];
+    pub fn copy_ticks(&self) -> Option<(usize, [u64; 2])> {
+        let agent = self.copy_agent.load(Relaxed).checked_sub(1)? as usize;
+        let ticks = [self.copy_start.load(Acquire), self.copy_end.load(Acquire)];
         Some((
             agent,
             if ticks[1] == 0 {
@@ -389,5 +405,31 @@ impl Signal {
                 ticks
             },
         ))
+    }
+}
+
+impl<'pool> Hold<'pool> {
+    /// # Safety
+    /// The caller must have added a [`HOLD`] to the flags, which nothing else will take away.
+    pub unsafe fn take_over(signal: &'pool Signal) -> Self {
+        Self(signal)
+    }
+}
+
+impl std::ops::Deref for Hold<'_> {
+    type Target = Signal;
+
+    fn deref(&self) -> &Signal {
+        self.0
+    }
+}
+
+impl Drop for Hold<'_> {
+    fn drop(&mut self) {
+        let after = self.flags.fetch_sub(HOLD, SeqCst) - HOLD;
+        if after & LIVE == 0 && after < HOLD {
+            // SAFETY: the signal has been destroyed, and this was its last hold.
+            unsafe { self.pool().recycle(self, after) };
+        }
     }
 }

@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
+
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
 
-use super::{Signal, Signals, Slot};
+use super::{Signal, Signals};
 use crate::abi::*;
 use crate::error::Result;
 
@@ -19,12 +20,15 @@ const FIRST_CHUNK_BYTES: usize = 64 << 10;
 /// How many slots a thread takes or gives back at a time.
 const BATCH: usize = 32;
 
+/// That of a slot in a chunk. A thread may keep one after its pool has gone.
+type Address = usize;
+
 #[derive(Default)]
 struct Shared {
     chunks: Vec<Buffer>,
     /// The offset of the first slot that has never been used.
     unused_from: usize,
-    returned: Vec<Signal>,
+    returned: Vec<Address>,
 }
 
 pub(super) struct Storage {
@@ -39,7 +43,7 @@ pub(super) struct Storage {
 struct Spares {
     identity: u64,
     pool: Weak<Signals>,
-    slots: Vec<Signal>,
+    slots: Vec<Address>,
 }
 
 const NO_SPARES: Spares = Spares {
@@ -73,7 +77,7 @@ fn create_end_key() {
 fn range_bytes() -> usize {
     let share =
         address_limit().map_or(usize::MAX, |limit| (limit / 64).next_multiple_of(HUGE_PAGE));
-    share.min(MAX_SIGNALS * size_of::<Slot>())
+    share.min(MAX_SIGNALS * size_of::<Signal>())
 }
 
 impl Drop for Spares {
@@ -103,10 +107,10 @@ impl Storage {
     }
 
     #[inline]
-    pub fn slot_at(&self, address: usize) -> Option<Signal> {
+    pub fn slot_at(&self, address: usize) -> Option<&Signal> {
         let offset = address.wrapping_sub(self.range.get()?.start());
         let is_slot =
-            offset < self.backed_bytes.load(Acquire) && offset.is_multiple_of(size_of::<Slot>());
+            offset < self.backed_bytes.load(Acquire) && offset.is_multiple_of(size_of::<Signal>());
         // SAFETY: the address is that of a slot in a chunk, and chunks last as long as the pool.
         is_slot.then(|| unsafe { Signal::at(address) })?
     }
@@ -115,7 +119,7 @@ impl Storage {
 impl Signals {
     /// Works on this thread's spare slots.
     #[inline]
-    fn with_spares<R>(&self, work: impl Fn(&mut Vec<Signal>) -> R) -> R {
+    fn with_spares<R>(&self, work: impl Fn(&mut Vec<Address>) -> R) -> R {
         SPARES.with_borrow_mut(|spares| {
             if spares.identity != self.storage.identity {
                 self.adopt(spares);
@@ -139,14 +143,19 @@ impl Signals {
     }
 
     #[inline]
-    pub(super) fn take_slot(&self) -> Result<Signal> {
-        self.with_spares(|spares| spares.pop().map_or_else(|| self.refill(spares), Ok))
+    pub(super) fn take_slot(&self) -> Result<&Signal> {
+        let address =
+            self.with_spares(|spares| spares.pop().map_or_else(|| self.refill(spares), Ok))?;
+        // SAFETY: the spares are slots of this pool, so none is null.
+        Ok(unsafe { Signal::at(address).unwrap_unchecked() })
     }
 
+    /// # Safety
+    /// The slot must have come from this pool's [`Self::take_slot`].
     #[inline]
-    pub(super) fn return_slot(&self, signal: Signal) {
+    pub(super) unsafe fn return_slot(&self, signal: &Signal) {
         self.with_spares(|spares| {
-            spares.push(signal);
+            spares.push(signal.address());
             if spares.len() >= 4 * BATCH {
                 lock(&self.storage.shared)
                     .returned
@@ -156,7 +165,7 @@ impl Signals {
     }
 
     #[cold]
-    fn refill(&self, spares: &mut Vec<Signal>) -> Result<Signal> {
+    fn refill(&self, spares: &mut Vec<Address>) -> Result<Address> {
         let mut shared = lock(&self.storage.shared);
         let kept = shared.returned.len().saturating_sub(BATCH);
         spares.extend(shared.returned.drain(kept..));
@@ -167,11 +176,12 @@ impl Signals {
                 self.grow(range, &mut shared)?;
             }
             let first = range.start() + shared.unused_from;
-            shared.unused_from += BATCH * size_of::<Slot>();
+            shared.unused_from += BATCH * size_of::<Signal>();
             spares.extend(
                 (0..BATCH)
                     .rev()
-                    .filter_map(|slot| self.storage.slot_at(first + slot * size_of::<Slot>())),
+                    .filter_map(|slot| self.storage.slot_at(first + slot * size_of::<Signal>()))
+                    .map(Signal::address),
             );
         }
         spares.pop().ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)
@@ -183,7 +193,7 @@ impl Signals {
             offset < range.len(),
             HSA_STATUS_ERROR_OUT_OF_RESOURCES,
             "the limit is {} live signals",
-            range.len() / size_of::<Slot>()
+            range.len() / size_of::<Signal>()
         );
         let len = offset.clamp(FIRST_CHUNK_BYTES, HUGE_PAGE);
         let flags = AllocFlags::COHERENT | AllocFlags::UNCACHED;

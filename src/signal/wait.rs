@@ -3,13 +3,13 @@
 //! Neither yields its core, since a busy thread that shares it would keep it for a whole timeslice.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::time::Duration;
 
 use smallvec::SmallVec;
 
 use super::sleepers::Announcement;
-use super::slot::SHARED;
+use super::slot::Hold;
 use super::{Condition, POLLED, Signal, Signals};
 use crate::abi::*;
 use crate::agent::GpuAgent;
@@ -79,8 +79,8 @@ pub(super) fn spin<R>(
         if clock.elapsed() >= limit {
             return check();
         }
-        // Reading the clock takes longer than a look, and a change would wait for it.
-        for _ in 0..16 {
+
+        for _ in 0..sync::LOOKS_PER_CLOCK_READ {
             if let Some(result) = check() {
                 return Some(result);
             }
@@ -93,7 +93,7 @@ pub(super) fn spin<R>(
 type Found = (usize, i64);
 
 /// Has a result once a condition holds, and an empty one once a signal has been destroyed.
-fn look(awaited: &[(Signal, Condition)]) -> Option<Option<Found>> {
+fn look(awaited: &[(&Signal, Condition)]) -> Option<Option<Found>> {
     let mut is_destroyed = false;
     for (index, (signal, condition)) in awaited.iter().enumerate() {
         // In this order, a value that was stored before the destruction is seen.
@@ -106,20 +106,21 @@ fn look(awaited: &[(Signal, Condition)]) -> Option<Option<Found>> {
 }
 
 /// One call that waits. It holds its signals, since another thread may see a value first and destroy one.
-pub struct Wait {
+pub struct Wait<'pool> {
     clock: Backoff,
     patience: Patience,
-    held: SmallVec<[Signal; 8]>,
-    /// Keeps the slots mapped through a long wait, should the runtime shut down meanwhile.
+    held: SmallVec<[Hold<'pool>; 8]>,
+    /// Keeps the slots mapped through a long wait, should the runtime shut down meanwhile. It is
+    /// dropped after the holds.
     pool: Option<Arc<Signals>>,
 }
 
-impl Wait {
+impl<'pool> Wait<'pool> {
     /// Fails if one of the signals is gone.
-    pub fn on(awaited: &[(Signal, Condition)], patience: Patience) -> Option<Self> {
+    pub fn on(awaited: &[(&'pool Signal, Condition)], patience: Patience) -> Option<Self> {
         let signals = awaited.iter().map(|(signal, _)| *signal);
         let wait = Self {
-            held: signals.filter(|signal| signal.hold()).collect(),
+            held: signals.filter_map(Signal::hold).collect(),
             clock: Backoff::start(),
             patience,
             pool: None,
@@ -129,15 +130,12 @@ impl Wait {
 
     /// Waits for one of `awaited`, which are among those that the wait began with. Fails once patience
     /// has run out, or one is destroyed.
-    pub fn for_any(&mut self, awaited: &[(Signal, Condition)]) -> Option<Found> {
+    pub fn for_any(&mut self, awaited: &[(&Signal, Condition)]) -> Option<Found> {
         let (first, _) = *awaited.first()?;
-        let dozes = awaited.len() == 1 && first.pool().machine.config.mwaitx;
+        let dozer = first.pool().dozer.filter(|_| awaited.len() == 1);
         let check = || {
             look(awaited).or_else(|| {
-                if dozes {
-                    // SAFETY: the setting is on only where the CPU has the instruction, and the slot is held.
-                    unsafe { super::mwait::doze(first.value_address()) };
-                }
+                dozer?.doze(&first.value);
                 None
             })
         };
@@ -165,21 +163,16 @@ impl Wait {
     }
 }
 
-impl Drop for Wait {
-    fn drop(&mut self) {
-        self.held.iter().for_each(|signal| signal.release());
-    }
-}
-
 impl Signals {
     /// Sleeps until [`look`] has a result, or `clock` reaches `limit`.
     fn sleep_until(
         &self,
         clock: &Backoff,
         limit: Duration,
-        awaited: &[(Signal, Condition)],
+        awaited: &[(&Signal, Condition)],
     ) -> Option<Option<Found>> {
-        let announced = Announcement::new(self, awaited);
+        // SAFETY: it is dropped on return.
+        let announced = unsafe { Announcement::new(self, awaited) };
         let (bell, groups) = (&announced.bell, announced.groups);
         let mut events = EventList::default();
         loop {
@@ -215,13 +208,13 @@ impl Signal {
     /// Returns the value that met the condition, or the latest one if patience runs out, or 0 if the
     /// signal is destroyed first.
     #[inline]
-    pub fn wait(self, condition: Condition, patience: impl FnOnce() -> Patience) -> i64 {
+    pub fn wait(&self, condition: Condition, patience: impl FnOnce() -> Patience) -> i64 {
         self.satisfying(condition)
             .unwrap_or_else(|| self.wait_slowly(condition, patience()))
     }
 
     #[inline(never)]
-    fn wait_slowly(self, condition: Condition, patience: Patience) -> i64 {
+    fn wait_slowly(&self, condition: Condition, patience: Patience) -> i64 {
         assert!(
             condition.is_known(),
             "{:?} is not a signal condition",
@@ -229,7 +222,7 @@ impl Signal {
         );
         let (awaited, life, clock) = ([(self, condition)], self.life(), Backoff::start());
         // A shared slot is unmapped when it is destroyed. Any other stays, and is reused.
-        if self.slot().flags.load(Relaxed) & SHARED == 0 {
+        if !self.is_shared() {
             let limit = patience.timeout.unwrap_or(UNHELD_SPIN).min(UNHELD_SPIN);
             if let Some(found) = spin(&clock, limit, || look(&awaited)) {
                 return found
@@ -249,7 +242,7 @@ impl Signal {
     }
 
     /// Waits for `gpu` to bring the value to zero, and gives up if a fault has stopped it.
-    pub fn wait_for(self, gpu: GpuAgent) -> Result<()> {
+    pub fn wait_for(&self, gpu: GpuAgent) -> Result<()> {
         let patience = || Patience {
             timeout: Some(Duration::from_millis(250)),
             active: false,

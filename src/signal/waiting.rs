@@ -10,11 +10,41 @@ use crate::abi::*;
 pub type Handler = Box<dyn FnMut(i64) -> bool + Send>;
 
 pub struct Watch {
-    pub signal: Signal,
+    signal: &'static Signal,
     pub condition: Condition,
-    pub handler: Handler,
+    handler: Handler,
     /// Handlers that are due together run in the order of registration.
     pub order: u64,
+}
+
+impl Watch {
+    /// # Safety
+    /// The signal must be held, and its pool must exist, for as long as the result is used.
+    pub unsafe fn new(signal: &Signal, condition: Condition, handler: Handler, order: u64) -> Self {
+        // SAFETY: the caller's promise.
+        let signal = unsafe { signal.unbound() };
+        Self {
+            signal,
+            condition,
+            handler,
+            order,
+        }
+    }
+
+    pub fn into_handler(self) -> Handler {
+        self.handler
+    }
+
+    pub fn signal(&self) -> &Signal {
+        self.signal
+    }
+
+    /// Runs the handler if its condition holds, and says whether it wants to go on.
+    pub fn run(&mut self) -> Option<bool> {
+        self.signal
+            .satisfying(self.condition)
+            .map(&mut self.handler)
+    }
 }
 
 /// The kind of condition, its operand, and the order.
@@ -81,7 +111,7 @@ impl Waiting {
         }
     }
 
-    pub fn conditions(&self) -> impl Iterator<Item = (Signal, Condition)> {
+    pub fn conditions(&self) -> impl Iterator<Item = (&Signal, Condition)> {
         let watches = self.lone.iter().chain(self.rest.values());
         watches.map(|watch| (watch.signal, watch.condition))
     }

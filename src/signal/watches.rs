@@ -1,15 +1,23 @@
 //! The handlers that are waiting, grouped by their signal's event so that an interrupt concerns few.
 
+use std::mem::ManuallyDrop;
+
 use foldhash::HashMap;
 
+use super::slot::Hold;
 use super::waiting::{Handler, Waiting, Watch};
 use super::{Condition, Groups, Signal};
 
-/// A signal with its group. It can be looked up after the signal's slot has gone.
-type Place = (usize, Signal);
+/// A signal's group and address. It can be looked up after the signal's slot has gone.
+type Place = (usize, usize);
 
-/// The signal is held for as long as this exists.
+fn place(signal: &Signal) -> Place {
+    (signal.group(), signal.address())
+}
+
 struct Watched {
+    /// One that is left when the pool is dropped goes with its slot.
+    signal: ManuallyDrop<Hold<'static>>,
     waiting: Waiting,
     /// Those waiting, and those taken out to run.
     count: usize,
@@ -21,7 +29,7 @@ struct Watched {
 
 #[derive(Default)]
 pub struct Watches {
-    groups: Vec<HashMap<Signal, Watched>>,
+    groups: Vec<HashMap<usize, Watched>>,
     occupied: Groups,
     count: usize,
     signals: usize,
@@ -35,8 +43,8 @@ pub struct Watches {
 impl Watched {
     /// Says whether the signal is newly found to have a handler due.
     #[inline]
-    fn becomes_due(&mut self, signal: Signal) -> bool {
-        let found = !self.is_queued && self.waiting.has_due(signal.load());
+    fn becomes_due(&mut self) -> bool {
+        let found = !self.is_queued && self.waiting.has_due(self.signal.load());
         self.is_queued |= found;
         found
     }
@@ -64,40 +72,43 @@ impl Watches {
     }
 
     /// Says whether this is the signal's first handler.
-    pub fn add(&mut self, signal: Signal, condition: Condition, handler: Handler) -> bool {
-        let group = signal.group();
+    pub fn add(&mut self, signal: Hold<'static>, condition: Condition, handler: Handler) -> bool {
+        let (group, address) = place(&signal);
         if self.groups.len() <= group {
             self.groups.resize_with(group + 1, HashMap::default);
         }
-        let watched = self.groups[group].entry(signal).or_insert_with(|| Watched {
-            waiting: Waiting::default(),
-            count: 0,
-            batch: usize::MAX,
-            is_queued: false,
-        });
-        watched.waiting.insert(Watch {
-            signal,
-            condition,
-            handler,
-            order: self.registered,
-        });
+        let watched = self.groups[group]
+            .entry(address)
+            .or_insert_with(|| Watched {
+                signal: ManuallyDrop::new(signal),
+                waiting: Waiting::default(),
+                count: 0,
+                batch: usize::MAX,
+                is_queued: false,
+            });
+        // SAFETY: the signal is held until each of its watches has come back to `finish`.
+        let watch = unsafe { Watch::new(&watched.signal, condition, handler, self.registered) };
+        watched.waiting.insert(watch);
         watched.count += 1;
         let is_first = watched.count == 1;
         self.count += 1;
         self.signals += usize::from(is_first);
         self.registered += 1;
-        if !self.newest.contains(&Some((group, signal))) {
+        if !self.newest.contains(&Some((group, address))) {
             self.newest.rotate_right(1);
-            self.newest[0] = Some((group, signal));
+            self.newest[0] = Some((group, address));
         }
         self.occupied.insert(group);
         is_first
     }
 
     /// Queues the signal if it has a handler due.
-    pub fn look_at(&mut self, signal: Signal) {
-        let place = (signal.group(), signal);
-        if self.watched(place).is_some_and(|it| it.becomes_due(signal)) {
+    pub fn look_at(&mut self, signal: &Signal) {
+        self.look_in(place(signal));
+    }
+
+    fn look_in(&mut self, place: Place) {
+        if self.watched(place).is_some_and(|it| it.becomes_due()) {
             self.queue.push(place);
         }
     }
@@ -108,7 +119,7 @@ impl Watches {
         for group in groups.iter().filter(|group| self.occupied.contains(*group)) {
             any = true;
             for (signal, watched) in &mut self.groups[group] {
-                if watched.becomes_due(*signal) {
+                if watched.becomes_due() {
                     self.queue.push((group, *signal));
                 }
             }
@@ -128,7 +139,9 @@ impl Watches {
         self.queue.retain(|(group, signal)| {
             groups[*group].get_mut(signal).is_some_and(|watched| {
                 let before = due.len();
-                watched.waiting.take_due(signal.load(), watched.batch, due);
+                watched
+                    .waiting
+                    .take_due(watched.signal.load(), watched.batch, due);
                 // A full batch may have left some behind.
                 watched.is_queued = due.len() - before == watched.batch;
                 watched.batch = watched.batch.saturating_mul(2);
@@ -137,45 +150,48 @@ impl Watches {
         });
     }
 
-    fn running(&mut self, signal: Signal) -> &mut Watched {
-        let watched = self.watched((signal.group(), signal));
-        watched.expect("a running handler is counted")
+    fn running(&mut self, place: Place) -> &mut Watched {
+        self.watched(place).expect("a running handler is counted")
     }
 
     pub fn put_back(&mut self, watch: Watch, has_run: bool) {
-        let signal = watch.signal;
-        let watched = self.running(signal);
+        let place = place(watch.signal());
+        let watched = self.running(place);
         watched.waiting.insert(watch);
         if !has_run {
             watched.batch = 1;
         }
-        self.look_at(signal);
+        self.look_in(place);
     }
 
-    /// Forgets a handler that has run, and says whether it was its signal's last.
-    pub fn finish(&mut self, signal: Signal) -> bool {
+    /// Forgets a handler that has run. It is returned, to be dropped outside the lock, and with it the
+    /// signal's hold if it was the last.
+    pub fn finish(&mut self, watch: Watch) -> (Handler, Option<Hold<'static>>) {
+        let (group, address) = place(watch.signal());
         self.count -= 1;
-        let watched = self.running(signal);
+        let watched = self.running((group, address));
         watched.count -= 1;
         if watched.count > 0 {
-            return false;
+            return (watch.into_handler(), None);
         }
         self.signals -= 1;
-        let group = &mut self.groups[signal.group()];
-        group.remove(&signal);
-        if group.is_empty() {
-            self.occupied.remove(signal.group());
+        let watched = self.groups[group].remove(&address);
+        if self.groups[group].is_empty() {
+            self.occupied.remove(group);
         }
-        true
+        (
+            watch.into_handler(),
+            watched.map(|it| ManuallyDrop::into_inner(it.signal)),
+        )
     }
 
-    pub fn conditions(&self) -> impl Iterator<Item = (Signal, Condition)> {
+    pub fn conditions(&self) -> impl Iterator<Item = (&Signal, Condition)> {
         (self.occupied.iter())
             .flat_map(|group| self.groups[group].values())
             .flat_map(|watched| watched.waiting.conditions())
     }
 
-    pub fn newest_conditions(&self) -> impl Iterator<Item = (Signal, Condition)> {
+    pub fn newest_conditions(&self) -> impl Iterator<Item = (&Signal, Condition)> {
         let watched = |(group, signal): &Place| self.groups[*group].get(signal);
         (self.newest.iter().flatten().filter_map(watched))
             .flat_map(|watched| watched.waiting.conditions())

@@ -8,9 +8,10 @@ use crate::abi::*;
 use crate::error::Result;
 
 static LIBRARY: LazyLock<std::result::Result<Library, String>> = LazyLock::new(|| {
+    // SAFETY: AMD's library is made to be loaded so.
+    let open = |name| unsafe { Library::open(name) };
     // Only a development package has the unversioned name.
-    Library::open(c"libhsa-amd-aqlprofile64.so")
-        .or_else(|_| Library::open(c"libhsa-amd-aqlprofile64.so.1"))
+    open(c"libhsa-amd-aqlprofile64.so").or_else(|_| open(c"libhsa-amd-aqlprofile64.so.1"))
 });
 
 pub fn is_installed() -> bool {

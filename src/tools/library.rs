@@ -1,25 +1,38 @@
 //! Shared libraries. One that has been called into stays loaded, since its threads and callbacks
 //! may outlive the runtime.
 
-use std::ffi::{CStr, CString, c_int, c_void};
-use std::ptr::NonNull;
+use std::ffi::{CStr, CString, OsStr, c_int, c_void};
+use std::mem::ManuallyDrop;
+use std::os::unix::ffi::OsStrExt;
+
+use libloading::os::unix;
 
 use crate::logging::without_forks;
 
 pub struct Library {
     pub name: CString,
-    handle: NonNull<c_void>,
+    library: unix::Library,
+    /// The dynamic loader's handle, which is the same under any of a library's names.
+    identity: usize,
 }
-
-// SAFETY: the dynamic loader's handles belong to no thread.
-unsafe impl Send for Library {}
-// SAFETY: as above.
-unsafe impl Sync for Library {}
 
 impl PartialEq for Library {
     fn eq(&self, other: &Self) -> bool {
-        self.handle == other.handle
+        self.identity == other.identity
     }
+}
+
+fn address_in(library: &unix::Library, name: &CStr) -> *const c_void {
+    // SAFETY: any symbol has an address.
+    let symbol = unsafe { library.get::<*const c_void>(name.to_bytes_with_nul()) };
+    symbol.map_or(std::ptr::null(), |address| *address)
+}
+
+/// Whether the runtime's own references to `name` would find a definition.
+pub fn is_defined(name: &CStr) -> bool {
+    // SAFETY: `dlsym` takes this handle, and it is not closed.
+    let scope = ManuallyDrop::new(unsafe { unix::Library::from_raw(libc::RTLD_DEFAULT) });
+    !address_in(&scope, name).is_null()
 }
 
 unsafe extern "C" fn add_name(
@@ -33,24 +46,33 @@ unsafe extern "C" fn add_name(
 }
 
 impl Library {
-    fn with_flags(name: &CStr, flags: c_int) -> Option<Self> {
-        // SAFETY: the name is a C string. The user has asked for the library's initialisers to run.
-        let handle = NonNull::new(unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_LAZY | flags) })?;
-        Some(Self {
+    /// # Safety
+    /// As for [`Self::open`], unless `flags` has `RTLD_NOLOAD`.
+    unsafe fn with_flags(name: &CStr, flags: c_int) -> Result<Self, libloading::Error> {
+        let path = OsStr::from_bytes(name.to_bytes_with_nul());
+        // SAFETY: the caller's promise.
+        let handle =
+            unsafe { unix::Library::open(Some(path), unix::RTLD_LAZY | flags) }?.into_raw();
+        Ok(Self {
             name: name.into(),
-            handle,
+            // SAFETY: the handle has just been given up.
+            library: unsafe { unix::Library::from_raw(handle) },
+            identity: handle as usize,
         })
     }
 
     /// Fails with the dynamic loader's reason.
-    pub fn open(name: &CStr) -> Result<Self, String> {
-        let library = Self::with_flags(name, libc::RTLD_NODELETE);
-        library.ok_or_else(|| {
-            // SAFETY: a failed `dlopen` leaves a message for this thread.
-            unsafe { CStr::from_ptr(libc::dlerror()) }
-                .to_string_lossy()
-                .into()
-        })
+    ///
+    /// # Safety
+    /// The library's initialisers must be safe to run.
+    pub unsafe fn open(name: &CStr) -> Result<Self, String> {
+        // SAFETY: the caller's promise.
+        unsafe { Self::with_flags(name, libc::RTLD_NODELETE) }.map_err(|error| error.to_string())
+    }
+
+    fn if_loaded(name: &CStr, flags: c_int) -> Option<Self> {
+        // SAFETY: nothing is loaded.
+        unsafe { Self::with_flags(name, libc::RTLD_NOLOAD | flags) }.ok()
     }
 
     /// The libraries that the process has loaded, without the program itself.
@@ -59,13 +81,12 @@ impl Library {
         // SAFETY: the callback takes this list.
         without_forks(|| unsafe { libc::dl_iterate_phdr(Some(add_name), (&raw mut names).cast()) });
         let named = names.into_iter().filter(|name| !name.is_empty());
-        named.filter_map(|name| Self::with_flags(&name, libc::RTLD_NOLOAD))
+        named.filter_map(|name| Self::if_loaded(&name, 0))
     }
 
     /// Null if neither the library nor its dependencies have the symbol.
     pub fn symbol(&self, name: &CStr) -> *const c_void {
-        // SAFETY: the handle is open, and the name is a C string.
-        unsafe { libc::dlsym(self.handle.as_ptr(), name.as_ptr()) }
+        address_in(&self.library, name)
     }
 
     /// A symbol that a library from `resident` defines itself, rather than through a dependency.
@@ -80,21 +101,14 @@ impl Library {
     }
 
     /// # Safety
-    /// `F` is the type of a pointer to that function.
+    /// `F` is the type of a pointer to that function, which is called only while the library is loaded.
     pub unsafe fn function<F: Copy>(&self, name: &CStr) -> Option<F> {
         // SAFETY: the caller's promise; `None` is a null function pointer.
-        unsafe { std::mem::transmute_copy::<*const c_void, Option<F>>(&self.symbol(name)) }
+        *unsafe { self.library.get::<Option<F>>(name.to_bytes_with_nul()) }.ok()?
     }
 
     /// Keeps the library loaded for as long as the process lasts.
     pub fn pin(&self) {
-        Self::with_flags(&self.name, libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
-    }
-}
-
-impl Drop for Library {
-    fn drop(&mut self) {
-        // SAFETY: this value owns one reference to the handle.
-        unsafe { libc::dlclose(self.handle.as_ptr()) };
+        Self::if_loaded(&self.name, libc::RTLD_NODELETE);
     }
 }

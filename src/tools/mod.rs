@@ -103,7 +103,8 @@ fn named_tools(config: &Config, failed: &mut Vec<CString>) -> Vec<Library> {
         .iter()
         .filter_map(|name| CString::new(name.as_str()).ok())
     {
-        match Library::open(&name) {
+        // SAFETY: the user has asked for this tool, and so vouches for it.
+        match unsafe { Library::open(&name) } {
             Ok(tool) if tools.contains(&tool) => {}
             Ok(tool) => tools.push(tool),
             Err(reason) => {

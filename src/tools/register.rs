@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
+use super::library::is_defined;
 use super::{Library, Tables};
 use crate::abi::*;
 use crate::config::Config;
@@ -27,9 +28,7 @@ extern "C" fn version() -> u32 {
 /// Whether the library could find a tool. Loading it takes longer than all the rest of start-up.
 fn is_wanted() -> bool {
     let configures = |name: &[u8]| name.starts_with(b"ROCP_") || name.starts_with(b"ROCPROFILER_");
-    // SAFETY: the name is a C string.
-    let entry_point = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"rocprofiler_configure".as_ptr()) };
-    !entry_point.is_null()
+    is_defined(c"rocprofiler_configure")
         || std::env::vars_os().any(|(name, _)| configures(name.as_encoded_bytes()))
 }
 
@@ -49,7 +48,8 @@ pub fn hand_over(tables: &Tables, config: &Config) -> bool {
 }
 
 fn register(tables: &Tables) -> Result<(), String> {
-    let library = Library::open(LIBRARY)?;
+    // SAFETY: AMD's library is made to be loaded so.
+    let library = unsafe { Library::open(LIBRARY) }?;
     // SAFETY: these are the types in the library's header, and its messages are static C strings.
     unsafe {
         let register = library.function::<Register>(c"rocprofiler_register_library_api_table");

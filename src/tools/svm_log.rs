@@ -2,9 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::agent::Machine;
 use crate::thunk::page_size;
@@ -103,22 +105,19 @@ fn copy(
     stop: &UnixStream,
     mut file: File,
 ) -> io::Result<()> {
-    let descriptors = [stop.as_raw_fd()]
+    let descriptors = [stop.as_fd()]
         .into_iter()
-        .chain(streams.iter().map(File::as_raw_fd));
-    let watch = |fd| libc::pollfd {
-        fd,
-        events: libc::POLLIN,
-        revents: 0,
-    };
-    let mut watched: Vec<_> = descriptors.map(watch).collect();
+        .chain(streams.iter().map(File::as_fd));
+    let mut watched: Vec<_> = descriptors
+        .map(|it| PollFd::new(it, PollFlags::POLLIN))
+        .collect();
     let mut streams: Vec<_> = streams
-        .into_iter()
+        .iter()
         .map(|it| (BufReader::new(it), String::new()))
         .collect();
-    while watched[0].revents == 0 {
-        // SAFETY: the pointer and the count describe `watched`.
-        unsafe { libc::poll(watched.as_mut_ptr(), watched.len() as libc::nfds_t, -1) };
+    while watched[0].any() == Some(false) {
+        // An interruption only makes for an early look.
+        let _ = poll(&mut watched, PollTimeout::NONE);
         for (stream, line) in &mut streams {
             // A read that would block leaves what it has of a line for the next.
             while stream.read_line(line).is_ok_and(|len| len > 0) {

@@ -1,20 +1,20 @@
-//! When the runtime starts and stops: counting its users, and surviving `exit` and `fork`.
+//! When the runtime starts and stops: counting its users, and lending it to their calls.
 
-use std::cell::RefCell;
-use std::io::StderrLock;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+mod process;
 
-use nix::unistd::{Pid, getpid, gettid};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::{Arc, PoisonError};
+
+use process::{ThreadId, this_thread};
+pub use process::{explain_absence, patience_with_handlers};
 
 use crate::abi::*;
 use crate::error::Result;
 use crate::hooks::Tables;
 use crate::runtime::Runtime;
+use crate::sync::{AtomicPtr, Condvar, Mutex, MutexGuard};
 use crate::thunk::{ProcessLocal, lock};
-use crate::{logging, worker};
+use crate::worker;
 
 #[derive(Default)]
 struct State {
@@ -22,16 +22,13 @@ struct State {
     users: u32,
     /// The thread that is starting or stopping the runtime. It runs clients' code meanwhile, so it
     /// does not hold the lock.
-    busy: Option<Pid>,
+    busy: Option<ThreadId>,
     runtime: Option<Arc<Runtime>>,
 }
 
 /// The runtime of `STATE`, for calls that take no lock. It changes only under that lock.
 static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
 static STATE: ProcessLocal<(Mutex<State>, Condvar)> = ProcessLocal::new();
-static EXITING: AtomicBool = AtomicBool::new(false);
-/// The parent had a runtime, and this child has neither started its own nor been told to.
-static ORPHANED: AtomicBool = AtomicBool::new(false);
 
 /// A call by a client of the runtime, which lends the runtime for no longer than the call lasts.
 pub struct Call(());
@@ -74,93 +71,9 @@ fn publish(runtime: Option<Arc<Runtime>>) -> Option<Arc<Runtime>> {
     std::mem::replace(&mut state.runtime, runtime)
 }
 
-/// `exit` destroys the main thread's locals before it runs any exit handler.
-struct ExitWatch;
-
-impl Drop for ExitWatch {
-    fn drop(&mut self) {
-        if gettid() == getpid() {
-            note_exit();
-        }
-    }
-}
-
-thread_local! {
-    static EXIT_WATCH: ExitWatch = const { ExitWatch };
-    /// Held across a fork, or the child could inherit it locked by a thread that is logging.
-    static STDERR: RefCell<Vec<std::mem::ManuallyDrop<StderrLock<'static>>>> = const { RefCell::new(Vec::new()) };
-}
-
-/// How long to wait for handlers. The only limit is for `exit`, which a stuck one must not hold up.
-pub fn patience_with_handlers() -> Option<Duration> {
-    EXITING.load(SeqCst).then_some(Duration::from_millis(500))
-}
-
-extern "C" fn note_exit() {
-    if EXITING.swap(true, SeqCst) || worker::is_runtime_thread() {
-        return;
-    }
-    if let Ok(runtime) = shared() {
-        // HIP's handlers use what its destructors free, and a program exits as soon as its work is done.
-        runtime
-            .signals
-            .finish_due_handlers(patience_with_handlers());
-    }
-}
-
-extern "C" fn before_fork() {
-    let _ = STDERR.try_with(|held| {
-        held.borrow_mut()
-            .push(std::mem::ManuallyDrop::new(std::io::stderr().lock()))
-    });
-}
-
-extern "C" fn after_fork() {
-    let _ = STDERR.try_with(|held| {
-        held.borrow_mut()
-            .pop()
-            .map(std::mem::ManuallyDrop::into_inner)
-    });
-}
-
-/// A child has neither its parent's threads nor its GPU memory, so it must start afresh.
-extern "C" fn after_fork_in_child() {
-    after_fork();
-    if !CURRENT.swap(std::ptr::null_mut(), AcqRel).is_null() {
-        ORPHANED.store(true, Relaxed);
-    }
-}
-
-/// A `Once` would stay locked in a child that was forked while it ran.
-fn prepare_process() {
-    static PREPARED: AtomicBool = AtomicBool::new(false);
-    if !PREPARED.load(Relaxed) {
-        // SAFETY: the handlers take no lock but that of stderr, and the library is never unloaded.
-        unsafe {
-            libc::pthread_atfork(
-                Some(before_fork),
-                Some(after_fork),
-                Some(after_fork_in_child),
-            );
-            libc::atexit(note_exit);
-        }
-        logging::start();
-        PREPARED.store(true, Relaxed);
-    }
-    let _ = EXIT_WATCH.try_with(|_| ());
-}
-
-/// Tells a forked child, once, why a call found no runtime. Clean-up code fails in silence.
-pub fn explain_absence(entry_point: &str) {
-    let cleans_up = ["destroy", "free", "shut_down", "unlock", "release"]
-        .iter()
-        .any(|word| entry_point.contains(word));
-    if !cleans_up && ORPHANED.swap(false, Relaxed) {
-        log::error!(
-            "{entry_point} was called in a child that was forked after hsa_init, where the parent's GPU objects do not exist; \
-             call hsa_init again, or start the child with exec (Python: the 'spawn' method)"
-        );
-    }
+/// Leaves the runtime to the parent of this process, and says whether there was one.
+fn abandon() -> bool {
+    !CURRENT.swap(std::ptr::null_mut(), AcqRel).is_null()
 }
 
 /// Waits for another thread's start or stop, unless that could be waiting for the caller.
@@ -169,7 +82,7 @@ fn settled() -> MutexGuard<'static, State> {
     let must_wait = |state: &mut State| {
         state
             .busy
-            .is_some_and(|thread| thread != gettid() && !worker::is_runtime_thread())
+            .is_some_and(|thread| thread != this_thread() && !worker::is_runtime_thread())
     };
     changed
         .wait_while(lock(state), must_wait)
@@ -190,7 +103,7 @@ fn exclusively<T>(mut state: MutexGuard<State>, work: impl FnOnce() -> T) -> T {
             changed.notify_all();
         }
     }
-    state.busy = Some(gettid());
+    state.busy = Some(this_thread());
     drop(state);
     let _done = Done;
     work()
@@ -212,8 +125,7 @@ pub fn init(tables: &'static Tables) -> Result<()> {
         return Ok(());
     }
     exclusively(state, || {
-        prepare_process();
-        ORPHANED.store(false, Relaxed);
+        process::prepare();
         let runtime = Runtime::start(tables).map_err(|error| {
             log::error!("hsa_init failed: {error}");
             HSA_STATUS_ERROR_OUT_OF_RESOURCES
@@ -244,7 +156,7 @@ pub fn shut_down() -> Result<()> {
         publish(None);
         // During exit, other threads and later destructors may still be using signals and memory.
         // The kernel is about to take it all back anyway.
-        if EXITING.load(SeqCst) {
+        if process::is_exiting() {
             std::mem::forget(runtime);
         } else {
             drop(runtime);
