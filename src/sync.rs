@@ -6,7 +6,7 @@ pub use std::hint::spin_loop;
 pub use std::sync::atomic::{
     AtomicBool, AtomicI64, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, compiler_fence, fence,
 };
-pub use std::sync::{Condvar, Mutex, MutexGuard};
+pub use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 pub use std::thread::sleep;
 
 pub use std::time::Instant;

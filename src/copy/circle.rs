@@ -3,7 +3,7 @@
 //! One thread at a time writes, under the lock. The packets come first, then the write pointer with
 //! release order, then the doorbell. Both pointers count bytes and never wrap.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::abi::*;
 use crate::error::Result;
@@ -18,9 +18,9 @@ pub trait Engine {
     fn write(&self, position: u64, words: &[u32]);
     /// Words of zero are no-ops.
     fn pad(&self, position: u64, bytes: usize);
-    /// Hands over everything before `position`.
-    fn publish(&self, position: u64);
-    fn read_position(&self) -> u64;
+    fn write_pointer(&self) -> &AtomicU64;
+    fn read_pointer(&self) -> &AtomicU64;
+    fn ring_doorbell(&self, position: u64);
 }
 
 #[derive(Default)]
@@ -71,7 +71,7 @@ impl<E: Engine> Circle<E> {
 
     /// Whether the engine has read all that [`Self::submit`] has given it.
     pub fn is_idle(&self) -> bool {
-        self.engine.read_position() >= self.clients_end.load(Relaxed)
+        self.read_position() >= self.clients_end.load(Relaxed)
     }
 
     /// Submits work of the runtime's own, unless that would put it behind a client's, which may wait
@@ -102,13 +102,25 @@ impl<E: Engine> Circle<E> {
             self.make_room(writer, to_end, check_running)?;
             self.engine.pad(writer.written, to_end as usize);
             writer.written += to_end;
-            self.engine.publish(writer.written);
+            self.publish(writer.written);
         }
         self.make_room(writer, len, check_running)?;
         self.engine.write(writer.written, &writer.words);
         writer.written += len;
-        self.engine.publish(writer.written);
+        self.publish(writer.written);
         Ok(())
+    }
+
+    /// Hands over everything before `position`.
+    #[inline]
+    fn publish(&self, position: u64) {
+        self.engine.write_pointer().store(position, Release);
+        self.engine.ring_doorbell(position);
+    }
+
+    /// The words before it may be overwritten.
+    fn read_position(&self) -> u64 {
+        self.engine.read_pointer().load(Acquire)
     }
 
     #[inline]
@@ -133,7 +145,7 @@ impl<E: Engine> Circle<E> {
     fn wait_until_read(&self, needed: u64, check_running: &dyn Fn() -> Result<()>) -> Result<u64> {
         let backoff = Backoff::start();
         loop {
-            let read = self.engine.read_position();
+            let read = self.read_position();
             if read >= needed {
                 return Ok(read);
             }

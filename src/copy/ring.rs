@@ -1,8 +1,8 @@
 //! One SDMA queue: its buffers, and the packets that it understands.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::circle::{Circle, Engine};
 use crate::abi::*;
@@ -52,15 +52,17 @@ impl Engine for Hardware {
     }
 
     #[inline]
-    fn publish(&self, position: u64) {
-        self.pointers
-            .atomic_u64(WRITE_POINTER)
-            .store(position, Release);
-        self.queue.ring_doorbell(position);
+    fn write_pointer(&self) -> &AtomicU64 {
+        self.pointers.atomic_u64(WRITE_POINTER)
     }
 
-    fn read_position(&self) -> u64 {
-        self.pointers.atomic_u64(READ_POINTER).load(Acquire)
+    fn read_pointer(&self) -> &AtomicU64 {
+        self.pointers.atomic_u64(READ_POINTER)
+    }
+
+    #[inline]
+    fn ring_doorbell(&self, position: u64) {
+        self.queue.ring_doorbell(position);
     }
 }
 

@@ -2,8 +2,8 @@
 
 mod process;
 
+use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::{Arc, PoisonError};
 
 use process::{ThreadId, this_thread};
 pub use process::{explain_absence, patience_with_handlers};
@@ -12,7 +12,7 @@ use crate::abi::*;
 use crate::error::Result;
 use crate::hooks::Tables;
 use crate::runtime::Runtime;
-use crate::sync::{AtomicPtr, Condvar, Mutex, MutexGuard};
+use crate::sync::{Arc, AtomicPtr, Condvar, Mutex, MutexGuard};
 use crate::thunk::{ProcessLocal, lock};
 use crate::worker;
 

@@ -7,13 +7,13 @@
 //! of the block's heap.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::{Mutex, OnceLock};
 
 use super::extents::SLAB_PAGES;
 use super::postmortem::{History, Released};
 use super::radix::{Branch, Leaf, Radix};
-use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
+use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Mutex};
 use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock, page_size};
 
 const LEAST_LARGE: usize = HUGE_PAGE / 2;
@@ -173,7 +173,8 @@ impl Index {
         let reused = lock(&self.unused).pop();
         let id = reused.unwrap_or_else(|| self.blocks.push(Block::default()) as BlockId);
         let (block, start, len) = (self.block(id), buffer.address(), buffer.len());
-        block.start.store(start, Relaxed);
+        // A reader that sees this must not see the size of the description's last block.
+        block.start.store(start, Release);
         block.len.store(len, Relaxed);
         block.heap.store(heap, Relaxed);
         block.is_slab.store(false, Relaxed);
@@ -216,7 +217,8 @@ impl Index {
     fn find_in(&self, entry: Option<u32>, address: usize) -> Option<Found<'_>> {
         let id = entry?.checked_sub(1)?;
         let block = self.blocks.get(id as usize)?;
-        let mut start = block.start.load(Relaxed);
+        let first = block.start.load(Acquire);
+        let mut start = first;
         let record = if block.is_slab.load(Relaxed) {
             let slab = block.slab.get()?;
             let page = slab.start_at_or_before((address % HUGE_PAGE) >> self.page_shift)?;
@@ -226,7 +228,9 @@ impl Index {
             &block.single
         };
         let size = record.size.load(Acquire);
-        (address.wrapping_sub(start) < size).then_some(Found {
+        // The description may have passed to another block meanwhile, whose size this would be.
+        let is_same_block = block.start.load(Relaxed) == first;
+        (address.wrapping_sub(start) < size && is_same_block).then_some(Found {
             id,
             block,
             record,

@@ -46,7 +46,7 @@ pub mod gpu {
 pub mod worker {
     use crate::error::Result;
 
-    pub struct Worker(Option<shuttle::thread::JoinHandle<()>>);
+    pub struct Worker(Option<loom::thread::JoinHandle<()>>);
 
     impl Worker {
         pub fn spawn(
@@ -54,7 +54,7 @@ pub mod worker {
             _: &crate::agent::Config,
             work: impl FnOnce() + Send + 'static,
         ) -> Result<Self> {
-            Ok(Self(Some(shuttle::thread::spawn(work))))
+            Ok(Self(Some(crate::spawn(work))))
         }
 
         pub fn join_if(self, is_woken: bool) {
@@ -78,4 +78,70 @@ pub mod worker {
     pub fn keep_timers_exact() {}
 
     pub fn set_priority((): ()) {}
+}
+
+pub mod hooks {
+    pub struct Tables;
+}
+
+pub mod runtime {
+    use std::cell::Cell;
+
+    use loom::cell::UnsafeCell;
+
+    use crate::agent::Machine;
+    use crate::hooks::Tables;
+
+    thread_local! {
+        /// How many have started and not stopped.
+        pub static RUNNING: Cell<u32> = const { Cell::new(0) };
+        /// What a tool does while the runtime starts.
+        pub static TOOL: Cell<fn()> = const { Cell::new(|| ()) };
+    }
+
+    pub struct Runtime {
+        pub machine: Machine,
+        /// Loom reports a use of these that is not ordered after the start and before the drop.
+        parts: UnsafeCell<()>,
+        is_stopped: std::sync::atomic::AtomicBool,
+    }
+
+    // SAFETY: the cell holds nothing.
+    unsafe impl Sync for Runtime {}
+
+    impl Runtime {
+        pub fn start(_: &Tables) -> crate::thunk::Result<Self> {
+            assert_eq!(RUNNING.replace(1), 0, "two runtimes run at once");
+            Ok(Self {
+                machine: Machine::default(),
+                parts: UnsafeCell::new(()),
+                is_stopped: false.into(),
+            })
+        }
+
+        pub fn start_tools(&self) {
+            TOOL.get()();
+        }
+
+        /// Says whether the runtime has yet to be stopped.
+        pub fn work(&self) -> bool {
+            self.parts.with(|_| ());
+            !self.is_stopped.load(std::sync::atomic::Ordering::Relaxed)
+        }
+
+        pub fn stop(&self) {
+            assert!(self.work(), "the runtime is stopped twice");
+            self.is_stopped
+                .store(true, std::sync::atomic::Ordering::Relaxed);
+            RUNNING.set(0);
+        }
+    }
+
+    impl Drop for Runtime {
+        fn drop(&mut self) {
+            if !std::thread::panicking() {
+                self.parts.with_mut(|_| ());
+            }
+        }
+    }
 }

@@ -1,171 +1,136 @@
-//! In place of `src/sync.rs`: the same names, where each use may switch threads.
+//! In place of `src/sync.rs`: the same names, from loom.
 
 use std::cell::Cell;
-use std::sync::atomic::{self, Ordering};
+use std::sync::atomic::Ordering::{self, AcqRel, Relaxed};
+use std::sync::{LockResult, OnceLock};
 use std::time::Duration;
 
-use shuttle::thread::ThreadId;
+pub use loom::sync::atomic::fence;
+pub use loom::sync::{Arc, MutexGuard};
+pub use loom::thread::yield_now as spin_loop;
 
-pub use shuttle::sync::{Condvar, Mutex, MutexGuard};
-pub use shuttle::thread::yield_now as spin_loop;
+use crate::atomics::Atomic;
+pub use crate::atomics::unmap;
 
-pub fn sleep(_: Duration) {
-    spin_loop();
-}
+pub type AtomicBool = Atomic<bool>;
+pub type AtomicI64 = Atomic<i64>;
+pub type AtomicU32 = Atomic<u32>;
+pub type AtomicU64 = Atomic<u64>;
+pub type AtomicUsize = Atomic<usize>;
+pub type AtomicPtr<T> = Atomic<*mut T>;
+
+pub const STORES_PER_BARRIER: u32 = 2;
+pub const LOOKS_PER_CLOCK_READ: u32 = 1;
 
 thread_local! {
-    // All the threads of a schedule share these.
+    // All the threads of an execution run on this one.
     static NAPS_END: Cell<bool> = const { Cell::new(false) };
-    /// A store that has not left its CPU: the thread, the word and the value.
-    static BUFFERED: Cell<Option<(ThreadId, *const atomic::AtomicI64, i64)>> = const { Cell::new(None) };
-    static UNMAPPED: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+    static CLOCK_STEP: Cell<Duration> = const { Cell::new(Duration::ZERO) };
 }
 
-pub fn begin_schedule(naps_end: bool) {
-    NAPS_END.set(naps_end);
-    UNMAPPED.set(None);
-    BUFFERED.set(None);
+/// Until a scenario says otherwise, each spin is over at its first look, and no nap ends.
+pub fn begin_execution() {
+    NAPS_END.set(false);
+    CLOCK_STEP.set(Duration::from_micros(300));
+}
+
+pub fn let_naps_end() {
+    NAPS_END.set(true);
 }
 
 pub fn naps_end() -> bool {
     NAPS_END.get()
 }
 
-pub fn unmap(range: std::ops::Range<usize>) {
-    UNMAPPED.set(Some((range.start, range.end)));
+pub fn set_clock_step(step: Duration) {
+    CLOCK_STEP.set(step);
 }
 
-pub const STORES_PER_BARRIER: u32 = 2;
+pub fn sleep(_: Duration) {
+    spin_loop();
+}
+
+/// A `membarrier` and a compiler fence order each other's accesses, whichever comes first. An ordinary
+/// fence does nothing for a compiler fence.
+static BARRIERS: AtomicU32 = AtomicU32::new(0);
 
 pub fn allow_barriers() -> bool {
     true
 }
 
-/// Lets the buffered store reach memory, as it does in the end by itself.
-pub fn drain_stores() {
-    if let Some((_, word, value)) = BUFFERED.take() {
-        // SAFETY: a check drains its stores before its signals end.
-        unsafe { &*word }.store(value, Ordering::SeqCst);
-    }
-}
-
 pub fn fence_all_threads() -> bool {
-    switch();
-    drain_stores();
+    BARRIERS.fetch_add(1, AcqRel);
     true
 }
 
-pub fn fence(_: Ordering) {
-    switch();
-    if BUFFERED
-        .get()
-        .is_some_and(|(thread, ..)| thread == shuttle::thread::current().id())
-    {
-        drain_stores();
+pub fn compiler_fence(_: Ordering) {
+    BARRIERS.fetch_add(1, AcqRel);
+}
+
+/// Loom's is made on first use, since a pool has a thousand and a scenario uses a few.
+pub struct Mutex<T> {
+    first: std::sync::Mutex<Option<T>>,
+    made: OnceLock<loom::sync::Mutex<T>>,
+}
+
+impl<T: Default> Default for Mutex<T> {
+    fn default() -> Self {
+        Self::new(T::default())
     }
 }
 
-fn touch<T>(word: &T) {
-    switch();
-    let address = std::ptr::from_ref(word) as usize;
-    let is_unmapped = |(start, end)| (start..end).contains(&address);
-    assert!(
-        !UNMAPPED.get().is_some_and(is_unmapped),
-        "a slot was used after it was unmapped"
-    );
-}
-
-/// Lets any other thread run first.
-pub fn switch() {
-    shuttle::thread::sleep(Duration::ZERO);
-}
-
-/// Signals lie in raw memory with a fixed layout, which shuttle's own atomics do not have.
-macro_rules! atomic {
-    ($name:ident, $value:ty, $store:path, $($operation:ident),*) => {
-        #[derive(Default)]
-        #[repr(transparent)]
-        pub struct $name(atomic::$name);
-
-        impl $name {
-            pub fn load(&self, order: Ordering) -> $value {
-                touch(self);
-                self.0.load(order)
-            }
-
-            pub fn store(&self, value: $value, order: Ordering) {
-                touch(self);
-                $store(&self.0, value, order)
-            }
-
-            pub fn fetch_update(
-                &self,
-                set: Ordering,
-                fetch: Ordering,
-                change: impl FnMut($value) -> Option<$value>,
-            ) -> Result<$value, $value> {
-                touch(self);
-                self.0.fetch_update(set, fetch, change)
-            }
-
-            $(pub fn $operation(&self, value: $value, order: Ordering) -> $value {
-                touch(self);
-                self.0.$operation(value, order)
-            })*
+impl<T> Mutex<T> {
+    pub fn new(value: T) -> Self {
+        Self {
+            first: Some(value).into(),
+            made: OnceLock::new(),
         }
+    }
+}
 
-        impl std::ops::Deref for $name {
-            type Target = atomic::$name;
+impl<T> std::ops::Deref for Mutex<T> {
+    type Target = loom::sync::Mutex<T>;
 
-            fn deref(&self) -> &atomic::$name {
-                &self.0
-            }
+    fn deref(&self) -> &Self::Target {
+        let make = || loom::sync::Mutex::new(self.first.lock().unwrap().take().unwrap());
+        self.made.get_or_init(make)
+    }
+}
+
+/// No timeout ends a wait on it.
+#[derive(Default)]
+pub struct Condvar(loom::sync::Condvar);
+
+impl std::ops::Deref for Condvar {
+    type Target = loom::sync::Condvar;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}
+
+impl Condvar {
+    pub fn wait_while<'a, T>(
+        &self,
+        mut guard: MutexGuard<'a, T>,
+        mut must_wait: impl FnMut(&mut T) -> bool,
+    ) -> LockResult<MutexGuard<'a, T>> {
+        while must_wait(&mut guard) {
+            guard = self.wait(guard)?;
         }
-    };
-}
-
-/// A signal's new value stays in its thread's store buffer until a fence.
-fn store_value(word: &atomic::AtomicI64, value: i64, order: Ordering) {
-    drain_stores();
-    match order {
-        Ordering::Release => BUFFERED.set(Some((shuttle::thread::current().id(), word, value))),
-        _ => word.store(value, order),
+        Ok(guard)
     }
 }
 
-atomic!(AtomicBool, bool, atomic::AtomicBool::store, swap);
-atomic!(
-    AtomicU32,
-    u32,
-    atomic::AtomicU32::store,
-    fetch_add,
-    fetch_sub,
-    fetch_or,
-    fetch_and
-);
-atomic!(AtomicI64, i64, store_value, fetch_sub, swap);
-
-impl AtomicI64 {
-    pub unsafe fn from_ptr<'a>(_: *mut i64) -> &'a Self {
-        unreachable!("no check rings a doorbell")
-    }
-}
-
-/// A clock that the schedule moves, so a spin may be skipped or last a round or two.
-#[derive(Clone, Copy)]
-pub struct Instant(Duration);
-
-shuttle::thread_local!(static CLOCK: Cell<Duration> = Cell::new(Duration::ZERO));
+/// A clock that moves on by a step each time that it is read.
+pub struct Instant(std::sync::atomic::AtomicU32);
 
 impl Instant {
     pub fn now() -> Self {
-        Self(CLOCK.with(Cell::get))
+        Self(0.into())
     }
 
     pub fn elapsed(&self) -> Duration {
-        use shuttle::rand::Rng;
-        let step = [15, 300, 300][shuttle::rand::thread_rng().gen_range(0..3)];
-        CLOCK.with(|clock| clock.set(clock.get() + Duration::from_micros(step)));
-        Self::now().0.saturating_sub(self.0)
+        CLOCK_STEP.get() * (self.0.fetch_add(1, Relaxed) + 1)
     }
 }

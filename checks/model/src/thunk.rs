@@ -1,10 +1,13 @@
-//! In place of the thunk: KFD's events, with their ages or without.
+//! In place of the thunk: KFD's events, with their ages or without, and the little else that is used.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::any::Any;
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use crate::sync::{Condvar, Mutex, MutexGuard, switch};
+use crate::sync::{AtomicU64, Condvar, Mutex, MutexGuard};
 
 #[derive(Debug)]
 pub enum Error {
@@ -31,6 +34,74 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 pub fn drain_write_combining() {}
+
+pub mod cpu {
+    pub fn has_mwaitx() -> bool {
+        false
+    }
+}
+
+pub const HUGE_PAGE: usize = 2 << 20;
+
+pub fn page_size() -> usize {
+    4096
+}
+
+#[derive(Clone, Copy)]
+pub struct GpuSet(pub u64);
+
+pub struct Buffer(pub std::ops::Range<usize>);
+
+impl Buffer {
+    pub fn address(&self) -> usize {
+        self.0.start
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+}
+
+thread_local! {
+    /// What the threads of an execution share until its end. They all run on this one.
+    static LASTING: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn begin_execution() {
+    LASTING.take();
+}
+
+fn lasting<T: 'static>(value: T) -> &'static T {
+    LASTING.with_borrow_mut(|all| all.push(Box::new(value)));
+    latest().unwrap()
+}
+
+fn latest<T: 'static>() -> Option<&'static T> {
+    let find = |all: &Vec<Box<dyn Any>>| {
+        Some(std::ptr::from_ref(
+            all.iter().rev().find_map(|it| it.downcast_ref::<T>())?,
+        ))
+    };
+    // SAFETY: the box stays until the next execution, to which no thread of this one lasts.
+    LASTING.with_borrow(find).map(|value| unsafe { &*value })
+}
+
+/// Each execution is a process of its own.
+pub struct ProcessLocal<T>(PhantomData<fn() -> T>);
+
+impl<T: Default + 'static> ProcessLocal<T> {
+    pub const fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    pub fn latest(&self) -> Option<&'static T> {
+        latest()
+    }
+
+    pub fn get(&self) -> &'static T {
+        latest().unwrap_or_else(|| lasting(T::default()))
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Driver(&'static Kernel);
@@ -61,10 +132,14 @@ struct Kernel {
 
 impl Driver {
     pub fn new(has_ages: bool) -> Self {
-        Self(Box::leak(Box::new(Kernel {
+        Self(lasting(Kernel {
             has_ages,
             ..Kernel::default()
-        })))
+        }))
+    }
+
+    pub fn disable_runtime(&self) -> Result<()> {
+        Ok(())
     }
 
     pub fn has_event_ages(&self) -> bool {
@@ -103,7 +178,7 @@ impl Event {
         Ok(Self {
             driver,
             id: events.len() as u32 - 1,
-            seen: FIRST_AGE.into(),
+            seen: AtomicU64::new(FIRST_AGE),
         })
     }
 
@@ -121,7 +196,6 @@ impl Event {
     }
 
     pub fn age(&self) -> u64 {
-        switch();
         self.seen.load(SeqCst)
     }
 
@@ -170,8 +244,9 @@ impl<'a> EventList<'a> {
         }
         drop(kernel);
         for ((event, _), age) in self.0.iter().zip(ages).filter(|_| driver.0.has_ages) {
-            switch();
-            event.seen.fetch_max(age, SeqCst);
+            let _ = event
+                .seen
+                .fetch_update(SeqCst, SeqCst, |seen| (seen < age).then_some(age));
         }
         Ok(())
     }

@@ -17,7 +17,7 @@ impl Ticket<'_> {
     /// The poller's naps end only in a check that lets a GPU change a polled signal.
     pub fn sleep(self, timeout: Option<Duration>) {
         if timeout.is_some() && crate::sync::naps_end() {
-            return shuttle::thread::yield_now();
+            return loom::thread::yield_now();
         }
         let word = lock(&self.0.word);
         drop(self.0.changed.wait_while(word, |word| *word == self.1));

@@ -3,31 +3,30 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::slot::SHARED;
-use super::{Signal, Signals, Slot};
+use super::{Signal, Signals};
 
 pub(super) struct SharedSignal;
 
 impl Signals {
-    pub fn create_shared(&self, value: i64) -> Signal {
+    pub fn create_shared(&self, value: i64) -> &Signal {
         let signal = self.create(value, false).unwrap();
-        signal.slot().flags.fetch_or(SHARED, SeqCst);
+        signal.flags.fetch_or(SHARED, SeqCst);
         signal
     }
 
-    pub(super) fn find_shared(&self, _: usize) -> Option<Signal> {
+    pub(super) fn find_shared(&self, _: usize) -> Option<&Signal> {
         None
     }
 
-    pub(super) fn unmap_shared(&self, signal: Signal) {
-        crate::sync::unmap(signal.address()..signal.address() + size_of::<Slot>());
-        self.return_slot(signal);
+    pub(super) unsafe fn unmap_shared(&self, address: usize) {
+        crate::sync::unmap(address..address + size_of::<Signal>());
     }
 
-    pub(super) fn count_observer(&self, signal: Signal, _: isize) {
+    pub(super) fn count_observer(&self, signal: &Signal, _: isize) {
         signal.is_live();
     }
 
-    pub(super) fn wake_peers(&self, signal: Signal) {
+    pub(super) fn wake_peers(&self, signal: &Signal) {
         signal.is_live();
     }
 }

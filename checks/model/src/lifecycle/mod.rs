@@ -1,0 +1,1 @@
+../../../../src/lifecycle/mod.rs

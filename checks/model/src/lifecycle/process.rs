@@ -1,0 +1,17 @@
+//! In place of the hooks for `exit` and `fork`, neither of which happens in the model.
+
+pub use loom::thread::ThreadId;
+
+pub fn this_thread() -> ThreadId {
+    loom::thread::current().id()
+}
+
+pub fn prepare() {}
+
+pub fn is_exiting() -> bool {
+    false
+}
+
+pub fn explain_absence() {}
+
+pub fn patience_with_handlers() {}

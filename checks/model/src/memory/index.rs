@@ -1,0 +1,1 @@
+../../../../src/memory/index.rs

@@ -1,0 +1,1 @@
+../../../../src/signal/owners.rs
