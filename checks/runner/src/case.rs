@@ -19,7 +19,18 @@ pub struct Case {
     pub faults: bool,
     pub aborts: bool,
     pub prints: Option<fn(&str) -> bool>,
-    pub stock_fails: Option<&'static str>,
+    pub on_stock: Option<(OnStock, &'static str)>,
+    pub needs_hardware: Option<&'static str>,
+}
+
+/// How a case ends on AMD's library, if that is not simply by passing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OnStock {
+    Fails,
+    Hangs,
+    MayFail,
+    /// It asks for something that only this project's library sets out to do.
+    Skipped,
 }
 
 /// The attributes that `cases!` accepts.
@@ -64,9 +75,29 @@ impl Case {
         self.prints = Some(check);
     }
 
-    /// AMD's library cannot pass it, for this reason.
+    /// AMD's library always fails it, for this reason. Under `--stock` a pass is a failure.
     pub fn stock_fails(&mut self, reason: &'static str) {
-        self.stock_fails = Some(reason);
+        self.on_stock = Some((OnStock::Fails, reason));
+    }
+
+    /// As `stock_fails`, where the failure is a wait that is not worth sitting out.
+    pub fn stock_hangs(&mut self, reason: &'static str) {
+        self.on_stock = Some((OnStock::Hangs, reason));
+    }
+
+    /// Whether AMD's library passes depends on a race or on the host, so `--stock` accepts either.
+    pub fn stock_may_fail(&mut self, reason: &'static str) {
+        self.on_stock = Some((OnStock::MayFail, reason));
+    }
+
+    /// Tests only an addition of ours, so `--stock` skips it. The reason says what AMD's library does.
+    pub fn ours_only(&mut self, reason: &'static str) {
+        self.on_stock = Some((OnStock::Skipped, reason));
+    }
+
+    /// Cannot fail on kfdsim for what it tests, so it is skipped there. The reason says what kfdsim does.
+    pub fn needs_hardware(&mut self, reason: &'static str) {
+        self.needs_hardware = Some(reason);
     }
 }
 

@@ -6,16 +6,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::case::{Case, FIGURE, SKIPPED};
+use crate::case::{Case, FIGURE, OnStock, SKIPPED};
 use crate::child::{Ended, Launch};
 use crate::machine::{Gpu, Machine, NODE_VARIABLE};
 use crate::options::Options;
 use crate::select::Exclusions;
 
+/// The time limit of a case that AMD's library is expected to hang in, or may.
+const HANG_SECONDS: u32 = 5;
+
 pub enum Verdict {
     Passed { figures: Vec<String> },
     Skipped { reason: String },
     Failed { how: String, printed: String },
+    FailedAsExpected { reason: String, printed: String },
 }
 
 pub struct Judge {
@@ -32,11 +36,40 @@ impl Judge {
             return Verdict::Skipped { reason };
         }
         match self.launch(case) {
-            Ok(ended) => self.verdict(case, ended),
+            Ok(ended) => self.against_expectation(case, self.verdict(case, ended)),
             Err(error) => Verdict::Failed {
                 how: format!("did not start: {error:#}"),
                 printed: String::new(),
             },
+        }
+    }
+
+    fn expectation(&self, case: &Case) -> Option<(OnStock, &'static str)> {
+        case.on_stock.filter(|_| self.options.stock)
+    }
+
+    fn time_limit(&self, case: &Case) -> u32 {
+        match self.expectation(case) {
+            Some((OnStock::Hangs | OnStock::MayFail, _)) => {
+                self.options.time_limit.min(HANG_SECONDS)
+            }
+            _ => self.options.time_limit,
+        }
+    }
+
+    fn against_expectation(&self, case: &Case, verdict: Verdict) -> Verdict {
+        match (self.expectation(case), verdict) {
+            (Some((_, reason)), Verdict::Failed { how, printed }) => Verdict::FailedAsExpected {
+                reason: format!("expected failure: stock {reason}; the case {how}"),
+                printed,
+            },
+            (Some((OnStock::Fails | OnStock::Hangs, reason)), Verdict::Passed { .. }) => {
+                Verdict::Failed {
+                    how: format!("passed unexpectedly: its mark says that stock {reason}"),
+                    printed: String::new(),
+                }
+            }
+            (_, verdict) => verdict,
         }
     }
 
@@ -45,8 +78,10 @@ impl Judge {
         let real = options.kfdsim.is_none();
         if let Some(reason) = self.exclusions.reason(&self.gpu.name, &case.name) {
             Some(reason.into())
-        } else if let Some(reason) = case.stock_fails.filter(|_| options.stock) {
-            Some(format!("stock {reason}"))
+        } else if let Some((OnStock::Skipped, reason)) = self.expectation(case) {
+            Some(format!("tests an addition of ours: stock {reason}"))
+        } else if let Some(reason) = case.needs_hardware.filter(|_| self.machine.is_simulated) {
+            Some(format!("needs a real GPU: kfdsim {reason}"))
         } else if case.no_driver && (real || Path::new("/dev/kfd").exists()) {
             Some("needs a machine without /dev/kfd".into())
         } else if real && (case.machine.is_some() || case.traced) {
@@ -55,6 +90,10 @@ impl Judge {
             Some(format!("needs {} GPUs", case.gpus))
         } else if real && case.faults && !options.faults {
             Some("needs --faults".into())
+        } else if let Some((_, reason)) = self.expectation(case).filter(|_| real && !options.faults)
+        {
+            // A library that goes wrong can take the GPU with it.
+            Some(format!("needs --faults: stock {reason}"))
         } else {
             None
         }
@@ -81,7 +120,7 @@ impl Judge {
         for (name, value) in &case.environment {
             launch.set(name, value);
         }
-        let limit = Duration::from_secs(options.time_limit.into());
+        let limit = Duration::from_secs(self.time_limit(case).into());
         launch.run(&["--in-process", &case.name], limit)
     }
 
@@ -111,10 +150,7 @@ impl Judge {
 
     fn failure(&self, case: &Case, Ended { status, stderr, .. }: &Ended) -> Option<String> {
         let Some(status) = status else {
-            return Some(format!(
-                "took more than {} seconds",
-                self.options.time_limit
-            ));
+            return Some(format!("took more than {} seconds", self.time_limit(case)));
         };
         let ended_well = if case.aborts {
             status.signal() == Some(libc::SIGABRT)
@@ -130,5 +166,30 @@ impl Judge {
         } else {
             None
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    /// The tests of the whole runner have only kfdsim to run on.
+    #[test]
+    fn a_case_that_needs_hardware_is_skipped_only_on_the_simulator() {
+        let mut case = Case::default();
+        case.needs_hardware("has no unicorns");
+        let is_skipped = |is_simulated| {
+            let machine = Machine::from_description("gpu 1 gfx942", is_simulated);
+            let judge = Judge {
+                options: Options::parse_from(["suite"]),
+                gpu: machine.gpus[0].clone(),
+                machine,
+                exclusions: Exclusions::default(),
+            };
+            judge.reason_to_skip(&case).is_some()
+        };
+        assert_eq!([false, true].map(is_skipped), [false, true]);
     }
 }

@@ -13,6 +13,8 @@ use crate::options::Options;
 
 const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 pub(crate) const NODE_VARIABLE: &str = "ROCR_TEST_NODE";
+/// kfdsim sets this for the programs that it runs.
+const SIMULATOR_VARIABLE: &str = "KFDSIM_ROOT";
 const PROBE_LIMIT: Duration = Duration::from_secs(60);
 
 /// In a case, the node that `--node` names.
@@ -37,6 +39,8 @@ pub struct Machine {
     pub gpus: Vec<Gpu>,
     /// Its path, or why it does not load.
     pub library: Result<String, String>,
+    /// By `--kfdsim`, or because the whole suite runs under kfdsim.
+    pub is_simulated: bool,
     obstacle: Option<String>,
 }
 
@@ -49,12 +53,13 @@ impl Machine {
             "cannot examine the machine: {}",
             ended.stderr.trim()
         );
-        let values = |key| {
-            ended
-                .stdout
-                .lines()
-                .filter_map(move |line| line.strip_prefix(key))
-        };
+        let is_simulated =
+            options.kfdsim.is_some() || std::env::var_os(SIMULATOR_VARIABLE).is_some();
+        Ok(Self::from_description(&ended.stdout, is_simulated))
+    }
+
+    pub fn from_description(text: &str, is_simulated: bool) -> Self {
+        let values = |key| text.lines().filter_map(move |line| line.strip_prefix(key));
         let first = |key| values(key).next().map(String::from);
         let gpu = |line: &str| {
             let (node, name) = line.split_once(' ')?;
@@ -63,11 +68,12 @@ impl Machine {
                 name: name.into(),
             })
         };
-        Ok(Self {
+        Self {
+            is_simulated,
             gpus: values("gpu ").filter_map(gpu).collect(),
             library: first("library ").ok_or(first("unloadable ").unwrap_or_default()),
             obstacle: first("obstacle "),
-        })
+        }
     }
 
     /// Prints what `probe` reads.

@@ -37,10 +37,11 @@ pub struct Options {
     /// Skip the cases that this file lists for the GPU, in lines of `GPU CASE REASON`
     #[arg(long, value_name = "FILE")]
     pub exclude: Vec<PathBuf>,
-    /// Skip the cases that AMD's library is known to fail
+    /// Test AMD's library: expect the failures that it is known for, and skip the cases on our additions
     #[arg(long)]
     pub stock: bool,
-    /// Without --kfdsim, also run the cases that make the GPU fault, which can reset it
+    /// Without --kfdsim, also run the cases that can make the GPU fault and reset: those that mean
+    /// to, and the expected failures of --stock
     #[arg(long)]
     pub faults: bool,
     /// Run the chosen cases this many times
@@ -74,6 +75,7 @@ impl Options {
         let mut command = Self::command()
             .name(suite.name)
             .version(env!("CARGO_PKG_VERSION"))
+            .disable_version_flag(false)
             .about(format!("Test whichever {library} the dynamic loader finds"))
             .long_about(None)
             .help_template("{about}\n\n{usage-heading} {usage}\n\n{all-args}{after-help}")

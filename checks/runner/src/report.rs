@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -18,6 +19,7 @@ pub struct Report {
     started: Instant,
     cases: Mutex<Vec<TestCase>>,
     figures: Mutex<Vec<String>>,
+    expected_failures: AtomicUsize,
 }
 
 fn cannot_write(path: &Path) -> String {
@@ -38,6 +40,7 @@ impl Report {
             started: Instant::now(),
             cases: Mutex::default(),
             figures: Mutex::default(),
+            expected_failures: AtomicUsize::new(0),
         })
     }
 
@@ -61,6 +64,16 @@ impl Report {
                 case.status.set_message(&*reason);
                 Ok(Completion::ignored_with(reason))
             }
+            // Neither JUnit nor the harness has a status for these, and both count them as skipped.
+            Verdict::FailedAsExpected { reason, printed } => {
+                self.expected_failures.fetch_add(1, Relaxed);
+                case.status = TestCaseStatus::skipped();
+                case.status
+                    .set_type("expected failure")
+                    .set_message(&*reason)
+                    .set_description(&*printed);
+                Ok(Completion::ignored_with(reason))
+            }
             Verdict::Failed { how, printed } => {
                 case.status = TestCaseStatus::non_success(NonSuccessKind::Failure);
                 case.status.set_message(&*how).set_description(&*printed);
@@ -81,6 +94,10 @@ impl Report {
     }
 
     pub fn finish(&self, subject: &str) -> Result<()> {
+        match self.expected_failures.load(Relaxed) {
+            0 => {}
+            count => eprintln!("{count} of the ignored cases ran, and failed as expected"),
+        }
         for figure in self.figures.lock().unwrap().iter() {
             eprintln!("{figure}");
         }

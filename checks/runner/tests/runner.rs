@@ -1,7 +1,7 @@
 //! The runner, driving a small suite of cases that end in every way. This program is both: the
 //! suite when `AS_SUITE` is set, and the tests of it otherwise.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use libtest_mimic::{Arguments, Trial};
@@ -45,6 +45,49 @@ mod sample {
     }
 }
 
+mod marked {
+    use std::time::Duration;
+
+    rocr_runner::cases! {
+        #[stock_fails("drops it")]
+        fn fails() {
+            panic!("on the floor");
+        }
+
+        #[stock_fails("used to drop it")]
+        fn mended() {}
+
+        #[stock_fails("would drop it")]
+        fn lacks_something() {
+            rocr_runner::case::skip("needs a unicorn");
+        }
+
+        #[stock_hangs("sleeps on it")]
+        fn sleeps() {
+            std::thread::sleep(Duration::from_secs(30));
+        }
+
+        #[stock_hangs("used to sleep on it")]
+        fn wakes() {}
+
+        #[stock_may_fail("sometimes trips")]
+        fn loses_a_race() {
+            std::process::abort();
+        }
+
+        #[stock_may_fail("sometimes trips")]
+        fn wins_a_race() {}
+
+        #[ours_only("says nothing")]
+        fn addition() {}
+
+        #[needs_hardware("moves no page")]
+        fn migration() {
+            panic!("it ran");
+        }
+    }
+}
+
 /// The exit status, and all that was printed.
 fn outcome(command: &mut Command) -> (i32, String) {
     let output = command.env(AS_SUITE, "1").output().unwrap();
@@ -52,12 +95,17 @@ fn outcome(command: &mut Command) -> (i32, String) {
     (output.status.code().unwrap(), printed)
 }
 
-/// Runs the suite on what it takes for a real machine with two GPUs.
-fn run(arguments: &[&str]) -> (i32, String) {
+fn kfdsim() -> PathBuf {
     let program = std::env::current_exe().unwrap();
     let kfdsim = program.parent().unwrap().with_file_name("kfdsim");
     assert!(kfdsim.exists(), "run `cargo build -p kfdsim` first");
-    let mut command = Command::new(kfdsim);
+    kfdsim
+}
+
+/// Runs the suite on what it takes for a real machine with two GPUs.
+fn run(arguments: &[&str]) -> (i32, String) {
+    let program = std::env::current_exe().unwrap();
+    let mut command = Command::new(kfdsim());
     outcome(
         command
             .args(["--gpu", "gfx942,gfx1100", "--"])
@@ -89,7 +137,7 @@ fn each_ending_fails_or_skips_one_case() {
         "answer: 42.00 things",
     ];
     assert_run(
-        &["--node=2", "--time-limit=5", "--junit", junit],
+        &["sample::", "--node=2", "--time-limit=5", "--junit", junit],
         1,
         &summary,
     );
@@ -114,6 +162,59 @@ fn each_ending_fails_or_skips_one_case() {
     );
 }
 
+fn expected_failures_run_and_do_not_fail_the_run() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let junit = file.path().to_str().unwrap();
+    let chosen = "--gtest_filter=marked.*-*.mended:*.wakes";
+    let printed = [
+        "1 passed; 0 failed; 6 ignored",
+        "3 of the ignored cases ran, and failed as expected",
+        "expected failure: stock drops it; the case ended with exit status: 1",
+        "expected failure: stock sleeps on it; the case took more than 5 seconds",
+        "expected failure: stock sometimes trips",
+        "tests an addition of ours: stock says nothing",
+        "needs a unicorn",
+    ];
+    assert_run(
+        &[chosen, "--stock", "--faults", "--junit", junit],
+        0,
+        &printed,
+    );
+    let xml = std::fs::read_to_string(junit).unwrap();
+    assert_has(&xml, &["failures=\"0\"", "on the floor"]);
+    assert_eq!(xml.matches("<skipped ").count(), 6);
+    assert_eq!(xml.matches("type=\"expected failure\"").count(), 3);
+}
+
+fn an_unexpected_pass_fails_the_run() {
+    for (case, reason) in [("mended", "drop it"), ("wakes", "sleep on it")] {
+        let message = format!("passed unexpectedly: its mark says that stock used to {reason}");
+        assert_run(&[case, "--stock", "--faults"], 1, &[&message, "1 failed"]);
+    }
+}
+
+fn expected_failures_spare_a_real_gpu_unless_asked() {
+    assert_run(
+        &["mended", "--stock"],
+        0,
+        &["needs --faults: stock used to"],
+    );
+}
+
+fn marks_excuse_only_stock() {
+    let chosen = "--gtest_filter=marked.*-*.sleeps";
+    assert_run(&[chosen], 1, &["4 passed; 2 failed; 2 ignored"]);
+}
+
+fn the_simulator_skips_what_needs_hardware() {
+    let reason = "needs a real GPU: kfdsim moves no page";
+    assert_run(&["migration"], 0, &[reason]);
+    let mut suite = Command::new(std::env::current_exe().unwrap());
+    let (status, printed) = outcome(suite.arg("migration").arg("--kfdsim").arg(kfdsim()));
+    assert_eq!(status, 0);
+    assert_has(&printed, &[reason]);
+}
+
 fn filters_and_repeats_combine() {
     let arguments = [
         "--gtest_filter=*.pa*:*.resets-*panics",
@@ -122,6 +223,7 @@ fn filters_and_repeats_combine() {
     ];
     assert_run(&arguments, 0, &["6 passed; 0 failed"]);
     assert_run(&["--exact", "sample::passes"], 0, &["1 passed"]);
+    assert_run(&["--version"], 0, &[env!("CARGO_PKG_VERSION")]);
     assert_run(&["--list", "hangs"], 0, &["sample::hangs"]);
 }
 
@@ -152,7 +254,11 @@ fn a_run_that_tests_nothing_is_no_success() {
 
 fn main() -> ExitCode {
     if std::env::var_os(AS_SUITE).is_some() {
-        let (name, library, cases) = ("sample", "libc.so.6", sample::cases());
+        let (name, library, cases) = (
+            "sample",
+            "libc.so.6",
+            [sample::cases(), marked::cases()].concat(),
+        );
         return Suite {
             name,
             library,
@@ -167,6 +273,11 @@ fn main() -> ExitCode {
     }
     let trials = trials![
         each_ending_fails_or_skips_one_case,
+        expected_failures_run_and_do_not_fail_the_run,
+        an_unexpected_pass_fails_the_run,
+        expected_failures_spare_a_real_gpu_unless_asked,
+        marks_excuse_only_stock,
+        the_simulator_skips_what_needs_hardware,
         filters_and_repeats_combine,
         exclusions_follow_the_chosen_node,
         a_run_that_tests_nothing_is_no_success

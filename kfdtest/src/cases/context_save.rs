@@ -2,6 +2,8 @@
 
 use super::support::*;
 
+const NO_CONTEXT_SAVE: &str = "never saves a wave to memory";
+
 fn assert_stands_still(spinner: &Spinner) {
     // Stores that were on their way may still land.
     eventually(|| {
@@ -21,6 +23,7 @@ fn preempt(queue: &Queue, spinner: &Spinner) {
 }
 
 cases!(
+    #[needs_hardware(NO_CONTEXT_SAVE)]
     fn a_pm4_kernel_keeps_its_registers() {
         let kfd = Kfd::open();
         let queue = Queue::pm4(kfd.gpu);
@@ -29,6 +32,7 @@ cases!(
         spinner.end(|| queue.finish());
     }
 
+    #[needs_hardware(NO_CONTEXT_SAVE)]
     fn an_aql_kernel_keeps_its_registers() {
         let kfd = Kfd::open();
         let (aql, spinner, done) = (
@@ -42,6 +46,7 @@ cases!(
     }
 
     #[env("HSA_USE_SVM", "0")]
+    #[needs_hardware(NO_CONTEXT_SAVE)]
     fn a_pinned_area_serves_as_well() {
         let kfd = Kfd::open();
         let queue = Queue::pm4(kfd.gpu);
@@ -50,12 +55,23 @@ cases!(
         spinner.end(|| queue.finish());
     }
 
+    #[needs_hardware(NO_CONTEXT_SAVE)]
     fn a_kernel_survives_other_queues_coming_and_going() {
         let kfd = Kfd::open();
         let queue = Queue::pm4(kfd.gpu);
         let spinner = Spinner::on(&queue);
         (0..10).for_each(|_| assert_runs(&Queue::pm4(kfd.gpu)));
         spinner.end(|| queue.finish());
+    }
+
+    fn a_kernel_stands_still_while_its_queue_is_off() {
+        let kfd = Kfd::open();
+        let queue = Queue::pm4(kfd.gpu);
+        let spinner = Spinner::on(&queue);
+        preempt(&queue, &spinner);
+        spinner.wait_for_progress();
+        // The kernel must not outlive its memory.
+        drop(queue);
     }
 
     fn destroying_a_queue_ends_its_kernel() {

@@ -2,6 +2,8 @@
 
 use super::support::*;
 
+const NO_PLACEMENT: &str = "runs work alike under any mask";
+
 unsafe fn set_mask(queue: &Queue, mask: &[u32]) -> HSAKMT_STATUS {
     hsaKmtSetQueueCUMask(queue.id(), 32 * mask.len() as u32, array(mask))
 }
@@ -23,6 +25,7 @@ fn fewest(gpu: Node) -> Vec<u32> {
 }
 
 cases!(
+    #[needs_hardware(NO_PLACEMENT)]
     fn work_is_whole_under_any_mask() {
         const SIZE: usize = 32 * KIB;
         let kfd = Kfd::open();
@@ -38,6 +41,7 @@ cases!(
         }
     }
 
+    #[needs_hardware(NO_PLACEMENT)]
     fn a_mask_can_change_under_a_running_kernel() {
         let kfd = Kfd::open();
         let queue = Queue::pm4(kfd.gpu);

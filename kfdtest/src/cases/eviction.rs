@@ -48,6 +48,7 @@ cases!(
         });
     }
 
+    #[needs_hardware(NO_MIGRATION)]
     fn pages_migrate_back_and_forth() {
         let kfd = with_svm();
         let pages = shared_pages(kfd.gpu, &[1; SIZE]);

@@ -271,6 +271,21 @@ cases!(
         });
     }
 
+    fn the_register_page_takes_a_store() {
+        let kfd = Kfd::open();
+        let page = kfd.gpu.heap(HSA_HEAPTYPE_MMIO_REMAP);
+        require(page.is_some(), "a register page");
+        let page = page.unwrap();
+        assert!(page.SizeInBytes >= PAGE as u64);
+        // A page that the thunk has not mapped ends the case here.
+        Span {
+            address: page.VirtualBaseAddress,
+            size: PAGE,
+        }
+        .store(0, 1);
+    }
+
+    #[needs_hardware("holds no write back, so there is nothing to flush")]
     fn the_register_page_flushes_what_the_cpu_wrote_to_vram() {
         let kfd = Kfd::open();
         let page = kfd.gpu.heap(HSA_HEAPTYPE_MMIO_REMAP);

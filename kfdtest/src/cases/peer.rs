@@ -99,6 +99,7 @@ cases!(
     }
 
     #[gpus(2)]
+    #[needs_hardware(NO_MIGRATION)]
     fn shared_pages_move_from_gpu_to_gpu() {
         let kfd = with_svm();
         let pages = shared_pages(kfd.gpu, &[0; SIZE]);

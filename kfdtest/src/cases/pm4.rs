@@ -41,6 +41,7 @@ cases!(
         );
     }
 
+    #[needs_hardware("has coherent caches, and runs one packet at a time")]
     fn a_kernel_sees_what_the_one_before_wrote() {
         const SIZE: usize = 64 * KIB;
         let kfd = Kfd::open();
@@ -76,6 +77,7 @@ cases!(
         spinner.end(|| busy.finish());
     }
 
+    #[needs_hardware("has no hardware slots for queues to take turns in")]
     fn more_queues_than_the_hardware_has_all_run() {
         let kfd = Kfd::open();
         let count = u32::from(kfd.gpu.properties.NumCpQueues) + 4;

@@ -8,6 +8,7 @@ pub use zerocopy::{FromZeros, IntoBytes};
 
 pub const INVALID: HSAKMT_STATUS = HSAKMT_STATUS_INVALID_PARAMETER;
 pub const NO_SUCH_NODE: u32 = 1000;
+pub const NO_MIGRATION: &str = "never migrates a page";
 
 pub fn require(condition: bool, what: &str) {
     if !condition {

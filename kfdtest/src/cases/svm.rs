@@ -52,6 +52,16 @@ cases!(
         }
     }
 
+    fn a_prefetch_location_is_read_back() {
+        let kfd = with_svm();
+        let pages = shared_pages(kfd.gpu, &[0; SIZE]);
+        set_attribute(*pages, HSA_SVM_ATTR_PREFETCH_LOC, kfd.gpu.id).check();
+        assert_eq!(
+            { query(*pages, HSA_SVM_ATTR_PREFETCH_LOC, 0).value },
+            kfd.gpu.id
+        );
+    }
+
     fn flags_are_set_and_cleared() {
         let (_kfd, pages) = (with_svm(), Pages::new(SIZE));
         let flag = HSA_SVM_FLAG_GPU_READ_MOSTLY.0;
@@ -80,20 +90,18 @@ cases!(
         assert_usable(kfd.gpu, *pages);
     }
 
+    #[needs_hardware(NO_MIGRATION)]
     fn contents_follow_a_prefetch_there_and_back() {
         let kfd = with_svm();
         let pages = shared_pages(kfd.gpu, &pattern(1, SIZE));
         set_attribute(*pages, HSA_SVM_ATTR_PREFETCH_LOC, kfd.gpu.id).check();
-        assert_eq!(
-            { query(*pages, HSA_SVM_ATTR_PREFETCH_LOC, 0).value },
-            kfd.gpu.id
-        );
         assert_bytes(&download(kfd.gpu, *pages), &pattern(1, SIZE));
         upload(kfd.gpu, *pages, &pattern(2, SIZE));
         set_attribute(*pages, HSA_SVM_ATTR_PREFETCH_LOC, 0).check();
         assert_bytes(&pages.read(), &pattern(2, SIZE));
     }
 
+    #[needs_hardware(NO_MIGRATION)]
     fn the_cpu_takes_prefetched_pages_back_by_touching_them() {
         let kfd = with_svm();
         let pages = shared_pages(kfd.gpu, &pattern(1, SIZE));

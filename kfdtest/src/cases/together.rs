@@ -79,7 +79,7 @@ unsafe fn assert_both_compute(gpu: Node, runtime: &Runtime) {
 }
 
 cases!(
-    #[stock_fails(APART)]
+    #[ours_only(APART)]
     fn the_thunk_can_come_first_and_stay() {
         let kfd = Kfd::open();
         let memory = kfd.gpu.allocate(SIZE, VRAM);
@@ -90,7 +90,7 @@ cases!(
         assert_bytes(&download(kfd.gpu, *memory), &pattern(1, SIZE));
     }
 
-    #[stock_fails(APART)]
+    #[ours_only(APART)]
     fn the_runtime_can_come_first_and_stay() {
         let runtime = start();
         let mut buffer = shared_buffer(&runtime);
@@ -103,7 +103,7 @@ cases!(
         assert_bytes(&bytes, &pattern(1, SIZE));
     }
 
-    #[stock_fails(APART)]
+    #[ours_only(APART)]
     fn the_runtime_starts_beside_a_live_queue() {
         let kfd = Kfd::open();
         let queue = Queue::pm4(kfd.gpu);
@@ -112,7 +112,7 @@ cases!(
     }
 
     #[faults]
-    #[stock_fails(APART)]
+    #[ours_only(APART)]
     fn a_runtime_that_started_beside_a_queue_still_reports_errors() {
         let kfd = Kfd::open();
         let (_first, runtime) = (Queue::pm4(kfd.gpu), start());
@@ -127,7 +127,7 @@ cases!(
         assert!(errors.try_recv().is_err());
     }
 
-    #[stock_fails(APART)]
+    #[ours_only(APART)]
     fn the_runtime_knows_the_thunks_memory() {
         let (kfd, runtime) = (Kfd::open(), start());
         let memory = kfd.gpu.allocate(SIZE, VRAM);
@@ -149,7 +149,7 @@ cases!(
         assert_bytes(&download(kfd.gpu, *memory), &pattern(1, SIZE));
     }
 
-    #[stock_fails(APART)]
+    #[ours_only(APART)]
     fn the_thunk_knows_the_runtimes_memory() {
         let (runtime, kfd) = (start(), Kfd::open());
         let buffer = host_buffer(&runtime, hsa::COARSE);

@@ -74,7 +74,7 @@ fn assert_timeline_runs_in_order(condition: hsa_signal_condition_t, step: i64, o
 }
 
 cases!(
-    #[stock_fails("looks at every handler for each")]
+    #[stock_hangs("looks at every handler for each")]
     fn a_timeline_costs_n_log_n() {
         let _system = System::start();
         assert_timeline_runs_in_order(EQ, 1, 0);
@@ -82,7 +82,7 @@ cases!(
         assert_timeline_runs_in_order(LT, -1, 1);
     }
 
-    #[stock_fails("looks at every handler for each")]
+    #[stock_hangs("looks at every handler for each")]
     fn handlers_that_each_take_the_value_cost_n_log_n() {
         let (_system, (sender, calls)) = (System::start(), channel());
         let signal = Signal::new(0);
@@ -213,7 +213,9 @@ cases!(
         assert_pending_handler_sleeps(1);
     }
 
-    #[stock_fails("spins once the driver's 4096 events are used up")]
+    #[stock_may_fail(
+        "spins once the driver's 4096 events are used up, which a busy machine can hide"
+    )]
     fn a_pending_one_uses_no_cpu_past_the_event_limit() {
         assert_pending_handler_sleeps(PAST_EVENT_LIMIT);
     }

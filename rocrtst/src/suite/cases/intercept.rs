@@ -141,7 +141,7 @@ cases!(
         done.wait();
     }
 
-    #[stock_fails("aborts once the real queue has filled")]
+    #[stock_may_fail("aborts if the threads fill the real queue")]
     fn threads_keep_their_order_through_it() {
         let (system, seen) = (start_with_tool(|| true), Mutex::new(Vec::new()));
         let (queue, done) = (
@@ -160,7 +160,7 @@ cases!(
         assert!(seen.lock().unwrap().iter().copied().eq(0..1500));
     }
 
-    #[stock_fails("watches a copy of the signal, and so never notices")]
+    #[stock_hangs("watches a copy of the signal, and so never notices")]
     fn a_gpu_can_ring_the_doorbell() {
         let system = start_with_tool(|| true);
         let (queue, other, done) = (

@@ -127,7 +127,7 @@ cases!(
 
     #[no_driver]
     #[prints(|text| text.lines().count() == 1 && text.contains("/dev/kfd"))]
-    #[stock_fails("does not say why it cannot start")]
+    #[ours_only("does not say why it cannot start")]
     fn one_line_names_the_missing_driver() {
         hsa_init().is(HSA_STATUS_ERROR_OUT_OF_RESOURCES);
     }

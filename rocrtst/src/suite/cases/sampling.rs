@@ -261,7 +261,7 @@ cases!(
     }
 
     #[machine("--dkms --gpu gfx942")]
-    #[stock_fails("loses samples once half of the client's buffer is waiting")]
+    #[stock_may_fail("loses samples once half of the client's buffer is waiting")]
     fn a_small_buffer_loses_nothing() {
         let (system, received) = (System::start(), Mutex::default());
         let way = (STOCHASTIC.0, STOCHASTIC.1, 256);

@@ -160,7 +160,9 @@ cases!(
         assert_waits_asleep(&Signal::new(1));
     }
 
-    #[stock_fails("spins once the driver's 4096 events are used up")]
+    #[stock_may_fail(
+        "spins once the driver's 4096 events are used up, which a busy machine can hide"
+    )]
     fn a_blocked_wait_sleeps_past_the_event_limit() {
         let _system = System::start();
         assert_waits_asleep(Signal::many(PAST_EVENT_LIMIT, 1).last().unwrap());

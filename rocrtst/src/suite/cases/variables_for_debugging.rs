@@ -63,7 +63,7 @@ cases!(
         assert!(!listed(start_with("HSA_DISABLE_PC_SAMPLING", "1")));
     }
 
-    #[stock_fails("has those back ends")]
+    #[ours_only("has those back ends")]
     #[env("HSA_ENABLE_DTIF", "1")]
     #[env("HSA_ENABLE_DXG_DETECTION", "1")]
     #[env("HSA_MODEL_TOPOLOGY", "topology")]
@@ -160,7 +160,7 @@ cases!(
         assert_computes(&system, &Queue::new(system.gpu), &replaced.frozen());
     }
 
-    #[stock_fails("logs only errors")]
+    #[ours_only("logs only errors")]
     #[prints(|text| text.matches("loaded amdgcn-amd-amdhsa--gfx").count() == 1)]
     fn loader_enable_logging() {
         let load = |system: System| drop(Program::basic(system.gpu));
@@ -189,7 +189,7 @@ cases!(
     }
 
     #[prints(|text| text.contains("MWAITX is on") != text.contains("this CPU has no MWAITX"))]
-    #[stock_fails("says nothing on a CPU without it")]
+    #[ours_only("says nothing on a CPU without it")]
     fn hsa_enable_mwaitx() {
         let is_on = |_: &System| system_info::<bool>(HSA_AMD_SYSTEM_INFO_MWAITX_ENABLED);
         assert!(!is_on(&System::start()));
@@ -201,7 +201,9 @@ cases!(
     }
 
     #[env("HSA_WAIT_ANY_DEBUG", "1")]
-    #[stock_fails("sometimes aborts, when its handler thread polls before start-up has finished")]
+    #[stock_may_fail(
+        "sometimes aborts, when its handler thread polls before start-up has finished"
+    )]
     fn hsa_wait_any_debug() {
         let (_system, signal, (sender, calls)) = (System::start(), Signal::new(1), channel());
         signal.on(EQ, 0, move |value| sender.send(value).is_err());
@@ -210,7 +212,7 @@ cases!(
         assert_eq!(calls.recv(), Ok(0));
     }
 
-    #[stock_fails("says nothing")]
+    #[ours_only("says nothing")]
     #[env("HSA_CHECK_FLAT_SCRATCH", "1")]
     #[env("HSA_ENABLE_SCRATCH_ALT", "1")]
     #[prints(|text| text.contains("the private aperture of node") && text.contains("HSA_ENABLE_SCRATCH_ALT is ignored"))]
@@ -219,7 +221,7 @@ cases!(
         assert_gpu_computes(&system, system.gpu);
     }
 
-    #[stock_fails("says nothing")]
+    #[ours_only("says nothing")]
     #[env("HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG", "1")]
     #[env("HSA_RUNNING_UNDER_VALGRIND", "1")]
     #[prints(|text| text.contains("SWIZZLE_DEBUG is ignored") && text.contains("VALGRIND is not needed"))]

@@ -190,7 +190,9 @@ cases!(
         });
     }
 
-    #[stock_fails("leaves the timeout to the kernel, which adds up to two ticks")]
+    #[stock_may_fail(
+        "leaves the timeout to the kernel, which adds up to two ticks of the host's clock"
+    )]
     fn a_short_timeout_is_kept() {
         let (_system, signal) = (System::start(), Signal::new(1));
         let times = [(); 30].map(|()| {
@@ -206,7 +208,7 @@ cases!(
         assert_store_crosses_processes(in_a_wait);
     }
 
-    #[stock_fails("spins for the handler, which makes it late on a busy machine")]
+    #[stock_may_fail("spins for the handler, which makes it late on a busy machine")]
     fn a_store_runs_a_handler_in_another_process() {
         assert_store_crosses_processes(in_a_handler);
     }

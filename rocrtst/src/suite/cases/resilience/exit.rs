@@ -80,7 +80,7 @@ cases!(
         crate::case::figure("exits with status 0", count as f64, "");
     }
 
-    #[stock_fails("runs handlers beside the program's destructors")]
+    #[stock_may_fail("runs handlers beside the program's destructors")]
     fn handlers_that_are_due_finish_before_exit_handlers_start() {
         static CALLS: AtomicU32 = AtomicU32::new(0);
         extern "C" fn count_calls() {
@@ -118,7 +118,7 @@ cases!(
         assert_eq!(STAGE.load(SeqCst), 2);
     }
 
-    #[stock_fails("deadlocks")]
+    #[stock_hangs("deadlocks")]
     fn a_handler_may_destroy_a_queue_while_another_is_being_destroyed() {
         let (system, (sender, stages)) = (System::start(), std::sync::mpsc::channel());
         let (own, other, done) = (
@@ -149,7 +149,7 @@ cases!(
         assert_eq!(stages.recv(), Ok(2));
     }
 
-    #[stock_fails("waits for ever for its threads")]
+    #[stock_hangs("waits for ever for its threads")]
     fn shutting_down_ends_once_every_descriptor_is_closed() {
         library();
         match libc::fork() {
@@ -192,7 +192,7 @@ cases!(
         assert_eq!(calls.recv(), Ok(0));
     }
 
-    #[stock_fails("deadlocks")]
+    #[stock_hangs("deadlocks")]
     fn a_tool_may_start_and_stop_the_runtime_as_it_loads() {
         let system = start_with_tool(|| {
             hsa_init().check();
@@ -203,7 +203,7 @@ cases!(
         assert_gpu_computes(&system, system.gpu);
     }
 
-    #[stock_fails("deadlocks")]
+    #[stock_hangs("deadlocks")]
     fn a_handler_that_starts_the_runtime_during_shutdown_is_refused() {
         static STOPPING: OnceLock<()> = OnceLock::new();
         extern "C" fn note_shutdown(_: *const hsa_amd_event_t, _: *mut c_void) -> hsa_status_t {

@@ -36,7 +36,7 @@ unsafe fn refusal_of(target: &str, change_flags: fn(&mut [u8])) -> String {
 }
 
 cases!(
-    #[stock_fails("says nothing")]
+    #[ours_only("says nothing")]
     fn a_mistyped_value_or_name_gets_one_line() {
         for (variable, value, advice) in [
             ("HSA_ENABLE_SDMA", "2", "it takes 0 or 1"),
@@ -68,7 +68,7 @@ cases!(
     }
 
     #[machine("--gpu gfx1200,gfx1031")]
-    #[stock_fails("applies an override to any generation")]
+    #[ours_only("applies an override to any generation")]
     fn an_override_changes_only_the_gpus_that_it_suits() {
         for (suffix, second, advice) in [
             ("", "gfx1030", "not applied to node 1"),
@@ -108,7 +108,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942,gfx942,gfx942")]
-    #[stock_fails("says nothing")]
+    #[ours_only("says nothing")]
     fn a_device_list_says_where_it_ends() {
         edit_node(2, "unique_id", |_| 0);
         let node = |gpu: hsa_agent_t| gpu.info::<u32>(HSA_AMD_AGENT_INFO_DRIVER_NODE_ID);
@@ -135,7 +135,7 @@ cases!(
 
     #[machine("--gpu gfx942,gfx942")]
     #[env("HIP_VISIBLE_DEVICES", "1")]
-    #[stock_fails("says nothing")]
+    #[ours_only("says nothing")]
     fn two_masks_that_leave_no_gpu_are_explained() {
         assert_one_line(
             &started_with("ROCR_VISIBLE_DEVICES", "1", name).1,
@@ -145,7 +145,7 @@ cases!(
     }
 
     #[machine("--gpu gfx1101")]
-    #[stock_fails("says nothing")]
+    #[ours_only("says nothing")]
     fn code_for_a_sibling_names_the_override_that_runs_it() {
         const GFX1100: [u8; 4] = [0x41, 0, 0, 0];
         let said = refusal_of("gfx11-generic", |flags| flags.copy_from_slice(&GFX1100));
@@ -169,7 +169,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-    #[stock_fails("says nothing")]
+    #[ours_only("says nothing")]
     fn code_for_the_other_xnack_mode_names_the_variable() {
         assert_one_line(
             &refusal_of("gfx942", |flags| flags[1] |= 3),

@@ -110,7 +110,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-    #[stock_fails("does not finish in 20 seconds")]
+    #[ours_only("does not say that descriptors have run out")]
     fn thousands_of_mappings_need_no_descriptors() {
         let system = System::start();
         limit_files(1024);
@@ -144,7 +144,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-    #[stock_fails("waits for a process that has ended")]
+    #[stock_hangs("waits for a process that has ended")]
     fn a_handle_works_for_3_gib_and_fails_once_its_process_has_ended() {
         let orphan = hsa_amd_ipc_memory_t {
             handle: in_child(|| {

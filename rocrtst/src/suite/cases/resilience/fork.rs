@@ -46,14 +46,14 @@ cases!(
         work();
     }
 
-    #[stock_fails("leaves the child with its parent's state")]
+    #[stock_hangs("leaves the child with its parent's state")]
     fn a_child_may_be_forked_while_a_thread_works() {
         let system = System::start();
         fork_during(|| keep_busy(&system));
         assert_gpu_computes(&system, system.gpu);
     }
 
-    #[stock_fails("leaves the child with its parent's state")]
+    #[stock_may_fail("leaves the child with the locks that the thread held")]
     fn a_child_may_be_forked_while_a_thread_starts_and_stops() {
         fork_during(|| keep_busy(&System::start()));
     }

@@ -36,7 +36,7 @@ cases!(
         }
     }
 
-    #[stock_fails("spins once the driver's events are used up")]
+    #[stock_fails("spins once the driver's events are used up, and then cannot make a first queue")]
     fn waiters_and_handlers_rest_among_100_000_signals() {
         let (system, (sender, calls)) = (System::start(), channel());
         let signals = Signal::many(100_000, 1);

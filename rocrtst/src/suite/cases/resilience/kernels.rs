@@ -82,7 +82,7 @@ cases!(
     }
 
     #[machine("--gpu gfx1030,gfx1030 --kfd-version 1.11")]
-    #[stock_fails("does not name the danger")]
+    #[ours_only("does not name the danger")]
     fn a_gpu_that_linux_6_1_needs_and_cannot_be_opened_is_explained() {
         for (errno, status) in [
             ("EACCES", HSA_STATUS_ERROR_OUT_OF_RESOURCES),
@@ -145,7 +145,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-    #[stock_fails("has no handles to host memory")]
+    #[ours_only("has no handles to host memory")]
     fn a_lock_at_a_low_address_hinders_no_handle() {
         let (system, flags) = (System::start(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         let access = libc::PROT_READ | libc::PROT_WRITE;
@@ -217,7 +217,7 @@ cases!(
     }
 
     #[machine("--machine desktop")]
-    #[stock_fails("has no handles to host memory")]
+    #[ours_only("has no handles to host memory")]
     fn the_cpu_reaches_imported_host_memory_despite_a_small_bar() {
         let (system, size) = (System::start(), 2 * MIB);
         let (handle, address) = (imported(create(system.cpu, size)), reserve(size));

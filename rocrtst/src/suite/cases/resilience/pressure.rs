@@ -66,7 +66,7 @@ cases!(
     #[machine("--gpu gfx90a --vram 1024")]
     #[faults]
     #[prints(|text| text.contains("bytes of scratch") && text.contains("has 0 free") && text.contains("kernel scratch_64k"))]
-    #[stock_fails("does not say what is needed")]
+    #[ours_only("does not say what is needed")]
     fn scratch_that_cannot_be_had_reaches_the_callback_with_its_figures() {
         let system = System::start();
         let (queue, program, done) = (
@@ -113,7 +113,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-    #[stock_fails("sometimes makes them wait")]
+    #[stock_may_fail("sometimes makes them wait")]
     fn queries_do_not_wait_for_a_stalled_allocation() {
         let system = System::start();
         let known = system.vram(KIB);
@@ -129,7 +129,7 @@ cases!(
         exit(0);
     }
 
-    #[stock_fails("calls free under its locks")]
+    #[stock_hangs("calls free under its locks")]
     fn a_sanitizers_free_may_call_back_into_the_runtime() {
         static QUARANTINE: std::sync::Mutex<Vec<Buffer>> = std::sync::Mutex::new(Vec::new());
         extern "C" fn on_free() {

@@ -46,7 +46,7 @@ cases!(
     #[faults]
     #[aborts]
     #[prints(|text| reports(text, "0 bytes past the end of a 4194304-byte buffer") && text.contains("coarse-grained VRAM"))]
-    #[stock_fails("gives only the address")]
+    #[ours_only("gives only the address")]
     fn a_fault_past_a_buffer_names_it_and_the_kernel() {
         read_from(|system| std::mem::ManuallyDrop::new(system.vram(4 * MIB)).at(4 * MIB) as u64);
     }
@@ -55,7 +55,7 @@ cases!(
     #[faults]
     #[aborts]
     #[prints(|text| reports(text, "8192 bytes into a 1073741924-byte buffer") && text.contains("which was freed"))]
-    #[stock_fails("gives only the address")]
+    #[ours_only("gives only the address")]
     fn a_fault_in_a_freed_buffer_says_so() {
         read_from(|system| system.vram(1024 * MIB + 100).at(8192) as u64);
     }
@@ -63,7 +63,7 @@ cases!(
     #[faults]
     #[aborts]
     #[prints(|text| reports(text, "null pointer"))]
-    #[stock_fails("gives only the address")]
+    #[ours_only("gives only the address")]
     fn a_fault_at_null_says_so() {
         read_from(|_| 0);
     }
@@ -71,7 +71,7 @@ cases!(
     #[faults]
     #[aborts]
     #[prints(|text| reports(text, "fine-grained host memory of node 0, which this GPU was never given access to"))]
-    #[stock_fails("gives only the address")]
+    #[ours_only("gives only the address")]
     fn a_fault_in_memory_that_was_not_shared_says_so() {
         read_from(|system| {
             std::mem::ManuallyDrop::new(system.cpu.pool(FINE).allocate(4 * MIB)).argument()
@@ -122,7 +122,7 @@ cases!(
     #[machine("--gpu gfx942")]
     #[env("HSA_SDMA_WAIT_IDLE", "1")]
     #[faults]
-    #[stock_fails("waits for the GPU for ever")]
+    #[stock_hangs("waits for the GPU for ever")]
     fn after_a_handled_reset_calls_that_need_the_gpu_fail_and_the_rest_work() {
         let system = start_with_handler();
         let (queue, host, vram) = (Queue::new(system.gpu), system.host(KIB), system.vram(KIB));

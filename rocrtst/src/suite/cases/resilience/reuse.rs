@@ -144,7 +144,7 @@ cases!(
 
     #[machine("--gpu gfx1100")]
     #[traced]
-    #[stock_fails("has the kernel wipe each block")]
+    #[ours_only("has the kernel wipe each block")]
     fn a_freed_block_is_wiped_by_an_engine_and_reused() {
         let system = System::start();
         assert_round_trip(&system, 1, 100);
@@ -277,7 +277,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
-    #[stock_fails("keeps empty blocks for as long as others are in use")]
+    #[ours_only("has no cache that expires")]
     fn a_block_that_moves_between_caches_keeps_its_age() {
         let system = System::start();
         assert_round_trip(&system, 1, 100);

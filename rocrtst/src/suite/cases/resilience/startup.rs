@@ -50,7 +50,7 @@ unsafe fn assert_works_with_large_pages(size: usize) {
 
 cases!(
     #[machine("--gpu gfx942")]
-    #[stock_fails("does not say why it cannot start")]
+    #[ours_only("does not say why it cannot start")]
     fn a_driver_that_will_not_open_is_explained_and_can_be_tried_again() {
         for (errno, parts) in [
             ("EACCES", ["Permission denied", "join group"]),
@@ -148,7 +148,7 @@ cases!(
         );
     }
 
-    #[stock_fails("does not name the other copy")]
+    #[ours_only("does not name the other copy")]
     fn a_second_copy_names_the_first_and_leaves_it_working() {
         let (system, folder) = (System::start(), tempfile::tempdir().unwrap());
         let copy = folder.path().join("libhsa-runtime64.so");
@@ -221,7 +221,7 @@ cases!(
     }
 
     #[machine("--gpu gfx1151 --kfd-version 1.16 --early-gfx1151")]
-    #[stock_fails("does not warn")]
+    #[ours_only("does not warn")]
     fn gfx1151_works_with_a_warning_on_an_unfixed_kernel() {
         assert_one_line(
             &assert_starts_with(&["gfx1151"]),
