@@ -3,7 +3,7 @@
 mod process;
 
 use std::sync::PoisonError;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, SeqCst};
 
 use process::{ThreadId, this_thread};
 pub use process::{explain_absence, patience_with_handlers};
@@ -12,7 +12,7 @@ use crate::abi::*;
 use crate::error::Result;
 use crate::hooks::Tables;
 use crate::runtime::Runtime;
-use crate::sync::{Arc, AtomicPtr, Condvar, Mutex, MutexGuard};
+use crate::sync::{Arc, AtomicBool, AtomicPtr, Condvar, Mutex, MutexGuard};
 use crate::thunk::{ProcessLocal, lock};
 use crate::worker;
 
@@ -24,11 +24,15 @@ struct State {
     /// does not hold the lock.
     busy: Option<ThreadId>,
     runtime: Option<Arc<Runtime>>,
+    /// Those that stopped during `exit`, when other threads and later destructors may still be using
+    /// signals and memory. The kernel is about to take it all back anyway.
+    left_for_exit: Vec<Arc<Runtime>>,
 }
 
 /// The runtime of `STATE`, for calls that take no lock. It changes only under that lock.
 static CURRENT: AtomicPtr<Runtime> = AtomicPtr::new(std::ptr::null_mut());
 static STATE: ProcessLocal<(Mutex<State>, Condvar)> = ProcessLocal::new();
+static EXITING: AtomicBool = AtomicBool::new(false);
 
 /// A call by a client of the runtime, which lends the runtime for no longer than the call lasts.
 pub struct Call(());
@@ -67,8 +71,22 @@ pub fn shared() -> Result<Arc<Runtime>> {
 fn publish(runtime: Option<Arc<Runtime>>) -> Option<Arc<Runtime>> {
     let mut state = lock(&STATE.get().0);
     let address = runtime.as_ref().map_or(std::ptr::null(), Arc::as_ptr);
-    CURRENT.store(address.cast_mut(), Release);
+    CURRENT.store(address.cast_mut(), SeqCst);
     std::mem::replace(&mut state.runtime, runtime)
+}
+
+fn is_exiting() -> bool {
+    EXITING.load(SeqCst)
+}
+
+/// Keeps any runtime from being freed. The first call gives the one that is running. It takes no lock,
+/// since a Unix signal's handler may call `exit`.
+pub fn begin_exit() -> Option<&'static Runtime> {
+    if EXITING.swap(true, SeqCst) {
+        return None;
+    }
+    // SAFETY: a shutdown that clears the pointer after this load sees `EXITING`, and frees nothing.
+    unsafe { CURRENT.load(SeqCst).as_ref() }
 }
 
 /// Leaves the runtime to the parent of this process, and says whether there was one.
@@ -154,10 +172,8 @@ pub fn shut_down() -> Result<()> {
         runtime.stop();
         let driver = runtime.machine.driver;
         publish(None);
-        // During exit, other threads and later destructors may still be using signals and memory.
-        // The kernel is about to take it all back anyway.
-        if process::is_exiting() {
-            std::mem::forget(runtime);
+        if is_exiting() {
+            lock(&STATE.get().0).left_for_exit.push(runtime);
         } else {
             drop(runtime);
         }

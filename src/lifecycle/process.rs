@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io::StderrLock;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub(super) use nix::unistd::{Pid as ThreadId, gettid as this_thread};
@@ -11,7 +11,6 @@ use nix::unistd::{getpid, gettid};
 
 use crate::{logging, worker};
 
-static EXITING: AtomicBool = AtomicBool::new(false);
 /// The parent had a runtime, and this child has neither started its own nor been told to.
 static ORPHANED: AtomicBool = AtomicBool::new(false);
 
@@ -32,20 +31,15 @@ thread_local! {
     static STDERR: RefCell<Vec<std::mem::ManuallyDrop<StderrLock<'static>>>> = const { RefCell::new(Vec::new()) };
 }
 
-pub(super) fn is_exiting() -> bool {
-    EXITING.load(SeqCst)
-}
-
 /// How long to wait for handlers. The only limit is for `exit`, which a stuck one must not hold up.
 pub fn patience_with_handlers() -> Option<Duration> {
-    is_exiting().then_some(Duration::from_millis(500))
+    super::is_exiting().then_some(Duration::from_millis(500))
 }
 
 extern "C" fn note_exit() {
-    if EXITING.swap(true, SeqCst) || worker::is_runtime_thread() {
-        return;
-    }
-    if let Ok(runtime) = super::shared() {
+    if let Some(runtime) = super::begin_exit()
+        && !worker::is_runtime_thread()
+    {
         // HIP's handlers use what its destructors free, and a program exits as soon as its work is done.
         runtime
             .signals

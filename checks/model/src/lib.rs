@@ -55,10 +55,11 @@ fn explore(preemptions: usize, scenario: impl Fn() + Copy + Send + Sync + 'stati
     let count = executions.clone();
     model.check(move || {
         count.fetch_add(1, Relaxed);
-        thunk::begin_execution();
+
         atomics::begin_execution();
         sync::begin_execution();
         spawn(scenario).join().unwrap();
+        thunk::end_execution();
     });
     println!("{executions:?} executions");
 }

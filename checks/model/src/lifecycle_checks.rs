@@ -1,7 +1,7 @@
 //! There is one runtime at a time, and whoever finds it finds it whole until they have finished.
 
 use crate::hooks::Tables;
-use crate::lifecycle::{Call, init, is_running, shared, shut_down};
+use crate::lifecycle::{Call, begin_exit, init, is_running, shared, shut_down};
 use crate::runtime::{RUNNING, Runtime, TOOL};
 use crate::{explore, spawn};
 
@@ -55,6 +55,17 @@ fn a_shared_runtime_outlasts_the_shutdown() {
         let outsider = spawn(|| shared().is_ok_and(|runtime| runtime.work()));
         use_runtime();
         outsider.join().unwrap();
+        assert_stopped();
+    });
+}
+
+#[test]
+fn a_runtime_that_exit_has_found_is_never_freed() {
+    explore(3, || {
+        init(&Tables).unwrap();
+        let exiting = spawn(|| begin_exit().map(Runtime::work));
+        shut_down().unwrap();
+        exiting.join().unwrap();
         assert_stopped();
     });
 }

@@ -67,7 +67,7 @@ thread_local! {
     static LASTING: RefCell<Vec<Box<dyn Any>>> = const { RefCell::new(Vec::new()) };
 }
 
-pub fn begin_execution() {
+pub fn end_execution() {
     LASTING.take();
 }
 
@@ -82,7 +82,7 @@ fn latest<T: 'static>() -> Option<&'static T> {
             all.iter().rev().find_map(|it| it.downcast_ref::<T>())?,
         ))
     };
-    // SAFETY: the box stays until the next execution, to which no thread of this one lasts.
+    // SAFETY: the box stays until the execution ends, after all its threads.
     LASTING.with_borrow(find).map(|value| unsafe { &*value })
 }
 

@@ -1,4 +1,4 @@
-//! In place of the hooks for `exit` and `fork`, neither of which happens in the model.
+//! In place of the hooks for `exit` and `fork`.
 
 pub use loom::thread::ThreadId;
 
@@ -7,10 +7,6 @@ pub fn this_thread() -> ThreadId {
 }
 
 pub fn prepare() {}
-
-pub fn is_exiting() -> bool {
-    false
-}
 
 pub fn explain_absence() {}
 

@@ -152,6 +152,64 @@ cases!(
         );
     }
 
+    #[stock_fails("it keeps its own pointers in the shared page")]
+    fn an_attached_signal_stays_in_bounds_whatever_its_page_holds() {
+        // Every word is the address of the other process's memory, or all ones.
+        const FILLS: [u64; 2] = [0, u64::MAX];
+        two_processes(
+            |system, line| {
+                let (bystander, vram) = (system.host_with(&pattern(1, SIZE)), system.vram(SIZE));
+                for _ in FILLS {
+                    let handle = line.receive();
+                    let signal = Signal::adopt(out(|it| hsa_amd_ipc_signal_attach(&handle, it)));
+                    let address = (bystander.address as u64).to_ne_bytes();
+                    line.0.write_all(&address).unwrap();
+                    line.meet();
+                    hsa_signal_silent_store_relaxed(*signal, signal.load());
+                    signal.store(3);
+                    assert_eq!(hsa_signal_exchange_relaxed(*signal, 1), 3);
+                    assert_eq!(
+                        signal.wait_once(GTE, 2, 1_000_000, HSA_WAIT_STATE_BLOCKED),
+                        1
+                    );
+                    let (sender, calls) = std::sync::mpsc::channel();
+                    signal.on(HSA_SIGNAL_CONDITION_EQ, 0, move |seen| {
+                        sender.send(seen).is_err()
+                    });
+                    let (to, from) = (vram.address, bystander.address);
+                    hsa_amd_memory_async_copy(
+                        to,
+                        system.gpu,
+                        from,
+                        system.cpu,
+                        SIZE,
+                        0,
+                        null(),
+                        *signal,
+                    )
+                    .check();
+                    assert_eq!(calls.recv(), Ok(0));
+                    pause();
+                    assert_bytes(&bystander.download(), &pattern(1, SIZE));
+                    line.meet();
+                }
+            },
+            |_, line| {
+                for fill in FILLS {
+                    let signal = Signal::with_attribute(0, HSA_AMD_SIGNAL_IPC);
+                    line.send(out(|it| hsa_amd_ipc_signal_create(*signal, it)));
+                    let (mut address, page) = (0u64, libc::sysconf(libc::_SC_PAGESIZE) as u64);
+                    line.0.read_exact(address.as_mut_bytes()).unwrap();
+                    let words = (signal.handle / page * page) as *mut u64;
+                    std::slice::from_raw_parts_mut(words, page as usize / 8).fill(address | fill);
+                    (signal.handle as *mut i64).write(AMD_SIGNAL_KIND_DOORBELL.0.into());
+                    line.meet();
+                    line.meet();
+                }
+            },
+        );
+    }
+
     fn two_processes_use_one_allocation_and_one_signal() {
         assert_two_processes_share();
     }
