@@ -28,6 +28,7 @@ pub fn object(source: &str, gpu: hsa_agent_t) -> Vec<u8> {
 
 pub struct Program {
     pub executable: hsa_executable_t,
+    /// The one that loads and lookups are for.
     pub gpu: hsa_agent_t,
     owner: Executable<'static>,
 }
@@ -47,7 +48,7 @@ fn load_status(outcome: rocr_client::Result<()>) -> hsa_status_t {
 
 impl Program {
     pub fn empty(gpu: hsa_agent_t) -> Self {
-        let owner = Executable::new(agent(gpu)).unwrap();
+        let owner = Executable::new(runtime()).unwrap();
         Self {
             executable: owner.raw(),
             gpu,
@@ -64,20 +65,20 @@ impl Program {
 
     pub fn load(&mut self, image: Vec<u8>) -> hsa_status_t {
         // SAFETY: the test answers for the image.
-        load_status(unsafe { self.owner.load(image) })
+        load_status(unsafe { self.owner.load(agent(self.gpu), image) })
     }
 
     /// # Safety
     /// `image` outlives the program.
     pub unsafe fn load_borrowed(&mut self, image: &[u8]) -> hsa_status_t {
         // SAFETY: the caller's promise.
-        load_status(unsafe { self.owner.load_borrowed(image) })
+        load_status(unsafe { self.owner.load_borrowed(agent(self.gpu), image) })
     }
 
     /// Takes the reader over.
     pub fn load_reader(&mut self, reader: hsa_code_object_reader_t) -> hsa_status_t {
         // SAFETY: the test answers for the reader.
-        load_status(unsafe { self.owner.load_reader(reader) })
+        load_status(unsafe { self.owner.load_reader(agent(self.gpu), reader) })
     }
 
     #[track_caller]
@@ -89,12 +90,12 @@ impl Program {
     #[track_caller]
     #[inline]
     pub fn symbol(&self, name: &CStr) -> hsa_executable_symbol_t {
-        self.owner.symbol(name).unwrap()
+        self.owner.symbol(agent(self.gpu), name).unwrap()
     }
 
     #[track_caller]
     pub fn kernel(&self, name: &str) -> Kernel {
-        self.owner.kernel(name).unwrap()
+        self.owner.kernel(agent(self.gpu), name).unwrap()
     }
 }
 

@@ -21,6 +21,7 @@ pub(crate) fn runtime() -> &'static Runtime {
     unsafe { Runtime::running() }
 }
 
+#[inline]
 pub(crate) fn agent(raw: hsa_agent_t) -> Agent<'static> {
     // SAFETY: the test answers for the handle.
     unsafe { Agent::from_raw(runtime(), raw) }

@@ -55,12 +55,12 @@ unsafe fn pointer_info(address: *const c_void) -> abi::hsa_amd_pointer_info_t {
 /// Has the runtime run a kernel of `code` that copies `span`, and gives the bytes.
 unsafe fn read_through_hsa(runtime: &Runtime, code: &[u8], span: Span) -> Vec<u8> {
     let (gpu, copy) = (first_gpu(runtime), shared_buffer(runtime));
-    let mut executable = Executable::new(gpu).unwrap();
-    executable.load(code.to_vec()).unwrap();
+    let mut executable = Executable::new(runtime).unwrap();
+    executable.load(gpu, code.to_vec()).unwrap();
     executable.freeze().unwrap();
     let queue = hsa::Queue::new(gpu, |status| panic!("{status:?}")).unwrap();
     let (kernel, arguments) = (
-        executable.kernel("copy").unwrap(),
+        executable.kernel(gpu, "copy").unwrap(),
         [copy.argument(), span.address],
     );
     queue

@@ -1,18 +1,19 @@
 //! Executables and their kernels.
 
 use std::ffi::{CStr, CString, c_void};
+use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
 
 use rocr_abi::*;
 use zerocopy::{FromZeros, IntoBytes};
 
 use crate::call::{out, released};
-use crate::{Agent, Error, Result, header};
+use crate::{Agent, Error, Result, Runtime, header};
 
-/// An executable for one GPU, with the readers and images that must outlive it.
+/// An executable, with the readers and images that must outlive it.
 pub struct Executable<'r> {
     raw: hsa_executable_t,
-    gpu: Agent<'r>,
+    runtime: PhantomData<&'r Runtime>,
     readers: Vec<hsa_code_object_reader_t>,
     images: Vec<Vec<u8>>,
 }
@@ -27,7 +28,7 @@ pub struct Kernel {
 }
 
 impl<'r> Executable<'r> {
-    pub fn new(gpu: Agent<'r>) -> Result<Self> {
+    pub fn new(_: &'r Runtime) -> Result<Self> {
         let rounding = HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT;
         // SAFETY: the options may be null, and `out` passes a valid pointer.
         let raw = out(|it| unsafe {
@@ -40,7 +41,7 @@ impl<'r> Executable<'r> {
         })?;
         Ok(Self {
             raw,
-            gpu,
+            runtime: PhantomData,
             readers: Vec::new(),
             images: Vec::new(),
         })
@@ -52,30 +53,34 @@ impl<'r> Executable<'r> {
 
     /// # Safety
     /// `image` is a well-formed code object, since AMD's loader trusts its headers.
-    pub unsafe fn load(&mut self, image: Vec<u8>) -> Result<()> {
+    pub unsafe fn load(&mut self, gpu: Agent, image: Vec<u8>) -> Result<()> {
         // SAFETY: the caller's promise. Moving the vector below does not move its contents.
-        let outcome = unsafe { self.load_borrowed(&image) };
+        let outcome = unsafe { self.load_borrowed(gpu, &image) };
         self.images.push(image);
         outcome
     }
 
     /// # Safety
     /// As for `load`, and `image` outlives the executable.
-    pub unsafe fn load_borrowed(&mut self, image: &[u8]) -> Result<()> {
+    pub unsafe fn load_borrowed(&mut self, gpu: Agent, image: &[u8]) -> Result<()> {
         let (bytes, size) = (image.as_ptr().cast(), image.len());
         // SAFETY: the caller's promise, and the reader is new.
         unsafe {
             let reader =
                 out(|it| call!(hsa_code_object_reader_create_from_memory(bytes, size, it)))?;
-            self.load_reader(reader)
+            self.load_reader(gpu, reader)
         }
     }
 
     /// # Safety
     /// `reader` holds a well-formed code object, and nothing else destroys it.
-    pub unsafe fn load_reader(&mut self, reader: hsa_code_object_reader_t) -> Result<()> {
+    pub unsafe fn load_reader(
+        &mut self,
+        gpu: Agent,
+        reader: hsa_code_object_reader_t,
+    ) -> Result<()> {
         self.readers.push(reader);
-        let gpu = self.gpu.raw();
+        let gpu = gpu.raw();
         // SAFETY: the caller's promise. The last two arguments may be null.
         unsafe {
             call!(hsa_executable_load_agent_code_object(
@@ -94,8 +99,8 @@ impl<'r> Executable<'r> {
     }
 
     #[inline]
-    pub fn symbol(&self, name: &CStr) -> Result<hsa_executable_symbol_t> {
-        let gpu = self.gpu.raw();
+    pub fn symbol(&self, gpu: Agent, name: &CStr) -> Result<hsa_executable_symbol_t> {
+        let gpu = gpu.raw();
         // SAFETY: all three pointers are valid for the call.
         out(|it| unsafe {
             call!(hsa_executable_get_symbol_by_name(
@@ -107,10 +112,10 @@ impl<'r> Executable<'r> {
         })
     }
 
-    pub fn kernel(&self, name: &str) -> Result<Kernel> {
+    pub fn kernel(&self, gpu: Agent, name: &str) -> Result<Kernel> {
         let descriptor = CString::new(format!("{name}.kd"));
         let missing = |_| Error::Missing(format!("there is no kernel {name:?}"));
-        let symbol = self.symbol(&descriptor.map_err(missing)?)?;
+        let symbol = self.symbol(gpu, &descriptor.map_err(missing)?)?;
         // SAFETY: the symbol is this executable's, and each field has its attribute's type.
         unsafe {
             Ok(Kernel {

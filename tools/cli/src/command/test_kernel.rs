@@ -56,15 +56,22 @@ pub fn run(index: usize) -> Result<()> {
     let mut vram = gpu.pool(COARSE)?.allocate(size)?;
     vram.copy_from(gpu, &source, cpu)?;
 
-    let mut executable = Executable::new(gpu)?;
+    let mut executable = Executable::new(&runtime)?;
     // SAFETY: the object is the compiler's output.
-    unsafe { executable.load(object(gpu)?) }?;
+    unsafe { executable.load(gpu, object(gpu)?) }?;
     executable.freeze()?;
     let queue = Queue::new(gpu, |status| eprintln!("queue error: {status:?}"))?;
     let scalars = u64::from(FACTOR) | u64::from(COUNT) << 32;
     let arguments = [sums.argument(), vram.argument(), scalars];
     // SAFETY: the kernel uses `COUNT` words of two buffers, which the GPU may reach.
-    unsafe { queue.run(executable.kernel("axpy")?, COUNT, GROUP_SIZE, &arguments) }?;
+    unsafe {
+        queue.run(
+            executable.kernel(gpu, "axpy")?,
+            COUNT,
+            GROUP_SIZE,
+            &arguments,
+        )
+    }?;
 
     let expected = Vec::from_iter(numbers.iter().map(|it| it.wrapping_mul(FACTOR)));
     ensure!(
