@@ -4,6 +4,7 @@
 //! which is its doc comment in `src/abi`. An answer that is wider than that does not compile.
 
 use std::ffi::c_void;
+use std::marker::PhantomData;
 
 use super::arrays::copy_out;
 use super::prelude::INVALID_ARGUMENT;
@@ -34,19 +35,24 @@ macro_rules! answer {
 /// An attribute that a caller asks for, and the buffer for it.
 #[derive(Clone, Copy)]
 pub struct Answer<'call, Attribute> {
-    buffer: &'call *mut c_void,
+    buffer: *mut c_void,
     attribute: Attribute,
+    call: PhantomData<&'call ()>,
 }
 
 /// A buffer of at least `BYTES`.
 #[derive(Clone, Copy)]
-pub struct Room<'call, const BYTES: usize>(&'call *mut c_void);
+pub struct Room<'call, const BYTES: usize>(*mut c_void, PhantomData<&'call ()>);
 
 /// # Safety
 /// While `buffer` is borrowed, it must be null or have room for the type that `attribute` declares.
 #[inline]
 pub unsafe fn answers<A>(buffer: &*mut c_void, attribute: A) -> Answer<'_, A> {
-    Answer { buffer, attribute }
+    Answer {
+        buffer: *buffer,
+        attribute,
+        call: PhantomData,
+    }
 }
 
 impl<'call, A: Copy> Answer<'call, A> {
@@ -65,14 +71,17 @@ impl<'call, A: Copy> Answer<'call, A> {
     /// The attribute's type must have at least `BYTES`.
     #[inline]
     pub unsafe fn with_room<const BYTES: usize>(self) -> Room<'call, BYTES> {
-        Room(self.buffer)
+        Room(self.buffer, self.call)
     }
 
     /// # Safety
     /// The type of `attribute` must be no wider than that of the one that was asked for.
     pub unsafe fn as_if_for<B>(self, attribute: B) -> Answer<'call, B> {
-        // SAFETY: the caller's promise.
-        unsafe { answers(self.buffer, attribute) }
+        Answer {
+            buffer: self.buffer,
+            attribute,
+            call: self.call,
+        }
     }
 }
 
@@ -104,7 +113,7 @@ impl<const BYTES: usize> Room<'_, BYTES> {
     #[inline]
     pub unsafe fn put_unsized<T: Copy>(self, values: &[T]) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { copy_out(*self.0, values) }
+        unsafe { copy_out(self.0, values) }
     }
 }
 

@@ -30,8 +30,8 @@ impl<T> Pointer<T> for *mut T {
 #[derive(Clone, Copy)]
 pub struct InArray<'call, T> {
     start: *const T,
-    /// Absent if the caller's count is negative or beyond reason.
-    len: Option<u32>,
+    /// Beyond a `u32` if the caller's count is negative or beyond reason.
+    len: usize,
     call: PhantomData<&'call [T]>,
 }
 
@@ -56,7 +56,7 @@ pub struct Prefix<'call>(OutArray<'call, u8>);
 pub unsafe fn reads<T>(start: &impl Pointer<T>, len: impl TryInto<u32>) -> InArray<'_, T> {
     InArray {
         start: start.get(),
-        len: len.try_into().ok(),
+        len: len.try_into().map_or(usize::MAX, |len| len as usize),
         call: PhantomData,
     }
 }
@@ -107,7 +107,7 @@ pub unsafe fn copy_out<T: Copy>(destination: *mut c_void, values: &[T]) -> Resul
 impl<'call, T> InArray<'call, T> {
     pub const EMPTY: Self = Self {
         start: std::ptr::null(),
-        len: Some(0),
+        len: 0,
         call: PhantomData,
     };
 
@@ -118,7 +118,7 @@ impl<'call, T> InArray<'call, T> {
     /// An empty array may be null.
     #[inline]
     pub fn slice(self) -> Result<&'call [T]> {
-        let len = required(self.len)?;
+        let len = required(u32::try_from(self.len).ok())?;
         if len == 0 {
             return Ok(&[]);
         }
@@ -130,7 +130,7 @@ impl<'call, T> InArray<'call, T> {
     /// An array that is null exactly when it is empty.
     #[inline]
     pub fn list(self) -> Result<&'call [T]> {
-        ensure!(self.len != Some(0) || self.is_null(), INVALID_ARGUMENT);
+        ensure!(self.len != 0 || self.is_null(), INVALID_ARGUMENT);
         self.slice()
     }
 }

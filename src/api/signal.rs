@@ -3,7 +3,7 @@
 use super::prelude::*;
 use crate::signal::Condition;
 
-#[inline]
+#[inline(always)]
 fn create(
     runtime: &Runtime,
     value: Value,

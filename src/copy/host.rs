@@ -30,6 +30,15 @@ struct State {
 #[derive(Clone, Default)]
 pub struct HostCopies(Arc<Mutex<State>>);
 
+#[inline(always)]
+fn copy(transfer: Transfer, timed_by: Option<usize>, completion: &Signal) {
+    let ticks = timed_by.map(|agent| completion.time_copy(agent));
+    ticks.inspect(|[start, _]| start.store(system_ticks(), Release));
+    transfer.run_on_cpu();
+    ticks.inspect(|[_, end]| end.store(system_ticks(), Release));
+    completion.decrement();
+}
+
 impl Copies {
     pub(super) fn submit_on_host(
         &self,
@@ -37,21 +46,17 @@ impl Copies {
         order: Order,
         timed_by: Option<usize>,
     ) -> Result<()> {
-        let copy = move |completion: &Signal| {
-            let ticks = timed_by.map(|agent| completion.time_copy(agent));
-            ticks.inspect(|[start, _]| start.store(system_ticks(), Release));
-            transfer.run_on_cpu();
-            ticks.inspect(|[_, end]| end.store(system_ticks(), Release));
-            completion.decrement();
-        };
         if transfer.len() <= LARGEST_INLINE && order.dependencies.iter().all(|it| it.load() == 0) {
-            copy(order.completion);
+            copy(transfer, timed_by, order.completion);
             return Ok(());
         }
         let (host, machine) = (self.host.clone(), self.machine.clone());
         let completion = order.completion.keep()?;
         self.signals.after(order.dependencies, move || {
-            host.start(&machine.config, Box::new(move || _ = completion.with(copy)));
+            host.start(
+                &machine.config,
+                Box::new(move || _ = completion.with(|signal| copy(transfer, timed_by, signal))),
+            );
             Ok(())
         })
     }

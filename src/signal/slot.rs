@@ -425,11 +425,17 @@ impl std::ops::Deref for Hold<'_> {
 }
 
 impl Drop for Hold<'_> {
+    #[inline]
     fn drop(&mut self) {
+        #[cold]
+        unsafe fn recycle(signal: &Signal, flags: u32) {
+            // SAFETY: as below.
+            unsafe { signal.pool().recycle(signal, flags) };
+        }
         let after = self.flags.fetch_sub(HOLD, SeqCst) - HOLD;
         if after & LIVE == 0 && after < HOLD {
             // SAFETY: the signal has been destroyed, and this was its last hold.
-            unsafe { self.pool().recycle(self, after) };
+            unsafe { recycle(self, after) };
         }
     }
 }
