@@ -68,8 +68,8 @@ fn cache_sizes(agent: &Agent) -> [u32; 4] {
 
 fn put_for_gpu(runtime: &Runtime, gpu: GpuAgent, value: Answer<hsa_agent_info_t>) -> Result<()> {
     let (machine, properties, device) = (&runtime.machine, gpu.properties(), gpu.gpu.device);
-    let has_images = gpu.traits().images.are_supported;
-    let if_images = |count: u32| if has_images { count } else { 0 };
+    let has_images = || gpu.traits().images.are_supported;
+    let if_images = |count: u32| if has_images() { count } else { 0 };
     answer!(match value {
         HSA_AGENT_INFO_DEVICE => value.put(HSA_DEVICE_TYPE_GPU),
         HSA_AGENT_INFO_VENDOR_NAME => value.put_text("AMD"),
@@ -151,7 +151,7 @@ fn put_for_gpu(runtime: &Runtime, gpu: GpuAgent, value: Answer<hsa_agent_info_t>
         }
         _ => put_image_limit(
             value,
-            if has_images {
+            if has_images() {
                 Shown::All
             } else {
                 Shown::OneZero

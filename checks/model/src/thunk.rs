@@ -52,6 +52,11 @@ pub struct GpuSet(pub u64);
 
 pub struct Buffer(pub std::ops::Range<usize>);
 
+impl Drop for Buffer {
+    /// The index says when a buffer goes.
+    fn drop(&mut self) {}
+}
+
 impl Buffer {
     pub fn address(&self) -> usize {
         self.0.start
