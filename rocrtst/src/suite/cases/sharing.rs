@@ -152,7 +152,7 @@ cases!(
         );
     }
 
-    #[stock_fails("it keeps its own pointers in the shared page")]
+    #[stock_fails("keeps its own pointers in the shared page")]
     fn an_attached_signal_stays_in_bounds_whatever_its_page_holds() {
         // Every word is the address of the other process's memory, or all ones.
         const FILLS: [u64; 2] = [0, u64::MAX];
