@@ -2,6 +2,7 @@ PREFIX ?= /usr/local
 # `dist` is what gets installed; PROFILE=release builds faster.
 PROFILE ?= dist
 CARGO ?= cargo
+RELEASES ?= 6.1 6.12 latest
 ARCHIVE ?= hardware-check.tar.gz
 export PREFIX DESTDIR ARCHIVE
 export CARGO_TARGET_DIR := $(CURDIR)/target
@@ -19,6 +20,7 @@ USE_OURS := LD_LIBRARY_PATH=$(STAGE)/lib
 
 .PHONY: all lib kfdsim install uninstall demo test conformance bench lint headers kernels clean
 .PHONY: command soak fuzz differential
+.PHONY: test-linux test-linux-slice
 .PHONY: suites rocrtst test-tools test-generations hardware-check
 # The recipes share cargo's lock, and the tests time out when they compete for cores.
 .NOTPARALLEL:
@@ -111,6 +113,17 @@ test-generations: all
 	  $(USE_OURS) $(KFDTEST) --quiet --gpu $$gpus; $(USE_OURS) $(ROCRTST) --quiet --gpu $$gpus; \
 	done
 
+IN_GUESTS := scripts/rocm-root -- scripts/test-linux $(OUT)/kfdsim $(STAGE)/lib $(SUITES)
+
+test-linux: lib kfdsim suites
+	scripts/linux-root
+	$(CARGO) test --locked --package kfdsim --features linux-tests --test linux -- --test-threads 1
+	$(IN_GUESTS) all $(RELEASES)
+
+test-linux-slice: lib kfdsim suites
+	scripts/linux-root latest
+	$(IN_GUESTS) slice latest
+
 # SIMULATE holds kfdsim's options, to try the check where there is no GPU.
 hardware-check: lib suites $(if $(SIMULATE),kfdsim)
 	$(BUILD) --package rocrtst --bin rocr-bench
@@ -138,7 +151,8 @@ lint:
 	@scripts/install-tools shellcheck
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
-	shellcheck .ci/run checks/software/run checks/software/suites scripts/* packaging/build-kernels packaging/install packaging/test-install
+	shellcheck .ci/run checks/software/run checks/software/suites scripts/* packaging/build-kernels packaging/install packaging/test-install \
+	  tools/sim/src/launcher/linux/init.sh
 
 headers:
 	$(CARGO) run --locked --quiet --package rocr-headers

@@ -38,7 +38,6 @@ unsafe fn without_xnack() -> Kfd {
 }
 
 const READ_ONLY: u32 = 1 << 1;
-const NO_EXECUTE: u32 = 1 << 2;
 
 cases!(
     #[faults]
@@ -84,9 +83,10 @@ cases!(
         let launch = Launch::in_memory(HOST, kfd.gpu, "tally", GROUP_SIZE, &[total.address]);
         queue.submit(&pm4::dispatch(&launch));
         event.wait();
+        // From gfx9, Linux does not say that the fault was one of execution.
         assert_eq!(
-            (event.fault().Failure.bits & NO_EXECUTE, total.load(0)),
-            (NO_EXECUTE, 0)
+            (event.fault().Failure.bits & READ_ONLY, total.load(0)),
+            (0, 0)
         );
     }
 

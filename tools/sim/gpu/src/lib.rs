@@ -25,7 +25,7 @@ pub use bus::Bus;
 pub use code_cache::CodeCache;
 pub use kfdsim_wave::{Access, Sample, TrapHandler};
 pub use model::{Model, target_name};
-pub use port::{Fault, FaultKind, Interrupt, Memory, Pages, Port, Region, Witness};
+pub use port::{Fault, FaultKind, Interrupt, Memory, Pages, Port, Privileged, Region, Witness};
 pub use queue::{Format, Queue, QueueSetup};
 pub use scheduler::Scheduler;
 pub use stream::Ring;
@@ -66,11 +66,12 @@ enum Progress {
 type Step = Result<Progress, Trouble>;
 
 /// Joins the two halves of an address or value in a packet.
-fn wide(low: u32, high: u32) -> u64 {
+pub fn wide(low: u32, high: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
-fn bits(word: u32, first: u32, count: u32) -> u32 {
+/// The field of `count` bits that starts at bit `first`.
+pub fn bits(word: u32, first: u32, count: u32) -> u32 {
     word >> first & (u32::MAX >> (32 - count))
 }
 

@@ -4,7 +4,7 @@ use crate::bus::Bus;
 use crate::compute::Compute;
 use crate::queue::Processor;
 use crate::stream::{Cursor, Ring, hex};
-use crate::{Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
+use crate::{Privileged, Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -21,6 +21,10 @@ const RELEASE_MEM: u32 = 0x49;
 const DMA_DATA: u32 = 0x50;
 const ACQUIRE_MEM: u32 = 0x58;
 const SET_SH_REG: u32 = 0x76;
+const SET_UCONFIG_REG: u32 = 0x79;
+
+/// The register from which `SET_UCONFIG_REG` counts.
+const UCONFIG_REGISTERS: u32 = 0xc000;
 
 /// The event that waits for earlier kernels.
 const CS_PARTIAL_FLUSH: u32 = 7;
@@ -29,7 +33,7 @@ const UNSIMULATED: [(u32, &str); 4] = [
     (DISPATCH_DIRECT, "DISPATCH_DIRECT"),
     (EVENT_WRITE, "EVENT_WRITE"),
     (SET_SH_REG, "SET_SH_REG"),
-    (0x79, "SET_UCONFIG_REG"),
+    (SET_UCONFIG_REG, "SET_UCONFIG_REG"),
 ];
 
 /// Hardware has two levels of indirect buffer.
@@ -64,15 +68,9 @@ impl Pm4 {
     }
 
     fn jump(&mut self, command: &[u32]) {
-        let size = 4 * u64::from(bits(command[3], 0, 20));
         let base = wide(command[1] & !3, command[2] & 0xffff);
-        self.buffers.push((
-            Ring { base, size },
-            Cursor {
-                position: 0,
-                end: size,
-            },
-        ));
+        self.buffers
+            .push(Cursor::buffer(base, bits(command[3], 0, 20)));
     }
 
     pub fn is_done(&self) -> bool {
@@ -135,6 +133,10 @@ impl Pm4 {
                 hang_unless(self.buffers.len() < MAX_DEPTH, || {
                     "PM4 indirect buffers are nested too deep".into()
                 })?;
+                hang_unless(
+                    queue.port.privileged().is_none() || bits(command[3], 24, 4) == 0,
+                    || "command submission through DRM is not simulated".into(),
+                )?;
                 self.jump(command);
             }
             (ACQUIRE_MEM, body) if body.len() == if gfx9 { 6 } else { 7 } => {
@@ -237,6 +239,9 @@ impl Pm4 {
                 });
                 bus.copy(to, from, bits(count, 0, 26).into())?;
             }
+            _ if let Some(kernel) = queue.port.privileged() => {
+                return execute_privileged(queue, kernel, command);
+            }
             (opcode, _) => {
                 let name = UNSIMULATED
                     .iter()
@@ -250,6 +255,39 @@ impl Pm4 {
         }
         Ok(Progress::Made)
     }
+}
+
+/// The commands that reach registers or the scheduler.
+fn execute_privileged(queue: &Queue, kernel: &dyn Privileged, command: &[u32]) -> Step {
+    let write = |first: u32, stride: u32, values: &[u32]| {
+        for (index, &value) in (0..).zip(values) {
+            kernel.write_register(first.wrapping_add(index * stride), value);
+        }
+    };
+    match (bits(command[0], 8, 8), &command[1..]) {
+        (SET_UCONFIG_REG, [offset, values @ ..]) => {
+            write(UCONFIG_REGISTERS + bits(*offset, 0, 16), 1, values)
+        }
+        (WRITE_DATA, &[control, register, _, ref values @ ..]) if bits(control, 8, 4) == 0 => {
+            write(register, 1 - bits(control, 16, 1), values)
+        }
+        (WAIT_REG_MEM, &[control, first, second, reference, mask, _]) => {
+            // This operation makes a request in one register, and awaits the answer in another.
+            let (polled, expected) = if bits(control, 6, 2) == 1 {
+                kernel.write_register(first, reference);
+                (second, reference & mask)
+            } else {
+                (first, reference)
+            };
+            let value = kernel.read_register(polled) & mask;
+            if !poll_passes(bits(control, 0, 3), value, expected) {
+                return Ok(Progress::Waiting);
+            }
+        }
+        _ => kernel.schedule(command).map_err(Trouble::Hang)?,
+    }
+    queue.trace("pm4.privileged", || format!("words={}", hex(command)));
+    Ok(Progress::Made)
 }
 
 /// A queue whose ring holds PM4. Its pointers count dwords.

@@ -98,6 +98,17 @@ pub trait Witness {
     fn count_dispatch(&self) {}
 }
 
+/// What only the kernel's own queues can reach.
+pub trait Privileged {
+    /// Registers are numbered in dwords.
+    fn read_register(&self, register: u32) -> u32;
+
+    fn write_register(&self, register: u32, value: u32);
+
+    /// Runs a PM4 command that the packet processor leaves to the scheduler, or says why it cannot.
+    fn schedule(&self, command: &[u32]) -> Result<(), String>;
+}
+
 /// Where one queue plugs into the machine.
 pub trait Port: Memory + Witness {
     /// The word that the host writes to ring the queue.
@@ -105,6 +116,12 @@ pub trait Port: Memory + Witness {
 
     /// Gives `true` if the interrupt tells the queue's owner of an exception.
     fn interrupt(&self, interrupt: Interrupt) -> bool;
+
+    /// With XNACK, asks the host to mend a wave's or a copy's fault. Gives `true` if the access is
+    /// to be tried again.
+    fn retries(&self, _fault: Fault) -> bool {
+        false
+    }
 
     /// Whether the address space has been stopped for good, with all of its queues.
     fn is_halted(&self) -> bool;
@@ -116,6 +133,10 @@ pub trait Port: Memory + Witness {
     fn code(&self) -> &CodeCache;
 
     fn trap_handler(&self) -> Option<TrapHandler>;
+
+    fn privileged(&self) -> Option<&dyn Privileged> {
+        None
+    }
 
     /// As [`kfdsim_wave::Machine::sample`].
     fn sample(&self, _instructions: u32, _trap: &mut dyn FnMut(Sample, TrapHandler)) -> bool {

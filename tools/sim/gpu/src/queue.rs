@@ -3,9 +3,11 @@
 use crate::bus::Bus;
 use crate::stream::Ring;
 use crate::{Interrupt, Model, Port, Progress, Scheduler, Step, Trouble, aql, pm4, sdma};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use std::sync::{Arc, Mutex};
+use std::thread::sleep;
+use std::time::Duration;
 
 /// What a doorbell holds once the device has taken its value.
 const NOT_RUNG: u64 = u64::MAX;
@@ -59,6 +61,8 @@ pub struct Queue {
     suspended: AtomicBool,
     held_for_debugger: AtomicBool,
     stopped: AtomicBool,
+    /// The threads that are running waves of this queue, and have not paused.
+    wave_threads: AtomicUsize,
     running: Mutex<Option<Running>>,
 }
 
@@ -87,6 +91,7 @@ impl Queue {
             suspended: AtomicBool::new(suspended),
             held_for_debugger: AtomicBool::new(false),
             stopped: AtomicBool::new(false),
+            wave_threads: AtomicUsize::new(0),
             running: Mutex::new(Some(running)),
         });
         queue.read_write_pointer();
@@ -102,6 +107,39 @@ impl Queue {
         // This also waits out a step that began before the queue was suspended.
         self.read_write_pointer();
         self.scheduler.wake();
+    }
+
+    /// Suspends the queue, and returns once neither its packets nor its waves touch memory.
+    pub fn preempt(&self) {
+        self.suspended.store(true, Release);
+        drop(self.running.lock().unwrap());
+        fence(SeqCst);
+        while self.wave_threads.load(Acquire) != 0 {
+            sleep(Duration::from_micros(50));
+        }
+    }
+
+    pub fn resume(&self) {
+        self.suspended.store(false, Release);
+        self.scheduler.wake();
+    }
+
+    /// Counts this thread as running waves, once the queue is not suspended.
+    pub(crate) fn enter_waves(&self) {
+        loop {
+            self.wave_threads.fetch_add(1, Relaxed);
+            // With the fence in `preempt`, one of the two sees what the other wrote.
+            fence(SeqCst);
+            if !self.is_suspended() || self.is_stopped() {
+                return;
+            }
+            self.leave_waves();
+            sleep(Duration::from_micros(500));
+        }
+    }
+
+    pub(crate) fn leave_waves(&self) {
+        self.wave_threads.fetch_sub(1, Release);
     }
 
     fn read_write_pointer(&self) {
@@ -159,7 +197,7 @@ impl Queue {
     }
 
     /// Steps until the queue has to wait.
-    pub(crate) fn settle(self: &Arc<Self>) {
+    pub fn settle(self: &Arc<Self>) {
         while self.step() == Progress::Made {}
     }
 

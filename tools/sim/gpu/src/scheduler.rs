@@ -78,7 +78,7 @@ impl Scheduler {
     }
 
     /// Makes the thread poll as if it had just found work.
-    pub(crate) fn expect_work(&self) {
+    pub fn expect_work(&self) {
         self.work_expected.store(true, Release);
         self.wake();
     }

@@ -14,6 +14,8 @@ const SLICE: u64 = 1 << 20;
 const SLICE_OF_HOLES: u64 = 128 << 20;
 /// Gives a linear copy a second destination.
 const BROADCAST: u32 = 1 << 27;
+/// Makes a poll write its reference to a second register first.
+const HDP_FLUSH: u32 = 1 << 26;
 const ATOMIC_ADD_64: u32 = 47;
 
 #[derive(Clone, Copy)]
@@ -29,11 +31,16 @@ enum Kind {
     Fill,
     Timestamp,
     CacheControl,
+    /// This and the rest are the kernel's alone.
+    Indirect,
+    PageEntries,
+    WriteRegister,
 }
 
 impl Kind {
     /// A packet's kind and its length in dwords, without any data that it carries.
-    fn decode(header: u32, gpu: &Model) -> Result<(Kind, usize), Trouble> {
+    fn decode(header: u32, queue: &Queue) -> Result<(Kind, usize), Trouble> {
+        let (gpu, privileged) = (&queue.setup.model, queue.port.privileged().is_some());
         Ok(match (bits(header, 0, 8), bits(header, 8, 8)) {
             (0, _) => (Kind::Nop, 1 + bits(header, 16, 14) as usize),
             (1, 0) if header & BROADCAST != 0 => (Kind::Copy, 9),
@@ -47,6 +54,9 @@ impl Kind {
             (11, 0) => (Kind::Fill, 5),
             (13, 2) => (Kind::Timestamp, 3),
             (17, 1) if gpu.major() >= 10 => (Kind::CacheControl, 5),
+            (4, 0) if privileged => (Kind::Indirect, 6),
+            (12, 0) if privileged => (Kind::PageEntries, 10),
+            (14, 0) if privileged => (Kind::WriteRegister, 3),
             (operation, variant) => {
                 return Err(Trouble::Hang(format!(
                     "unknown SDMA packet: operation {operation}, sub-operation {variant}"
@@ -69,6 +79,9 @@ impl Kind {
             Kind::Fill => ("sdma.fill", &[("to", 1)]),
             Kind::Timestamp => ("sdma.timestamp", &[("to", 1)]),
             Kind::CacheControl => ("sdma.gcr", &[]),
+            Kind::Indirect => ("sdma.indirect", &[("buffer", 1)]),
+            Kind::PageEntries => ("sdma.page_entries", &[("to", 1)]),
+            Kind::WriteRegister => ("sdma.write_register", &[]),
         }
     }
 }
@@ -76,6 +89,8 @@ impl Kind {
 #[derive(Default)]
 pub struct Sdma {
     cursor: Cursor,
+    /// The indirect buffer being run, which comes before the rest of the ring.
+    buffer: Option<(Ring, Cursor)>,
     /// The packet at the cursor, once fetched.
     packet: Option<(Kind, Vec<u32>)>,
     /// How much of a copy or fill is done: bytes, or the rows of a rectangle.
@@ -88,7 +103,8 @@ impl Processor for Sdma {
     }
 
     fn step(&mut self, queue: &Arc<Queue>, bus: &mut Bus, ring: Ring) -> Step {
-        if self.cursor.is_drained() {
+        let in_buffer = self.buffer.is_some();
+        if !in_buffer && self.cursor.is_drained() {
             return Ok(Progress::Waiting);
         }
         let (kind, words) = match self.packet.take() {
@@ -96,7 +112,11 @@ impl Processor for Sdma {
             None => self.fetch(queue, bus, ring)?,
         };
         let done_before = self.done;
-        if !self.execute(queue, bus, kind, &words)? {
+        let finished = match self.execute(queue, bus, kind, &words) {
+            Err(Trouble::Fault(fault)) if queue.port.retries(fault) => false,
+            outcome => outcome?,
+        };
+        if !finished {
             self.packet = Some((kind, words));
             return Ok(if self.done == done_before {
                 Progress::Waiting
@@ -105,7 +125,12 @@ impl Processor for Sdma {
             });
         }
         self.done = 0;
-        self.cursor.position += 4 * words.len() as u64;
+        let cursor = match &mut self.buffer {
+            Some((_, cursor)) if in_buffer => cursor,
+            _ => &mut self.cursor,
+        };
+        cursor.position += 4 * words.len() as u64;
+        self.buffer.take_if(|buffer| buffer.1.is_drained());
         bus.store64(queue.setup.read_pointer, self.cursor.position)?;
         Ok(Progress::Made)
     }
@@ -113,12 +138,11 @@ impl Processor for Sdma {
 
 impl Sdma {
     fn fetch(&self, queue: &Queue, bus: &mut Bus, ring: Ring) -> Result<(Kind, Vec<u32>), Trouble> {
-        let (kind, length) = Kind::decode(self.cursor.peek(bus, ring, 1)?[0], &queue.setup.model)?;
-        let mut words = self.cursor.peek(bus, ring, length)?;
+        let (ring, cursor) = self.buffer.unwrap_or((ring, self.cursor));
+        let (kind, length) = Kind::decode(cursor.peek(bus, ring, 1)?[0], queue)?;
+        let mut words = cursor.peek(bus, ring, length)?;
         if let Kind::Write = kind {
-            words = self
-                .cursor
-                .peek(bus, ring, length + 1 + bits(words[3], 0, 20) as usize)?;
+            words = cursor.peek(bus, ring, length + 1 + bits(words[3], 0, 20) as usize)?;
         }
         if words[0] != 0 {
             queue.trace(kind.layout().0, || describe(queue, kind, &words));
@@ -180,6 +204,14 @@ impl Sdma {
                     words[3],
                 ));
             }
+            Kind::Poll if let Some(kernel) = queue.port.privileged() => {
+                let [polled, request] = [words[1] / 4, words[2] / 4];
+                if header & HDP_FLUSH != 0 {
+                    kernel.write_register(request, words[3]);
+                }
+                let value = kernel.read_register(polled) & words[4];
+                return Ok(poll_passes(bits(header, 28, 3), value, words[3]));
+            }
             // The register form, with this one operand, asks for an HDP flush.
             Kind::Poll => hang_unless(address(1) == 1 << 63, || {
                 format!("polling a register is not simulated: {}", hex(words))
@@ -194,6 +226,24 @@ impl Sdma {
                 })?;
                 bus.atomic64(address(1), Access::Write)?
                     .fetch_add(address(3), AcqRel);
+            }
+            Kind::Indirect => {
+                hang_unless(self.buffer.is_none() && bits(header, 16, 4) == 0, || {
+                    "an SDMA buffer is nested, or submitted through DRM, which is not simulated"
+                        .into()
+                })?;
+                self.buffer = Some(Cursor::buffer(address(1), bits(words[3], 0, 20)));
+            }
+            Kind::PageEntries => {
+                (0..=bits(words[9], 0, 19).into()).try_for_each(|index: u64| {
+                    let page = address(5).wrapping_add(index.wrapping_mul(address(7)));
+                    bus.store64(address(1) + 8 * index, page | address(3))
+                })?
+            }
+            Kind::WriteRegister => {
+                if let Some(kernel) = queue.port.privileged() {
+                    kernel.write_register(bits(words[1], 0, 18), words[2]);
+                }
             }
         }
         Ok(true)

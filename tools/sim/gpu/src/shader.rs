@@ -81,7 +81,13 @@ struct Surroundings<'a> {
 unsafe impl Machine for Surroundings<'_> {
     fn translate(&self, address: u64, access: Access) -> Option<Mapping> {
         let port = &self.queue.port;
-        let region = port.translate(address, access).ok()?;
+        let region = loop {
+            match port.translate(address, access) {
+                Ok(region) => break region,
+                Err(fault) if port.retries(fault) && self.poll(true) => {}
+                Err(_) => return None,
+            }
+        };
         if let Some(pages) = region.pages {
             let identity = Arc::as_ptr(&pages).addr();
             self.held.lock().unwrap().insert(identity, pages);
@@ -142,12 +148,21 @@ unsafe impl Machine for Surroundings<'_> {
         self.queue.port.sample(instructions, trap)
     }
 
+    fn enter(&self) {
+        self.queue.enter_waves();
+    }
+
+    fn leave(&self) {
+        self.queue.leave_waves();
+    }
+
     fn poll(&self, idle: bool) -> bool {
         if idle {
             thread::sleep(Duration::from_micros(20));
         }
-        while self.queue.is_suspended() && !self.queue.is_stopped() {
-            thread::sleep(Duration::from_micros(500));
+        if self.queue.is_suspended() {
+            self.leave();
+            self.enter();
         }
         !self.queue.is_stopped()
     }
@@ -163,6 +178,8 @@ impl Surroundings<'_> {
         );
         match stop.cause {
             Cause::Cancelled => {}
+            // The wave was waiting to try again.
+            Cause::MemoryFault { .. } if queue.is_stopped() => {}
             Cause::MemoryFault { address, access } => {
                 let fault = port.translate(address, access).err().unwrap_or(Fault {
                     address,

@@ -20,6 +20,16 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    /// An indirect buffer, and the cursor at its start.
+    pub fn buffer(base: u64, dwords: u32) -> (Ring, Cursor) {
+        let size = 4 * u64::from(dwords);
+        let cursor = Cursor {
+            position: 0,
+            end: size,
+        };
+        (Ring { base, size }, cursor)
+    }
+
     pub fn is_drained(&self) -> bool {
         self.position >= self.end
     }

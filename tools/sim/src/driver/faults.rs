@@ -49,7 +49,8 @@ impl Process {
         let exception = MemoryException {
             not_present: (kind == FaultKind::NotPresent).into(),
             read_only: (kind == FaultKind::ReadOnly).into(),
-            no_execute: (kind == FaultKind::NoExecute).into(),
+            // From gfx9, the kernel does not read this from the interrupt.
+            no_execute: 0,
             va: address & !(PAGE - 1),
             gpu_id: device.gpu.gpu_id,
             ..MemoryException::default()

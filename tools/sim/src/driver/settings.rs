@@ -124,6 +124,7 @@ impl Process {
         let handler = (arguments.tba_addr != 0).then_some(TrapHandler {
             tba: arguments.tba_addr,
             tma: arguments.tma_addr,
+            is_first_level: false,
         });
         self.bound_device(arguments.gpu_id, ESRCH)?
             .setup

@@ -5,9 +5,10 @@ use nix::sys::signal::Signal::{self, *};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, kill, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::unistd::Pid;
-use std::io;
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 
 const FORWARDED: [Signal; 7] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM];
 
@@ -28,7 +29,8 @@ impl Supervisor {
         })
     }
 
-    pub fn run(&self, command: &mut Command) -> io::Result<ExitStatus> {
+    /// Starts a program that ends if the launcher does.
+    pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
         let inherited = self.inherited;
         // SAFETY: the closure makes only async-signal-safe system calls.
         unsafe {
@@ -38,21 +40,39 @@ impl Supervisor {
                 Ok(prctl::set_pdeathsig(SIGKILL)?)
             });
         }
-        let mut child = command.spawn()?;
+        command.spawn()
+    }
+
+    /// Waits for a signal. Gives one that is to be passed on, and whether the terminal sent it.
+    pub fn next_signal(&self) -> Option<(Signal, bool)> {
+        let info = self.held.read_signal().ok()??;
+        let signal = Signal::try_from(info.ssi_signo as i32).ok()?;
+        (signal != SIGCHLD).then_some((signal, info.ssi_code == libc::SI_KERNEL))
+    }
+
+    pub fn run(&self, command: &mut Command) -> io::Result<ExitStatus> {
+        let mut child = self.spawn(command)?;
         loop {
             if let Some(status) = child.try_wait()? {
                 return Ok(status);
             }
             // The terminal signals the whole process group, so the child already has those.
-            if let Ok(Some(info)) = self.held.read_signal()
-                && info.ssi_code != libc::SI_KERNEL
-                && let Ok(signal) = Signal::try_from(info.ssi_signo as i32)
-                && signal != SIGCHLD
-            {
+            if let Some((signal, false)) = self.next_signal() {
                 let _ = kill(Pid::from_raw(child.id() as i32), signal);
             }
         }
     }
+}
+
+/// The line to print for a program that did not start, and the status that a shell would give.
+pub fn cannot_run(program: &OsStr, error: &io::Error) -> (String, ExitStatus) {
+    let code = if error.kind() == ErrorKind::NotFound {
+        127
+    } else {
+        126
+    };
+    let message = format!("kfdsim: cannot run {}: {error}\n", program.display());
+    (message, ExitStatus::from_raw(code << 8))
 }
 
 /// Ends this process in the way that the child ended.

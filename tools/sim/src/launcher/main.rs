@@ -4,6 +4,7 @@ mod capture;
 mod child;
 mod chips;
 mod layout;
+mod linux;
 mod root;
 mod topology;
 
@@ -14,16 +15,27 @@ use kfdsim_machine::{self as machine, rule};
 use layout::Layout;
 use root::Root;
 use std::ffi::{OsStr, OsString};
-use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
-use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 const LIBRARY: &str = "libkfdsim.so";
 /// The minor versions of the KFD interface that the driver can present.
 const KFD_MINORS: std::ops::RangeInclusive<u32> = 3..=23;
+/// The options that shape the imitated driver and its machine, which `--linux` does without.
+const IMITATED: [&str; 10] = [
+    "machine",
+    "topology",
+    "no_p2p",
+    "iommu",
+    "suspend_after",
+    "kfd_version",
+    "dkms",
+    "early_gfx1151",
+    "page_size",
+    "fail",
+];
 /// The status for the launcher's own failures, as `env` and `timeout` have it.
 const FAILED: i32 = 125;
 
@@ -31,9 +43,12 @@ const FAILED: i32 = 125;
 #[derive(Parser)]
 #[command(name = "kfdsim", version, after_help = gpu_list())]
 struct Options {
-    /// The GPUs, separated by commas [default: gfx942, or gfx1030 in a desktop]
+    /// The GPUs, separated by commas [default: gfx942; gfx1030 in a desktop; gfx90a with --linux]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = Chip::parse)]
     gpu: Vec<Chip>,
+    /// Boot this release of Linux in QEMU, and let its own amdgpu drive the GPUs
+    #[arg(long, value_name = "RELEASE", value_parser = linux::RELEASES, conflicts_with_all = IMITATED)]
+    linux: Option<String>,
     /// The machine around the GPUs
     #[arg(long, value_name = "KIND", ignore_case = true)]
     machine: Option<Machine>,
@@ -76,7 +91,7 @@ struct Options {
     /// Complete kernels without running them, to measure the host's costs
     #[arg(long)]
     retire_only: bool,
-    /// Say why the driver refuses each ioctl that it refuses
+    /// Say why the driver refuses each ioctl that it refuses; with --linux, print the kernel's log
     #[arg(long, short)]
     verbose: bool,
     /// The program and its arguments
@@ -238,6 +253,24 @@ fn preload_list(root: &Root) -> Result<OsString> {
 
 fn run(options: &Options) -> Result<ExitStatus> {
     let supervisor = child::Supervisor::new()?;
+    if let Some(release) = &options.linux {
+        let default = [Chip::parse("gfx90a").map_err(anyhow::Error::msg)?];
+        let guest = linux::Guest {
+            release,
+            chips: if options.gpu.is_empty() {
+                &default
+            } else {
+                &options.gpu
+            },
+            ram_mib: options.ram,
+            vram_mib: options.vram,
+            retire_only: options.retire_only,
+            trace: options.trace.as_deref(),
+            verbose: options.verbose,
+            command: &options.command,
+        };
+        return guest.run(supervisor);
+    }
     let root = options.build_machine()?;
     let mut command = Command::new(&options.command[0]);
     command
@@ -253,17 +286,9 @@ fn run(options: &Options) -> Result<ExitStatus> {
             .map(|size| (OsStr::from_bytes(machine::PAGE_VARIABLE.to_bytes()), size)),
     );
     let status = supervisor.run(&mut command).unwrap_or_else(|error| {
-        eprintln!(
-            "kfdsim: cannot run {}: {error}",
-            options.command[0].display()
-        );
-        ExitStatus::from_raw(
-            if error.kind() == ErrorKind::NotFound {
-                127
-            } else {
-                126
-            } << 8,
-        )
+        let (message, status) = child::cannot_run(&options.command[0], &error);
+        eprint!("{message}");
+        status
     });
     if let Some(file) = options.trace.as_ref().filter(|_| status.success()) {
         ensure!(
@@ -276,7 +301,12 @@ fn run(options: &Options) -> Result<ExitStatus> {
 }
 
 fn main() {
-    match run(&Options::parse()) {
+    let outcome = if std::env::args_os().skip(1).eq([linux::agent::ARGUMENT]) {
+        linux::agent::run().map(|()| ExitStatus::default())
+    } else {
+        run(&Options::parse())
+    };
+    match outcome {
         Ok(status) => child::exit_like(status),
         Err(error) => {
             eprintln!("kfdsim: {error:#}");

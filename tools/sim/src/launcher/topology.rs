@@ -102,7 +102,7 @@ impl Node {
             large_bar: self
                 .banks
                 .iter()
-                .all(|bank| bank.get("heap_type") == heap_type::FB_PUBLIC.into())
+                .all(|bank| bank.get("heap_type") == u64::from(heap_type::FB_PUBLIC))
                 .into(),
             host_atomics: self
                 .io_links

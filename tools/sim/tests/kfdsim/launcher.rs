@@ -47,7 +47,14 @@ fn names_are_taken_as_people_type_them() {
 
 #[test]
 fn mistakes_are_explained() {
-    let cases: [(&[&str], i32, &str); 7] = [
+    let cases: [(&[&str], i32, &str); 10] = [
+        (&["--linux", "6.1", "true"], 125, "scripts/linux-root 6.1"),
+        (
+            &["--linux", "6.1", "--gpu", "gfx900", "true"],
+            125,
+            "it has gfx90a",
+        ),
+        (&["--linux", "6.1", "--dkms", "true"], 2, "--dkms"),
         (&["--gpu", "gfx9000", "true"], 2, "gfx942"),
         (&["--kfd-version", "2.0", "true"], 2, "1.23"),
         (&["--gpu", "gfx942"], 2, "COMMAND"),
@@ -65,7 +72,12 @@ fn mistakes_are_explained() {
         (&["no-such-program"], 127, "no-such-program"),
     ];
     for (arguments, status, text) in cases {
-        let finished = Command::new(KFDSIM).args(arguments).output().unwrap();
+        let mut command = Command::new(KFDSIM);
+        let finished = command
+            .args(arguments)
+            .env("KFDSIM_LINUX", "/nonexistent")
+            .output()
+            .unwrap();
         let message = String::from_utf8_lossy(&finished.stderr);
         assert!(
             finished.status.code() == Some(status) && message.contains(text),

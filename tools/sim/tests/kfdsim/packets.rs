@@ -186,7 +186,8 @@ simulated! {
     fn code_must_be_executable("--gpu gfx942", reports "not executable") {
         let kfd = Kfd::new();
         let (mut queue, code) = (kfd.queue(COMPUTE_AQL), kernel(&kfd, VRAM, &[END_PROGRAM]));
-        assert_eq!(kfd.fault(|| queue.submit(&dispatch(code, 0))).no_execute, 1);
+        let fault = kfd.fault(|| queue.submit(&dispatch(code, 0)));
+        assert_eq!((fault.va, fault.not_present, fault.no_execute), (code & !0xfff, 0, 0));
     }
 
     fn retire_only_runs_no_code("--gpu gfx942 --retire-only") {

@@ -52,9 +52,11 @@ pub struct Scratch {
     pub shader_engines: u32,
 }
 
-/// The second-level trap handler.
 #[derive(Clone, Copy, Debug)]
 pub struct TrapHandler {
     pub tba: u64,
     pub tma: u64,
+    /// This is the kernel's own handler, of gfx9. Otherwise it is the runtime's, and is entered in the
+    /// state that the kernel's would leave.
+    pub is_first_level: bool,
 }

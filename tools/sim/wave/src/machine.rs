@@ -80,6 +80,11 @@ pub unsafe trait Machine: Sync {
     /// The 100 MHz real-time counter.
     fn clock(&self) -> u64;
 
+    /// A thread touches memory only between this, which may block, and [`Machine::leave`].
+    fn enter(&self) {}
+
+    fn leave(&self) {}
+
     /// Called every few thousand instructions; `false` cancels the dispatch. It may block, to
     /// suspend the queue. `idle` says that a wave ran `s_sleep`, so it awaits another agent.
     fn poll(&self, idle: bool) -> bool;

@@ -39,8 +39,11 @@ pub fn run(machine: &dyn Machine, dispatch: &Dispatch) -> Result<(), Stop> {
         group: [0; 3],
         cause,
     };
+    machine.enter();
     let mut tlb = Tlb::new(machine);
-    let launch = Launch::new(dispatch, |address| tlb.read_dword(address)).map_err(at_launch)?;
+    let launch = Launch::new(dispatch, |address| tlb.read_dword(address));
+    machine.leave();
+    let launch = launch.map_err(at_launch)?;
     let groups = launch
         .groups
         .iter()
@@ -67,9 +70,11 @@ pub fn run(machine: &dyn Machine, dispatch: &Dispatch) -> Result<(), Stop> {
 impl Grid<'_> {
     /// Runs groups until none is left. The first thread has the `scope` to start the others in.
     fn work<'scope>(&'scope self, scope: Option<&'scope Scope<'scope, '_>>) {
+        self.machine.enter();
         if let Err(stop) = self.take_turns(scope) {
             self.stop.get_or_init(|| stop);
         }
+        self.machine.leave();
     }
 
     fn take_turns<'scope>(

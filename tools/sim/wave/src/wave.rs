@@ -17,6 +17,8 @@ pub mod hwreg {
     pub const IB_STS: usize = 7;
     pub const MEMORY_BASES: usize = 15;
     pub const GFX12_EXCP_FLAG_PRIV: usize = 17;
+    /// Two registers.
+    pub const GFX9_TMA: usize = 18;
     /// Two registers, from gfx10.
     pub const FLAT_SCRATCH: usize = 20;
     pub const GFX12_SCHED_MODE: usize = 26;

@@ -64,7 +64,7 @@ impl<'a> Tlb<'a> {
     }
 
     fn search(&mut self, address: u64, access: Access) -> Result<Mapping, Cause> {
-        let entries = &mut self.entries[usize::from(access == Access::Write)];
+        let entries = &self.entries[usize::from(access == Access::Write)];
         let found = entries.iter().position(|mapping| holds(mapping, address));
         let mapping = match found {
             Some(index) => entries[index],
@@ -77,9 +77,16 @@ impl<'a> Tlb<'a> {
                     .machine
                     .translate(address, access)
                     .filter(|mapping| holds(mapping, address));
-                mapping.ok_or(Cause::MemoryFault { address, access })?
+                let mapping = mapping.ok_or(Cause::MemoryFault { address, access })?;
+                // The machine may have paused this thread, and withdrawn mappings meanwhile. The
+                // epoch stays, so that the next poll drops this mapping too.
+                if self.machine.mapping_epoch() != self.epoch {
+                    self.entries = [[EMPTY; _]; _];
+                }
+                mapping
             }
         };
+        let entries = &mut self.entries[usize::from(access == Access::Write)];
         entries.copy_within(..found.unwrap_or(ENTRIES - 1), 1);
         entries[0] = mapping;
         Ok(mapping)

@@ -1,4 +1,4 @@
-//! Entry to the second-level trap handler, in the state that the kernel's own handler leaves.
+//! Entry to the kernel's trap handler, or to the runtime's in the state that the kernel's leaves.
 
 use super::Core;
 use crate::wave::{Wave, halves, hwreg};
@@ -33,6 +33,12 @@ impl Core<'_> {
         wave.outstanding = Default::default();
         let state = self.register(wave, self.state_register().0);
         let [pc_low, pc_high] = halves(wave.pc);
+        if handler.is_first_level {
+            wave.ttmps()[..2].copy_from_slice(&[pc_low, pc_high & 0xffff | marks]);
+            wave.hwregs[hwreg::GFX9_TMA..][..2].copy_from_slice(&halves(handler.tma >> 8));
+            wave.pc = handler.tba;
+            return;
+        }
         // The kernel's handler clears gfx9's replay counters and gfx12's scheduling mode, and leaves
         // it to this one to put them back.
         let mut take = |register: usize, shift: u32, mask: u32| {

@@ -206,6 +206,7 @@ fn a_wave_goes_on_unchanged_after_samples_that_are_kept_and_lost() {
                 TrapHandler {
                     tba: program.gpu.symbols["handler"],
                     tma: 0,
+                    is_first_level: false,
                 },
             ));
             counters

@@ -20,6 +20,7 @@ pub fn with_handler(target: Target, body: &str, handler: &str) -> Program {
     program.dispatch.trap_handler = Some(TrapHandler {
         tba: program.gpu.symbols["handler"],
         tma: program.data_address(),
+        is_first_level: false,
     });
     program
 }

@@ -1,0 +1,42 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# The guest's first process. It loads the drivers, mounts the caller's files and starts the agent.
+/bin/busybox --install -s /bin
+export PATH=/bin
+mkdir -p /dev /host /proc /sys
+mount -t devtmpfs dev /dev
+mount -t proc proc /proc
+mount -t sysfs sys /sys
+# What goes wrong here goes to the kernel's log, at a level that fails the run.
+mkfifo /errors
+sed 's/^/<3>kfdsim: /' /errors | while read -r line; do echo "$line" >/dev/kmsg; done &
+exec >/errors 2>&1
+set -e
+echo '<5>kfdsim: started' >/dev/kmsg
+
+while read -r module; do
+  parameters=
+  # The card has no security processor, power management or video engines. The mask leaves the
+  # common block, the memory controller, interrupts, compute and SDMA.
+  [ "$module" != amdgpu.ko ] || parameters='fw_load_type=0 ras_enable=0 dpm=0 runpm=0 ip_block_mask=0x1f'
+  # shellcheck disable=SC2086 # One word for each parameter.
+  insmod "/modules/$module" $parameters
+done </modules/order
+chmod 666 /dev/kmsg /dev/kfd /dev/dri/*
+# The most that any host lets its callers have.
+sysctl -qw fs.nr_open=2147483584
+ip link set lo up
+hostname -F /hostname
+
+mount -t virtiofs host /host
+for folder in dev proc sys; do mount -o rbind /$folder /host/$folder; done
+mkdir /dev/pts /dev/shm
+mount -t devpts -o ptmxmode=666 pts /host/dev/pts
+mount -t tmpfs shm /host/dev/shm
+ln -s /proc/self/fd /dev/fd
+ln -s fd/0 /dev/stdin
+ln -s fd/1 /dev/stdout
+ln -s fd/2 /dev/stderr
+chroot /host "$(cat /agent)" --guest-agent </dev/null || true
+echo '<5>kfdsim: finished' >/dev/kmsg
+exec sleep 1d
