@@ -215,10 +215,25 @@ impl Reservation {
             )
         };
         if mapped == libc::MAP_FAILED {
-            return Err(Error::last("mmap"));
+            let error = Error::last("mmap");
+            self.mend();
+            return Err(error);
         }
         self.protection = protection;
         Ok(())
+    }
+
+    /// The kernel unmaps a range before it asks a driver to fill it, so a refusal can leave a hole.
+    /// This reserves it again, or gives the range up if part of it has been taken meanwhile.
+    #[cold]
+    fn mend(&mut self) {
+        if Self::at(self.start, self.len).map(std::mem::forget).is_ok() {
+            return;
+        }
+        // SAFETY: an asynchronous `msync` only checks that every page is mapped.
+        if unsafe { libc::msync(self.start as _, self.len, libc::MS_ASYNC) } != 0 {
+            self.abandon();
+        }
     }
 
     fn advise(&self, advice: Advice) {
@@ -336,7 +351,7 @@ impl Reservation {
         Ok(())
     }
 
-    /// Keeps the addresses for good, because a GPU may still use them.
+    /// Leaves the addresses as they are for good, and has none from then on.
     pub(super) fn abandon(&mut self) {
         self.len = 0;
         std::mem::forget((self.parent.take(), self.lease.take()));
@@ -349,7 +364,11 @@ impl Drop for Reservation {
             if let Err(error) = persistently(|| self.replace(PROT_NONE, UNBACKED, -1, 0)) {
                 log::warn!("{error}; memory at {:#x} stays allocated", self.start);
             }
-            lock(&parent.lent).remove(&(self.start - parent.start()));
+            match self.len {
+                // It was abandoned just now, so the region must not unmap it either.
+                0 => std::mem::forget(parent),
+                _ => drop(lock(&parent.lent).remove(&(self.start - parent.start()))),
+            }
         } else if self.len > 0 {
             // SAFETY: the range is this reservation's own, and its borrowers are gone.
             unsafe { libc::munmap(self.start as _, self.len) };
@@ -396,5 +415,16 @@ mod tests {
         assert!(lend(0, 2).is_ok() && lend(5, 3).is_ok());
         drop(middle);
         assert!(!region.has_loans() && lend(0, 8).is_ok());
+    }
+
+    #[test]
+    fn a_mapping_that_a_driver_refuses_leaves_no_hole() {
+        use std::os::fd::AsRawFd;
+
+        // A socket passes the kernel's own checks, and then refuses.
+        let socket = std::os::unix::net::UnixDatagram::unbound().unwrap();
+        let mut range = Reservation::of_ordinary_pages(page_size(), page_size()).unwrap();
+        assert!(range.back_with_file(socket.as_raw_fd(), 0, true).is_err());
+        assert!(!range.has_cpu_access() && Reservation::at(range.start(), page_size()).is_err());
     }
 }

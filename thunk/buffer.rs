@@ -177,7 +177,7 @@ impl Buffer {
             .cpu_access()
             .then(|| object.range.back_with_file(dmabuf.as_raw_fd(), 0, true))
         {
-            Some(Err(error)) if error.is_shortage() => Err(error),
+            Some(Err(error)) if error.is_shortage() || object.range.len() == 0 => Err(error),
             // A graphics driver may have exported it read-only, and then only GPUs use it.
             _ => Ok(Self::new(object)),
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
 
 use super::ioctl::DeviceFile;
 use super::uapi::drm::DeviceInfo;
@@ -21,6 +22,8 @@ pub struct Device {
     pub(super) doorbells: Lazy<Buffer>,
     registers: Lazy<Buffer>,
     pub(super) acquired: Lazy<()>,
+    /// The address of the installed one.
+    pub(super) trap_handler: AtomicUsize,
     /// The GPUs that the kernel has mapped VRAM of this one to.
     pub(super) proven_peers: Mutex<GpuSet>,
     /// How many mappings use each handle of the render node.
@@ -39,6 +42,7 @@ impl Device {
             doorbells: Lazy::new(),
             registers: Lazy::new(),
             acquired: Lazy::new(),
+            trap_handler: AtomicUsize::new(0),
             proven_peers: Mutex::default(),
             gem_uses: Mutex::default(),
         })

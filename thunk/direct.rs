@@ -85,27 +85,6 @@ impl Driver {
             .xnack_enabled)
     }
 
-    /// # Safety
-    /// The GPU will run the code at `code`, which must be sound for it to run with `data`.
-    pub unsafe fn set_trap_addresses(
-        &self,
-        device: &Device,
-        code: usize,
-        data: usize,
-    ) -> Result<()> {
-        self.acquire(device)?;
-        // SAFETY: the caller's promise.
-        unsafe {
-            self.kfd.call_with_addresses(kfd::SetTrapHandler {
-                tba_addr: code as u64,
-                tma_addr: data as u64,
-                gpu_id: device.gpu_id,
-                pad: 0,
-            })
-        }?;
-        Ok(())
-    }
-
     /// Announces a runtime of the client's own, and returns the kernel's capabilities.
     pub fn enable_client_runtime(&self, r_debug: usize, save_ttmps: bool) -> Result<u32> {
         let capabilities = self.announce_runtime(r_debug, save_ttmps)?;

@@ -91,14 +91,13 @@ impl Buffer {
         };
         let handle = second.as_ref().map(Physical::handle).or(self.handle());
         let handle = handle.ok_or_else(|| Error::Unsupported("there is no GPU".to_owned()))?;
-        let reply = driver
-            .kfd
-            .call(dkms::IpcExport {
-                handle,
-                gpu_id: (handle >> 32) as u32,
-                ..Default::default()
-            })
-            .map_err(needs_dkms)?;
+        let request = dkms::IpcExport {
+            handle,
+            gpu_id: (handle >> 32) as u32,
+            ..Default::default()
+        };
+        // SAFETY: the object is the buffer's own.
+        let reply = unsafe { driver.kfd.call_with_addresses(request) }.map_err(needs_dkms)?;
         let named = Named {
             name: reply.share_handle,
             gpu_id: reply.gpu_id,

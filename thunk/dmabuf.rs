@@ -74,12 +74,17 @@ impl Driver {
             .handle)
     }
 
-    pub(super) fn export(&self, handle: u64) -> Result<OwnedFd> {
-        let reply = self.kfd.call(kfd::ExportDmabuf {
-            handle,
-            flags: libc::O_CLOEXEC as u32,
-            dmabuf_fd: 0,
-        })?;
+    /// # Safety
+    /// The object must be the caller's own.
+    pub(super) unsafe fn export(&self, handle: u64) -> Result<OwnedFd> {
+        // SAFETY: the caller's promise.
+        let reply = unsafe {
+            self.kfd.call_with_addresses(kfd::ExportDmabuf {
+                handle,
+                flags: libc::O_CLOEXEC as u32,
+                dmabuf_fd: 0,
+            })
+        }?;
         // SAFETY: the kernel has just opened the descriptor for this call.
         Ok(unsafe { OwnedFd::from_raw_fd(reply.dmabuf_fd as i32) })
     }
@@ -131,7 +136,8 @@ impl Physical {
     }
 
     pub fn export(&self) -> Result<OwnedFd> {
-        self.driver.export(self.handle)
+        // SAFETY: this owns the object.
+        unsafe { self.driver.export(self.handle) }
     }
 
     /// Shows the CPU the bytes from `offset` on at `range`, as `protection` allows.

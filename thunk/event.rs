@@ -33,24 +33,14 @@ impl Event {
         auto_reset: bool,
     ) -> Result<Self> {
         let mut installed = lock(&driver.event_page);
-        let (page, handle) = match installed.take() {
-            Some(page) => (page, None),
-            None => {
-                let page =
-                    Buffer::event_page(driver, device, kfd::SIGNAL_EVENT_LIMIT as usize * 8)?;
-                let handle = page.handle();
-                (page, handle)
-            }
+        let is_new = installed.is_none();
+        let page = match installed.take() {
+            Some(page) => page,
+            None => Buffer::event_page(driver, device, kfd::SIGNAL_EVENT_LIMIT as usize * 8)?,
         };
-        let created = Self::create(
-            driver,
-            kind,
-            auto_reset,
-            handle.unwrap_or(0),
-            page.address(),
-        );
+        let created = Self::create(driver, kind, auto_reset, Some(&page), is_new);
         // A page that the kernel refused is dropped, so that the next attempt offers another.
-        if created.is_ok() || handle.is_none() {
+        if created.is_ok() || !is_new {
             *installed = Some(page);
         }
         created
@@ -67,24 +57,28 @@ impl Event {
     }
 
     pub fn without_mailbox(driver: &'static Driver, kind: u32, auto_reset: bool) -> Result<Self> {
-        Self::create(driver, kind, auto_reset, 0, 0)
+        Self::create(driver, kind, auto_reset, None, false)
     }
 
     fn create(
         driver: &'static Driver,
         kind: u32,
         auto_reset: bool,
-        event_page_offset: u64,
-        page: usize,
+        page: Option<&Buffer>,
+        is_new_page: bool,
     ) -> Result<Self> {
         let request = kfd::CreateEvent {
-            event_page_offset,
+            event_page_offset: page
+                .filter(|_| is_new_page)
+                .and_then(Buffer::handle)
+                .unwrap_or(0),
             event_type: kind,
             auto_reset: auto_reset.into(),
             ..Default::default()
         };
-        let reply = driver.kfd.call(request)?;
-        let mailbox = page + reply.event_slot_index as usize * 8;
+        // SAFETY: the kernel writes only to the event page, which is a buffer of ours.
+        let reply = unsafe { driver.kfd.call_with_addresses(request) }?;
+        let mailbox = page.map_or(0, Buffer::address) + reply.event_slot_index as usize * 8;
         Ok(Self {
             driver,
             id: reply.event_id,

@@ -32,14 +32,13 @@ pub unsafe trait Harmless: Request {}
 
 macro_rules! harmless {
     ($($request:ty),* $(,)?) => {$(
-        // SAFETY: it holds only numbers, handles, descriptors, and addresses that the kernel only records.
+        // SAFETY: it holds no address that the kernel follows, and gives no new access to an object by its handle.
         unsafe impl Harmless for $request {}
     )*};
 }
 
 harmless!(
     debug::SmiEvents,
-    dkms::IpcExport,
     dkms::IpcImport,
     drm::GemClose,
     drm::GemVa,
@@ -47,10 +46,8 @@ harmless!(
     kfd::AcquireVm,
     kfd::AllocQueueGws,
     kfd::AvailableMemory,
-    kfd::CreateEvent,
     kfd::DestroyEvent,
     kfd::DestroyQueue,
-    kfd::ExportDmabuf,
     kfd::FreeMemory,
     kfd::GetClockCounters,
     kfd::GetVersion,

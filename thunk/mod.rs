@@ -29,6 +29,7 @@ mod relief;
 mod svm;
 mod sysfs;
 mod topology;
+mod trap;
 pub use rocr_uapi as uapi;
 mod udmabuf;
 mod user_pages;
@@ -51,6 +52,7 @@ pub use queue::{ComputeBuffers, HardwareQueue, QueueKind, QueueSpec};
 pub use relief::{Reserves, draw_on};
 pub use svm::svm_attribute;
 pub use topology::{Cache, Node, NodeProperties};
+pub use trap::TrapHandler;
 
 /// Locks a mutex whose data stays consistent if a holder panics, as all of ours do.
 pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -165,10 +165,13 @@ impl Object {
     }
 
     pub fn export(&self) -> Result<OwnedFd> {
-        self.driver.export(
-            self.handle
-                .ok_or_else(|| Error::Unsupported("there is no GPU".to_owned()))?,
-        )
+        // SAFETY: this owns the object.
+        unsafe {
+            self.driver.export(
+                self.handle
+                    .ok_or_else(|| Error::Unsupported("there is no GPU".to_owned()))?,
+            )
+        }
     }
 
     pub fn without_gpu(driver: &'static Driver, range: Reservation) -> Self {

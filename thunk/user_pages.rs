@@ -11,7 +11,8 @@ impl Driver {
     /// to no GPU yet, that shows them at another address. The kernel files it under `device`.
     ///
     /// # Safety
-    /// The pages must be readable, and the caller's to show to GPUs.
+    /// The pages must be readable. GPUs may keep them, so whoever submits work answers for what it
+    /// does there.
     pub unsafe fn lock_pages(
         &'static self,
         device: &'static Device,

@@ -249,7 +249,7 @@ typedef struct hsa_cache_s {
 typedef enum {
   /** `uint32_t` */
   HSA_CACHE_INFO_NAME_LENGTH = 0,
-  /** `char[]` of the length that the matching `LENGTH` attribute gives */
+  /** `char[]` of the length that the matching `LENGTH` attribute gives, and then a NUL */
   HSA_CACHE_INFO_NAME = 1,
   /** `uint8_t` */
   HSA_CACHE_INFO_LEVEL = 2,

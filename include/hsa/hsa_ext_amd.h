@@ -404,7 +404,7 @@ typedef enum {
   HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS = 0,
   /** `uint32_t` */
   HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS = 1,
-  /** `hsa_amd_memory_pool_link_info_t[]`, one for each hop */
+  /** `hsa_amd_memory_pool_link_info_t[]`, one for each hop, and at least one */
   HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO = 2,
 } hsa_amd_agent_memory_pool_info_t;
 

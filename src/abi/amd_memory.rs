@@ -148,7 +148,7 @@ c_enum! {
         HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS = 0,
         /// `uint32_t`
         HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS = 1,
-        /// `hsa_amd_memory_pool_link_info_t[]`, one for each hop
+        /// `hsa_amd_memory_pool_link_info_t[]`, one for each hop, and at least one
         HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO = 2,
     }
 }

@@ -121,8 +121,11 @@ impl GpuAgent<'_> {
         self.agent.node.memory().heap_type == heap_type::FB_PUBLIC
     }
 
-    /// Records that the kernel has stopped this GPU's queues for good.
-    pub fn halt(self) {
+    /// Ends the runtime's waits for this GPU.
+    ///
+    /// # Safety
+    /// The kernel must have stopped its queues for good.
+    pub unsafe fn halt(self) {
         self.gpu.halted.store(true, Ordering::Relaxed);
     }
 

@@ -92,8 +92,7 @@ entry_points!(
         answer!(match value {
             HSA_CACHE_INFO_NAME_LENGTH => value.put(name.len() as u32),
             HSA_CACHE_INFO_NAME => {
-                // SAFETY: the caller has room for the length that `NAME_LENGTH` gives.
-                // Stock adds a NUL that the length leaves out, so callers allow for it.
+                // SAFETY: the attribute declares room for the name and a NUL.
                 unsafe { value.put_unsized((name + "\0").as_bytes()) }
             }
             HSA_CACHE_INFO_LEVEL => value.put(cache.level as u8),

@@ -10,11 +10,11 @@
 //!   its result. With `#[reads(count)] agents: *const hsa_agent_t`, `agents` is `reads(&agents, count)`.
 //! - The runtime is not shut down during the call, so `current!()` can lend it to the body.
 
-/// Replaces each parameter that has a mark.
+/// Replaces each parameter that has a mark. The caller writes `unsafe` first, for its C caller's promise.
 macro_rules! apply_marks {
-    ($($(#[$mark:ident $(($($argument:expr),*))?])? $parameter:ident)*) => {$($(
+    ($unsafe:tt $($(#[$mark:ident $(($($argument:expr),*))?])? $parameter:ident)*) => {$($(
         // SAFETY: the mark is part of what the C caller promises.
-        let $parameter = unsafe { $mark(&$parameter $($(, $argument)*)?) };
+        let $parameter = $unsafe { $mark(&$parameter $($(, $argument)*)?) };
     )?)*};
 }
 
@@ -72,7 +72,7 @@ macro_rules! extension_entry_points {
                 macro_rules! current {
                     () => { _call.runtime() };
                 }
-                apply_marks!($($(#[$($mark)*])? $parameter)*);
+                apply_marks!(unsafe $($(#[$($mark)*])? $parameter)*);
                 $body
             })
         }

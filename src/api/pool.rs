@@ -186,7 +186,7 @@ entry_points!(
             HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS => value.put(u32::from(link().is_some())),
             HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO => {
                 let hop = link().as_ref().map_or_else(FromZeros::new_zeroed, describe);
-                // SAFETY: stock writes one even where there is no hop, so callers have room for it.
+                // SAFETY: the attribute declares room for one even where there is no hop.
                 unsafe { value.put_unsized(&[hop]) }
             }
             _ => Err(INVALID_ARGUMENT),

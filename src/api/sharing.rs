@@ -74,7 +74,8 @@ entry_points!(
     ) -> Result<()> {
         let Runtime { ipc, signals, .. } = current!()?;
         handle.check()?;
-        handle.put(ipc.offer_signal(signals, signals.get(signal)?)?)
+        // SAFETY: the client chooses whom it trusts with its signal.
+        handle.put(unsafe { ipc.offer_signal(signals, signals.get(signal)?) }?)
     }
 
     /// `hsa_signal_destroy` releases the signal.
@@ -84,7 +85,8 @@ entry_points!(
     ) -> Result<()> {
         let signals = &current!()?.signals;
         signal.check()?;
-        signal.put(Ipc::attach_signal(signals, handle.get()?)?.handle())
+        // SAFETY: the client chooses whose signal it trusts.
+        signal.put(unsafe { Ipc::attach_signal(signals, handle.get()?) }?.handle())
     }
 
     /// Gives a dma-buf descriptor of the block of VRAM around a range, and the range's offset in it.

@@ -13,8 +13,7 @@ macro_rules! filled {
 
 macro_rules! patchable {
     ($type:ident, $major:expr, $step:expr) => {
-        // SAFETY: it is a table, and each slot has its own function.
-        unsafe { Patchable::new($type!(filled ApiTableVersion::of::<$type>($major, $step))) }
+        Patchable::new($type!(filled ApiTableVersion::of::<$type>($major, $step)))
     };
 }
 
@@ -41,31 +40,56 @@ pub static TABLES: Tables = Tables {
     sampling: &SAMPLING,
 };
 
-static CORE: Patchable<CoreApiTable> = patchable!(
-    CoreApiTable,
-    HSA_CORE_API_TABLE_MAJOR_VERSION,
-    HSA_CORE_API_TABLE_STEP_VERSION
-);
-static AMD: Patchable<AmdExtTable> = patchable!(
-    AmdExtTable,
-    HSA_AMD_EXT_API_TABLE_MAJOR_VERSION,
-    HSA_AMD_EXT_API_TABLE_STEP_VERSION
-);
-static FINALIZER: Patchable<FinalizerExtTable> = patchable!(
-    FinalizerExtTable,
-    HSA_FINALIZER_API_TABLE_MAJOR_VERSION,
-    HSA_FINALIZER_API_TABLE_STEP_VERSION
-);
-static IMAGE: Patchable<ImageExtTable> = patchable!(
-    ImageExtTable,
-    HSA_IMAGE_API_TABLE_MAJOR_VERSION,
-    HSA_IMAGE_API_TABLE_STEP_VERSION
-);
-static SAMPLING: Patchable<PcSamplingExtTable> = patchable!(
-    PcSamplingExtTable,
-    HSA_PC_SAMPLING_API_TABLE_MAJOR_VERSION,
-    HSA_PC_SAMPLING_API_TABLE_STEP_VERSION
-);
+static CORE: Patchable<CoreApiTable> = {
+    // SAFETY: it is a table, and each slot has its own function.
+    unsafe {
+        patchable!(
+            CoreApiTable,
+            HSA_CORE_API_TABLE_MAJOR_VERSION,
+            HSA_CORE_API_TABLE_STEP_VERSION
+        )
+    }
+};
+static AMD: Patchable<AmdExtTable> = {
+    // SAFETY: it is a table, and each slot has its own function.
+    unsafe {
+        patchable!(
+            AmdExtTable,
+            HSA_AMD_EXT_API_TABLE_MAJOR_VERSION,
+            HSA_AMD_EXT_API_TABLE_STEP_VERSION
+        )
+    }
+};
+static FINALIZER: Patchable<FinalizerExtTable> = {
+    // SAFETY: it is a table, and each slot has its own function.
+    unsafe {
+        patchable!(
+            FinalizerExtTable,
+            HSA_FINALIZER_API_TABLE_MAJOR_VERSION,
+            HSA_FINALIZER_API_TABLE_STEP_VERSION
+        )
+    }
+};
+static IMAGE: Patchable<ImageExtTable> = {
+    // SAFETY: it is a table, and each slot has its own function.
+    unsafe {
+        patchable!(
+            ImageExtTable,
+            HSA_IMAGE_API_TABLE_MAJOR_VERSION,
+            HSA_IMAGE_API_TABLE_STEP_VERSION
+        )
+    }
+};
+static SAMPLING: Patchable<PcSamplingExtTable> = {
+    // SAFETY: it is a table, and each slot has its own function.
+    unsafe {
+        patchable!(
+            PcSamplingExtTable,
+            HSA_PC_SAMPLING_API_TABLE_MAJOR_VERSION,
+            HSA_PC_SAMPLING_API_TABLE_STEP_VERSION
+        )
+    }
+};
 
 /// Where an export finds its function: a table, and an index in it.
 #[derive(Clone, Copy)]

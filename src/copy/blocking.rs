@@ -31,7 +31,7 @@ impl Copies {
         submit: impl FnOnce(&Signal) -> Result<()>,
     ) -> Result<()> {
         gpu.check_running()?;
-        let done = self.signals.create_owned(1, true)?;
+        let done = self.signals.create_private(1, true)?;
         submit(&done)?;
         done.wait_for(gpu)
     }
@@ -40,12 +40,10 @@ impl Copies {
         self.finish(gpu, |done| self.run_kernel(gpu, lane, work, &[], done))
     }
 
-    /// The GPU whose VRAM holds `len` bytes at `address`, unless they are host memory.
+    /// The GPU that must reach `len` bytes at `address`, unless they are host memory that the CPU can.
     pub(super) fn holder(&self, address: usize, len: usize) -> Result<Option<GpuAgent<'_>>> {
-        let Some(info) = self.memory.pointer_info(address) else {
-            return Ok(None);
-        };
-        let Some(owner) = info.owner.as_gpu() else {
+        let info = self.memory.pointer_info(address);
+        let Some(info) = info.filter(|info| self.needs_gpu(info, address, len)) else {
             return Ok(None);
         };
         let spans_mappings = || {
@@ -61,15 +59,23 @@ impl Copies {
             info.size,
             info.gpu_start
         );
-        self.user_of(owner, &info).map(Some)
+        self.user_of(&info).map(Some)
     }
 
-    /// A GPU that can use some VRAM: its owner, unless a client has mapped it for others alone.
-    fn user_of<'a>(&'a self, owner: GpuAgent<'a>, info: &PointerInfo) -> Result<GpuAgent<'a>> {
+    fn needs_gpu(&self, info: &PointerInfo, address: usize, len: usize) -> bool {
+        info.owner.gpu.is_some()
+            || info.kind == HSA_EXT_POINTER_TYPE_HSA_VMEM
+                && !self
+                    .memory
+                    .is_mapped_for_cpu(address..address.saturating_add(len))
+    }
+
+    /// A GPU that can use some memory: its owner, unless a client has mapped it for others alone.
+    fn user_of<'a>(&'a self, info: &PointerInfo<'a>) -> Result<GpuAgent<'a>> {
         let user = info
-            .gpus
-            .contains(owner.gpu.device.index)
-            .then_some(owner)
+            .owner
+            .as_gpu()
+            .filter(|owner| info.gpus.contains(owner.gpu.device.index))
             .or_else(|| self.machine.gpus_in(info.gpus).next());
         user.ok_or_else(|| {
             explained!(
@@ -205,10 +211,10 @@ impl Copies {
         let offset = info
             .offset_of(address, len)
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
-        if let Some(gpu) = info.owner.as_gpu() {
+        if self.needs_gpu(&info, address, len) {
             // SAFETY: the caller's promise.
             let work = unsafe { Work::fill(address..address + len, value) };
-            return self.run(Lane::Usual, self.user_of(gpu, &info)?, work);
+            return self.run(Lane::Usual, self.user_of(&info)?, work);
         }
         // SAFETY: the caller's promise.
         unsafe { std::slice::from_raw_parts_mut((info.host_start + offset) as *mut u32, count) }

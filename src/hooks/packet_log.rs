@@ -13,9 +13,9 @@ static FLAGS: AtomicU64 = AtomicU64::new(0);
 static FILE: Mutex<usize> = Mutex::new(0);
 
 /// # Safety
-/// `file` is null, or stays open until the next call or the runtime's shutdown.
+/// `file` is null, or `flags` is zero, or it stays open until the next call or the runtime's shutdown.
 pub unsafe fn start(flags: u64, file: *mut libc::FILE) {
-    *lock(&FILE) = file as usize;
+    *lock(&FILE) = if flags == 0 { 0 } else { file as usize };
     FLAGS.store(flags, Relaxed);
 }
 

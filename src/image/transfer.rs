@@ -162,7 +162,7 @@ impl Window {
     /// # Safety
     /// The window must lie in memory that the caller may copy.
     pub unsafe fn fill(&self, copies: &Copies, texel: &[u8]) -> Result<()> {
-        let row = texel.repeat(self.extent[0] / texel.len());
+        let row = texel.repeat(self.extent[0].div_ceil(texel.len()));
         let repeated = Window {
             start: row.as_ptr() as usize,
             row_pitch: 0,

@@ -236,7 +236,14 @@ impl Ipc {
         }
     }
 
-    pub fn offer_signal(&self, signals: &Signals, signal: &Signal) -> Result<hsa_amd_ipc_signal_t> {
+    /// # Safety
+    /// Firmware follows addresses in the shared page when the signal completes a packet. So the other
+    /// process must be trusted, or the signal never given to a packet.
+    pub unsafe fn offer_signal(
+        &self,
+        signals: &Signals,
+        signal: &Signal,
+    ) -> Result<hsa_amd_ipc_signal_t> {
         let page = signals.shared_page(signal);
         let page = page.ok_or_else(|| {
             explained!(
@@ -290,7 +297,12 @@ impl Ipc {
             .release_import(address, HSA_EXT_POINTER_TYPE_IPC)
     }
 
-    pub fn attach_signal(signals: &Signals, handle: hsa_amd_ipc_signal_t) -> Result<&Signal> {
+    /// # Safety
+    /// As for [`Self::offer_signal`].
+    pub unsafe fn attach_signal(
+        signals: &Signals,
+        handle: hsa_amd_ipc_signal_t,
+    ) -> Result<&Signal> {
         Ok(fetch(handle, SIGNAL, None, |page, _, _| signals.attach(page))?.0)
     }
 }

@@ -1,8 +1,6 @@
 //! The options of a load, which save code objects or replace them while a program is debugged.
 
-use std::fs::File;
 use std::ops::RangeInclusive;
-use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -73,14 +71,14 @@ impl<'a> Options<'a> {
         else {
             return Ok(reader);
         };
-        let file = File::open(path).map_err(|error| {
-            explained!(
-                HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
-                "cannot open the substitute {path}: {error}"
-            )
-        })?;
-        // SAFETY: as with a library, whoever names a substitute leaves it alone while it is in use.
-        Ok(Arc::new(unsafe { Reader::from_file(file.as_fd(), None) }?))
+        Reader::from_path(Path::new(path))
+            .map(Arc::new)
+            .map_err(|error| {
+                explained!(
+                    HSA_STATUS_ERROR_INVALID_CODE_OBJECT,
+                    "cannot open the substitute {path}: {error}"
+                )
+            })
     }
 
     /// Writes the file with this extension, if it was asked for.
@@ -88,6 +86,8 @@ impl<'a> Options<'a> {
         if self.dumps.contains(&extension) {
             let path =
                 Path::new(self.folder).join(format!("amdcode{:03}.{extension}", self.number));
+            // A reader may have the old file mapped, so it is replaced and not overwritten.
+            let _ = std::fs::remove_file(&path);
             if let Err(error) = std::fs::write(&path, contents()) {
                 log::warn!("cannot save {}: {error}", path.display());
             }

@@ -4,6 +4,7 @@ use std::ffi::{CStr, CString, c_int, c_void};
 use std::fs::File;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use memmap2::{Mmap, MmapOptions};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
@@ -147,6 +148,11 @@ impl Reader {
         let copy = Box::<[u8]>::from(bytes);
         let uri = memory_uri(&copy);
         Self::new(Bytes::Owned(copy), uri)
+    }
+
+    pub fn from_path(path: &Path) -> std::io::Result<Self> {
+        let uri = file_uri(path.canonicalize()?.as_os_str().as_bytes(), None);
+        Ok(Self::new(Bytes::Owned(std::fs::read(path)?.into()), uri))
     }
 
     /// Takes the whole file unless given an offset and a length.

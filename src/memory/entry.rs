@@ -63,10 +63,10 @@ pub struct Entry {
     pub holder: Holder,
     pub backing: Backing,
     pub kind: hsa_amd_pointer_type_t,
-    /// Only locked pages have another address for the CPU.
-    pub gpu_start: usize,
-    pub host_start: usize,
-    pub size: usize,
+    /// Only locked pages have another address for the CPU. Copies trust these three.
+    pub(super) gpu_start: usize,
+    pub(super) host_start: usize,
+    pub(super) size: usize,
     pub node: u32,
     pub flags: AllocFlags,
     pub user_data: usize,
@@ -118,7 +118,10 @@ impl Entry {
     }
 
     /// The client's own `size` bytes at `address`, whose pages `buffer` shows to GPUs.
-    pub fn of_locked_pages(
+    ///
+    /// # Safety
+    /// It must be those pages that it shows.
+    pub unsafe fn of_locked_pages(
         holder: Holder,
         buffer: Buffer,
         (address, size): (usize, usize),
@@ -137,6 +140,18 @@ impl Entry {
                 flags,
             )
         }
+    }
+
+    pub fn gpu_start(&self) -> usize {
+        self.gpu_start
+    }
+
+    pub fn host_start(&self) -> usize {
+        self.host_start
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
     }
 
     pub fn is_locked_pages(&self) -> bool {

@@ -23,7 +23,8 @@ impl Memory {
     /// Lets `gpus` use `size` bytes at `address`, cached as memory from `pool` is.
     ///
     /// # Safety
-    /// The bytes must be readable, and the caller's to show to GPUs.
+    /// The bytes must be readable. GPUs get all of their pages, and with shared virtual memory keep
+    /// them, so whoever submits work must keep it within the bytes and within their life.
     pub unsafe fn pin(
         &self,
         pool: Pool,
@@ -80,7 +81,9 @@ impl Memory {
             return Ok(pinned.gpu_address);
         };
         let (node, flags) = (self.machine.first_cpu().node.id, locked_flags(pool));
-        let new = Entry::of_locked_pages(self.holder, buffer, (address, size), node, flags);
+        // SAFETY: the buffer was made over those pages.
+        let new =
+            unsafe { Entry::of_locked_pages(self.holder, buffer, (address, size), node, flags) };
         let mut entries = self.book.open();
         // A range that is locked again keeps its first object, and so its address.
         let first = entries.starting_at(&[self.holder], address, Some(size));

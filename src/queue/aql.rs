@@ -140,7 +140,7 @@ impl Queues {
         }
         let cached = || self.memory.counting_cache(gpu.agent, |bytes| bytes);
         per_gpu.scratch.ensure_reserve(cached)?;
-        let (kit, hardware) = self.start_with_any_kit(gpu, per_gpu, packets, in_vram)?;
+        let (hardware, kit) = self.start_with_any_kit(gpu, per_gpu, packets, in_vram)?;
         if let Some(doorbell) = hardware.doorbell() {
             kit.doorbell
                 .become_doorbell(doorbell, kit.descriptor.address());
@@ -189,14 +189,15 @@ impl Queues {
         per_gpu: &PerGpu,
         packets: u32,
         in_vram: bool,
-    ) -> Result<(Arc<Kit>, HardwareQueue)> {
+    ) -> Result<(HardwareQueue, Arc<Kit>)> {
         let fits = |SpareKit { kit, .. }: &mut SpareKit| {
             kit.ring.packets == packets && kit.ring.in_vram == in_vram
         };
         let spare = lock(&per_gpu.spare_kits).extract_if(.., fits).next();
         if let Some(SpareKit { kit, .. }) = spare {
-            let hardware = self.start(gpu, per_gpu, &kit)?;
-            return Ok((kit, hardware));
+            // SAFETY: it comes before its kit, here and in `AqlQueue`.
+            let hardware = unsafe { self.start(gpu, per_gpu, &kit) }?;
+            return Ok((hardware, kit));
         }
         let mut layouts = per_gpu.layout.get().map_or_else(
             || Layout::candidates(gpu.properties()),
@@ -205,10 +206,11 @@ impl Queues {
         loop {
             let layout = layouts.remove(0);
             let kit = self.new_kit(gpu, packets, in_vram, layout, &self.monitor()?.queue_event)?;
-            match self.start(gpu, per_gpu, &kit) {
+            // SAFETY: it comes before its kit, here and in `AqlQueue`.
+            match unsafe { self.start(gpu, per_gpu, &kit) } {
                 Ok(hardware) => {
                     per_gpu.layout.get_or_init(|| layout);
-                    return Ok((Arc::new(kit), hardware));
+                    return Ok((hardware, Arc::new(kit)));
                 }
                 Err(error) if error.errno() == Some(libc::EINVAL) && !layouts.is_empty() => {
                     log::warn!(
@@ -221,7 +223,14 @@ impl Queues {
         }
     }
 
-    fn start(&self, gpu: GpuAgent, per_gpu: &PerGpu, kit: &Kit) -> thunk::Result<HardwareQueue> {
+    /// # Safety
+    /// The queue must be dropped before `kit`.
+    unsafe fn start(
+        &self,
+        gpu: GpuAgent,
+        per_gpu: &PerGpu,
+        kit: &Kit,
+    ) -> thunk::Result<HardwareQueue> {
         let (driver, properties, descriptor) =
             (self.machine.driver, gpu.properties(), &kit.descriptor);
         let apertures = driver.apertures(gpu.gpu.device)?;
@@ -236,15 +245,19 @@ impl Queues {
             packets: kit.ring.packets,
             doorbell: kit.doorbell.handle(),
         });
-        descriptor.set_device_fields(&DeviceFields {
-            lds_aperture: apertures.lds_base,
-            scratch_aperture: apertures.scratch_base,
-            compute_units: properties.compute_units(),
-            waves_per_unit: properties.max_waves_per_simd * properties.simd_per_cu,
-            async_reclaim: per_gpu.scratch.async_reclaim,
-            request: kit.request.handle(),
-        });
-        descriptor.set_scratch(&per_gpu.scratch.geometry, None);
+        // SAFETY: the signal is the kit's.
+        unsafe {
+            descriptor.set_device_fields(&DeviceFields {
+                lds_aperture: apertures.lds_base,
+                scratch_aperture: apertures.scratch_base,
+                compute_units: properties.compute_units(),
+                waves_per_unit: properties.max_waves_per_simd * properties.simd_per_cu,
+                async_reclaim: per_gpu.scratch.async_reclaim,
+                request: kit.request.handle(),
+            })
+        };
+        // SAFETY: there is no grant.
+        unsafe { descriptor.set_scratch(&per_gpu.scratch.geometry, None) };
         descriptor.allow_scratch_until(u64::MAX);
         let spec = QueueSpec {
             kind: QueueKind::Aql(&kit.compute),
@@ -254,7 +267,7 @@ impl Queues {
             write_index: descriptor.address() + WRITE_INDEX,
             priority: NORMAL_PRIORITY,
         };
-        // SAFETY: the queue is dropped before its kit. Only a client or an unsafe method writes packets.
+        // SAFETY: the caller's promise. Only a client or an unsafe method writes packets.
         unsafe { HardwareQueue::create(driver, gpu.gpu.device, &spec) }
     }
 

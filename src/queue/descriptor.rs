@@ -68,7 +68,9 @@ impl Descriptor {
         self.0.write(at!(hsa_queue.r#type), &kind);
     }
 
-    pub fn set_device_fields(&self, fields: &DeviceFields) {
+    /// # Safety
+    /// `fields.request` must be a signal that lasts as long as the queue.
+    pub unsafe fn set_device_fields(&self, fields: &DeviceFields) {
         self.0.write(
             at!(caps),
             &if fields.async_reclaim {
@@ -138,7 +140,9 @@ impl Descriptor {
         }
     }
 
-    pub fn set_scratch(&self, geometry: &Geometry, grant: Option<Grant>) {
+    /// # Safety
+    /// The grant must be as the pool made it, and stay this queue's until the next such call.
+    pub unsafe fn set_scratch(&self, geometry: &Geometry, grant: Option<Grant>) {
         let (address, bytes, wave_bytes) = grant.map_or((0, 0, 0), |grant| {
             (grant.address(), grant.bytes, grant.wave_bytes)
         });

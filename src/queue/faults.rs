@@ -97,15 +97,22 @@ impl Faults {
     }
 
     /// Events also come for GPUs that the process does not use.
-    fn halt(&self, gpu_id: u32) -> Option<GpuAgent<'_>> {
-        self.machine
-            .gpus()
-            .find(|gpu| gpu.gpu.device.gpu_id == gpu_id)
-            .inspect(|gpu| gpu.halt())
+    ///
+    /// # Safety
+    /// As for [`GpuAgent::halt`].
+    unsafe fn halt(&self, gpu_id: u32) -> Option<GpuAgent<'_>> {
+        let mut gpus = self.machine.gpus();
+        let gpu = gpus.find(|gpu| gpu.gpu.device.gpu_id == gpu_id)?;
+        // SAFETY: the caller's promise.
+        unsafe { gpu.halt() };
+        Some(gpu)
     }
 
-    pub(super) fn memory_fault(&self, fault: &MemoryException, queues: &Queues) {
-        let Some(gpu) = self.halt(fault.gpu_id) else {
+    /// # Safety
+    /// The kernel must have reported it.
+    pub(super) unsafe fn memory_fault(&self, fault: &MemoryException, queues: &Queues) {
+        // SAFETY: the kernel stops the queues before it reports this.
+        let Some(gpu) = (unsafe { self.halt(fault.gpu_id) }) else {
             return;
         };
         let causes = causes(fault);
@@ -147,9 +154,12 @@ impl Faults {
         std::process::abort();
     }
 
-    pub(super) fn gpu_reset(&self, reset: &HwException, queues: &Queues) {
+    /// # Safety
+    /// The kernel must have reported it.
+    pub(super) unsafe fn gpu_reset(&self, reset: &HwException, queues: &Queues) {
         const CAUSED_BY_ECC: u32 = 1;
-        let Some(gpu) = self.halt(reset.gpu_id) else {
+        // SAFETY: the kernel stops the queues before it reports this.
+        let Some(gpu) = (unsafe { self.halt(reset.gpu_id) }) else {
             return;
         };
         let (reset_cause, words) = match reset.reset_cause {

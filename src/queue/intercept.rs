@@ -62,6 +62,15 @@ thread_local! {
     static PASSAGE: Cell<*const c_void> = const { Cell::new(std::ptr::null()) };
 }
 
+/// Forgets the passage, even if an interceptor panics.
+struct LeavesPassage;
+
+impl Drop for LeavesPassage {
+    fn drop(&mut self) {
+        PASSAGE.set(std::ptr::null());
+    }
+}
+
 /// Hands packets from one interceptor to the next.
 ///
 /// # Safety
@@ -124,8 +133,8 @@ impl InterceptQueue {
         };
         let run = |passage: &Passage, packets: &[Packet]| {
             PASSAGE.set(std::ptr::from_ref(passage).cast());
+            let _leaving = LeavesPassage;
             passage.pass_on(packets);
-            PASSAGE.set(std::ptr::null());
         };
         run(&passage, &[]);
         passage.remaining.set(&interceptors);

@@ -34,7 +34,7 @@ use crate::memory::{Memory, Options, Pool, PoolKind};
 use crate::scratch::ScratchPool;
 use crate::signal::{Signal, Signals};
 use crate::thunk::context_save::Layout;
-use crate::thunk::{Buffer, Lazy, lock};
+use crate::thunk::{Lazy, TrapHandler, lock};
 
 pub const LEAST_PACKETS: u32 = 64;
 pub const MOST_PACKETS: u32 = 1 << 17;
@@ -74,7 +74,7 @@ struct SpareKit {
 struct PerGpu {
     scratch: ScratchPool,
     /// Present once the GPU is ready for queues. Only old kernels need the messages.
-    trap_handler: Lazy<(Buffer, Option<Messages>)>,
+    trap_handler: Lazy<(TrapHandler, Option<Messages>)>,
     /// The context-save layout that the kernel has accepted.
     layout: OnceLock<Layout>,
     spare_kits: Mutex<Vec<SpareKit>>,
@@ -166,9 +166,9 @@ impl Queues {
             let buffer = self.firmware_buffer(gpu, code.len())?;
             buffer.write(0, code);
             let data = messages.as_ref().map_or(0, Messages::address);
-            // SAFETY: the code is our own for this GPU, and both buffers outlast its queues.
-            unsafe { driver.set_trap_addresses(gpu.gpu.device, buffer.address(), data) }?;
-            Ok((buffer, messages))
+            // SAFETY: the code is our own for this GPU, and is dropped before the messages.
+            let handler = unsafe { TrapHandler::install(driver, gpu.gpu.device, buffer, data) }?;
+            Ok((handler, messages))
         })?;
         Ok(per_gpu)
     }

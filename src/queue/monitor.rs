@@ -142,10 +142,12 @@ impl Queues {
                 std::thread::sleep(Duration::from_millis(10));
             }
             if let Some(fault) = events.memory_fault() {
-                self.faults.memory_fault(&fault, self);
+                // SAFETY: it is the kernel's report.
+                unsafe { self.faults.memory_fault(&fault, self) };
             }
             if let Some(reset) = events.gpu_reset() {
-                self.faults.gpu_reset(&reset, self);
+                // SAFETY: it is the kernel's report.
+                unsafe { self.faults.gpu_reset(&reset, self) };
             }
         }
     }

@@ -63,7 +63,8 @@ impl AqlQueue {
 
     fn give_back_scratch(&self, state: &mut State, pool: &ScratchPool) {
         if let Some(grant) = state.scratch.take() {
-            self.kit.descriptor.set_scratch(&pool.geometry, None);
+            // SAFETY: there is no grant.
+            unsafe { self.kit.descriptor.set_scratch(&pool.geometry, None) };
             self.release_scratch(grant, pool);
         }
     }
@@ -79,7 +80,8 @@ impl AqlQueue {
         self.kit
             .descriptor
             .set_property(AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE, grant.once);
-        self.kit.descriptor.set_scratch(&pool.geometry, Some(grant));
+        // SAFETY: the state holds the grant until the descriptor no longer has it.
+        unsafe { self.kit.descriptor.set_scratch(&pool.geometry, Some(grant)) };
         self.kit.descriptor.allow_scratch_until(u64::MAX);
         Ok(true)
     }

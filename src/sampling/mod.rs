@@ -19,7 +19,7 @@ use crate::error::Result;
 use crate::memory::Memory;
 use crate::queue::Queues;
 use crate::thunk::uapi::dkms::SampleFormat;
-use crate::thunk::{self, Buffer, SamplingSession, lock};
+use crate::thunk::{self, SamplingSession, TrapHandler, lock};
 use crate::worker::Worker;
 
 const POLL: Duration = Duration::from_millis(4);
@@ -80,13 +80,13 @@ struct Delivery {
 
 /// A method's place in the table after the handler's code, which holds a ring's address until dropped.
 struct Slot {
-    handler: Arc<Buffer>,
+    handler: Arc<TrapHandler>,
     offset: usize,
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.handler.atomic_u64(self.offset).store(0, Release);
+        self.handler.code.atomic_u64(self.offset).store(0, Release);
     }
 }
 
@@ -104,7 +104,7 @@ struct State {
     sessions: BTreeMap<u64, Session>,
     last_handle: u64,
     /// By agent. Each stays installed, since a wave may be in it at any time.
-    handlers: BTreeMap<usize, Arc<Buffer>>,
+    handlers: BTreeMap<usize, Arc<TrapHandler>>,
 }
 
 pub struct Sampling {
@@ -166,7 +166,7 @@ impl Sampling {
         Ok(formats.into_iter().filter_map(convert).collect())
     }
 
-    fn install_handler(&self, gpu: GpuAgent) -> Result<Arc<Buffer>> {
+    fn install_handler(&self, gpu: GpuAgent) -> Result<Arc<TrapHandler>> {
         let code = gpu.traits().code.sampling_handler.ok_or(HSA_STATUS_ERROR)?;
         // The usual handler would otherwise replace this one at the GPU's first queue.
         self.queues.prepare(gpu)?;
@@ -176,12 +176,9 @@ impl Sampling {
         self.copies
             .invalidate_code(gpu, buffer.address(), code.len(), false)?;
         // SAFETY: the code is our own for this GPU, and it finds its rings in its own buffer.
-        unsafe {
-            self.machine
-                .driver
-                .set_trap_addresses(gpu.gpu.device, buffer.address(), 0)
-        }?;
-        Ok(Arc::new(buffer))
+        let handler =
+            unsafe { TrapHandler::install(self.machine.driver, gpu.gpu.device, buffer, 0) }?;
+        Ok(Arc::new(handler))
     }
 
     pub fn create(&self, gpu: GpuAgent, request: Request) -> Result<u64> {
@@ -211,7 +208,7 @@ impl Sampling {
         ensure!(
             installed
                 .as_ref()
-                .is_none_or(|handler| handler.read::<u64>(offset) == 0),
+                .is_none_or(|handler| handler.code.read::<u64>(offset) == 0),
             HSA_STATUS_ERROR_OUT_OF_RESOURCES,
             "node {} already has a session of this sampling method",
             gpu.agent.node.id
@@ -236,6 +233,7 @@ impl Sampling {
             .min(most);
         let ring = Ring::new((&self.machine, &self.memory, &self.copies), gpu, bytes)?;
         handler
+            .code
             .atomic_u64(offset)
             .store(ring.address() as u64, Release);
         let adopt = || SamplingSession::adopt(driver, device, request.kernel_id.unwrap_or(0));

@@ -29,7 +29,7 @@ use groups::{EVENTS, Groups, POLLED};
 use handlers::{Role, Watcher};
 pub use owners::{KeptSignal, OwnedSignal};
 pub use slot::{Condition, Signal};
-use slot::{FOR_HOST, HOLD, Hold, LIVE, SHARED};
+use slot::{FOR_HOST, HOLD, Hold, LIVE, PRIVATE, SHARED};
 pub use wait::{Backoff, Patience, Wait};
 
 use crate::abi::*;
@@ -127,7 +127,7 @@ impl Signals {
             .slot_at(handle.handle as usize)
             .or_else(|| self.find_shared(handle.handle as usize));
         signal
-            .filter(|signal| signal.flags.load(Acquire) & LIVE != 0)
+            .filter(|signal| signal.flags.load(Acquire) & (LIVE | PRIVATE) == LIVE)
             .ok_or(match handle.handle {
                 0 => HSA_STATUS_ERROR_INVALID_ARGUMENT,
                 _ => HSA_STATUS_ERROR_INVALID_SIGNAL,
@@ -138,7 +138,7 @@ impl Signals {
     ///
     /// # Safety
     /// The signal must be this pool's. A shared one is unmapped once nothing holds it, so all that may
-    /// still be using it is waits, handlers, [`KeptSignal`]s and changes whose values have been seen.
+    /// still be using it is sleeping waits, handlers, [`KeptSignal`]s and changes whose values have been seen.
     #[inline]
     pub unsafe fn destroy(&self, signal: &Signal) -> Result<()> {
         // Whoever else holds the signal may let go at any time, so the caller takes a hold too.

@@ -85,7 +85,8 @@ impl<'a> Runner<'a> {
                 self.since_work = Backoff::start();
                 self.expects_old &= !state.watches.has_due();
             }
-            state.watches.take_due(&mut self.due);
+            // SAFETY: the runner borrows the pool.
+            unsafe { state.watches.take_due(&mut self.due) };
             let functions = std::mem::take(&mut state.functions);
             state.is_running_handlers = !self.due.is_empty() || !functions.is_empty();
             if state.is_running_handlers {
@@ -115,7 +116,8 @@ impl<'a> Runner<'a> {
             } else if wants_more != Some(false) {
                 state.watches.put_back(watch, wants_more.is_some());
             } else {
-                let (_handler, last_hold) = state.watches.finish(watch);
+                // SAFETY: the runner borrows the pool.
+                let (_handler, last_hold) = unsafe { state.watches.finish(watch) };
                 if let Some(signal) = &last_hold {
                     signal.flags.fetch_and(!self.watcher.role.flag(), SeqCst);
                 }

@@ -134,7 +134,10 @@ impl Watches {
     }
 
     /// Each handler taken comes back by [`Self::put_back`] or [`Self::finish`].
-    pub fn take_due(&mut self, due: &mut Vec<Watch>) {
+    ///
+    /// # Safety
+    /// None may be used once the pool has gone.
+    pub unsafe fn take_due(&mut self, due: &mut Vec<Watch>) {
         let groups = &mut self.groups;
         self.queue.retain(|(group, signal)| {
             groups[*group].get_mut(signal).is_some_and(|watched| {
@@ -166,7 +169,10 @@ impl Watches {
 
     /// Forgets a handler that has run. It is returned, to be dropped outside the lock, and with it the
     /// signal's hold if it was the last.
-    pub fn finish(&mut self, watch: Watch) -> (Handler, Option<Hold<'static>>) {
+    ///
+    /// # Safety
+    /// The hold must be dropped before the pool.
+    pub unsafe fn finish(&mut self, watch: Watch) -> (Handler, Option<Hold<'static>>) {
         let (group, address) = place(watch.signal());
         self.count -= 1;
         let watched = self.running((group, address));

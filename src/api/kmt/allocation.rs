@@ -169,10 +169,8 @@ fn allocate(
         log::info!("cannot allocate {size} bytes on node {node}: {error}");
         HSAKMT_STATUS_NO_MEMORY
     })?;
-    let entry = Entry {
-        client_flags: flags.Value,
-        ..Entry::new(CLIENT, backing, HSA_EXT_POINTER_TYPE_HSA, node, kernel)
-    };
+    let mut entry = Entry::new(CLIENT, backing, HSA_EXT_POINTER_TYPE_HSA, node, kernel);
+    entry.client_flags = flags.Value;
     Ok(address.put(session.book.open().insert(entry) as *mut c_void)?)
 }
 
@@ -221,7 +219,7 @@ thunk_entry_points!(
         let mut entries = session.book.open();
         match entries
             .starting_at(&[CLIENT], address as usize, None)
-            .map(|it| it.gpu_start)
+            .map(|it| it.gpu_start())
         {
             Some(start) => release(&mut entries, start),
             None => session.allow_unknown(HSAKMT_STATUS_MEMORY_NOT_REGISTERED),

@@ -44,17 +44,12 @@ impl Session {
         // SAFETY: the caller's promise.
         let shown = unsafe { self.driver.lock_pages(device, pages, GpuSet::EMPTY, flags) }?;
         if let Some(buffer) = shown {
-            entries.insert(Entry {
-                gpus,
-                client_flags: client_flags(flags).Value,
-                ..Entry::of_locked_pages(
-                    CLIENT,
-                    buffer,
-                    (address, size),
-                    self.node_id(device),
-                    flags,
-                )
-            });
+            let node = self.node_id(device);
+            // SAFETY: the buffer was made over those pages.
+            let mut entry =
+                unsafe { Entry::of_locked_pages(CLIENT, buffer, (address, size), node, flags) };
+            (entry.gpus, entry.client_flags) = (gpus, client_flags(flags).Value);
+            entries.insert(entry);
         }
         Ok(())
     }
@@ -104,7 +99,7 @@ impl Session {
         }
         buffer.map(gpus)?;
         entry.mappings += 1;
-        Ok(entry.gpu_start)
+        Ok(entry.gpu_start())
     }
 
     fn back_scratch(
@@ -242,7 +237,7 @@ thunk_entry_points!(
             entry.registrations -= 1;
             return Ok(());
         }
-        let start = entry.gpu_start;
+        let start = entry.gpu_start();
         release(&mut entries, start)
     }
 

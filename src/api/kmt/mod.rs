@@ -14,7 +14,7 @@ macro_rules! thunk_entry_points {
         #[allow(non_snake_case, clippy::too_many_arguments)]
         unsafe extern "C" fn $name($($parameter: $type),*) -> HSAKMT_STATUS {
             $crate::api::boundary::guard::<$outcome>(stringify!($name), move || {
-                apply_marks!($($(#[$($mark)*])? $parameter)*);
+                apply_marks!(unsafe $($(#[$($mark)*])? $parameter)*);
                 $body
             })
         }

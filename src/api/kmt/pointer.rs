@@ -59,12 +59,12 @@ impl Session {
             Node: entry.node,
             MemFlags: HsaMemFlags::of(entry.client_flags),
             CPUAddress: if has_host_address {
-                entry.host_start
+                entry.host_start()
             } else {
                 0
             } as *mut _,
-            GPUAddress: entry.gpu_start as u64,
-            SizeInBytes: entry.size as u64,
+            GPUAddress: entry.gpu_start() as u64,
+            SizeInBytes: entry.size() as u64,
             UserData: entry.user_data as *mut _,
             ..FromZeros::new_zeroed()
         };

@@ -62,14 +62,11 @@ impl Session {
             Shared::Dmabuf(_) => HSA_EXT_POINTER_TYPE_GRAPHICS,
             Shared::Named(_) => HSA_EXT_POINTER_TYPE_IPC,
         };
-        let entry = Entry {
-            gpus,
-            client_flags: exporters_flags.unwrap_or(client_flags(info.flags).Value),
-            metadata: info.metadata,
-            ..Entry::new(CLIENT, backing, kind, self.node_id(info.device), info.flags)
-        };
+        let mut entry = Entry::new(CLIENT, backing, kind, self.node_id(info.device), info.flags);
+        entry.client_flags = exporters_flags.unwrap_or(client_flags(info.flags).Value);
+        (entry.gpus, entry.metadata) = (gpus, info.metadata);
         Ok(HsaGraphicsResourceInfo {
-            SizeInBytes: entry.size as u64,
+            SizeInBytes: entry.size() as u64,
             Metadata: entry.metadata.as_ptr().cast(),
             MetadataSizeInBytes: entry.metadata.len() as u32,
             NodeId: entry.node,
