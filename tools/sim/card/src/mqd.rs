@@ -36,7 +36,8 @@ impl Descriptor {
             },
             ring: Ring {
                 base: pair(8) << 8,
-                size: 8 << bits(words[17], 0, 5),
+                // At least one AQL packet.
+                size: 8 << bits(words[17], 0, 5).max(3),
             },
             read_pointer: pair(11),
             write_pointer: pair(13),

@@ -7,10 +7,15 @@ mkdir -p /dev /host /proc /sys
 mount -t devtmpfs dev /dev
 mount -t proc proc /proc
 mount -t sysfs sys /sys
-# What goes wrong here goes to the kernel's log, at a level that fails the run.
-mkfifo /errors
-sed 's/^/<3>kfdsim: /' /errors | while read -r line; do echo "$line" >/dev/kmsg; done &
-exec >/errors 2>&1
+
+# What has gone wrong here goes to the kernel's log, at a level that fails the run.
+finish() {
+  while read -r line; do echo "<3>$line" >/dev/kmsg; done </errors
+  echo '<5>kfdsim: finished' >/dev/kmsg
+  exec sleep 1d
+}
+exec 2>/errors
+trap finish EXIT
 set -e
 echo '<5>kfdsim: started' >/dev/kmsg
 
@@ -37,6 +42,4 @@ ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin
 ln -s fd/1 /dev/stdout
 ln -s fd/2 /dev/stderr
-chroot /host "$(cat /agent)" --guest-agent </dev/null || true
-echo '<5>kfdsim: finished' >/dev/kmsg
-exec sleep 1d
+chroot /host "$(cat /agent)" --guest-agent </dev/null

@@ -295,7 +295,10 @@ impl Guest<'_> {
                     Some(agent) => agent.send(Kind::Signal, &[signal as u8])?,
                     None => return Ok(ExitStatus::from_raw(signal as i32)),
                 },
-                Event::Failed(why) => bail!(why),
+                Event::Failed(why) => match &log.complaint {
+                    Some(line) => bail!("{why}, after its kernel logged: {line}"),
+                    None => bail!(why),
+                },
             }
         }
         match &log.complaint {
