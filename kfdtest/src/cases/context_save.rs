@@ -93,6 +93,10 @@ cases!(
             info.ControlStackTop as u64 + info.ControlStackUsedInBytes,
             stack_end
         );
+        // On gfx9, Linux 6.1 copies its whole control stack over the header.
+        if get(|it| hsaKmtGetVersion(it)).KernelInterfaceMinorVersion <= 11 {
+            return;
+        }
         assert_eq!(
             (header.ErrorEventId, header.ErrorReason as u64),
             (aql.error_event.id(), aql.errors.address)

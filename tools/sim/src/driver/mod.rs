@@ -45,6 +45,9 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use zerocopy::FromBytes;
 
+/// The first interface version that Linux 6.1 lacks.
+const AFTER_LINUX_6_1: u16 = 12;
+
 /// Why the driver refuses a call. Linux gives the caller only the number.
 #[derive(Clone, Copy, Debug)]
 pub struct Refusal {

@@ -3,13 +3,11 @@
 //! The kernel stops all of a process's queues while it re-pins invalidated user pages. That costs
 //! milliseconds and changes no result, so the simulator counts and traces such evictions.
 
-use super::Process;
 use super::memory::{Memory, Pages};
+use super::{AFTER_LINUX_6_1, Process};
 use kfdsim_machine::PAGE;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-
-const AFTER_LINUX_6_1: u16 = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PageChange {

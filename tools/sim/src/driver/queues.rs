@@ -5,7 +5,7 @@ use super::memory::Memory;
 use super::mmap::{DOORBELL_OFFSET, gpu_offset};
 use super::port::QueuePort;
 use super::queue::Queue;
-use super::{Device, Outcome, Process, refuse, require, user_array};
+use super::{AFTER_LINUX_6_1, Device, Outcome, Process, refuse, require, user_array};
 use kfdsim_gpu::Format;
 use kfdsim_machine::{PAGE, Settings, USUAL_VECTOR_REGISTER_BYTES};
 use libc::{EBUSY, EFAULT, EINVAL, ENODEV, ENOMEM, ESRCH};
@@ -397,9 +397,14 @@ impl Process {
             "the queue is not a compute queue that is off the hardware",
         )?;
         let stack_end = queue.device.gpu.context_save().control_stack;
-        // SAFETY: the caller of the ioctl gave room for a control stack, which starts with these words.
-        unsafe { user_array(arguments.ctl_stack_address, 4) }?
-            .copy_from_slice(&[stack_end, 0, stack_end, 0]);
+        // SAFETY: the caller of the ioctl gave room for a control stack.
+        let stack = unsafe { user_array(arguments.ctl_stack_address, stack_end as usize / 4) }?;
+        if self.is_at_least(AFTER_LINUX_6_1) {
+            stack[..4].copy_from_slice(&[stack_end, 0, stack_end, 0]);
+        } else if queue.device.gpu.major() == 9 {
+            // The kernel's whole copy of the stack lands on the area's header.
+            stack.fill(0);
+        }
         (arguments.ctl_stack_used_size, arguments.save_area_used_size) = (0, 0);
         Ok(())
     }
