@@ -63,7 +63,8 @@ impl Runtime {
         machine.start_clocks();
         let janitor = Janitor::new(machine.clone());
         let memory = Memory::new(machine.clone(), janitor.clone());
-        let signals = Signals::new(machine.clone());
+        // SAFETY: it stays in its `Arc`.
+        let signals = unsafe { Signals::new(machine.clone()) };
         // The loader is built on queues, whose reports of errors name kernels.
         let names = Arc::new(OnceLock::<Weak<Loader>>::new());
         let later_names = names.clone();

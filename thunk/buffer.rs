@@ -22,7 +22,7 @@ impl Deref for Buffer {
 
     #[inline]
     fn deref(&self) -> &Reservation {
-        &self.object.range
+        self.object.range()
     }
 }
 
@@ -126,13 +126,10 @@ impl Buffer {
         let buffer = match own_pages {
             Some(dmabuf) => {
                 let handle = driver.import(device, dmabuf.as_fd(), range.start())?;
-                Self::new(Object::adopt(
-                    driver,
-                    device,
-                    handle,
-                    AllocFlags::GTT,
-                    range,
-                ))
+                // SAFETY: the kernel has just made the object there.
+                let object =
+                    unsafe { Object::adopt(driver, device, handle, AllocFlags::GTT, range) };
+                Self::new(object)
             }
             None => Self::from_render_node(driver, device, range, flags, cpu_access)?,
         };
@@ -158,9 +155,7 @@ impl Buffer {
         offset: u64,
         cpu_access: bool,
     ) -> Result<Self> {
-        object
-            .range
-            .back_with_file(file.descriptor(), offset, cpu_access)?;
+        object.map_to_cpu(file.descriptor(), offset, cpu_access)?;
         Ok(Self::new(object))
     }
 
@@ -172,12 +167,13 @@ impl Buffer {
         range: Reservation,
     ) -> Result<Self> {
         let handle = driver.import(info.device, dmabuf, range.start())?;
-        let mut object = Object::adopt(driver, info.device, handle, info.flags, range);
+        // SAFETY: the kernel has just made the object there.
+        let mut object = unsafe { Object::adopt(driver, info.device, handle, info.flags, range) };
         match info
             .cpu_access()
-            .then(|| object.range.back_with_file(dmabuf.as_raw_fd(), 0, true))
+            .then(|| object.map_to_cpu(dmabuf.as_raw_fd(), 0, true))
         {
-            Some(Err(error)) if error.is_shortage() || object.range.len() == 0 => Err(error),
+            Some(Err(error)) if error.is_shortage() || object.range().len() == 0 => Err(error),
             // A graphics driver may have exported it read-only, and then only GPUs use it.
             _ => Ok(Self::new(object)),
         }
@@ -251,7 +247,7 @@ impl Buffer {
 
     #[inline]
     pub fn address(&self) -> usize {
-        self.object.range.start()
+        self.object.range().start()
     }
 
     pub(super) fn handle(&self) -> Option<u64> {

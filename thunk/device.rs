@@ -86,13 +86,17 @@ impl Driver {
         })
     }
 
-    pub fn set_scratch_base(&self, device: &Device, scratch: &Region) -> Result<()> {
+    /// # Safety
+    /// The region must last as long as the queues that use scratch on this GPU.
+    pub unsafe fn set_scratch_base(&self, device: &Device, scratch: &Region) -> Result<()> {
         let va_addr = scratch.start() as u64 >> 16;
-        self.kfd.call(kfd::SetScratchBackingVa {
+        let request = kfd::SetScratchBackingVa {
             va_addr,
             gpu_id: device.gpu_id,
             pad: 0,
-        })?;
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.kfd.call_with_addresses(request) }?;
         Ok(())
     }
 }

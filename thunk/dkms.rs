@@ -67,7 +67,8 @@ impl Shared<'_> {
                 ..Default::default()
             })
             .map_err(needs_dkms)?;
-        let object = Object::adopt(driver, info.device, reply.handle, info.flags, range);
+        // SAFETY: the kernel has just made the object there.
+        let object = unsafe { Object::adopt(driver, info.device, reply.handle, info.flags, range) };
         Buffer::through_file(
             object,
             &info.device.render,
@@ -125,7 +126,10 @@ fn needs_dkms(error: Error) -> Error {
 
 impl Driver {
     /// Moves bytes between a file and VRAM, as an `ais_op` says. A failure too may have moved some.
-    pub fn transfer_file(
+    ///
+    /// # Safety
+    /// The place's buffer must still exist, and those bytes be the caller's to use.
+    pub unsafe fn transfer_file(
         &self,
         op: u32,
         (fd, file_offset): (RawFd, i64),

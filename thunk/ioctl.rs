@@ -56,7 +56,6 @@ harmless!(
     kfd::RuntimeEnable,
     kfd::SetEvent,
     kfd::SetMemoryPolicy,
-    kfd::SetScratchBackingVa,
     kfd::SetXnackMode,
 );
 

@@ -9,7 +9,7 @@
 
 use std::collections::HashMap;
 use std::ops::{BitAnd, Range};
-use std::os::fd::OwnedFd;
+use std::os::fd::{OwnedFd, RawFd};
 use std::sync::{Arc, Mutex, Weak};
 
 use super::error::persistently;
@@ -68,7 +68,7 @@ pub struct Object {
     /// Doorbells or registers, which a kernel without `CONFIG_HSA_AMD_P2P` maps to no peer.
     is_window: bool,
     access: Mutex<Access>,
-    pub range: Reservation,
+    range: Reservation,
 }
 
 impl Object {
@@ -135,7 +135,8 @@ impl Object {
             unsafe { driver.allocate_exactly(device, part, flags, user_address + offset) }
         };
         let first = allocate(0)?;
-        let object = Self::adopt(driver, device, first.handle, flags, range);
+        // SAFETY: the kernel has just made the object there.
+        let object = unsafe { Self::adopt(driver, device, first.handle, flags, range) };
         for offset in (step..len).step_by(step) {
             let handle = allocate(offset)?.handle;
             lock(&object.access).add(handle);
@@ -144,7 +145,10 @@ impl Object {
     }
 
     /// Takes over a handle that the kernel has just given out.
-    pub fn adopt(
+    ///
+    /// # Safety
+    /// Nothing else may own the handle, and its object must be at `range`.
+    pub unsafe fn adopt(
         driver: &'static Driver,
         device: &'static Device,
         handle: u64,
@@ -183,6 +187,16 @@ impl Object {
             access: Mutex::default(),
             range,
         }
+    }
+
+    #[inline]
+    pub fn range(&self) -> &Reservation {
+        &self.range
+    }
+
+    /// Shows the CPU the object's memory, which is at `offset` in `file`.
+    pub fn map_to_cpu(&mut self, file: RawFd, offset: u64, cpu_access: bool) -> Result<()> {
+        self.range.back_with_file(file, offset, cpu_access)
     }
 
     pub fn handle(&self) -> Option<u64> {

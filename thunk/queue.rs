@@ -155,7 +155,8 @@ pub struct HardwareQueue {
 impl HardwareQueue {
     /// # Safety
     /// The GPU will do whatever is put in the ring, and it and the kernel will write to the indices,
-    /// the buffers and their error word. The caller answers for all that while the queue lives.
+    /// the buffers and their error word. The caller answers for all that while the queue lives, and the
+    /// buffers must have one of the device's own layouts. The doorbell is another's once it is dropped.
     pub unsafe fn create(
         driver: &'static Driver,
         device: &'static Device,

@@ -53,6 +53,10 @@ impl<'call, T: Copy> Out<'call, T> {
         Self(place, PhantomData)
     }
 
+    pub fn address(self) -> usize {
+        self.0 as usize
+    }
+
     #[inline]
     pub fn is_null(self) -> bool {
         self.0.is_null()

@@ -25,8 +25,11 @@ fn ends(runtime: &Runtime, destination: hsa_agent_t, source: hsa_agent_t) -> Res
 }
 
 /// Checks a copy's signals, and submits it unless it is empty.
+///
+/// # Safety
+/// As for [`Signals::get`](crate::signal::Signals::get), of each signal.
 #[inline]
-fn ordered(
+unsafe fn ordered(
     runtime: &Runtime,
     dependencies: &[hsa_signal_t],
     completion: hsa_signal_t,
@@ -35,11 +38,13 @@ fn ordered(
 ) -> Result<()> {
     let mut signals = SmallVec::<[&Signal; 8]>::new();
     for dependency in dependencies {
-        signals.push(runtime.signals.get(*dependency)?);
+        // SAFETY: the caller's promise.
+        signals.push(unsafe { runtime.signals.get(*dependency) }?);
     }
     let order = Order {
         dependencies: &signals,
-        completion: runtime.signals.get(completion)?,
+        // SAFETY: the caller's promise.
+        completion: unsafe { runtime.signals.get(completion) }?,
     };
     if is_empty { Ok(()) } else { submit(order) }
 }
@@ -118,13 +123,9 @@ entry_points!(
         let transfer = unsafe { transfer(dst, src, size) }?;
         let dependencies = dep_signals.list()?;
         let ends = ends(runtime, dst_agent, src_agent)?;
-        ordered(
-            runtime,
-            dependencies,
-            completion_signal,
-            size == 0,
-            |order| runtime.copies.submit(ends, transfer, order),
-        )
+        let submit = |order: Order| runtime.copies.submit(ends, transfer, order);
+        // SAFETY: the client keeps its signals during the call.
+        unsafe { ordered(runtime, dependencies, completion_signal, size == 0, submit) }
     }
 
     /// As `hsa_amd_memory_async_copy`, on one engine. Within a GPU, a kernel copies unless
@@ -146,21 +147,13 @@ entry_points!(
         let transfer = unsafe { transfer(dst, src, size) }?;
         let dependencies = dep_signals.list()?;
         let ends = ends(runtime, dst_agent, src_agent)?;
-        ordered(
-            runtime,
-            dependencies,
-            completion_signal,
-            size == 0,
-            |order| {
-                runtime.copies.submit_on_engine(
-                    ends,
-                    transfer,
-                    order,
-                    engine_id.0,
-                    force_copy_on_sdma,
-                )
-            },
-        )
+        let submit = |order: Order| {
+            runtime
+                .copies
+                .submit_on_engine(ends, transfer, order, engine_id.0, force_copy_on_sdma)
+        };
+        // SAFETY: the client keeps its signals during the call.
+        unsafe { ordered(runtime, dependencies, completion_signal, size == 0, submit) }
     }
 
     /// Copies a box of `range->x` bytes by rows by slices. Bases, pitches and slices are multiples of 4.
@@ -184,25 +177,29 @@ entry_points!(
             runtime.machine.gpu(copy_agent)?,
             [range.x, range.y, range.z].map(|len| len as usize),
         );
-        ordered(
-            runtime,
-            dependencies,
-            completion_signal,
-            extent.contains(&0),
-            |order| {
-                let rect = Rect {
-                    destination: side(dst, dst_offset, range)?,
-                    source: side(src, src_offset, range)?,
-                    extent,
-                };
-                // SAFETY: the client keeps both ranges for the copy until it completes.
-                unsafe {
-                    runtime
-                        .copies
-                        .submit_rect(gpu, dir == hsaHostToDevice, &rect, order)
-                }
-            },
-        )
+        let submit = |order: Order| {
+            let rect = Rect {
+                destination: side(dst, dst_offset, range)?,
+                source: side(src, src_offset, range)?,
+                extent,
+            };
+            // SAFETY: the client keeps both ranges for the copy until it completes.
+            unsafe {
+                runtime
+                    .copies
+                    .submit_rect(gpu, dir == hsaHostToDevice, &rect, order)
+            }
+        };
+        // SAFETY: the client keeps its signals during the call.
+        unsafe {
+            ordered(
+                runtime,
+                dependencies,
+                completion_signal,
+                extent.contains(&0),
+                submit,
+            )
+        }
     }
 
     /// Gives the idle engines that could make such a copy, as a mask of `hsa_amd_sdma_engine_id_t`.

@@ -27,7 +27,8 @@ entry_points!(
         time.check()?;
         let (gpu, ticks) = (
             runtime.machine.gpu(agent)?,
-            runtime.signals.get(signal)?.dispatch_ticks(),
+            // SAFETY: the client keeps its signals during the call.
+            unsafe { runtime.signals.get(signal) }?.dispatch_ticks(),
         );
         let [start, end] = if ticks.contains(&0) {
             [0; 2]
@@ -43,9 +44,8 @@ entry_points!(
     ) -> Result<()> {
         let runtime = current!()?;
         time.check()?;
-        let (agent, ticks) = runtime
-            .signals
-            .get(signal)?
+        // SAFETY: the client keeps its signals during the call.
+        let (agent, ticks) = unsafe { runtime.signals.get(signal) }?
             .copy_ticks()
             .ok_or(HSA_STATUS_ERROR)?;
         let [start, end] = match runtime.machine.agents[agent].as_gpu() {

@@ -88,7 +88,8 @@ entry_points!(
         );
         let (pool, doorbell) = (
             self::region(runtime, region)?,
-            runtime.signals.get(doorbell_signal)?,
+            // SAFETY: the client keeps its signals during the call.
+            unsafe { runtime.signals.get(doorbell_signal) }?,
         );
         queue.put(
             runtime

@@ -13,6 +13,8 @@ fn sampling(runtime: &Runtime) -> Result<&Sampling> {
     Ok(&runtime.sampling)
 }
 
+/// # Safety
+/// Only the callback that it was handed to may call it, with what came with it and room for the size.
 unsafe extern "C" fn copy_samples(
     samples: *mut c_void,
     size: usize,

@@ -74,7 +74,7 @@ entry_points!(
     ) -> Result<()> {
         let Runtime { ipc, signals, .. } = current!()?;
         handle.check()?;
-        // SAFETY: the client chooses whom it trusts with its signal.
+        // SAFETY: the client keeps its signal during the call, and chooses whom it trusts with it.
         handle.put(unsafe { ipc.offer_signal(signals, signals.get(signal)?) }?)
     }
 

@@ -55,7 +55,8 @@ entry_points!(
     fn hsa_signal_destroy(signal: hsa_signal_t) -> Result<()> {
         let signals = &current!()?.signals;
         ensure!(signal.handle != 0, INVALID_ARGUMENT);
-        let signal = signals.get(signal)?;
+        // SAFETY: the client keeps its signals during the call.
+        let signal = unsafe { signals.get(signal) }?;
         ensure!(!signal.is_doorbell(), HSA_STATUS_ERROR_INVALID_SIGNAL);
         // SAFETY: the client has finished with the signal.
         unsafe { signals.destroy(signal) }
@@ -66,7 +67,8 @@ entry_points!(
         signal: hsa_signal_t,
         value_ptr: Out<*mut Volatile<hsa_signal_value_t>>,
     ) -> Result<()> {
-        let signal = current!()?.signals.get(signal)?;
+        // SAFETY: the client keeps its signals during the call.
+        let signal = unsafe { current!()?.signals.get(signal) }?;
         ensure!(
             signal.interrupt().is_none() && !signal.is_doorbell(),
             INVALID_ARGUMENT
@@ -85,7 +87,8 @@ entry_points!(
     ) -> Result<()> {
         let (signals, handler, arg) = (&current!()?.signals, required(handler)?, Opaque::new(arg));
         let (signal, condition) = (
-            signals.get(signal)?,
+            // SAFETY: the client keeps its signals during the call.
+            unsafe { signals.get(signal) }?,
             Condition {
                 kind: cond,
                 operand: value,

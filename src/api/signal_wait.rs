@@ -60,7 +60,8 @@ impl<'call> Awaited<'call> {
     /// The signals with their conditions, and the index of each in the call's arrays.
     fn live(&self) -> (Few<(&'call Signal, Condition)>, Few<usize>) {
         let live = |(index, handle): (usize, &hsa_signal_t)| {
-            let signal = self.runtime.signals.get(*handle).ok()?;
+            // SAFETY: the handles are the call's, whose client keeps its signals until it is waiting.
+            let signal = unsafe { self.runtime.signals.get(*handle) }.ok()?;
             Some(((signal, self.condition(index)), index))
         };
         self.handles.iter().enumerate().filter_map(live).unzip()
@@ -144,7 +145,8 @@ entry_points!(
         let signals = signals.slice()?;
         signals
             .iter()
-            .try_for_each(|signal| runtime.signals.get(*signal).map(drop))?;
+            // SAFETY: the client keeps its signals during the call.
+            .try_for_each(|signal| unsafe { runtime.signals.get(*signal) }.map(drop))?;
         runtime.machine.gpu_set(consumers.slice()?)?;
         signal_group.put(hsa_signal_group_t {
             handle: runtime.signal_groups.insert(signals.into())?,

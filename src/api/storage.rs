@@ -6,7 +6,9 @@ use crate::thunk::uapi::dkms::ais_op;
 /// The most that Linux reads or writes in one call.
 const MOST_BYTES: u64 = 0x7fff_f000;
 
-fn transfer(
+/// # Safety
+/// An allocation at `address` must be the caller's to use until this returns.
+unsafe fn transfer(
     runtime: &Runtime,
     op: u32,
     (file, file_offset): (hsa_amd_ais_file_handle_t, i64),
@@ -28,7 +30,8 @@ fn transfer(
     })?;
     // The descriptor is the first member of a union.
     let file = (file.handle as usize as c_int, file_offset);
-    let (moved, result) = machine.driver.transfer_file(op, file, place, size);
+    // SAFETY: the caller's promise.
+    let (moved, result) = unsafe { machine.driver.transfer_file(op, file, place, size) };
     size_copied.offer(moved);
     status.offer(
         result
@@ -53,14 +56,17 @@ entry_points!(
         size_copied: Out<u64>,
         status: Out<i32>,
     ) -> Result<()> {
-        transfer(
-            current!()?,
-            ais_op::WRITE,
-            (handle, file_offset),
-            (device_ptr, size),
-            size_copied,
-            status,
-        )
+        // SAFETY: the client keeps its memory during the call.
+        unsafe {
+            transfer(
+                current!()?,
+                ais_op::WRITE,
+                (handle, file_offset),
+                (device_ptr, size),
+                size_copied,
+                status,
+            )
+        }
     }
 
     /// As `hsa_amd_ais_file_write`, from the file.
@@ -72,13 +78,16 @@ entry_points!(
         size_copied: Out<u64>,
         status: Out<i32>,
     ) -> Result<()> {
-        transfer(
-            current!()?,
-            ais_op::READ,
-            (handle, file_offset),
-            (device_ptr, size),
-            size_copied,
-            status,
-        )
+        // SAFETY: the client keeps its memory during the call.
+        unsafe {
+            transfer(
+                current!()?,
+                ais_op::READ,
+                (handle, file_offset),
+                (device_ptr, size),
+                size_copied,
+                status,
+            )
+        }
     }
 );

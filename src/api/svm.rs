@@ -53,10 +53,12 @@ entry_points!(
         let dependencies = dep_signals
             .slice()?
             .iter()
-            .map(|signal| signals.get(*signal)?.keep())
+            // SAFETY: the client keeps its signals during the call.
+            .map(|signal| unsafe { signals.get(*signal) }?.keep())
             .collect::<Result<_>>()?;
         let completion = (completion_signal.handle != 0)
-            .then(|| signals.get(completion_signal)?.keep())
+            // SAFETY: the client keeps its signals during the call.
+            .then(|| unsafe { signals.get(completion_signal) }?.keep())
             .transpose()?;
         shared.prefetch(
             signals,

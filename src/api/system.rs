@@ -19,7 +19,8 @@ entry_points!(
 
     /// Undoes one `hsa_init`. The last releases every queue, signal and allocation.
     fn hsa_shut_down() -> Result<()> {
-        lifecycle::shut_down()
+        // SAFETY: this call borrows nothing, and HSA has clients finish their other calls first.
+        unsafe { lifecycle::shut_down() }
     }
 
     /// Gives a static line that starts with the status's name. It works before `hsa_init`.

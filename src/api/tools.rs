@@ -8,6 +8,8 @@ use crate::gpu::aql::Packet;
 use crate::hooks::packet_log;
 use crate::queue::write_intercepted;
 
+/// # Safety
+/// There must be `count` packets, which are as [`write_intercepted`] needs.
 unsafe extern "C" fn write_packets(packets: *const c_void, count: u64) {
     super::boundary::guard("a packet writer", || {
         // SAFETY: the tool passes `count` packets.

@@ -31,7 +31,7 @@ impl Copies {
         submit: impl FnOnce(&Signal) -> Result<()>,
     ) -> Result<()> {
         gpu.check_running()?;
-        let done = self.signals.create_private(1, true)?;
+        let done = self.signals.create_owned(1, true)?;
         submit(&done)?;
         done.wait_for(gpu)
     }
@@ -89,7 +89,7 @@ impl Copies {
     /// The CPU's address for host memory that a client may name by the GPUs' address.
     pub(super) fn host_address(&self, address: usize) -> usize {
         let info = self.memory.pointer_info(address);
-        info.and_then(|info| Some(info.host_start + info.offset_of(address, 0)?))
+        info.and_then(|info| Some(info.host_start + info.offset_of(address, 1)?))
             .unwrap_or(address)
     }
 

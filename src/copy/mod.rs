@@ -358,7 +358,7 @@ impl Copies {
         // Only this lock's holder takes a signal from zero, so each that is counted stays idle.
         let is_idle = |signal: &&OwnedSignal| signal.load() == 0;
         for _ in spare.iter().filter(is_idle).count()..rings.len() - 1 {
-            spare.push(self.signals.create_private(0, false)?);
+            spare.push(self.signals.create_owned(0, false)?);
         }
         let idle = spare.iter().filter(is_idle).take(rings.len() - 1);
         let followers: Vec<&Signal> = idle.map(|signal| &**signal).collect();

@@ -40,7 +40,7 @@ impl Copies {
     /// Copies `count` rows of `len` bytes, and leaves the bytes between them alone.
     ///
     /// # Safety
-    /// As for [`Transfer::new`], of those rows.
+    /// As for [`Transfer::new`], of those rows. In host memory, the bytes between them must be readable.
     pub unsafe fn copy_rows(&self, to: Rows, from: Rows, len: usize, count: usize) -> Result<()> {
         if count == 1 || (to.pitch == len && from.pitch == len) {
             // SAFETY: the caller's promise.

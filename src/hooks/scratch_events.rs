@@ -24,7 +24,6 @@ pub static TABLE: Patchable<ToolsApiTable> = unsafe {
 /// The scratch that an event is about.
 #[derive(Clone, Copy, Default)]
 pub struct Event {
-    pub queue: usize,
     pub once: bool,
     /// The index of the packet that asks for it.
     pub packet: u64,
@@ -33,7 +32,9 @@ pub struct Event {
 }
 
 impl Event {
-    pub fn announce(self, kind: hsa_amd_tool_event_kind_t) {
+    /// # Safety
+    /// `queue` must be the address of a live queue.
+    pub unsafe fn announce(self, queue: usize, kind: hsa_amd_tool_event_kind_t) {
         // The slots are in the order of the kinds.
         let slot = TABLE.slot((kind.0 - HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_START.0) as usize);
         // SAFETY: every slot has this type.
@@ -42,7 +43,7 @@ impl Event {
         // The structure of each other kind is a prefix of this one.
         let event = hsa_amd_event_scratch_alloc_end_t {
             kind,
-            queue: self.queue as *const _,
+            queue: queue as *const _,
             flags: if self.once {
                 HSA_AMD_EVENT_SCRATCH_ALLOC_FLAG_USE_ONCE
             } else {

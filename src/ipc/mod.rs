@@ -237,14 +237,14 @@ impl Ipc {
     }
 
     /// # Safety
-    /// Firmware follows addresses in the shared page when the signal completes a packet. So the other
-    /// process must be trusted, or the signal never given to a packet.
+    /// As for [`Signals::attach`].
     pub unsafe fn offer_signal(
         &self,
         signals: &Signals,
         signal: &Signal,
     ) -> Result<hsa_amd_ipc_signal_t> {
-        let page = signals.shared_page(signal);
+        // SAFETY: the caller's promise.
+        let page = unsafe { signals.shared_page(signal) };
         let page = page.ok_or_else(|| {
             explained!(
                 HSA_STATUS_ERROR_INVALID_ARGUMENT,
@@ -298,11 +298,13 @@ impl Ipc {
     }
 
     /// # Safety
-    /// As for [`Self::offer_signal`].
+    /// As for [`Signals::attach`].
     pub unsafe fn attach_signal(
         signals: &Signals,
         handle: hsa_amd_ipc_signal_t,
     ) -> Result<&Signal> {
-        Ok(fetch(handle, SIGNAL, None, |page, _, _| signals.attach(page))?.0)
+        // SAFETY: the caller's promise.
+        let attach = |page: Shared, _, _| unsafe { signals.attach(page) };
+        Ok(fetch(handle, SIGNAL, None, attach)?.0)
     }
 }

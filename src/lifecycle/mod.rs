@@ -155,7 +155,9 @@ pub fn init(tables: &'static Tables) -> Result<()> {
     })
 }
 
-pub fn shut_down() -> Result<()> {
+/// # Safety
+/// If this is the last user, no [`Call`] may be lending the runtime.
+pub unsafe fn shut_down() -> Result<()> {
     let mut state = settled();
     // The reference of an `hsa_init` that has yet to return is not a tool's to give back.
     ensure!(

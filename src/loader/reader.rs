@@ -52,6 +52,8 @@ struct Search {
     found: Option<(Vec<u8>, u64)>,
 }
 
+/// # Safety
+/// Only `dl_iterate_phdr` may call it, with a `Search`.
 unsafe extern "C" fn search_library(
     library: *mut libc::dl_phdr_info,
     _: usize,

@@ -33,12 +33,14 @@ pub enum Backing {
     Addresses(Reservation),
     /// Memory with no address. It is filed under a made-up one.
     Unaddressed(Physical),
-    /// Addresses that get VRAM a part at a time, as the client maps them.
-    Scratch {
-        parts: BTreeMap<usize, Buffer>,
-        region: Arc<Region>,
-        device: &'static Device,
-    },
+    Scratch(Scratch),
+}
+
+/// Addresses that get VRAM a part at a time, as the client maps them.
+pub struct Scratch {
+    pub parts: BTreeMap<usize, Buffer>,
+    pub region: Arc<Region>,
+    pub device: &'static Device,
 }
 
 /// Part of a handle's memory, at addresses that the client has reserved.
@@ -61,7 +63,7 @@ pub struct Reserved {
 
 pub struct Entry {
     pub holder: Holder,
-    pub backing: Backing,
+    pub(super) backing: Backing,
     pub kind: hsa_amd_pointer_type_t,
     /// Only locked pages have another address for the CPU. Copies trust these three.
     pub(super) gpu_start: usize,
@@ -95,7 +97,7 @@ impl Entry {
             Backing::Buffer(buffer) => span(buffer),
             Backing::Mapping(mapping) => span(&lock(mapping).range),
             Backing::Addresses(range) => span(range),
-            Backing::Scratch { region, .. } => (region.start(), region.len()),
+            Backing::Scratch(Scratch { region, .. }) => (region.start(), region.len()),
             Backing::Unaddressed(memory) => (0, memory.len),
         };
         Self {
@@ -160,6 +162,17 @@ impl Entry {
 
     pub fn end(&self) -> usize {
         self.gpu_start + self.size
+    }
+
+    pub fn backing(&self) -> &Backing {
+        &self.backing
+    }
+
+    pub fn scratch(&mut self) -> Option<&mut Scratch> {
+        match &mut self.backing {
+            Backing::Scratch(scratch) => Some(scratch),
+            _ => None,
+        }
     }
 
     pub fn buffer(&self) -> Option<&Buffer> {

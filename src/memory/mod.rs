@@ -25,7 +25,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 pub use book::{Book, Entries};
-pub use entry::{Backing, Entry, Holder};
+pub use entry::{Backing, Entry, Holder, Scratch};
 use heap::{Closed, Heap};
 use index::{Block, BlockId, Found, Index};
 pub use lease::{Borrowings, Lease};

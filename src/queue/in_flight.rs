@@ -27,11 +27,7 @@ impl Queues {
             .max(written.saturating_sub(ring.packets.into()));
         for index in first..written.min(read.saturating_add(REACH)) {
             let launch = aql::Launch::of(&ring.packet(index));
-            let finished = index < read
-                && self
-                    .signals
-                    .get(launch.completion)
-                    .is_ok_and(|signal| signal.load() == 0);
+            let finished = index < read && self.signals.peek(launch.completion) == Some(0);
             if let Some(name) = (self.kernel_namer)(launch.kernel).filter(|_| !finished) {
                 let state = if index < read {
                     "launched"

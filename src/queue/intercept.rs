@@ -212,6 +212,10 @@ fn is_marker(packet: &Packet) -> bool {
 impl Drop for InterceptQueue {
     fn drop(&mut self) {
         self.doorbell.redirect_stores(None);
+        // A cooperative queue runs on for its other clients, and will yet complete the barrier.
+        if lock(&self.state).awaiting_room && lock(&self.real.state).hardware.is_some() {
+            std::mem::forget(self.room.keep());
+        }
         // Their handlers find the queue gone, and leave.
         self.doorbell.store(0);
         self.room.store(0);

@@ -21,25 +21,26 @@ pub const NEEDS_WAVE32: i64 = 1 << 10;
 /// The dispatch that had scratch for itself alone has ended.
 pub const FINISHED_WITH_SCRATCH: i64 = 1 << 9;
 
+fn event_for(grant: Option<Grant>) -> Event {
+    grant.map_or(Event::default(), |grant| Event {
+        once: grant.once,
+        packet: 0,
+        bytes: grant.bytes as usize,
+        waves: (grant.bytes / grant.wave_bytes.max(1)) as usize,
+    })
+}
+
 impl AqlQueue {
-    fn event(&self, grant: Option<Grant>) -> Event {
-        let event = Event {
-            queue: self.address(),
-            ..Event::default()
-        };
-        grant.map_or(event, |grant| Event {
-            once: grant.once,
-            bytes: grant.bytes as usize,
-            waves: (grant.bytes / grant.wave_bytes.max(1)) as usize,
-            ..event
-        })
+    fn announce(&self, event: Event, kind: hsa_amd_tool_event_kind_t) {
+        // SAFETY: it is this queue's address.
+        unsafe { event.announce(self.address(), kind) }
     }
 
     pub(super) fn release_scratch(&self, grant: Grant, pool: &ScratchPool) {
-        let event = self.event(Some(grant));
-        event.announce(HSA_AMD_TOOL_EVENT_SCRATCH_FREE_START);
+        let event = event_for(Some(grant));
+        self.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_FREE_START);
         pool.release(grant);
-        event.announce(HSA_AMD_TOOL_EVENT_SCRATCH_FREE_END);
+        self.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_FREE_END);
     }
 
     /// The index and needs of the first waiting dispatch that uses scratch.
@@ -108,10 +109,10 @@ impl AqlQueue {
         descriptor.allow_scratch_until(last_user);
         hardware.update(true, state.priority)?;
         let (grant, backoff) = (state.scratch, Backoff::start());
-        let event = self.event(grant);
+        let event = event_for(grant);
         // The monitor needs the lock, and the dispatch may be waiting for a queue that it serves.
         drop(state);
-        event.announce(HSA_AMD_TOOL_EVENT_SCRATCH_ASYNC_RECLAIM_START);
+        self.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_ASYNC_RECLAIM_START);
         loop {
             let mut state = lock(&self.state);
             let is_replaced =
@@ -130,7 +131,7 @@ impl AqlQueue {
             drop(state);
             backoff.pause();
         }
-        event.announce(HSA_AMD_TOOL_EVENT_SCRATCH_ASYNC_RECLAIM_END);
+        self.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_ASYNC_RECLAIM_END);
         Ok(())
     }
 }
@@ -149,19 +150,19 @@ impl Queues {
         let (packet, demand) = queue
             .waiting_demand(pool, lanes)
             .ok_or(HSA_STATUS_ERROR_INVALID_PACKET_FORMAT)?;
-        Event {
+        let event = Event {
             packet,
-            ..queue.event(None)
-        }
-        .announce(HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_START);
+            ..event_for(None)
+        };
+        queue.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_START);
         queue.give_back_scratch(state, pool);
         self.janitor.notice();
         let taken = queue.take_scratch(state, pool, demand);
-        Event {
+        let event = Event {
             packet,
-            ..queue.event(state.scratch)
-        }
-        .announce(HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_END);
+            ..event_for(state.scratch)
+        };
+        queue.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_END);
         if taken.inspect_err(|_| self.explain_refusal(gpu, demand))? {
             queue.kit.request.store_silently(0);
         } else {

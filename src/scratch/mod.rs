@@ -98,9 +98,12 @@ impl ScratchPool {
             };
             let len = self.geometry.pool_bytes(per_thread, config.queues_max());
             let range = Region::new(reserve_pool(len as usize)?);
-            self.machine
-                .driver
-                .set_scratch_base(self.machine.gpu_at(self.agent).gpu.device, &range)?;
+            // SAFETY: the pool keeps the region, and outlasts the runtime's queues.
+            unsafe {
+                self.machine
+                    .driver
+                    .set_scratch_base(self.machine.gpu_at(self.agent).gpu.device, &range)
+            }?;
             Ok(range)
         })
     }

@@ -29,7 +29,7 @@ use groups::{EVENTS, Groups, POLLED};
 use handlers::{Role, Watcher};
 pub use owners::{KeptSignal, OwnedSignal};
 pub use slot::{Condition, Signal};
-use slot::{FOR_HOST, HOLD, Hold, LIVE, PRIVATE, SHARED};
+use slot::{FOR_HOST, HOLD, Hold, LIVE, SHARED};
 pub use wait::{Backoff, Patience, Wait};
 
 use crate::abi::*;
@@ -62,7 +62,9 @@ pub struct Signals {
 }
 
 impl Signals {
-    pub fn new(machine: Arc<Machine>) -> Arc<Self> {
+    /// # Safety
+    /// The pool must not be moved out of its `Arc`, since its signals point to it.
+    pub unsafe fn new(machine: Arc<Machine>) -> Arc<Self> {
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             dozer: machine.config.mwaitx.then(mwait::Dozer::new).flatten(),
@@ -120,18 +122,28 @@ impl Signals {
     }
 
     /// The live signal that a client's handle names.
+    ///
+    /// # Safety
+    /// If there is one, it must be the caller's to use, and be destroyed meanwhile only as
+    /// [`Self::destroy`] allows.
     #[inline]
-    pub fn get(&self, handle: hsa_signal_t) -> Result<&Signal> {
+    pub unsafe fn get(&self, handle: hsa_signal_t) -> Result<&Signal> {
         let signal = self
             .storage
             .slot_at(handle.handle as usize)
             .or_else(|| self.find_shared(handle.handle as usize));
         signal
-            .filter(|signal| signal.flags.load(Acquire) & (LIVE | PRIVATE) == LIVE)
+            .filter(|signal| signal.flags.load(Acquire) & LIVE != 0)
             .ok_or(match handle.handle {
                 0 => HSA_STATUS_ERROR_INVALID_ARGUMENT,
                 _ => HSA_STATUS_ERROR_INVALID_SIGNAL,
             })
+    }
+
+    /// The value behind a handle that may be stale, unless it is a shared signal's.
+    pub fn peek(&self, handle: hsa_signal_t) -> Option<i64> {
+        let signal = self.storage.slot_at(handle.handle as usize)?;
+        signal.is_live().then(|| signal.load())
     }
 
     /// Ends the waits on the signal. Its handlers stay, and its slot with them.

@@ -1,9 +1,8 @@
 //! Signals that are stored, or sent to another thread, where a borrow of the pool cannot go.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use super::slot::{Hold, PRIVATE};
+use super::slot::Hold;
 use super::{Signal, Signals};
 use crate::abi::*;
 use crate::error::Result;
@@ -28,17 +27,6 @@ impl Signals {
             signal: unsafe { self.create(value, with_interrupt)?.unbound() },
             pool: self.clone(),
         })
-    }
-
-    /// A signal that only its owner can reach.
-    pub fn create_private(
-        self: &Arc<Self>,
-        value: i64,
-        with_interrupt: bool,
-    ) -> Result<OwnedSignal> {
-        let signal = self.create_owned(value, with_interrupt)?;
-        signal.flags.fetch_or(PRIVATE, Relaxed);
-        Ok(signal)
     }
 }
 

@@ -4,6 +4,7 @@
 //! the runtime's own fields start the second, so no process sees or trusts another's pointers. The shared
 //! page starts with a list of the processes to wake when the value changes.
 
+use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::{Arc, Weak};
@@ -105,10 +106,30 @@ impl Signals {
     }
 
     pub fn create_shared(&self, value: i64) -> Result<&Signal> {
-        self.open_shared(Some(value), |range| self.pinned_page(range))
+        // When Linux 6.12 or later frees a buffer that was imported, it can delete another's GEM handle,
+        // without which that one's first export fails. So the first export is made at once.
+        let lost_its_handle = Cell::new(false);
+        let exported_page = |range| {
+            let page = self.pinned_page(range)?;
+            match page.export() {
+                Err(error)
+                    if error.errno() == Some(libc::ENOENT) && !lost_its_handle.replace(true) =>
+                {
+                    Err(error)
+                }
+                _ => Ok(page),
+            }
+        };
+        match self.open_shared(Some(value), exported_page) {
+            Err(_) if lost_its_handle.get() => self.open_shared(Some(value), exported_page),
+            opened => opened,
+        }
     }
 
-    pub fn attach(&self, page: Shared) -> Result<&Signal> {
+    /// # Safety
+    /// Firmware follows addresses in the shared page when the signal completes a packet. So whoever
+    /// else has the page must be trusted, or the signal never given to a packet.
+    pub unsafe fn attach(&self, page: Shared) -> Result<&Signal> {
         let info = page.info(self.machine.driver)?;
         ensure!(
             info.len == page_size() && info.cpu_access(),
@@ -118,7 +139,10 @@ impl Signals {
     }
 
     /// The page that another process needs, for as long as the signal lives.
-    pub fn shared_page(&self, signal: &Signal) -> Option<Weak<Buffer>> {
+    ///
+    /// # Safety
+    /// As for [`Self::attach`].
+    pub unsafe fn shared_page(&self, signal: &Signal) -> Option<Weak<Buffer>> {
         lock(&self.shared)
             .get(&signal.address())
             .map(|shared| Arc::downgrade(&shared.page))

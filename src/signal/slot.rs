@@ -35,10 +35,8 @@ const REDIRECTED: u32 = 32;
 pub(super) const PLAIN: u32 = 64;
 /// A store that had no fence may be on its way to memory.
 pub(super) const MAY_LAG: u32 = 128;
-/// No handle names it, since the runtime relies on only a GPU changing it.
-pub(super) const PRIVATE: u32 = 256;
 /// The bits from here up count those who keep the slot from being reused.
-pub(super) const HOLD: u32 = 512;
+pub(super) const HOLD: u32 = 256;
 
 /// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs. A reference borrows the
 /// pool, which keeps the slot mapped.
@@ -429,6 +427,8 @@ impl std::ops::Deref for Hold<'_> {
 impl Drop for Hold<'_> {
     #[inline]
     fn drop(&mut self) {
+        /// # Safety
+        /// As for [`Signals::recycle`].
         #[cold]
         unsafe fn recycle(signal: &Signal, flags: u32) {
             // SAFETY: as below.

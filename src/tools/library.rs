@@ -35,6 +35,8 @@ pub fn is_defined(name: &CStr) -> bool {
     !address_in(&scope, name).is_null()
 }
 
+/// # Safety
+/// Only `dl_iterate_phdr` may call it, with the list that it fills.
 unsafe extern "C" fn add_name(
     library: *mut libc::dl_phdr_info,
     _: usize,

@@ -5,6 +5,11 @@ use crate::lifecycle::{Call, begin_exit, init, is_running, shared, shut_down};
 use crate::runtime::{RUNNING, Runtime, TOOL};
 use crate::{explore, spawn};
 
+fn stop() -> crate::error::Result<()> {
+    // SAFETY: each scenario ends its own calls before its last shutdown.
+    unsafe { shut_down() }
+}
+
 /// Whether an entry point finds a runtime that has not been stopped.
 fn call() -> bool {
     // SAFETY: no scenario lets the last shutdown overlap this.
@@ -14,11 +19,11 @@ fn call() -> bool {
 fn use_runtime() {
     init(&Tables).unwrap();
     assert!(call());
-    shut_down().unwrap();
+    stop().unwrap();
 }
 
 fn assert_stopped() {
-    assert!(!is_running() && RUNNING.get() == 0 && shut_down().is_err());
+    assert!(!is_running() && RUNNING.get() == 0 && stop().is_err());
 }
 
 #[test]
@@ -44,7 +49,7 @@ fn a_call_that_races_with_the_start_finds_a_whole_runtime_or_none() {
         let early = spawn(call);
         init(&Tables).unwrap();
         early.join().unwrap();
-        shut_down().unwrap();
+        stop().unwrap();
         assert_stopped();
     });
 }
@@ -64,7 +69,7 @@ fn a_runtime_that_exit_has_found_is_never_freed() {
     explore(3, || {
         init(&Tables).unwrap();
         let exiting = spawn(|| begin_exit().map(Runtime::work));
-        shut_down().unwrap();
+        stop().unwrap();
         exiting.join().unwrap();
         assert_stopped();
     });

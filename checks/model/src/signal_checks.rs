@@ -34,7 +34,8 @@ impl World {
             driver: Driver::new(has_ages),
         });
         Self {
-            signals: Signals::new(machine.clone()),
+            // SAFETY: it stays in its `Arc`.
+            signals: unsafe { Signals::new(machine.clone()) },
             machine,
         }
     }

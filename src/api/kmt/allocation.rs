@@ -2,7 +2,7 @@
 
 use super::prelude::*;
 use crate::lifecycle;
-use crate::memory::{Backing, Entries, Entry};
+use crate::memory::{Backing, Entries, Entry, Scratch};
 use crate::thunk::{self, Buffer, Physical, Region, Reservation};
 
 /// The kernel is told the base of scratch in these units.
@@ -120,12 +120,13 @@ impl Request {
         Ok(if self.flags.has(HsaMemFlags::Scratch) {
             let region = Region::new(self.reserve(session, SCRATCH_ALIGNMENT)?);
             driver.acquire(device)?;
-            driver.set_scratch_base(device, &region)?;
-            Backing::Scratch {
+            // SAFETY: the client answers for its scratch, and for the queues that use it.
+            unsafe { driver.set_scratch_base(device, &region) }?;
+            Backing::Scratch(Scratch {
                 parts: Default::default(),
                 region,
                 device,
-            }
+            })
         } else if self.flags.has(HsaMemFlags::OnlyAddress) {
             Backing::Addresses(self.reserve(session, page_size())?)
         } else if self.flags.has(HsaMemFlags::NoAddress) && flags.contains(AllocFlags::VRAM) {

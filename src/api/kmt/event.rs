@@ -120,7 +120,11 @@ fn wait(
         if has_age(event) {
             seen[index] = entry.payload[0];
         } else if explain(session, event, entry.payload)? {
-            events[index].put(*event)?;
+            // Another thread may have destroyed it meanwhile.
+            let live = lock(&session.events);
+            if live.contains_key(&events[index].address()) {
+                events[index].put(*event)?;
+            }
         }
     }
     if let Some(ages) = ages {

@@ -1,15 +1,13 @@
 //! Registering the client's own pages, and mapping memory to GPUs.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::allocation::{client_flags, kernel_flags, release};
 use super::prelude::*;
 use crate::lifecycle;
-use crate::memory::{Backing, Entry};
+use crate::memory::{Entry, Scratch};
 use crate::thunk::uapi::kfd::svm::ATTR_ACCESS_IN_PLACE;
-use crate::thunk::{Buffer, Region, svm_attribute};
+use crate::thunk::{Buffer, svm_attribute};
 
 fn pages_around(address: usize, size: usize) -> Result<Range<usize>> {
     ensure!(address != 0 && size > 0, INVALID);
@@ -68,15 +66,11 @@ impl Session {
     unsafe fn map(&self, address: usize, size: usize, chosen: Option<GpuSet>) -> Result<usize> {
         ensure!(address != 0, HSAKMT_STATUS_ERROR);
         let mut entries = self.book.open();
-        if let Some(Backing::Scratch {
-            parts,
-            region,
-            device,
-        }) = entries
+        if let Some(scratch) = entries
             .covering(&[CLIENT], address)
-            .map(|it| &mut it.backing)
+            .and_then(Entry::scratch)
         {
-            return self.back_scratch(parts, region, device, pages_around(address, size)?);
+            return self.back_scratch(scratch, pages_around(address, size)?);
         }
         let Some(entry) = entries.starting_at(&[CLIENT], address, Some(size)) else {
             drop(entries);
@@ -104,9 +98,11 @@ impl Session {
 
     fn back_scratch(
         &self,
-        parts: &mut BTreeMap<usize, Buffer>,
-        region: &Arc<Region>,
-        device: &'static Device,
+        Scratch {
+            parts,
+            region,
+            device,
+        }: &mut Scratch,
         pages: Range<usize>,
     ) -> Result<usize> {
         let part = region
@@ -152,9 +148,9 @@ impl Session {
 
     pub fn unmap(&self, address: usize) -> Done {
         let mut entries = self.book.open();
-        if let Some(Backing::Scratch { parts, .. }) = entries
+        if let Some(Scratch { parts, .. }) = entries
             .covering(&[CLIENT], address)
-            .map(|it| &mut it.backing)
+            .and_then(Entry::scratch)
         {
             return parts.remove(&address).map(drop).ok_or(HSAKMT_STATUS_ERROR);
         }

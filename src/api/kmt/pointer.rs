@@ -49,7 +49,7 @@ impl Session {
     }
 
     fn describe(&self, entry: &mut Entry) -> HsaPointerInfo {
-        let kind = match entry.backing {
+        let kind = match entry.backing() {
             Backing::Addresses(_) => HSA_POINTER_RESERVED_ADDR,
             _ => pointer_type(entry.kind),
         };

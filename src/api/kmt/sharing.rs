@@ -114,7 +114,7 @@ fn import_named(
 fn export(session: &Session, address: usize, size: usize) -> Result<(OwnedFd, usize)> {
     if let Some(entry) = session.book.open().covering(&[CLIENT], address) {
         let offset = entry.offset_of(address, size).ok_or(INVALID)?;
-        return match &entry.backing {
+        return match entry.backing() {
             Backing::Buffer(buffer) => Ok((buffer.export()?, offset)),
             Backing::Unaddressed(memory) => Ok((memory.export()?, offset)),
             _ => Err(INVALID),
@@ -226,7 +226,9 @@ thunk_entry_points!(
         let driver = session()?.driver;
         ensure!(matches!(direction, HSA_AIS_READ | HSA_AIS_WRITE), INVALID);
         let place = place_of(session()?, address as usize, size as usize).ok_or(INVALID)?;
-        let (moved, result) = driver.transfer_file(direction.0, (file, file_offset), place, size);
+        // SAFETY: the client keeps its memory during the call.
+        let (moved, result) =
+            unsafe { driver.transfer_file(direction.0, (file, file_offset), place, size) };
         copied.offer(moved);
         status.offer(
             result

@@ -112,6 +112,27 @@ unsafe fn assert_many_small_copies(count: usize) {
 }
 
 cases!(
+    /// With no guard pages, the GPU's addresses for a range tend to end just where the range starts.
+    #[env("HSA_USE_SVM", "0")]
+    #[env("HSA_SVM_GUARD_PAGES", "0")]
+    fn locked_memory_is_copied_by_its_host_address() {
+        let _system = System::start();
+        let (source, flags) = ([7u8; 4096], libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        for _ in 0..50 {
+            let page = libc::mmap(
+                null_mut(),
+                source.len(),
+                libc::PROT_READ | libc::PROT_WRITE,
+                flags,
+                -1,
+                0,
+            );
+            out(|it| hsa_amd_memory_lock(page, source.len(), null_mut(), 0, it));
+            hsa_memory_copy(page, source.as_ptr().cast(), source.len()).check();
+            assert!(*page.cast::<[u8; 4096]>() == source);
+        }
+    }
+
     fn synchronous_in_every_direction() {
         assert_directions(|to, from, size| hsa_memory_copy(to.0, from.0, size).check());
     }
