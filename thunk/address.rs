@@ -197,12 +197,17 @@ impl Reservation {
     /// Whether the CPU can read and write it.
     #[inline]
     pub fn has_cpu_access(&self) -> bool {
-        self.protection == protection(true)
+        self.allows(protection(true))
+    }
+
+    #[inline]
+    pub fn allows(&self, protection: i32) -> bool {
+        self.protection & protection == protection
     }
 
     fn replace(&mut self, protection: i32, flags: i32, file: RawFd, offset: u64) -> Result<()> {
         // A call that fails may have unmapped the old contents.
-        self.protection = PROT_NONE;
+        let was_closed = std::mem::replace(&mut self.protection, PROT_NONE) == PROT_NONE;
         // SAFETY: the range is this reservation's own, and the exclusive borrow rules out references into it.
         let mapped = unsafe {
             libc::mmap(
@@ -216,7 +221,7 @@ impl Reservation {
         };
         if mapped == libc::MAP_FAILED {
             let error = Error::last("mmap");
-            self.mend();
+            self.mend(was_closed);
             return Err(error);
         }
         self.protection = protection;
@@ -224,14 +229,19 @@ impl Reservation {
     }
 
     /// The kernel unmaps a range before it asks a driver to fill it, so a refusal can leave a hole.
-    /// This reserves it again, or gives the range up if part of it has been taken meanwhile.
+    /// This reserves it again, or gives the range up if it has been taken meanwhile.
     #[cold]
-    fn mend(&mut self) {
+    fn mend(&mut self, was_closed: bool) {
         if Self::at(self.start, self.len).map(std::mem::forget).is_ok() {
             return;
         }
-        // SAFETY: an asynchronous `msync` only checks that every page is mapped.
-        if unsafe { libc::msync(self.start as _, self.len, libc::MS_ASYNC) } != 0 {
+        // SAFETY: neither call changes any contents. One checks that every page is mapped, and the
+        // other fails unless the first can be read.
+        let is_anothers = unsafe {
+            libc::msync(self.start as _, self.len, libc::MS_ASYNC) != 0
+                || was_closed && libc::madvise(self.start as _, 1, libc::MADV_POPULATE_READ) == 0
+        };
+        if is_anothers {
             self.abandon();
         }
     }
@@ -415,6 +425,17 @@ mod tests {
         assert!(lend(0, 2).is_ok() && lend(5, 3).is_ok());
         drop(middle);
         assert!(!region.has_loans() && lend(0, 8).is_ok());
+    }
+
+    #[test]
+    fn a_hole_that_another_has_filled_is_left_to_it() {
+        let theirs = Reservation::of_ordinary_pages(page_size(), page_size()).unwrap();
+        let mut ours =
+            Reservation::owning(theirs.start()..theirs.start() + theirs.len(), PROT_NONE);
+        theirs.write(0, &7u8);
+        ours.mend(true);
+        drop(ours);
+        assert_eq!(theirs.read::<u8>(0), 7);
     }
 
     #[test]

@@ -126,7 +126,7 @@ impl Buffer {
         let buffer = match own_pages {
             Some(dmabuf) => {
                 let handle = driver.import(device, dmabuf.as_fd(), range.start())?;
-                // SAFETY: the kernel has just made the object there.
+                // SAFETY: the kernel has just given out the handle.
                 let object =
                     unsafe { Object::adopt(driver, device, handle, AllocFlags::GTT, range) };
                 Self::new(object)
@@ -167,7 +167,7 @@ impl Buffer {
         range: Reservation,
     ) -> Result<Self> {
         let handle = driver.import(info.device, dmabuf, range.start())?;
-        // SAFETY: the kernel has just made the object there.
+        // SAFETY: the kernel has just given out the handle.
         let mut object = unsafe { Object::adopt(driver, info.device, handle, info.flags, range) };
         match info
             .cpu_access()

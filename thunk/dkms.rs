@@ -67,7 +67,7 @@ impl Shared<'_> {
                 ..Default::default()
             })
             .map_err(needs_dkms)?;
-        // SAFETY: the kernel has just made the object there.
+        // SAFETY: the kernel has just given out the handle.
         let object = unsafe { Object::adopt(driver, info.device, reply.handle, info.flags, range) };
         Buffer::through_file(
             object,

@@ -135,7 +135,7 @@ impl Object {
             unsafe { driver.allocate_exactly(device, part, flags, user_address + offset) }
         };
         let first = allocate(0)?;
-        // SAFETY: the kernel has just made the object there.
+        // SAFETY: the kernel has just given out the handle.
         let object = unsafe { Self::adopt(driver, device, first.handle, flags, range) };
         for offset in (step..len).step_by(step) {
             let handle = allocate(offset)?.handle;
@@ -147,7 +147,7 @@ impl Object {
     /// Takes over a handle that the kernel has just given out.
     ///
     /// # Safety
-    /// Nothing else may own the handle, and its object must be at `range`.
+    /// Nothing else may own the handle.
     pub unsafe fn adopt(
         driver: &'static Driver,
         device: &'static Device,

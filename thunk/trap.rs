@@ -1,6 +1,6 @@
 //! A GPU's second-level trap handler.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::uapi::kfd;
 use super::{Buffer, Device, Driver, Result};
@@ -10,7 +10,7 @@ use super::{Buffer, Device, Driver, Result};
 pub struct TrapHandler {
     driver: &'static Driver,
     device: &'static Device,
-    pub code: Buffer,
+    code: Buffer,
 }
 
 impl TrapHandler {
@@ -29,6 +29,14 @@ impl TrapHandler {
             device,
             code,
         })
+    }
+
+    /// A word of the handler's buffer.
+    ///
+    /// # Safety
+    /// The handler must stay sound to run with whatever is stored there.
+    pub unsafe fn word(&self, offset: usize) -> &AtomicU64 {
+        self.code.atomic_u64(offset)
     }
 }
 

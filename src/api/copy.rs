@@ -123,7 +123,8 @@ entry_points!(
         let transfer = unsafe { transfer(dst, src, size) }?;
         let dependencies = dep_signals.list()?;
         let ends = ends(runtime, dst_agent, src_agent)?;
-        let submit = |order: Order| runtime.copies.submit(ends, transfer, order);
+        // SAFETY: the client keeps its signals until the copy completes.
+        let submit = |order: Order| unsafe { runtime.copies.submit(ends, transfer, order) };
         // SAFETY: the client keeps its signals during the call.
         unsafe { ordered(runtime, dependencies, completion_signal, size == 0, submit) }
     }
@@ -148,9 +149,16 @@ entry_points!(
         let dependencies = dep_signals.list()?;
         let ends = ends(runtime, dst_agent, src_agent)?;
         let submit = |order: Order| {
-            runtime
-                .copies
-                .submit_on_engine(ends, transfer, order, engine_id.0, force_copy_on_sdma)
+            // SAFETY: the client keeps its signals until the copy completes.
+            unsafe {
+                runtime.copies.submit_on_engine(
+                    ends,
+                    transfer,
+                    order,
+                    engine_id.0,
+                    force_copy_on_sdma,
+                )
+            }
         };
         // SAFETY: the client keeps its signals during the call.
         unsafe { ordered(runtime, dependencies, completion_signal, size == 0, submit) }
@@ -183,7 +191,7 @@ entry_points!(
                 source: side(src, src_offset, range)?,
                 extent,
             };
-            // SAFETY: the client keeps both ranges for the copy until it completes.
+            // SAFETY: the client keeps both ranges and its signals until the copy completes.
             unsafe {
                 runtime
                     .copies

@@ -70,7 +70,8 @@ impl<'call> Awaited<'call> {
     /// The index and value of the first signal that meets its condition.
     fn any(&self, patience: Patience) -> Option<(usize, Value)> {
         let (awaited, indices) = self.live();
-        let (found, value) = Wait::on(&awaited, patience)?.for_any(&awaited)?;
+        // SAFETY: the wait begins with them.
+        let (found, value) = unsafe { Wait::on(&awaited, patience)?.for_any(&awaited) }?;
         Some((indices[found], value))
     }
 
@@ -80,7 +81,8 @@ impl<'call> Awaited<'call> {
         let (mut left, mut indices) = self.live();
         let mut wait = Wait::on(&left, patience)?;
         while !left.is_empty() {
-            let (found, value) = wait.for_any(&left)?;
+            // SAFETY: they are those left of the ones that it began with.
+            let (found, value) = unsafe { wait.for_any(&left) }?;
             for place in (found..left.len()).rev() {
                 let (signal, condition) = left[place];
                 let met = (place == found).then_some(value);

@@ -41,9 +41,14 @@ impl Copies {
     }
 
     /// The GPU that must reach `len` bytes at `address`, unless they are host memory that the CPU can.
-    pub(super) fn holder(&self, address: usize, len: usize) -> Result<Option<GpuAgent<'_>>> {
+    pub(super) fn holder(
+        &self,
+        address: usize,
+        len: usize,
+        needed: hsa_access_permission_t,
+    ) -> Result<Option<GpuAgent<'_>>> {
         let info = self.memory.pointer_info(address);
-        let Some(info) = info.filter(|info| self.needs_gpu(info, address, len)) else {
+        let Some(info) = info.filter(|info| self.needs_gpu(info, address, len, needed)) else {
             return Ok(None);
         };
         let spans_mappings = || {
@@ -62,12 +67,18 @@ impl Copies {
         self.user_of(&info).map(Some)
     }
 
-    fn needs_gpu(&self, info: &PointerInfo, address: usize, len: usize) -> bool {
+    fn needs_gpu(
+        &self,
+        info: &PointerInfo,
+        address: usize,
+        len: usize,
+        needed: hsa_access_permission_t,
+    ) -> bool {
         info.owner.gpu.is_some()
             || info.kind == HSA_EXT_POINTER_TYPE_HSA_VMEM
                 && !self
                     .memory
-                    .is_mapped_for_cpu(address..address.saturating_add(len))
+                    .is_mapped_for_cpu(address..address.saturating_add(len), needed)
     }
 
     /// A GPU that can use some memory: its owner, unless a client has mapped it for others alone.
@@ -139,7 +150,10 @@ impl Copies {
     pub(super) fn copy_in(&self, lane: Lane, transfer: Transfer) -> Result<()> {
         let (destination, source, len) =
             (transfer.destination(), transfer.source(), transfer.len());
-        let (to, from) = (self.holder(destination, len)?, self.holder(source, len)?);
+        let (to, from) = (
+            self.holder(destination, len, HSA_ACCESS_PERMISSION_WO)?,
+            self.holder(source, len, HSA_ACCESS_PERMISSION_RO)?,
+        );
         // SAFETY: each end is staging, or part of the transfer by one of its addresses. The copy ends here.
         let leg = |destination, source, len| unsafe { Transfer::new(destination, source, len) };
         let (gpu, host) = match (to, from) {
@@ -211,7 +225,7 @@ impl Copies {
         let offset = info
             .offset_of(address, len)
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
-        if self.needs_gpu(&info, address, len) {
+        if self.needs_gpu(&info, address, len, HSA_ACCESS_PERMISSION_WO) {
             // SAFETY: the caller's promise.
             let work = unsafe { Work::fill(address..address + len, value) };
             return self.run(Lane::Usual, self.user_of(&info)?, work);

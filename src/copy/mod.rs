@@ -198,8 +198,11 @@ impl Copies {
     }
 
     /// Starts a copy on the engine that suits it.
+    ///
+    /// # Safety
+    /// The order's signals must live until the copy has completed.
     #[inline]
-    pub fn submit(&self, ends: Ends, transfer: Transfer, order: Order) -> Result<()> {
+    pub unsafe fn submit(&self, ends: Ends, transfer: Transfer, order: Order) -> Result<()> {
         let ends = self.with_real_owners(self.oriented(ends), transfer);
         let Some((gpu, direction)) = self.direction(ends) else {
             let timed_by = self
@@ -214,7 +217,9 @@ impl Copies {
         }
     }
 
-    pub fn submit_on_engine(
+    /// # Safety
+    /// As for [`Self::submit`].
+    pub unsafe fn submit_on_engine(
         &self,
         ends: Ends,
         transfer: Transfer,
@@ -381,7 +386,7 @@ impl Copies {
     }
 
     /// # Safety
-    /// As for [`Transfer::new`], of the rows of both sides.
+    /// As for [`Self::submit`], and for [`Transfer::new`] of the rows of both sides.
     pub unsafe fn submit_rect(
         &self,
         gpu: GpuAgent,

@@ -3,6 +3,7 @@
 use super::blocking::RELAY_BYTES;
 use super::shader::Work;
 use super::{Copies, Lane, Transfer};
+use crate::abi::*;
 use crate::error::Result;
 use crate::thunk::GpuSet;
 
@@ -47,7 +48,7 @@ impl Copies {
             let transfer = unsafe { Transfer::new(to.start, from.start, len * count) };
             return self.copy_in(Lane::Images, transfer);
         }
-        let holder = |rows: Rows| self.holder(rows.start, rows.span(len, count));
+        let holder = |rows: Rows, needed| self.holder(rows.start, rows.span(len, count), needed);
         let on_host = |rows: Rows| rows.at(self.host_address(rows.start));
         let on_gpu = |gpu, to: Rows, from, count| {
             // SAFETY: the rows are staging, or the caller vouches for them.
@@ -55,7 +56,10 @@ impl Copies {
                 Work::rows(to, from, len, count)
             })
         };
-        let (writer, reader) = (holder(to)?, holder(from)?);
+        let (writer, reader) = (
+            holder(to, HSA_ACCESS_PERMISSION_WO)?,
+            holder(from, HSA_ACCESS_PERMISSION_RO)?,
+        );
         let Some(gpu) = writer.or(reader) else {
             // SAFETY: the caller's promise.
             unsafe { copy_on_cpu(on_host(to), on_host(from), len, count) };

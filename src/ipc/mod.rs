@@ -202,7 +202,9 @@ impl Ipc {
                 return Ok(*handle);
             }
             let name = |buffer: &Buffer, is_shared| self.name(buffer, is_shared);
-            if let Some(((object, keeper), offset)) = self.memory.export_by(address, len, name)? {
+            // SAFETY: naming writes nothing.
+            let named = unsafe { self.memory.export_by(address, len, name) }?;
+            if let Some(((object, keeper), offset)) = named {
                 let handle = hsa_amd_ipc_memory_t {
                     handle: legacy::encode(object, offset, MEMORY | LEGACY),
                 };

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -29,6 +30,8 @@ enum Bytes {
 pub struct Reader {
     bytes: Bytes,
     pub uri: CString,
+    /// Where the bytes are or were. Tools may ask after the client has freed them.
+    pub place: Range<usize>,
 }
 
 fn file_uri(path: &[u8], part: Option<(u64, usize)>) -> String {
@@ -127,10 +130,14 @@ fn uri_in_mapping(bytes: &[u8]) -> Option<String> {
 
 impl Reader {
     fn new(bytes: Bytes, uri: String) -> Self {
-        Self {
+        let mut reader = Self {
             bytes,
             uri: CString::new(uri).unwrap_or_default(),
-        }
+            place: 0..0,
+        };
+        let ends = reader.bytes().as_ptr_range();
+        reader.place = ends.start as usize..ends.end as usize;
+        reader
     }
 
     /// The client keeps the bytes for as long as it loads from the reader.

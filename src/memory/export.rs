@@ -63,7 +63,10 @@ impl Memory {
 
     /// Shares for good the block around `len` bytes at `address`, and gives their offset in it.
     /// `how` is also told whether the block holds other allocations, and may share nothing.
-    pub fn export_by<T>(
+    ///
+    /// # Safety
+    /// `how` must not write to the block.
+    pub unsafe fn export_by<T>(
         &self,
         address: usize,
         len: usize,
@@ -82,10 +85,9 @@ impl Memory {
     }
 
     pub fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
-        self.export_by(address, len, |buffer, _| {
-            dmabuf_of(buffer, address).map(Some)
-        })?
-        .ok_or(HSA_STATUS_ERROR)
+        let export = |buffer: &Buffer, _| dmabuf_of(buffer, address).map(Some);
+        // SAFETY: an export writes nothing.
+        unsafe { self.export_by(address, len, export) }?.ok_or(HSA_STATUS_ERROR)
     }
 
     /// Fails if [`Self::lend`] would, and shares nothing.

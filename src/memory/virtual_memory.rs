@@ -459,12 +459,11 @@ impl Memory {
         Ok(access.unwrap_or(HSA_ACCESS_PERMISSION_NONE))
     }
 
-    /// Whether the CPU has been given access to each of the mappings in `range`.
-    pub fn is_mapped_for_cpu(&self, range: Range<usize>) -> bool {
+    /// Whether the CPU may use each of the mappings in `range` as `needed` says.
+    pub fn is_mapped_for_cpu(&self, range: Range<usize>, needed: hsa_access_permission_t) -> bool {
         let _changing = self.changing();
-        let is_cpu = |agent: usize| self.machine.agents[agent].gpu.is_none();
         self.run_from(range.start, range.end)
-            .all(|(_, mapping)| lock(&mapping).access.iter().any(|access| is_cpu(access.0)))
+            .all(|(_, mapping)| lock(&mapping).range.allows(protection(needed)))
     }
 
     /// Whether mappings cover all of `range`, which may start and end inside them.

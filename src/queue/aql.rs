@@ -57,7 +57,14 @@ impl AqlQueue {
     }
 
     pub fn inactivate(&self) {
-        lock(&self.state).hardware = None;
+        self.leave_hardware(&mut lock(&self.state));
+    }
+
+    /// The kernel will give the doorbell to another queue, so a client's rings go nowhere from here on.
+    fn leave_hardware(&self, state: &mut State) {
+        if let Some(_hardware) = state.hardware.take() {
+            self.kit.doorbell.mute_doorbell();
+        }
     }
 
     pub fn set_priority(&self, priority: u32) -> Result<()> {
@@ -276,7 +283,7 @@ impl Queues {
         lock(&self.monitored).remove(&queue.address());
         let per_gpu = self.per_gpu(self.machine.gpu_at(queue.agent));
         let mut state = lock(&queue.state);
-        state.hardware = None;
+        queue.leave_hardware(&mut state);
         let (scratch, failed) = (state.scratch.take(), state.failed);
         drop(state);
         if let Some(grant) = scratch {

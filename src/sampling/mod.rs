@@ -3,7 +3,7 @@
 mod ring;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -86,7 +86,8 @@ struct Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.handler.code.atomic_u64(self.offset).store(0, Release);
+        // SAFETY: zero is no ring.
+        unsafe { self.handler.word(self.offset) }.store(0, Release);
     }
 }
 
@@ -205,10 +206,11 @@ impl Sampling {
         let offset = code.len() + method * size_of::<u64>();
         let mut state = lock(&self.state);
         let installed = state.handlers.get(&gpu.agent.index).cloned();
+        // SAFETY: nothing is stored.
+        let is_free =
+            |handler: &Arc<TrapHandler>| unsafe { handler.word(offset) }.load(Relaxed) == 0;
         ensure!(
-            installed
-                .as_ref()
-                .is_none_or(|handler| handler.code.read::<u64>(offset) == 0),
+            installed.as_ref().is_none_or(is_free),
             HSA_STATUS_ERROR_OUT_OF_RESOURCES,
             "node {} already has a session of this sampling method",
             gpu.agent.node.id
@@ -232,10 +234,8 @@ impl Sampling {
             .max(LEAST_RING_BYTES)
             .min(most);
         let ring = Ring::new((&self.machine, &self.memory, &self.copies), gpu, bytes)?;
-        handler
-            .code
-            .atomic_u64(offset)
-            .store(ring.address() as u64, Release);
+        // SAFETY: this is the method's place for a ring, and the slot clears it before the ring goes.
+        unsafe { handler.word(offset) }.store(ring.address() as u64, Release);
         let adopt = || SamplingSession::adopt(driver, device, request.kernel_id.unwrap_or(0));
         let session = Session {
             // A client's session is taken over only once nothing can fail.

@@ -46,6 +46,7 @@ pub struct Signal {
     pub(super) value: AtomicI64,
     mailbox: AtomicUsize,
     event_id: AtomicU32,
+    _unused: AtomicU32,
     dispatch_start: AtomicU64,
     dispatch_end: AtomicU64,
     queue: AtomicUsize,
@@ -183,13 +184,20 @@ impl Signal {
         self.doorbell.store(doorbell, Release);
     }
 
+    /// It stays a doorbell, but the host's stores go nowhere.
+    pub fn mute_doorbell(&self) {
+        static NOWHERE: Doorbell = Doorbell::new(0);
+        self.doorbell
+            .store(std::ptr::from_ref(&NOWHERE).cast_mut(), Release);
+    }
+
     pub(super) fn forget_doorbell(&self) {
         self.doorbell.store(std::ptr::null_mut(), Relaxed);
     }
 
     #[inline]
     fn doorbell(&self) -> Option<&'static Doorbell> {
-        // SAFETY: only `become_doorbell` stores an address here.
+        // SAFETY: only static words are stored here.
         unsafe { self.doorbell.load(Relaxed).as_ref() }
     }
 
@@ -359,9 +367,13 @@ impl Signal {
         self.flags.load(SeqCst) & LIVE != 0
     }
 
-    /// Fails if the signal is gone already.
+    /// Fails if the signal is gone already, or has 16 million holds.
     pub(super) fn hold(&self) -> Option<Hold<'_>> {
-        let add = |flags| (flags & LIVE != 0 || flags >= HOLD).then_some(flags + HOLD);
+        // The last place in the count is kept for `destroy`.
+        let add = |flags: u32| {
+            (flags & LIVE != 0 || flags >= HOLD)
+                .then(|| flags.checked_add(2 * HOLD).map(|_| flags + HOLD))?
+        };
         self.flags.fetch_update(SeqCst, SeqCst, add).ok()?;
         Some(Hold(self))
     }

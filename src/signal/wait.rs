@@ -128,9 +128,11 @@ impl<'pool> Wait<'pool> {
         (wait.held.len() == awaited.len()).then_some(wait)
     }
 
-    /// Waits for one of `awaited`, which are among those that the wait began with. Fails once patience
-    /// has run out, or one is destroyed.
-    pub fn for_any(&mut self, awaited: &[(&Signal, Condition)]) -> Option<Found> {
+    /// Waits for one of `awaited`. Fails once patience has run out, or one is destroyed.
+    ///
+    /// # Safety
+    /// They must be among those that the wait began with, which it holds.
+    pub unsafe fn for_any(&mut self, awaited: &[(&Signal, Condition)]) -> Option<Found> {
         let (first, _) = *awaited.first()?;
         let dozer = first.pool().dozer.filter(|_| awaited.len() == 1);
         let check = || {
@@ -234,7 +236,8 @@ impl Signal {
             return 0;
         };
         wait.clock = clock;
-        match wait.for_any(&awaited) {
+        // SAFETY: the wait began with it.
+        match unsafe { wait.for_any(&awaited) } {
             Some((_, value)) => value,
             None if self.is_live() => self.load(),
             None => 0,

@@ -230,7 +230,8 @@ fn a_waiter_sees_the_last_value_of_a_signal_that_is_destroyed_at_once() {
             other.destroy(signal);
             other.signal(1)
         });
-        assert_eq!(wait.for_any(&awaited), Some((0, 0)));
+        // SAFETY: the wait began with them.
+        assert_eq!(unsafe { wait.for_any(&awaited) }, Some((0, 0)));
         drop(wait);
         world.destroy(storer.join().unwrap());
         assert!(world.signals.has_no_signals());
@@ -333,7 +334,8 @@ fn destroying_a_signal_ends_a_wait_on_it() {
         let awaited = [(signal, Condition::ZERO)];
         let mut wait = Wait::on(&awaited, Patience::new(u64::MAX, HSA_WAIT_STATE_BLOCKED)).unwrap();
         let destroyer = spawn(move || other.destroy(signal));
-        assert_eq!(wait.for_any(&awaited), None);
+        // SAFETY: the wait began with them.
+        assert_eq!(unsafe { wait.for_any(&awaited) }, None);
         destroyer.join().unwrap();
     });
 }

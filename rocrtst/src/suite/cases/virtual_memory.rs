@@ -50,13 +50,15 @@ unsafe fn upload(system: &System, address: *mut c_void, bytes: &[u8]) {
 }
 
 cases!(
-    fn host_memory_that_only_a_gpu_may_use_is_copied_and_filled() {
+    #[stock_fails("refuses a handle in this pool of host memory")]
+    fn host_memory_that_only_a_gpu_may_write_is_copied_and_filled() {
         let system = start();
         let pool = system.cpu.pool(COARSE);
         let handle = out(|it| hsa_amd_vmem_handle_create(pool, SIZE, MEMORY_TYPE_PINNED, 0, it));
         let address = mapped(handle, system.gpu);
         let (mut expected, mut found) = ([5u32; 64], [0u32; 64]);
         hsa_memory_copy(address, expected.as_ptr().cast(), size_of_val(&expected)).check();
+        allow(address, SIZE, system.cpu, HSA_ACCESS_PERMISSION_RO);
         hsa_amd_memory_fill(address, 9, 16).check();
         expected[..16].fill(9);
         hsa_memory_copy(found.as_mut_ptr().cast(), address, size_of_val(&found)).check();
