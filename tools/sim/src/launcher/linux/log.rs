@@ -18,6 +18,8 @@ const EXPECTED: &[&str] = &[
     "Ring size must be",
     "exceeds maximum id",
     "not debug enabled",
+    "SDMA queue to allocate",
+    "DQM create queue type",
     // A program's bad packet or page fault, which the card has reported and the program hears of.
     "Illegal opcode in command stream",
     "retry page fault",
