@@ -150,7 +150,8 @@ impl Ipc {
         })
     }
 
-    /// Offering one thing again gives the same handle. `on_first` runs only the first time.
+    /// Offering one thing again gives the same handle. `on_first` runs only the first time, and
+    /// fails if the thing cannot be exported, since the other process could not be told why.
     fn offer(
         &self,
         address: usize,
@@ -260,7 +261,12 @@ impl Ipc {
                 handle: legacy::encode(object, 0, SIGNAL | LEGACY),
             });
         }
-        self.offer(signal.address(), Subject::Signal(page), || Ok(()))
+        let live = page.upgrade().ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)?;
+        self.offer(signal.address(), Subject::Signal(page), || {
+            live.export()
+                .map(drop)
+                .map_err(|error| explained!(HSA_STATUS_ERROR, "cannot export a signal: {error}"))
+        })
     }
 
     /// Returns the address of the first `len` bytes of the memory.
