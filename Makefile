@@ -2,7 +2,8 @@ PREFIX ?= /usr/local
 # `dist` is what gets installed; PROFILE=release builds faster.
 PROFILE ?= dist
 CARGO ?= cargo
-RELEASES ?= 6.1 6.12 latest
+GPU ?= gfx90a
+RELEASES ?= $(if $(filter gfx90a,$(GPU)),6.1 6.12) latest
 ARCHIVE ?= hardware-check.tar.gz
 export PREFIX DESTDIR ARCHIVE
 export CARGO_TARGET_DIR := $(CURDIR)/target
@@ -118,11 +119,11 @@ IN_GUESTS := scripts/rocm-root -- scripts/test-linux $(OUT)/kfdsim $(STAGE)/lib 
 test-linux: lib kfdsim suites
 	scripts/linux-root
 	$(CARGO) test --locked --package kfdsim --features linux-tests --test linux -- --test-threads 1
-	$(IN_GUESTS) all $(RELEASES)
+	$(IN_GUESTS) all $(GPU) $(RELEASES)
 
 test-linux-slice: lib kfdsim suites
 	scripts/linux-root latest
-	$(IN_GUESTS) slice latest
+	$(IN_GUESTS) slice $(GPU) latest
 
 # SIMULATE holds kfdsim's options, to try the check where there is no GPU.
 hardware-check: lib suites $(if $(SIMULATE),kfdsim)
