@@ -178,6 +178,18 @@ cases!(
         assert!((1..=size).contains(&gpu.available_memory()));
     }
 
+    fn a_visitor_can_end_the_list_of_isas() {
+        unsafe extern "C" fn keep(isa: hsa_isa_t, seen: *mut std::ffi::c_void) -> hsa_status_t {
+            (*seen.cast::<Vec<hsa_isa_t>>()).push(isa);
+            HSA_STATUS_INFO_BREAK
+        }
+        let system = System::start();
+        let mut seen = Vec::<hsa_isa_t>::new();
+        hsa_agent_iterate_isas(system.gpu, Some(keep), (&raw mut seen).cast())
+            .is(HSA_STATUS_INFO_BREAK);
+        assert_eq!(seen, system.gpu.isas()[..1]);
+    }
+
     fn isa_is_found_by_its_name() {
         let system = System::start();
         let (isa, name) = (system.gpu.isas()[0], system.gpu.isas()[0].name());

@@ -122,6 +122,27 @@ cases!(
         assert_computes(&system, &Queue::new(system.gpu), &program.frozen());
     }
 
+    fn one_reader_serves_executables_in_turn() {
+        let system = System::start();
+        let code = object("basic", system.gpu);
+        let reader = out(|it| {
+            hsa_code_object_reader_create_from_memory(code.as_ptr().cast(), code.len(), it)
+        });
+        for _ in 0..2 {
+            let rounding = HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT;
+            let executable =
+                out(|it| hsa_executable_create_alt(HSA_PROFILE_BASE, rounding, null(), it));
+            out(|it| {
+                hsa_executable_load_agent_code_object(executable, system.gpu, reader, null(), it)
+            });
+            hsa_executable_freeze(executable, null()).check();
+            let name = c"answer".as_ptr();
+            out(|it| hsa_executable_get_symbol_by_name(executable, name, &system.gpu, it));
+            hsa_executable_destroy(executable).check();
+        }
+        hsa_code_object_reader_destroy(reader).check();
+    }
+
     fn freezing_ends_loading() {
         let system = System::start();
         let mut program = Program::empty(system.gpu);

@@ -44,6 +44,7 @@ unsafe fn assert_ring_is_empty(queue: *mut hsa_queue_t) {
             .all(|packet| u32::from(packet.header & 0xff) == HSA_PACKET_TYPE_INVALID.0)
     );
     assert_eq!(hsa_queue_load_read_index_relaxed(queue), 0);
+    assert_eq!(hsa_queue_load_read_index_scacquire(queue), 0);
     assert_eq!(hsa_queue_load_write_index_relaxed(queue), 0);
 }
 
