@@ -108,6 +108,7 @@ impl Function {
         };
         physical.doorbells.word64(offset)?.store(value, Release);
         self.card.serve_doorbell(offset);
+        self.card.serve_mes(offset, value);
         scheduler.expect_work();
         Some(())
     }
@@ -216,7 +217,7 @@ impl Server {
             let size = match index {
                 VRAM => vram_bar,
                 DOORBELLS => DOORBELL_BYTES,
-                REGISTERS => registers::BYTES,
+                REGISTERS => product.layout.register_bytes,
                 CONFIG => CONFIG_BYTES as u64,
                 _ => 0,
             };

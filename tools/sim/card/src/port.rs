@@ -2,9 +2,9 @@
 
 use crate::Card;
 use crate::firmware::Slot;
-use crate::interrupts::{Entry, Source};
+use crate::interrupts::{Cause, Entry};
+use crate::layout;
 use crate::mqd::Descriptor;
-use crate::registers::hub;
 use crate::vm::Space;
 use kfdsim_gpu::{
     Access, CodeCache, Fault, FaultKind, Format, Interrupt, Memory, Port, Privileged, Queue,
@@ -15,9 +15,6 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const DOORBELLS_PER_PROCESS: u64 = 1024;
-/// Rings by which the driver will not take a process's queue for one of its own.
-const USER_COMPUTE_RING: u32 = 2 << 2;
-const USER_SDMA_RING: u32 = 2;
 /// How long the driver has to mend a fault before it is told again.
 const REMINDER: Duration = Duration::from_millis(50);
 
@@ -72,30 +69,21 @@ impl QueuePort {
         (self.descriptor.doorbell / 8 % DOORBELLS_PER_PROCESS) as u32
     }
 
-    fn ring_id(&self) -> u32 {
-        match (self.slot, self.descriptor.format) {
-            (
-                Some(Slot::Compute {
-                    engine,
-                    pipe,
-                    queue,
-                }),
-                _,
-            ) => queue << 4 | engine << 2 | pipe,
-            (Some(Slot::Sdma(_)), _) => 0,
-            (None, Format::Sdma { .. }) => USER_SDMA_RING,
-            (None, _) => USER_COMPUTE_RING,
-        }
-    }
-
-    fn send(&self, source: Source, ring: u32, data: [u32; 2]) {
+    fn send(&self, cause: Cause) {
         self.card.interrupt(Entry {
-            source,
-            ring,
+            cause,
+            slot: self.slot,
             vmid: self.space.context().vmid,
             pasid: self.space.pasid,
-            data,
         });
+    }
+
+    /// A queue reaches its own XCC's registers by the numbers of the first's.
+    fn register(&self, number: u32) -> u32 {
+        match self.slot {
+            Some(slot) if layout::is_xcc_local(number) => layout::xcc_base(slot.xcc()) + number,
+            _ => number,
+        }
     }
 
     fn page_fault(&self, fault: Fault, retry: bool) {
@@ -106,13 +94,14 @@ impl QueuePort {
         };
         let is_write = u32::from(fault.access == Access::Write);
         let status = permission << 4 | is_write << 18 | self.space.context().vmid << 20;
-        self.card.registers.set(hub::FAULT_STATUS, status);
+        let hub = self.card.product.layout.hub;
+        self.card.registers.set(hub.fault_status(), status);
         let page = fault.address >> 12;
         let data = [
             page as u32,
             (page >> 32) as u32 & 0xf | is_write << 5 | u32::from(retry) << 7,
         ];
-        self.send(Source::PAGE_FAULT, permission << 3, data);
+        self.send(Cause::PageFault { permission, data });
     }
 
     fn hang(&self, why: &str) {
@@ -165,28 +154,26 @@ impl Port for QueuePort {
         doorbell.expect("`start` has checked the doorbell")
     }
 
+    fn write_pointer_alias(&self) -> Option<(Arc<dyn Memory>, u64)> {
+        let address = self.descriptor.gart_write_pointer?;
+        Some((self.card.kernel_space(), address))
+    }
+
     fn interrupt(&self, interrupt: Interrupt) -> bool {
         match interrupt {
-            Interrupt::Packet(number) => {
-                let source = match self.descriptor.format {
-                    Format::Sdma { engine } => Source::sdma_trap(engine),
-                    _ => Some(Source::END_OF_PIPE),
-                };
-                source.inspect(|&source| self.send(source, self.ring_id(), [number, 0]));
-            }
+            Interrupt::Packet(number) => self.send(match self.descriptor.format {
+                Format::Sdma { engine } => Cause::SdmaTrap { engine, number },
+                _ => Cause::EndOfPipe(number),
+            }),
             Interrupt::Wave { data, privileged } => {
-                let from_instruction = 1 << 26;
-                let scattered = bits(data, 0, 12) | bits(data, 12, 4) << 28;
-                let first = scattered | from_instruction | u32::from(privileged) << 13;
-                self.send(Source::WAVE, 0, [first, bits(data, 16, 8)]);
+                self.send(Cause::Wave { data, privileged });
                 return privileged;
             }
             // The runtime also hears of it through the queue's own signal, which is all that it
             // listens to on a driver without a debugger interface.
             Interrupt::Exception(code) => {
                 if self.descriptor.debuggable && code >= exception::DIM_INVALID {
-                    let data = [code << 10 | self.doorbell_id(), 0];
-                    self.send(Source::BAD_PACKET, self.ring_id(), data);
+                    self.send(Cause::BadPacket(code << 10 | self.doorbell_id()));
                 }
             }
             Interrupt::Fault(fault, context) => {
@@ -241,11 +228,15 @@ impl Port for QueuePort {
 
 impl Privileged for QueuePort {
     fn read_register(&self, register: u32) -> u32 {
-        self.card.read_register(register)
+        self.card.read_register(self.register(register))
     }
 
     fn write_register(&self, register: u32, value: u32) {
-        self.card.write_register(register, value);
+        self.card.write_register(self.register(register), value);
+    }
+
+    fn invalidate_tlbs(&self, vmids: u32) {
+        self.card.invalidate_vmids(vmids);
     }
 
     fn schedule(&self, command: &[u32]) -> Result<(), String> {

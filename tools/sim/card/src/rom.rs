@@ -12,9 +12,12 @@ const DATA_TABLES: usize = 0x400;
 const TABLE_BYTES: usize = 0x100;
 
 /// Places in the list of data tables.
+const POWER_INFO: usize = 2;
 const FIRMWARE_INFO: usize = 4;
 const SMU_INFO: usize = 8;
 const GFX_INFO: usize = 14;
+const UMC_INFO: usize = 24;
+const VRAM_INFO: usize = 28;
 
 struct Image {
     bytes: Vec<u8>,
@@ -65,10 +68,32 @@ pub fn build(product: &Product) -> Vec<u8> {
     let smu = rom.data_table(SMU_INFO, [3, 1]);
     rom.put(smu + 16, CLOCK_KHZ / 10);
 
+    if product.layout.blocks.is_empty() {
+        describe_shaders(&mut rom, product);
+    } else if product.layout.is_rdna() {
+        rom.data_table(POWER_INFO, [1, 0]);
+        let gfx = rom.data_table(GFX_INFO, [3, 0]);
+        rom.put(gfx + 40, CLOCK_KHZ / 10);
+        let vram = rom.data_table(VRAM_INFO, [3, 0]);
+        let (gddr6, channels) = (0x70u8, product.memory_width / 16);
+        rom.put(vram + 24, [gddr6, channels as u8]);
+    } else {
+        // This describes one die, which has two XCCs.
+        let memory = rom.data_table(UMC_INFO, [4, 0]);
+        let (hbm3, channels) = (0x80u8, product.memory_width / 64 * 2 / product.model.xccs);
+        rom.put(memory + 26, hbm3);
+        rom.put(memory + 64, [channels as u8, 64u32.ilog2() as u8]);
+    }
+    rom.bytes
+}
+
+/// What later chips say in their discovery table.
+fn describe_shaders(rom: &mut Image, product: &Product) {
     let gfx = rom.data_table(GFX_INFO, [2, 7]);
     let engines = product.model.shader_engines;
-    let (arrays_per_engine, back_ends, cache_channels, scratch_slots) = (1, 1, 32, 32u8);
-    let units_per_array = (product.compute_units / engines) as u8;
+    let (arrays_per_engine, back_ends, cache_channels, scratch_slots) =
+        (product.arrays_per_engine as u8, 1, 32, 32u8);
+    let units_per_array = product.units_per_array() as u8;
     rom.put(gfx + 6, engines as u8);
     rom.put(
         gfx + 8,
@@ -86,5 +111,4 @@ pub fn build(product: &Product) -> Vec<u8> {
         [lanes, product.waves_per_simd as u16, lds_kib as u16],
     );
     rom.put(gfx + 63, scratch_slots);
-    rom.bytes
 }

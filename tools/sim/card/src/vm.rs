@@ -2,7 +2,6 @@
 
 use crate::Card;
 use crate::physical::{Address, PAGE, Physical};
-use crate::registers::hub;
 use kfdsim_gpu::{Access, CodeCache, Fault, FaultKind, Memory, Region, TrapHandler, bits};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -129,7 +128,7 @@ impl Space {
         found.is_none_or(|found| found.entry & PARTIALLY_RESIDENT == 0)
     }
 
-    fn invalidate(&self) {
+    pub fn invalidate(&self) {
         self.tlb.lock().unwrap().clear();
         self.epoch.fetch_add(1, Release);
     }
@@ -137,12 +136,13 @@ impl Space {
     /// The windows through which the kernel reaches VRAM and the bus without page tables.
     fn aperture(&self, page: u64) -> Option<Translation> {
         let register = |number| u64::from(self.card.registers.get(number)) << 24;
-        let window = |first, last| register(first)..register(last) + (1 << 24);
+        let window = |[first, last]: [u32; 2]| register(first)..register(last) + (1 << 24);
+        let hub = self.card.product.layout.hub;
         let windows = [
-            (window(hub::FB_BASE, hub::FB_TOP), Address::Vram(0), 0),
+            (window(hub.vram_window()), Address::Vram(0), 0),
             (
-                window(hub::AGP_BOTTOM, hub::AGP_TOP),
-                Address::Bus(register(hub::AGP_BASE)),
+                window(hub.bus_window()),
+                Address::Bus(register(hub.bus_window_target())),
                 SYSTEM,
             ),
         ];
@@ -160,16 +160,16 @@ impl Space {
             physical,
             ..
         } = self.card;
+        let hub = self.card.product.layout.hub;
         let Context { vmid, mut root, .. } = self.context();
         if vmid == 0 {
-            root = registers.get64(hub::KERNEL_ROOT);
+            root = registers.get64(hub.kernel_root());
             if let Some(direct) = self.aperture(page) {
                 return Some(direct);
             }
         }
-        let control = registers.get(hub::CONTEXT_CONTROL + vmid);
-        let [first, last] =
-            [hub::FIRST_PAGE, hub::LAST_PAGE].map(|base| registers.get64(base + 2 * vmid));
+        let control = registers.get(hub.context_control(vmid));
+        let [first, last] = hub.page_range(vmid).map(|low| registers.get64(low));
         if control & 1 == 0 || !(first..=last).contains(&(page / PAGE)) {
             return None;
         }
@@ -246,7 +246,11 @@ unsafe impl Memory for Space {
         } else {
             "SYSTEM"
         };
-        let caching = ["NC", "RW", "CC", "UC"][(entry >> 57 & 3) as usize];
+        let caching = if self.card.product.layout.is_rdna() {
+            ["NC", "WC", "CC", "UC"][(entry >> 48 & 3) as usize]
+        } else {
+            ["NC", "RW", "CC", "UC"][(entry >> 57 & 3) as usize]
+        };
         let flags = [
             (SNOOPED, "|SNOOPED"),
             (WRITABLE, "|WRITABLE"),
@@ -290,6 +294,10 @@ impl Card {
                 spaces.insert(pasid, Arc::downgrade(&space));
                 space
             })
+    }
+
+    pub fn invalidate_vmids(&self, mask: u32) {
+        self.invalidate_tlbs(|space| mask >> space.context().vmid & 1 != 0);
     }
 
     pub fn invalidate_tlbs(&self, chosen: impl Fn(&Space) -> bool) {

@@ -7,7 +7,7 @@ use crate::pm4::{self, Pm4};
 use crate::queue::Processor;
 use crate::shader::ShaderThread;
 use crate::signal::Signal;
-use crate::stream::{Ring, hex};
+use crate::stream::{Ring, hex, write_pointer};
 use crate::{Interrupt, Progress, Queue, Step, Trouble, bits, exception, hang_unless, wide};
 use kfdsim_wave::Access;
 use std::sync::Arc;
@@ -90,7 +90,7 @@ impl Processor for Aql {
         bus: &mut Bus,
         _doorbell: Option<u64>,
     ) -> Result<(), Trouble> {
-        self.write_index = bus.load64(queue.setup.write_pointer)?;
+        self.write_index = write_pointer(queue, bus)?;
         if self.read_index.is_none() {
             self.read_index = Some(bus.load64(queue.setup.read_pointer)?);
         }

@@ -11,6 +11,7 @@ use std::sync::atomic::Ordering::SeqCst;
 const NOP: u32 = 0x10;
 const DISPATCH_DIRECT: u32 = 0x15;
 const ATOMIC_MEM: u32 = 0x1e;
+const COND_EXEC: u32 = 0x22;
 const PRED_EXEC: u32 = 0x23;
 const WRITE_DATA: u32 = 0x37;
 const WAIT_REG_MEM: u32 = 0x3c;
@@ -22,6 +23,9 @@ const DMA_DATA: u32 = 0x50;
 const ACQUIRE_MEM: u32 = 0x58;
 const SET_SH_REG: u32 = 0x76;
 const SET_UCONFIG_REG: u32 = 0x79;
+
+/// The commands with which the kernel sets up its graphics ring, on which nothing is ever drawn.
+const GRAPHICS_STATE: [u32; 5] = [0x12, 0x28, 0x4a, 0x69, 0xf0];
 
 /// The register from which `SET_UCONFIG_REG` counts.
 const UCONFIG_REGISTERS: u32 = 0xc000;
@@ -110,6 +114,16 @@ impl Pm4 {
                 count as usize + 2
             },
         )?;
+        if let (COND_EXEC, &[_, low, high, _, count]) = (bits(header, 8, 8), &command[..])
+            && queue.port.privileged().is_some()
+        {
+            let skipped = match bus.load32(wide(low, high))? {
+                0 => bits(count, 0, 14),
+                _ => 0,
+            };
+            cursor.position += 4 * (command.len() as u64 + u64::from(skipped));
+            return Ok(Progress::Made);
+        }
         let progress = self.execute(queue, bus, &command)?;
         if progress == Progress::Made {
             cursor.position += 4 * command.len() as u64;
@@ -284,6 +298,7 @@ fn execute_privileged(queue: &Queue, kernel: &dyn Privileged, command: &[u32]) -
                 return Ok(Progress::Waiting);
             }
         }
+        (opcode, _) if GRAPHICS_STATE.contains(&opcode) => {}
         _ => kernel.schedule(command).map_err(Trouble::Hang)?,
     }
     queue.trace("pm4.privileged", || format!("words={}", hex(command)));

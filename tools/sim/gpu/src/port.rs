@@ -105,6 +105,9 @@ pub trait Privileged {
 
     fn write_register(&self, register: u32, value: u32);
 
+    /// Makes the hub forget the translations of the VMIDs in this mask.
+    fn invalidate_tlbs(&self, vmids: u32);
+
     /// Runs a PM4 command that the packet processor leaves to the scheduler, or says why it cannot.
     fn schedule(&self, command: &[u32]) -> Result<(), String>;
 }
@@ -113,6 +116,11 @@ pub trait Privileged {
 pub trait Port: Memory + Witness {
     /// The word that the host writes to ring the queue.
     fn doorbell(&self) -> &AtomicU64;
+
+    /// Another address space and address at which the write pointer is read, if there is one.
+    fn write_pointer_alias(&self) -> Option<(Arc<dyn Memory>, u64)> {
+        None
+    }
 
     /// Gives `true` if the interrupt tells the queue's owner of an exception.
     fn interrupt(&self, interrupt: Interrupt) -> bool;

@@ -35,6 +35,8 @@ enum Kind {
     Indirect,
     PageEntries,
     WriteRegister,
+    Conditional,
+    InvalidateTlb,
 }
 
 impl Kind {
@@ -55,6 +57,9 @@ impl Kind {
             (13, 2) => (Kind::Timestamp, 3),
             (17, 1) if gpu.major() >= 10 => (Kind::CacheControl, 5),
             (4, 0) if privileged => (Kind::Indirect, 6),
+            (8, 4) if privileged && gpu.major() >= 10 => (Kind::InvalidateTlb, 4),
+            (17, 0) if privileged && gpu.major() >= 10 => (Kind::CacheControl, 5),
+            (9, 0) if privileged => (Kind::Conditional, 5),
             (12, 0) if privileged => (Kind::PageEntries, 10),
             (14, 0) if privileged => (Kind::WriteRegister, 3),
             (operation, variant) => {
@@ -82,6 +87,8 @@ impl Kind {
             Kind::Indirect => ("sdma.indirect", &[("buffer", 1)]),
             Kind::PageEntries => ("sdma.page_entries", &[("to", 1)]),
             Kind::WriteRegister => ("sdma.write_register", &[]),
+            Kind::Conditional => ("sdma.conditional", &[("address", 1)]),
+            Kind::InvalidateTlb => ("sdma.invalidate_tlb", &[]),
         }
     }
 }
@@ -242,7 +249,16 @@ impl Sdma {
             }
             Kind::WriteRegister => {
                 if let Some(kernel) = queue.port.privileged() {
-                    kernel.write_register(bits(words[1], 0, 18), words[2]);
+                    kernel.write_register(bits(words[1], 0, 24), words[2]);
+                }
+            }
+            // The kernel clears the word only to preempt its own ring.
+            Kind::Conditional => hang_unless(bus.load32(address(1))? == words[3], || {
+                "skipping SDMA packets is not simulated".into()
+            })?,
+            Kind::InvalidateTlb => {
+                if let Some(kernel) = queue.port.privileged() {
+                    kernel.invalidate_tlbs(bits(words[1], 0, 16));
                 }
             }
         }

@@ -42,7 +42,7 @@ impl Cursor {
         doorbell: Option<u64>,
         unit: u64,
     ) -> Result<(), Trouble> {
-        let in_memory = bus.load64(queue.setup.write_pointer)?;
+        let in_memory = write_pointer(queue, bus)?;
         let pointer = doorbell.unwrap_or(in_memory);
         // A queue that is scheduled out and in again resumes from the pointer in memory.
         hang_unless(pointer <= in_memory, || {
@@ -68,6 +68,13 @@ impl Cursor {
         bus.read_bytes(ring.base + offset, before_wrap, Access::Execute)?;
         bus.read_bytes(ring.base, after_wrap, Access::Execute)?;
         Ok(words)
+    }
+}
+
+pub fn write_pointer(queue: &Queue, bus: &mut Bus) -> Result<u64, Trouble> {
+    match queue.port.write_pointer_alias() {
+        Some((memory, address)) => Bus::new(memory).load64(address),
+        None => bus.load64(queue.setup.write_pointer),
     }
 }
 

@@ -21,9 +21,7 @@ echo '<5>kfdsim: started' >/dev/kmsg
 
 while read -r module; do
   parameters=
-  # The card has no security processor, power management or video engines. The mask leaves the
-  # common block, the memory controller, interrupts, compute and SDMA.
-  [ "$module" != amdgpu.ko ] || parameters='fw_load_type=0 ras_enable=0 dpm=0 runpm=0 ip_block_mask=0x1f'
+  [ "$module" != amdgpu.ko ] || parameters=$(cat /parameters)
   # shellcheck disable=SC2086 # One word for each parameter.
   insmod "/modules/$module" $parameters
 done </modules/order

@@ -7,10 +7,10 @@ mod qemu;
 
 use crate::child::Supervisor;
 use crate::chips::Chip;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use channel::{Kind, Sender};
-use kfdsim_card::{Observer, Product, Server};
-use kfdsim_gpu::Model;
+use kfdsim_card::{LAYOUTS, Layout, Observer, Product, Server};
+use kfdsim_gpu::{Model, target_name};
 use log::Log;
 use nix::sys::resource::getrlimit;
 use nix::sys::signal::Signal;
@@ -130,16 +130,27 @@ fn next_before(inbox: &mpsc::Receiver<Event>, deadline: Instant) -> Option<Event
     inbox.recv_timeout(left).ok()
 }
 
+fn layout(chip: &Chip) -> Result<&'static Layout> {
+    let found = LAYOUTS.into_iter().find(|it| it.version == chip.version);
+    found.with_context(|| {
+        let known = LAYOUTS.map(|it| target_name(it.version)).join(", ");
+        format!("--linux has no card with {}; it has {known}", chip.name())
+    })
+}
+
+/// amdgpu's parameters, which are the same for every card.
+fn driver_parameters(layouts: &[&Layout]) -> Result<String> {
+    let first = layouts.first().context("--linux needs a GPU")?;
+    let blocks = first.driver_blocks;
+    if let Some(other) = layouts.iter().find(|it| it.driver_blocks != blocks) {
+        let [first, other] = [first, other].map(|it| target_name(it.version));
+        bail!("{first} and {other} cannot share a guest: they need different blocks of amdgpu");
+    }
+    Ok(format!("ras_enable=0 runpm=0 ip_block_mask={blocks:#x}"))
+}
+
 impl Guest<'_> {
     fn product(&self, chip: &Chip) -> Result<Product> {
-        let known = kfdsim_card::VERSIONS
-            .map(kfdsim_gpu::target_name)
-            .join(", ");
-        ensure!(
-            kfdsim_card::VERSIONS.contains(&chip.version),
-            "--linux has no card with {}; it has {known}",
-            chip.name()
-        );
         Ok(Product {
             model: Model {
                 version: chip.version,
@@ -150,11 +161,15 @@ impl Guest<'_> {
                 host_atomics: true,
                 retire_only: self.retire_only,
             },
+            layout: layout(chip)?,
             device_id: chip.device_id as u16,
             compute_units: chip.compute_units,
+            arrays_per_engine: chip.arrays_per_engine,
             waves_per_simd: chip.waves_per_simd,
             clock_mhz: chip.clock_mhz,
             memory_mhz: chip.memory_mhz,
+            memory_width: chip.memory_width,
+            cache_kib: chip.cache_kib,
             vram_mib: self.vram_mib.unwrap_or(VRAM_MIB) as u32,
         })
     }
@@ -210,11 +225,14 @@ impl Guest<'_> {
         let folder = folder.context("cannot make a folder in TMPDIR")?;
         let folder = folder.path();
         let instructions = self.instructions()?;
+        let layouts = self.chips.iter().map(layout).collect::<Result<Vec<_>>>()?;
+        let parameters = driver_parameters(&layouts)?;
+        let firmware: Vec<_> = layouts.iter().flat_map(|it| it.firmware).copied().collect();
         let (events, inbox) = mpsc::channel();
         self.plug_in_cards(folder, &events)?;
         let installation = Installation::find(self.release)?;
         installation
-            .write_initrd(folder)
+            .write_initrd(folder, &parameters, &firmware)
             .context("cannot write the guest's first files")?;
         let channel = listen(folder, qemu::CHANNEL)?;
         spawn(&events, move |events| {

@@ -13,6 +13,8 @@ pub const CHANNEL: &str = "channel";
 pub const FILES: &str = "files";
 const INITRD: &str = "initrd";
 
+const FIRMWARE: &str = "lib/firmware/amdgpu";
+
 /// On the kernel's command line, this tells the agent where it is.
 pub const GUEST_MARK: &str = "kfdsim.guest";
 
@@ -76,16 +78,26 @@ impl Installation {
         command
     }
 
-    /// Writes the release's archive, followed by one with the first process and what it needs to know.
-    pub fn write_initrd(&self, folder: &Path) -> Result<()> {
+    /// Writes the release's archive, followed by one with the firmware whose names begin so, the first
+    /// process, and what it needs to know.
+    pub fn write_initrd(&self, folder: &Path, parameters: &str, firmware: &[&str]) -> Result<()> {
         let mut archive = File::create(folder.join(INITRD))?;
         io::copy(&mut File::open(self.release.join(INITRD))?, &mut archive)?;
+        for file in fs::read_dir(self.tools.join("usr").join(FIRMWARE))? {
+            let file = file?;
+            let name = file.file_name().to_string_lossy().into_owned();
+            if firmware.iter().any(|start| name.starts_with(start)) {
+                let contents = fs::read(file.path())?;
+                append_to_cpio(&mut archive, &format!("{FIRMWARE}/{name}"), &contents)?;
+            }
+        }
         let agent = std::env::current_exe().context("cannot find the kfdsim program's own path")?;
         let hostname = fs::read("/proc/sys/kernel/hostname")?;
-        let files: [(&str, &[u8]); 4] = [
+        let files: [(&str, &[u8]); 5] = [
             ("init", include_bytes!("init.sh")),
             ("agent", agent.as_os_str().as_bytes()),
             ("hostname", &hostname),
+            ("parameters", parameters.as_bytes()),
             ("TRAILER!!!", &[]),
         ];
         for (name, contents) in files {
