@@ -136,7 +136,7 @@ cases!(
                 hsa_executable_load_agent_code_object(executable, system.gpu, reader, null(), it)
             });
             hsa_executable_freeze(executable, null()).check();
-            let name = c"answer".as_ptr();
+            let name = c"axpy.kd".as_ptr();
             out(|it| hsa_executable_get_symbol_by_name(executable, name, &system.gpu, it));
             hsa_executable_destroy(executable).check();
         }
