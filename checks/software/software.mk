@@ -1,7 +1,7 @@
-# Real GPU software on kfdsim. CASES holds shell patterns; checks/software/run describes GPUS and RUNTIMES.
+# Real GPU software on kfdsim. CASES holds shell patterns; checks/software/run describes GPUS, RUNTIMES and LINUX.
 
 .PHONY: software software-slice
-export CASES GPUS RUNTIMES
+export CASES GPUS RUNTIMES LINUX
 
 software: lib kfdsim
 	@set -f; checks/software/run $(OUT)/kfdsim $(STAGE)/lib $$CASES

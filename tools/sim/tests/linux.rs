@@ -33,17 +33,18 @@ fn finish(command: &mut Command, input: &[u8]) -> (Option<i32>, String, String) 
     )
 }
 
-fn assert_kfd_takes_the_cards(release: &str, version_start: &str) {
+fn assert_kfd_takes_the_cards(release: &str, gpu: &str, simds: u32, target: u32) {
     let script = "uname -r; cd /sys/class/kfd/kfd/topology/nodes
         grep -h -e gfx_target -e simd_count -e ^flags -e size_in_bytes [12]/properties \
             1/io_links/0/properties 2/mem_banks/0/properties";
-    let options = format!("--linux {release} --gpu gfx90a,gfx90a --vram 1024");
+    let options = format!("--linux {release} --gpu {gpu},{gpu} --vram 1024");
     let (code, output, errors) = finish(&mut guest(&options, script), b"");
     assert_eq!((code, &*errors), (Some(0), ""));
     let (version, topology) = output.split_once('\n').unwrap();
-    assert!(version.starts_with(version_start), "{version}");
+    let is_the_release = release == "latest" || version.starts_with(&format!("{release}."));
+    assert!(is_the_release, "{version}");
     // A link without PCIe atomics would have more flags.
-    let node = "simd_count 416\ngfx_target_version 90010\n";
+    let node = format!("simd_count {simds}\ngfx_target_version {target}\n");
     assert_eq!(
         topology,
         format!("{node}{node}flags 1\nsize_in_bytes 1073741824\nflags 0\n")
@@ -51,18 +52,37 @@ fn assert_kfd_takes_the_cards(release: &str, version_start: &str) {
 }
 
 #[test]
-fn linux_6_1_takes_the_cards() {
-    assert_kfd_takes_the_cards("6.1", "6.1.");
+fn every_linux_takes_gfx90a() {
+    for release in ["6.1", "6.12", "latest"] {
+        assert_kfd_takes_the_cards(release, "gfx90a", 416, 90010);
+    }
 }
 
 #[test]
-fn linux_6_12_takes_the_cards() {
-    assert_kfd_takes_the_cards("6.12", "6.12.");
+fn linux_takes_gfx942_from_6_12() {
+    for release in ["6.12", "latest"] {
+        assert_kfd_takes_the_cards(release, "gfx942", 1216, 90402);
+    }
 }
 
 #[test]
-fn the_latest_linux_takes_the_cards() {
-    assert_kfd_takes_the_cards("latest", "");
+fn every_linux_takes_gfx1100() {
+    for release in ["6.1", "6.12", "latest"] {
+        assert_kfd_takes_the_cards(release, "gfx1100", 192, 110000);
+    }
+}
+
+#[test]
+fn cards_that_cannot_boot_are_refused() {
+    let refusals = [
+        ("6.1 --gpu gfx942", "no driver for gfx942"),
+        ("latest --gpu gfx90a,gfx1100", "cannot share a guest"),
+        ("latest --gpu gfx1201", "it has gfx90a, gfx942, gfx1100"),
+    ];
+    for (options, why) in refusals {
+        let (code, _, errors) = finish(&mut guest(&format!("--linux {options}"), "true"), b"");
+        assert!(code == Some(125) && errors.contains(why), "{errors}");
+    }
 }
 
 #[test]

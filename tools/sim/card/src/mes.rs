@@ -35,9 +35,9 @@ const SDMA: u32 = 2;
 
 /// Flags of `ADD_QUEUE`, and one of `REMOVE_QUEUE`.
 const IS_KFDS: u32 = 1 << 9;
-const IS_KERNELS: u32 = 1 << 13;
+const TAKES_A_SLOT: u32 = 1 << 13;
 const IS_EXCLUSIVE: u32 = 1 << 14;
-const WAS_KERNELS: u32 = 1 << 3;
+const HAS_A_SLOT: u32 = 1 << 3;
 
 /// The driver does not pass a process's windows on LDS and scratch, which are the same for all.
 const APERTURES: u32 = 1 << 16 | 2;
@@ -96,7 +96,7 @@ impl Card {
             }
             REMOVE_QUEUE => {
                 let doorbell = u64::from(frame[1]) * 4;
-                if frame[4] & WAS_KERNELS != 0 {
+                if frame[4] & HAS_A_SLOT != 0 {
                     self.unmap_slots(doorbell, None);
                 } else {
                     queues().preempt(|user| user.doorbell == doorbell)?;
@@ -139,7 +139,7 @@ impl Card {
         let pair = |low: usize| wide(frame[low], frame[low + 1]);
         let (mqd, kind, flags) = (pair(19), frame[27], frame[36]);
         let (descriptor, mark) = match kind {
-            GRAPHICS | COMPUTE if flags & IS_KERNELS != 0 => {
+            GRAPHICS | COMPUTE if flags & TAKES_A_SLOT != 0 => {
                 let slot = ComputeSlot {
                     xcc: 0,
                     engine: kind,
@@ -148,8 +148,7 @@ impl Card {
                 };
                 return self.map_slot(slot, mqd);
             }
-            _ if flags & IS_KFDS == 0 => return Err(unknown(frame)),
-            COMPUTE => (self.compute_descriptor(mqd)?, mqd::COMPUTE_SAVE_TIME),
+            GRAPHICS | COMPUTE => (self.compute_descriptor(mqd)?, mqd::COMPUTE_SAVE_TIME),
             SDMA => (
                 Descriptor::mes_sdma(&self.read(mqd)?),
                 mqd::SDMA_COMMAND_STATE,
@@ -158,6 +157,8 @@ impl Card {
         };
         let descriptor = Descriptor {
             gart_write_pointer: Some(pair(21)),
+            // Linux 6 tests the scheduler with such queues.
+            is_kernels: flags & IS_KFDS == 0,
             ..descriptor
         };
         let queues = &mut *self.user_queues.lock().unwrap();

@@ -22,6 +22,8 @@ pub struct Descriptor {
     pub doorbell: u64,
     /// The driver is one that has a debugger interface.
     pub debuggable: bool,
+    /// The kernel fills it, though it is in a process's address space.
+    pub is_kernels: bool,
 }
 
 pub fn doorbell(control: u32) -> u64 {
@@ -45,6 +47,7 @@ impl Descriptor {
             read_pointer: pair(11),
             write_pointer: pair(13),
             gart_write_pointer: None,
+            is_kernels: false,
             doorbell: doorbell(words[15]),
             debuggable: bits(words[32], 14, 1) == 1,
         }
@@ -61,6 +64,7 @@ impl Descriptor {
             read_pointer: wide(words[9], words[8]),
             write_pointer,
             gart_write_pointer: None,
+            is_kernels: false,
             doorbell: doorbell(doorbell_control),
             debuggable: false,
         }

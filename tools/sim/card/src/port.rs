@@ -156,7 +156,14 @@ impl Port for QueuePort {
 
     fn write_pointer_alias(&self) -> Option<(Arc<dyn Memory>, u64)> {
         let address = self.descriptor.gart_write_pointer?;
-        Some((self.card.kernel_space(), address))
+        let kernel = self.card.kernel_space();
+        if self.is_tracing() {
+            self.trace(
+                "write_pointer",
+                &format!("gart={}", kernel.annotate(address)),
+            );
+        }
+        Some((kernel, address))
     }
 
     fn interrupt(&self, interrupt: Interrupt) -> bool {
@@ -222,7 +229,7 @@ impl Port for QueuePort {
     }
 
     fn privileged(&self) -> Option<&dyn Privileged> {
-        self.slot.map(|_| self as _)
+        (self.slot.is_some() || self.descriptor.is_kernels).then_some(self)
     }
 }
 

@@ -7,7 +7,7 @@ mod qemu;
 
 use crate::child::Supervisor;
 use crate::chips::Chip;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use channel::{Kind, Sender};
 use kfdsim_card::{LAYOUTS, Layout, Observer, Product, Server};
 use kfdsim_gpu::{Model, target_name};
@@ -151,6 +151,11 @@ fn driver_parameters(layouts: &[&Layout]) -> Result<String> {
 
 impl Guest<'_> {
     fn product(&self, chip: &Chip) -> Result<Product> {
+        ensure!(
+            self.release != "6.1" || chip.xccs == 1,
+            "Linux 6.1 has no driver for {}; choose 6.12 or latest",
+            chip.name()
+        );
         Ok(Product {
             model: Model {
                 version: chip.version,
