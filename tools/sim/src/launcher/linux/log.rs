@@ -22,7 +22,8 @@ const EXPECTED: &[&str] = &[
     "DQM create queue type",
     // A program's bad packet or page fault, which the card has reported and the program hears of.
     "Illegal opcode in command stream",
-    "retry page fault",
+    "page fault (src_id",
+    "cookie node_id",
     ":  Process ",
     ":  in process ",
     ":  for process ",
