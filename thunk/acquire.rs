@@ -57,6 +57,9 @@ impl Driver {
     /// Takes the GPU's address space for compute, which every other use of the GPU needs first.
     pub fn acquire(&self, device: &Device) -> Result<()> {
         device.acquired.get_or_try_init(|| {
+            // Opening it queued jobs that clear its page tables, which Linux 7.2 does not wait for.
+            // If they ran late, they would unmap the kernel's trap handler.
+            device.render.flush();
             // It may have suspended since it was opened. Any call on its render node wakes it.
             // SAFETY: its strings are null, with no length.
             unsafe { device.render.call_with_addresses(drm::Version::default()) }?;

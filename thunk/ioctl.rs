@@ -75,6 +75,12 @@ impl DeviceFile {
         self.0.as_raw_fd()
     }
 
+    /// Has the driver start the work that it holds for this file, as it does whenever a descriptor
+    /// is closed. A process that has none to spare goes without.
+    pub(super) fn flush(&self) {
+        drop(self.0.try_clone());
+    }
+
     /// Makes the ioctl that `argument` belongs to, and returns the kernel's reply.
     pub(super) fn call<R: Harmless>(&self, argument: R) -> Result<R> {
         // SAFETY: the request is harmless.
