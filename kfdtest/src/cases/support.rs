@@ -103,9 +103,14 @@ impl Spinner {
     /// Ends the kernel, and checks that each work-item kept its registers.
     #[track_caller]
     pub fn end(&self, wait: impl FnOnce()) {
+        self.end_counting_from(0, wait);
+    }
+
+    #[track_caller]
+    pub fn end_counting_from(&self, first: u32, wait: impl FnOnce()) {
         self.stop.store(0, 1);
         wait();
-        let numbers: Vec<u32> = (0..GROUP_SIZE).collect();
+        let numbers: Vec<u32> = (first..first + GROUP_SIZE).collect();
         assert_bytes(&self.rounds.read()[..4 * numbers.len()], numbers.as_bytes());
     }
 }

@@ -26,6 +26,7 @@ mod loader_extension;
 mod memory;
 mod peer;
 mod performance;
+mod preemption;
 mod profiling;
 mod queue;
 mod queue_setup;
@@ -65,6 +66,7 @@ areas!(
     loader_extension,
     profiling,
     scratch,
+    preemption,
     fault,
     resilience,
     identity,

@@ -8,6 +8,7 @@
 //! Locks are taken in this order: a kernel queue's processor or the MES, the tables of queues, a
 //! user queue's processor, then any one of the rest.
 
+mod context_save;
 mod discovery;
 mod firmware;
 mod interrupts;

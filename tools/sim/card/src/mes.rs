@@ -1,6 +1,7 @@
 //! gfx11's scheduler, which is told of each queue on its own, in frames of 64 dwords.
 
 use crate::Card;
+use crate::context_save::SETS_TTMPS;
 use crate::firmware::{ComputeSlot, unknown};
 use crate::mqd::{self, Descriptor};
 use crate::user_queues::Process;
@@ -35,6 +36,7 @@ const SDMA: u32 = 2;
 
 /// Flags of `ADD_QUEUE`, and one of `REMOVE_QUEUE`.
 const IS_KFDS: u32 = 1 << 9;
+const TRAPS: u32 = 1 << 10;
 const TAKES_A_SLOT: u32 = 1 << 13;
 const IS_EXCLUSIVE: u32 = 1 << 14;
 const HAS_A_SLOT: u32 = 1 << 3;
@@ -129,7 +131,11 @@ impl Card {
                     return Err(format!("register {second:#x} never answers"));
                 }
             }
-            (SET_DEBUGGER | CHANGE_CONFIGURATION, _) => {}
+            (SET_DEBUGGER, &[low, high, _, control, ..]) => {
+                let controls = &mut self.user_queues.lock().unwrap().debug_controls;
+                controls.insert(wide(low, high), control);
+            }
+            (CHANGE_CONFIGURATION, _) => {}
             _ => return Err(unknown(frame)),
         }
         Ok(())
@@ -187,6 +193,8 @@ impl Card {
         let process = Process {
             space,
             apertures: APERTURES,
+            debug_control: queues.debug_controls.get(&pair(10)).unwrap_or(&0)
+                | if flags & TRAPS != 0 { SETS_TTMPS } else { 0 },
         };
         queues.map(&process, descriptor, mqd + mark, flags & IS_EXCLUSIVE != 0)
     }

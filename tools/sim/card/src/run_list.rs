@@ -58,6 +58,7 @@ impl Card {
         Process {
             space,
             apertures: command[4],
+            debug_control: command[14],
         }
     }
 

@@ -4,6 +4,7 @@
 //! mapped later is known to be the same one.
 
 use crate::Card;
+use crate::context_save;
 use crate::mqd::Descriptor;
 use crate::port::QueuePort;
 use crate::vm::Space;
@@ -27,12 +28,16 @@ pub struct UserQueues {
     /// By the address of the mark.
     queues: HashMap<u64, UserQueue>,
     last_mark: u64,
+    /// What the MES has been told of each process's debugger, by the address of its context.
+    pub debug_controls: HashMap<u64, u32>,
 }
 
 pub struct Process {
     pub space: Arc<Space>,
     /// `SH_MEM_BASES`.
     pub apertures: u32,
+    /// `SPI_GDBG_PER_VMID_CNTL`.
+    pub debug_control: u32,
 }
 
 impl UserQueues {
@@ -80,6 +85,7 @@ impl UserQueues {
             queue
         };
         queue.cooperative.store(cooperative, Relaxed);
+        context_save::restore(process, &queue, mark_address)?;
         queue.update(descriptor.ring, false);
         Ok(())
     }
@@ -88,7 +94,7 @@ impl UserQueues {
     pub fn preempt(&mut self, chosen: impl Fn(&UserQueue) -> bool) -> Result<(), String> {
         for (&address, user) in &mut self.queues {
             if user.is_mapped && chosen(user) {
-                user.queue.preempt();
+                context_save::save(&user.space, &user.queue, address)?;
                 user.is_mapped = false;
                 user.space.card.write(address, user.mark)?;
             }

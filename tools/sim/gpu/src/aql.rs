@@ -258,7 +258,7 @@ impl Aql {
         )?;
         self.shader
             .get_or_insert_with(|| ShaderThread::start(queue.clone()))
-            .submit(work);
+            .submit(queue, work);
         self.enter(State::Kernel)
     }
 

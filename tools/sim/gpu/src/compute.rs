@@ -78,7 +78,7 @@ impl Compute {
         }
         self.shader
             .get_or_insert_with(|| ShaderThread::start(queue.clone()))
-            .submit(work);
+            .submit(queue, work);
         self.running = true;
         Ok(Progress::Waiting)
     }

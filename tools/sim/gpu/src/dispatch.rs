@@ -3,7 +3,7 @@
 use crate::bus::Bus;
 use crate::descriptor::{Descriptor, SOFTWARE_RECLAIMS};
 use crate::{Model, Queue, Trouble, exception, target_name};
-use kfdsim_wave::{Dispatch, Scratch, Target};
+use kfdsim_wave::{Dispatch, Scratch};
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::Relaxed;
 use zerocopy::FromBytes;
@@ -45,13 +45,12 @@ pub fn on(queue: &Queue) -> Result<Dispatch, Trouble> {
     static THREADS: LazyLock<usize> =
         LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     let gpu = &queue.setup.model;
-    let target = Target::from_version(gpu.major(), gpu.version / 100 % 100, gpu.version % 100)
-        .ok_or_else(|| {
-            Trouble::Hang(format!(
-                "running kernels on {} is not simulated",
-                target_name(gpu.version)
-            ))
-        })?;
+    let target = gpu.target().ok_or_else(|| {
+        Trouble::Hang(format!(
+            "running kernels on {} is not simulated",
+            target_name(gpu.version)
+        ))
+    })?;
     Ok(Dispatch {
         target,
         doorbell_id: queue.setup.doorbell_id,

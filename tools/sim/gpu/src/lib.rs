@@ -8,6 +8,7 @@ mod aql;
 mod bus;
 mod code_cache;
 mod compute;
+mod context;
 mod descriptor;
 mod dispatch;
 pub mod exception;
@@ -23,7 +24,7 @@ mod stream;
 
 pub use bus::Bus;
 pub use code_cache::CodeCache;
-pub use kfdsim_wave::{Access, Sample, TrapHandler};
+pub use kfdsim_wave::{Access, ControlStack, Sample, SaveArea, SaveSetup, TrapHandler};
 pub use model::{Model, target_name};
 pub use port::{Fault, FaultKind, Interrupt, Memory, Pages, Port, Privileged, Region, Witness};
 pub use queue::{Format, Queue, QueueSetup};

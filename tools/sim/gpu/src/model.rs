@@ -1,5 +1,7 @@
 //! What differs from one GPU to another.
 
+use kfdsim_wave::Target;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Model {
     /// 90402 is gfx942.
@@ -19,6 +21,16 @@ pub struct Model {
 impl Model {
     pub(crate) fn major(&self) -> u32 {
         self.version / 10000
+    }
+
+    /// Its instruction set, if the interpreter has it.
+    pub(crate) fn target(&self) -> Option<Target> {
+        Target::from_version(self.major(), self.version / 100 % 100, self.version % 100)
+    }
+
+    /// Otherwise a preempted wave only pauses.
+    pub fn can_save_waves(&self) -> bool {
+        self.target().is_some_and(Target::can_save_waves)
     }
 }
 

@@ -1,8 +1,9 @@
 //! A hardware queue: its doorbell, its ring, and the processor that reads it.
 
 use crate::bus::Bus;
+use crate::context::Context;
 use crate::stream::Ring;
-use crate::{Interrupt, Model, Port, Progress, Scheduler, Step, Trouble, aql, pm4, sdma};
+use crate::{Fault, Interrupt, Model, Port, Progress, Scheduler, Step, Trouble, aql, pm4, sdma};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use std::sync::{Arc, Mutex};
@@ -63,6 +64,7 @@ pub struct Queue {
     stopped: AtomicBool,
     /// The threads that are running waves of this queue, and have not paused.
     wave_threads: AtomicUsize,
+    pub(crate) context: Context,
     running: Mutex<Option<Running>>,
 }
 
@@ -92,6 +94,7 @@ impl Queue {
             held_for_debugger: AtomicBool::new(false),
             stopped: AtomicBool::new(false),
             wave_threads: AtomicUsize::new(0),
+            context: Context::default(),
             running: Mutex::new(Some(running)),
         });
         queue.read_write_pointer();
@@ -109,10 +112,16 @@ impl Queue {
         self.scheduler.wake();
     }
 
-    /// Suspends the queue, and returns once neither its packets nor its waves touch memory.
-    pub fn preempt(&self) {
+    /// Returns once no packet is being processed.
+    pub(crate) fn suspend_packets(&self) {
         self.suspended.store(true, Release);
         drop(self.running.lock().unwrap());
+    }
+
+    /// Suspends the queue, and returns once neither its packets nor its waves touch memory. The
+    /// waves only pause.
+    pub fn preempt(&self) {
+        self.suspend_packets();
         fence(SeqCst);
         while self.wave_threads.load(Acquire) != 0 {
             sleep(Duration::from_micros(50));
@@ -124,13 +133,13 @@ impl Queue {
         self.scheduler.wake();
     }
 
-    /// Counts this thread as running waves, once the queue is not suspended.
+    /// Counts this thread as running waves, once the queue is not suspended or they are to be saved.
     pub(crate) fn enter_waves(&self) {
         loop {
             self.wave_threads.fetch_add(1, Relaxed);
             // With the fence in `preempt`, one of the two sees what the other wrote.
             fence(SeqCst);
-            if !self.is_suspended() || self.is_stopped() {
+            if !self.is_suspended() || self.is_stopped() || self.context.wants_save() {
                 return;
             }
             self.leave_waves();
@@ -154,6 +163,7 @@ impl Queue {
     /// Returns once nothing of this queue will touch memory again.
     pub fn stop(&self) {
         self.stopped.store(true, Release);
+        self.context.wake();
         self.scheduler.remove(self);
         let running = self.running.lock().unwrap().take();
         // This waits for the shader thread, which may be waiting for the lock.
@@ -214,11 +224,7 @@ impl Queue {
         let id = self.setup.id;
         match work(live) {
             Ok(progress) => return progress,
-            Err(Trouble::Fault(fault)) => {
-                let why = fault.kind.explain();
-                let context = format!("{why}, in a packet or buffer of queue {id}");
-                self.port.interrupt(Interrupt::Fault(fault, &context));
-            }
+            Err(Trouble::Fault(fault)) => self.fail(fault, "a packet or buffer"),
             Err(Trouble::Hang(why)) => {
                 self.port
                     .interrupt(Interrupt::Hang(&format!("queue {id}: {why}")));
@@ -227,6 +233,15 @@ impl Queue {
         }
         self.stopped.store(true, Release);
         Progress::Made
+    }
+
+    /// Halts the queue on a fault in this `part` of it.
+    pub fn fail(&self, fault: Fault, part: &str) {
+        let (why, id) = (fault.kind.explain(), self.setup.id);
+        let context = format!("{why}, in {part} of queue {id}");
+        self.port.interrupt(Interrupt::Fault(fault, &context));
+        self.stopped.store(true, Release);
+        self.context.wake();
     }
 
     /// Sends the interrupt that a packet asks for.

@@ -4,7 +4,8 @@ use crate::bus::Bus;
 use crate::stream::hex;
 use crate::{Fault, FaultKind, Interrupt, Pages, Queue, Trouble, exception};
 use kfdsim_wave::{
-    Access, Cause, Dispatch, FetchError, Machine, Mapping, Sample, Stop, TrapHandler,
+    Access, Cause, Checkpoint, Dispatch, FetchError, Machine, Mapping, Sample, SaveSetup, Stop,
+    TrapHandler,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
@@ -16,7 +17,7 @@ use std::time::Duration;
 
 pub struct ShaderThread {
     /// Both are `None` only during `drop`.
-    work: Option<Sender<Dispatch>>,
+    work: Option<Sender<(Dispatch, Option<SaveSetup>)>>,
     thread: Option<JoinHandle<()>>,
     outcomes: Receiver<Result<(), Trouble>>,
 }
@@ -31,8 +32,8 @@ impl ShaderThread {
                 dispatches.recv()
             };
             let mut next = dispatches.recv();
-            while let Ok(dispatch) = next
-                && finished.send(run(&queue, &dispatch)).is_ok()
+            while let Ok((dispatch, setup)) = next
+                && finished.send(run(&queue, &dispatch, setup)).is_ok()
             {
                 // Going on from here saves two switches of thread between one kernel and the next.
                 queue.settle();
@@ -46,9 +47,9 @@ impl ShaderThread {
         }
     }
 
-    pub fn submit(&self, dispatch: Dispatch) {
+    pub fn submit(&self, queue: &Queue, dispatch: Dispatch) {
         if let Some(work) = &self.work {
-            work.send(dispatch)
+            work.send((dispatch, queue.context.begin_kernel()))
                 .expect("the shader thread outlives its sender");
         }
     }
@@ -66,7 +67,7 @@ impl Drop for ShaderThread {
     }
 }
 
-/// The GPU as one dispatch sees it.
+/// The GPU as one dispatch sees it, until it ends or is saved.
 struct Surroundings<'a> {
     queue: &'a Queue,
     code: Mutex<Bus>,
@@ -84,7 +85,8 @@ unsafe impl Machine for Surroundings<'_> {
         let region = loop {
             match port.translate(address, access) {
                 Ok(region) => break region,
-                Err(fault) if port.retries(fault) && self.poll(true) => {}
+                // The driver cannot mend a fault while it waits for a save.
+                Err(fault) if !self.wants_save() && port.retries(fault) && self.poll(true) => {}
                 Err(_) => return None,
             }
         };
@@ -148,6 +150,15 @@ unsafe impl Machine for Surroundings<'_> {
         self.queue.port.sample(instructions, trap)
     }
 
+    fn wants_save(&self) -> bool {
+        self.queue.context.wants_save()
+    }
+
+    fn note_halt(&self, ttmps: &[u32; 16]) {
+        self.queue
+            .trace("wave.halt", || format!("ttmps={}", hex(ttmps)));
+    }
+
     fn enter(&self) {
         self.queue.enter_waves();
     }
@@ -189,6 +200,15 @@ impl Surroundings<'_> {
                 let context = format!("{}, {place}", fault.kind.explain());
                 port.interrupt(Interrupt::Fault(fault, &context));
             }
+            Cause::SaveAreaFull { address } => {
+                let fault = Fault {
+                    address,
+                    access: Access::Write,
+                    kind: FaultKind::NotPresent,
+                };
+                let context = format!("past the end of the context-save area, {place}");
+                port.interrupt(Interrupt::Fault(fault, &context));
+            }
             Cause::StaleCode { address } => {
                 let fault = Fault {
                     address,
@@ -200,7 +220,7 @@ impl Surroundings<'_> {
                 port.interrupt(Interrupt::Fault(fault, &context));
             }
             Cause::Halted { ttmps } => {
-                queue.trace("wave.halt", || format!("ttmps={}", hex(&ttmps)));
+                self.note_halt(&ttmps);
                 if !self.raised_exception.load(Relaxed) {
                     return Trouble::Hang(format!("{stop}, and no exception reached the runtime"));
                 }
@@ -217,7 +237,38 @@ impl Surroundings<'_> {
     }
 }
 
-fn run(queue: &Queue, dispatch: &Dispatch) -> Result<(), Trouble> {
+fn run(queue: &Queue, dispatch: &Dispatch, setup: Option<SaveSetup>) -> Result<(), Trouble> {
+    let Some(setup) = setup else {
+        return interpret(queue, |machine| kfdsim_wave::run(machine, dispatch));
+    };
+    let outcome = run_between_saves(queue, dispatch, setup);
+    queue.context.end_kernel();
+    outcome
+}
+
+fn run_between_saves(
+    queue: &Queue,
+    dispatch: &Dispatch,
+    mut setup: SaveSetup,
+) -> Result<(), Trouble> {
+    let mut from = Checkpoint::default();
+    while let Some(saved) = interpret(queue, |machine| {
+        kfdsim_wave::run_until_saved(machine, dispatch, &setup, from)
+    })? {
+        from = saved;
+        queue.trace("wave.save", || {
+            let bytes: u64 = from.stacks.iter().map(|stack| stack.wave_bytes).sum();
+            format!("bytes={bytes:#x}")
+        });
+        (setup, from.stacks) = queue.await_relaunch(from.stacks).ok_or(Trouble::Halted)?;
+    }
+    Ok(())
+}
+
+fn interpret<T>(
+    queue: &Queue,
+    work: impl FnOnce(&dyn Machine) -> Result<T, Stop>,
+) -> Result<T, Trouble> {
     let surroundings = Surroundings {
         queue,
         code: Mutex::new(Bus::new(queue.port.clone())),
@@ -225,7 +276,7 @@ fn run(queue: &Queue, dispatch: &Dispatch) -> Result<(), Trouble> {
         touched: Mutex::default(),
         raised_exception: AtomicBool::new(false),
     };
-    let outcome = kfdsim_wave::run(&surroundings, dispatch);
+    let outcome = work(&surroundings);
     for fields in surroundings.touched.lock().unwrap().iter() {
         queue.trace("wave.touch", || fields.clone());
     }

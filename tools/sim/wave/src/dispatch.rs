@@ -56,7 +56,7 @@ pub struct Scratch {
 pub struct TrapHandler {
     pub tba: u64,
     pub tma: u64,
-    /// This is the kernel's own handler, of gfx9. Otherwise it is the runtime's, and is entered in the
+    /// This is the kernel's own handler, of gfx9 to gfx11. Otherwise it is the runtime's, and is entered in the
     /// state that the kernel's would leave.
     pub is_first_level: bool,
 }

@@ -3,12 +3,15 @@
 use crate::decode::Isa;
 use crate::exec::{Barrier, Group};
 use crate::inst::sgpr;
+use crate::save::{SaveSetup, SavedGroup};
 use crate::wave::{State, UNINITIALISED, Wave, halves, hwreg};
 use crate::{Cause, Dispatch, Target};
 
 /// Firmware that preloads arguments skips the prologue that would load them.
 const PRELOAD_PROLOGUE_BYTES: u64 = 256;
 const LDS_GRANULE: usize = 512;
+/// Every wave is given all of them, which puts VCC and FLAT_SCRATCH where instructions name them.
+pub const GFX9_SGPRS: u32 = 112;
 
 pub struct Launch<'a> {
     pub dispatch: &'a Dispatch,
@@ -18,9 +21,11 @@ pub struct Launch<'a> {
     pub groups: [u32; 3],
     /// How many groups scratch has room for at once.
     pub max_resident: usize,
-    lanes: usize,
-    vgprs: usize,
-    waves_per_group: usize,
+    pub lanes: usize,
+    pub vgprs: usize,
+    pub waves_per_group: usize,
+    pub lds_bytes: usize,
+    setup: Option<&'a SaveSetup>,
     rsrc1: u32,
     rsrc2: u32,
     user_sgprs: Vec<u32>,
@@ -52,13 +57,20 @@ impl ScratchRing {
 
     /// Slots are handed out from the top, so that even a small dispatch runs off a ring that is
     /// smaller than its register says.
-    fn offset(&self, resident: usize, wave: usize, waves_per_group: usize) -> u64 {
+    fn slot(&self, resident: usize, wave: usize, waves_per_group: usize) -> Option<u32> {
         if self.wave_bytes == 0 {
-            return 0;
+            return None;
         }
         let part = self.parts - 1 - resident % self.parts;
         let from_top = resident / self.parts * waves_per_group + wave;
-        ((part + 1) * self.waves_per_part - 1 - from_top) as u64 * self.wave_bytes
+        Some(((part + 1) * self.waves_per_part - 1 - from_top) as u32)
+    }
+
+    /// The group that `slot` is for.
+    fn resident(&self, slot: usize, waves_per_group: usize) -> Option<usize> {
+        let part = slot.checked_div(self.waves_per_part)?;
+        let from_top = self.waves_per_part - 1 - slot % self.waves_per_part;
+        Some(from_top / waves_per_group * self.parts + self.parts.checked_sub(1 + part)?)
     }
 }
 
@@ -66,6 +78,7 @@ impl<'a> Launch<'a> {
     /// `read_kernarg` gives the dword at an address, for arguments that the descriptor preloads.
     pub fn new(
         dispatch: &'a Dispatch,
+        setup: Option<&'a SaveSetup>,
         mut read_kernarg: impl FnMut(u64) -> Result<u32, Cause>,
     ) -> Result<Self, Cause> {
         let word =
@@ -159,11 +172,36 @@ impl<'a> Launch<'a> {
             lanes,
             vgprs: vgpr_granule * (1 + (rsrc1 & 63) as usize),
             waves_per_group,
+            lds_bytes: (dispatch.group_segment_size as usize).next_multiple_of(LDS_GRANULE),
+            setup,
             rsrc1,
             rsrc2,
             user_sgprs,
             scratch,
         })
+    }
+
+    pub fn xccs(&self) -> usize {
+        self.dispatch.scratch.xccs.max(1) as usize
+    }
+
+    pub fn scratch_slots(&self) -> u32 {
+        (self.scratch.parts * self.scratch.waves_per_part) as u32
+    }
+
+    /// A group is on the XCC that has its scratch.
+    pub fn xcc_of(&self, resident: usize) -> usize {
+        self.xccs() - 1 - resident % self.xccs()
+    }
+
+    /// The place among the residents for the `index`th group that an XCC relaunches. A wave's
+    /// scratch slot fixes it.
+    pub fn resident_at(&self, xcc: usize, index: usize, slot: Option<u32>) -> Option<usize> {
+        let resident = match slot {
+            Some(slot) => self.scratch.resident(slot as usize, self.waves_per_group)?,
+            None => index * self.xccs() + self.xccs().checked_sub(1 + xcc)?,
+        };
+        (resident < self.max_resident).then_some(resident)
     }
 
     /// Room for one group after another. `resident` is below `max_resident`, and picks its scratch.
@@ -177,14 +215,13 @@ impl<'a> Launch<'a> {
                 dispatch.private_aperture,
             )
         };
-        let lds_bytes = (dispatch.group_segment_size as usize).next_multiple_of(LDS_GRANULE);
         Group {
             id: [0; 3],
             resident,
             waves: std::iter::repeat_with(wave)
                 .take(self.waves_per_group)
                 .collect(),
-            lds: vec![u64::from(UNINITIALISED) * 0x1_0000_0001; lds_bytes / 8],
+            lds: vec![u64::from(UNINITIALISED) * 0x1_0000_0001; self.lds_bytes / 8],
             barrier: Barrier::default(),
         }
     }
@@ -205,27 +242,58 @@ impl<'a> Launch<'a> {
         let count = (size.iter().product::<u32>() as usize).div_ceil(self.lanes);
         group.id = id;
         group.barrier = Barrier::new(count);
+        let halted = self.setup.is_some_and(|setup| setup.halts_new_waves);
         for (index, wave) in group.waves[..count].iter_mut().enumerate() {
             wave.pc = self.entry;
-            wave.state = State::Running;
+            wave.halt_requested = halted;
+            wave.state = if halted {
+                State::Halted
+            } else {
+                State::Running
+            };
             wave.privileged = false;
             wave.barrier_ticket = None;
-            wave.hwregs = [0; _];
-            // Rounding and denormal modes, then DX10_CLAMP and IEEE, which gfx12 no longer has.
-            let legacy_modes = (self.rsrc1 >> 21 & 1) << 8 | (self.rsrc1 >> 23 & 1) << 9;
-            wave.hwregs[hwreg::MODE] = self.rsrc1 >> 12 & 0xff
-                | if self.dispatch.target.major() < 12 {
-                    legacy_modes
-                } else {
-                    0
-                };
-            let scratch_offset = self
+            self.set_hwregs(wave);
+            wave.scratch_slot = self
                 .scratch
-                .offset(group.resident, index, self.waves_per_group);
+                .slot(group.resident, index, self.waves_per_group);
+            let scratch_offset =
+                u64::from(wave.scratch_slot.unwrap_or(0)) * self.scratch.wave_bytes;
             self.set_sgprs(wave, id, [index, count], scratch_offset);
             self.set_ttmps(wave.ttmps(), id, index as u32);
             self.set_item_ids(wave, size, (index * self.lanes) as u32);
         }
+    }
+
+    /// Blank waves for the trap handler to restore `saved` into.
+    pub fn relaunch(&self, saved: &SavedGroup) -> Group {
+        let mut group = self.allocate(saved.resident);
+        group.id = saved.id;
+        group.barrier = Barrier::new(saved.waves.len());
+        for (wave, saved) in group.waves.iter_mut().zip(&saved.waves) {
+            wave.sgprs = [UNINITIALISED; _];
+            wave.sgprs[usize::from(sgpr::NULL)] = 0;
+            wave.scratch_slot = saved.scratch_slot;
+            self.set_hwregs(wave);
+        }
+        group
+    }
+
+    fn set_hwregs(&self, wave: &mut Wave) {
+        let major = self.dispatch.target.major();
+        wave.hwregs = [0; _];
+        // Rounding and denormal modes, then DX10_CLAMP and IEEE, which gfx12 no longer has.
+        let legacy_modes = (self.rsrc1 >> 21 & 1) << 8 | (self.rsrc1 >> 23 & 1) << 9;
+        wave.hwregs[hwreg::MODE] =
+            self.rsrc1 >> 12 & 0xff | if major < 12 { legacy_modes } else { 0 };
+        let (vgprs, first_agpr) = (self.vgprs as u32, u32::from(self.isa.first_agpr));
+        wave.hwregs[hwreg::GPR_ALLOC] = match major {
+            9 => (vgprs / 8 - 1) << 6 | (first_agpr / 4 - 1) << 12 | (GFX9_SGPRS / 16 - 1) << 24,
+            10 => (vgprs / 4 - 1) << 8,
+            _ => (vgprs / 4 - 1) << 12,
+        };
+        wave.hwregs[hwreg::LDS_ALLOC] = (self.lds_bytes as u32 / 256) << 12;
+        wave.hwregs[hwreg::IB_STS2] = u32::from(major > 9 && self.lanes == 64) << 11;
     }
 
     fn set_sgprs(
@@ -272,6 +340,7 @@ impl<'a> Launch<'a> {
 
     fn set_ttmps(&self, ttmps: &mut [u32; 16], id: [u32; 3], wave: u32) {
         let packet = self.dispatch.packet_index & 0x1ff_ffff;
+        let is_asked = self.setup.is_none_or(|setup| setup.sets_ttmps);
         match self.dispatch.target {
             Target::Gfx1201 => {
                 const Y_AND_Z_VALID: u32 = 1 << 30;
@@ -284,7 +353,8 @@ impl<'a> Launch<'a> {
             Target::Gfx942 | Target::Gfx950 => {
                 ttmps[8..12].copy_from_slice(&[id[0], id[1], id[2], wave | packet << 6])
             }
-            _ => ttmps[6..12].copy_from_slice(&[packet, 0, id[0], id[1], id[2], wave]),
+            _ if is_asked => ttmps[6..12].copy_from_slice(&[packet, 0, id[0], id[1], id[2], wave]),
+            _ => ttmps[4..11].fill(UNINITIALISED),
         }
     }
 

@@ -5,7 +5,7 @@
 //!
 //! `opcodes` names each opcode per generation, `ops` gives each name one meaning, `decode` finds
 //! the operands and `exec` applies the result to a `wave`, mostly by lowering it to `pass`es.
-//! `launch` and `schedule` make and run waves.
+//! `launch` and `schedule` make and run waves, and `save` takes them off the GPU and puts them back.
 
 mod code;
 mod decode;
@@ -18,6 +18,7 @@ mod machine;
 mod opcodes;
 mod ops;
 mod pass;
+mod save;
 mod schedule;
 mod simd;
 mod stop;
@@ -27,6 +28,7 @@ mod wave;
 
 pub use dispatch::{Dispatch, Scratch, TrapHandler};
 pub use machine::{Access, FetchError, Interrupt, Machine, Mapping, Sample};
-pub use schedule::run;
+pub use save::{Checkpoint, ControlStack, SaveArea, SaveSetup};
+pub use schedule::{run, run_until_saved};
 pub use stop::{Cause, Stop};
 pub use target::Target;

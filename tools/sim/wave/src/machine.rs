@@ -89,6 +89,15 @@ pub unsafe trait Machine: Sync {
     /// suspend the queue. `idle` says that a wave ran `s_sleep`, so it awaits another agent.
     fn poll(&self, idle: bool) -> bool;
 
+    /// Whether the waves are to be saved. Once it is `true`, it stays so until they have been. A
+    /// memory fault then counts as an access that is to be tried again after the restore.
+    fn wants_save(&self) -> bool {
+        false
+    }
+
+    /// A wave has halted, and stays resident because it can be saved.
+    fn note_halt(&self, _ttmps: &[u32; 16]) {}
+
     /// Where a debugger lets a wave go on, once it has halted at `pc` with these trap registers.
     fn resume_at(&self, _pc: u64, _ttmps: &[u32; 16]) -> Option<u64> {
         None

@@ -15,6 +15,9 @@ pub enum Cause {
     /// A VM fault. It is the driver's to report, so it does not enter the trap handler.
     #[error("memory fault on {access} of {address:#x}")]
     MemoryFault { address: u64, access: Access },
+    /// The address is where the area ends.
+    #[error("the context-save area is too small for the waves")]
+    SaveAreaFull { address: u64 },
     #[error("code at {address:#x} changed since the last instruction-cache invalidation")]
     StaleCode { address: u64 },
     /// An instruction that hardware may have, and the interpreter does not.
@@ -35,7 +38,8 @@ pub enum Cause {
     MemoryViolation { address: u64 },
     #[error("s_trap {id}")]
     Trap { id: u8 },
-    /// A wave halted, normally because the trap handler said so after sending its interrupt.
+    /// A wave that cannot be saved halted, normally because the trap handler said so after sending
+    /// its interrupt.
     #[error("wave halted")]
     Halted { ttmps: [u32; 16] },
     /// Something that hardware would answer with a hang or with silent corruption.

@@ -4,6 +4,7 @@ use crate::inst::{Operand, Place, Type, sgpr};
 use crate::ops::Row;
 use crate::pass::Slot;
 use crate::simd::{Aligned, has_lane, vectorised};
+use crate::{Cause, Stop};
 
 /// What registers and LDS hold before they are written. Hardware promises nothing, zero least of all.
 pub const UNINITIALISED: u32 = 0xcdcd_cdcd;
@@ -14,14 +15,17 @@ pub mod hwreg {
     pub const STATUS: usize = 2;
     pub const TRAPSTS: usize = 3;
     pub const GFX12_STATE_PRIV: usize = 4;
+    pub const GPR_ALLOC: usize = 5;
+    pub const LDS_ALLOC: usize = 6;
     pub const IB_STS: usize = 7;
     pub const MEMORY_BASES: usize = 15;
     pub const GFX12_EXCP_FLAG_PRIV: usize = 17;
-    /// Two registers.
-    pub const GFX9_TMA: usize = 18;
+    pub const GFX9_TMA_LO: usize = 18;
+    pub const GFX9_TMA_HI: usize = 19;
     /// Two registers, from gfx10.
     pub const FLAT_SCRATCH: usize = 20;
     pub const GFX12_SCHED_MODE: usize = 26;
+    pub const IB_STS2: usize = 28;
     pub const SHADER_CYCLES: usize = 29;
     pub const GFX12_SHADER_CYCLES_HI: usize = 30;
 }
@@ -30,6 +34,8 @@ pub mod hwreg {
 pub enum State {
     Running,
     Halted,
+    /// It has asked where to save itself.
+    AwaitingRecord,
     Ended,
 }
 
@@ -48,6 +54,8 @@ pub struct Wave {
     pub hwregs: [u32; 64],
     pub shared_aperture: u64,
     pub private_aperture: u64,
+    /// Its place in the scratch ring, if the kernel has scratch.
+    pub scratch_slot: Option<u32>,
     pub state: State,
     /// In the trap handler.
     pub privileged: bool,
@@ -74,11 +82,20 @@ impl Wave {
             hwregs: [0; _],
             shared_aperture,
             private_aperture,
+            scratch_slot: None,
             state: State::Ended,
             privileged: false,
             halt_requested: false,
             barrier_ticket: None,
             outstanding: Default::default(),
+        }
+    }
+
+    pub fn stop(&self, group: [u32; 3], cause: Cause) -> Stop {
+        Stop {
+            pc: self.pc,
+            group,
+            cause,
         }
     }
 

@@ -37,6 +37,12 @@ impl Barrier {
         self.pass(ticket)
     }
 
+    /// Takes back an arrival, and its ticket, unless its generation has been released.
+    pub fn withdraw(&mut self, ticket: &mut Option<u64>) {
+        let waiting = ticket.take_if(|generation| *generation == self.generation);
+        self.arrived -= usize::from(waiting.is_some());
+    }
+
     /// Waves that have ended are not waited for.
     pub fn leave(&mut self, ticket: Option<u64>) {
         self.members -= 1;

@@ -4,7 +4,7 @@ use std::sync::PoisonError;
 use std::sync::atomic::{Ordering, fence};
 
 use super::{Barrier, Core, Flow};
-use crate::inst::{Inst, sgpr};
+use crate::inst::{Inst, Place, sgpr};
 use crate::ops::{Condition, Control};
 use crate::wave::{State, UNINITIALISED, Wave, hwreg};
 use crate::{Cause, Interrupt};
@@ -14,9 +14,12 @@ pub const INDEXING: u32 = 1 << 27;
 
 const MSG_INTERRUPT: i32 = 1;
 const GFX11_MSG_DEALLOC_VGPRS: i32 = 3;
+const GFX9_MSG_SAVE_WAVE: i32 = 4;
 const GFX9_MSG_GET_DOORBELL: i32 = 10;
 const MSG_RTN_GET_DOORBELL: i32 = 128;
+const MSG_RTN_GET_TMA: i32 = 130;
 const MSG_RTN_GET_REALTIME: i32 = 131;
+const MSG_RTN_SAVE_WAVE: i32 = 132;
 
 impl Core<'_> {
     pub(super) fn control(
@@ -69,7 +72,10 @@ impl Core<'_> {
                         return Ok(Flow::Yield);
                     };
                     (wave.pc, wave.halt_requested) = (pc, false);
+                    wave.hwregs[hwreg::STATUS] &= !super::hwreg::SKIP_EXPORT;
                 }
+                // A context save or a single step may be due.
+                return Ok(Flow::Yield);
             }
             Control::Sleep => return Ok(Flow::Sleep),
             Control::Barrier => {
@@ -94,12 +100,16 @@ impl Core<'_> {
                 let passed = barrier.signal_once_and_pass(&mut wave.barrier_ticket);
                 return retry_unless(wave, passed, Flow::Sleep);
             }
-            Control::Message | Control::MessageWithReply => self.message(wave, inst)?,
+            Control::Message | Control::MessageWithReply => return self.message(wave, inst),
             Control::Clock => wave.write(&inst.dst, self.machine.clock()),
             Control::GetRegister => self.get_register(wave, inst),
             Control::SetRegister => self.set_register(wave, immediate, source as u32),
             Control::SetMode(shift) => {
                 wave.hwregs[hwreg::MODE] = wave.mode() & !(15 << shift) | (immediate & 15) << shift
+            }
+            Control::SetSkip if source >> (wave.read(&inst.src[1]) & 31) & 1 != 0 => {
+                let why = "skipping vector instructions is not simulated";
+                return Err(Cause::Undefined(why.into()));
             }
             Control::IndexingOn => {
                 wave.hwregs[hwreg::MODE] |= INDEXING;
@@ -109,6 +119,7 @@ impl Core<'_> {
             Control::IndexingMode => set_m0(wave, 0xf000, immediate << 12),
             Control::IndexingIndex => set_m0(wave, 0xff, source as u32),
             Control::Nothing
+            | Control::SetSkip
             | Control::Wait(_)
             | Control::WaitIdle
             | Control::Branch(_)
@@ -117,7 +128,7 @@ impl Core<'_> {
         Ok(Flow::Continue)
     }
 
-    fn message(&self, wave: &mut Wave, inst: &Inst) -> Result<(), Cause> {
+    fn message(&self, wave: &mut Wave, inst: &Inst) -> Result<Flow, Cause> {
         let major = self.dispatch.target.major();
         let doorbell = self.dispatch.doorbell_id;
         match (inst.immediate & if major < 11 { 0xf } else { 0xff }, major) {
@@ -131,6 +142,15 @@ impl Core<'_> {
             }
             (GFX11_MSG_DEALLOC_VGPRS, 11..) => {}
             (MSG_RTN_GET_DOORBELL, _) => wave.write(&inst.dst, doorbell.into()),
+            (MSG_RTN_GET_TMA, _) => wave.write(&inst.dst, self.first_level_tma()),
+            (GFX9_MSG_SAVE_WAVE, ..=10) | (MSG_RTN_SAVE_WAVE, _)
+                if wave.privileged
+                    && self.machine.wants_save()
+                    && matches!(inst.dst.place, Place::None | Place::Sgpr(sgpr::EXEC)) =>
+            {
+                wave.state = State::AwaitingRecord;
+                return Ok(Flow::Yield);
+            }
             (MSG_RTN_GET_REALTIME, _) => wave.write(&inst.dst, self.machine.clock()),
             (id, _) => {
                 return Err(Cause::Undefined(format!(
@@ -139,7 +159,7 @@ impl Core<'_> {
                 )));
             }
         }
-        Ok(())
+        Ok(Flow::Continue)
     }
 }
 

@@ -5,6 +5,9 @@ use crate::inst::Inst;
 use crate::wave::Wave;
 use crate::wave::hwreg::*;
 
+/// The bit of STATUS by which a debugger knows that the runtime's handler has stopped a wave.
+pub const SKIP_EXPORT: u32 = 1 << 18;
+
 /// A register's number, and the position and mask of a field in it.
 fn field(immediate: u32) -> (usize, u32, u32) {
     let shift = immediate >> 6 & 31;
@@ -31,11 +34,14 @@ impl Core<'_> {
             (STATUS, _) => {
                 let (trap_enabled, in_group, valid) = (1 << 6, 1 << 11, 1 << 16);
                 let zero = u32::from(wave.exec() == 0) << 9 | u32::from(wave.vcc() == 0) << 10;
-                u32::from(wave.privileged) << 5 | trap_enabled | zero | in_group | valid
+                let kept = wave.hwregs[STATUS] & SKIP_EXPORT;
+                u32::from(wave.privileged) << 5 | trap_enabled | zero | in_group | valid | kept
             }
             (MEMORY_BASES, ..=11) => {
                 (wave.shared_aperture >> 48 << 16 | wave.private_aperture >> 48) as u32
             }
+            (GFX9_TMA_LO, ..=10) => self.first_level_tma() as u32,
+            (GFX9_TMA_HI, ..=10) => (self.first_level_tma() >> 32) as u32,
             (SHADER_CYCLES, 10 | 11) => self.machine.clock() as u32 & 0xf_ffff,
             (SHADER_CYCLES, 12) => self.machine.clock() as u32,
             (GFX12_SHADER_CYCLES_HI, 12) => (self.machine.clock() >> 32) as u32,

@@ -2,6 +2,7 @@
 
 mod barrier;
 mod block;
+mod context;
 mod control;
 mod cross;
 mod host;
@@ -51,6 +52,8 @@ pub struct Core<'a> {
     machine: &'a dyn Machine,
     dispatch: &'a Dispatch,
     grid_barrier: &'a Mutex<Barrier>,
+    /// Otherwise nothing could let such a wave go on, and it stops the dispatch.
+    keeps_halted_waves: bool,
     pub tlb: Tlb<'a>,
     matrices: matrix::Matrices,
     staging: Box<memory::Staging>,
@@ -72,11 +75,13 @@ impl<'a> Core<'a> {
         machine: &'a dyn Machine,
         dispatch: &'a Dispatch,
         grid_barrier: &'a Mutex<Barrier>,
+        keeps_halted_waves: bool,
     ) -> Self {
         Self {
             machine,
             dispatch,
             grid_barrier,
+            keeps_halted_waves,
             tlb: Tlb::new(machine),
             matrices: matrix::Matrices::default(),
             staging: memory::Staging::new(),
@@ -92,43 +97,46 @@ impl<'a> Core<'a> {
         slice: u32,
     ) -> Result<bool, Stop> {
         let (mut asleep, mut busy) = (false, false);
-        for wave in group
-            .waves
-            .iter_mut()
-            .filter(|wave| wave.state == State::Running)
-        {
-            let (lds, barrier) = (&mut group.lds, &mut group.barrier);
-            let flow = self
-                .take_due_samples(code, wave, (lds, barrier))
-                .and_then(|short_turn| match (wave.state, short_turn) {
-                    (State::Running, None) => {
-                        self.run_wave::<true>(code, wave, lds, barrier, slice)
-                    }
-                    (State::Running, Some(turn)) => {
-                        self.run_wave::<false>(code, wave, lds, barrier, turn)
-                    }
-                    _ => Ok(Flow::Yield),
-                });
-            match flow.map_err(|cause| Stop {
-                pc: wave.pc,
-                group: group.id,
-                cause,
-            })? {
-                Flow::Continue => busy = true,
-                Flow::Yield => {}
-                Flow::Sleep => asleep = true,
+        for wave in &mut group.waves {
+            if wave.state != State::Running {
+                asleep |= wave.state == State::Halted;
+                continue;
+            }
+            match self.take_turn(code, wave, (&mut group.lds, &mut group.barrier), slice) {
+                Ok(Flow::Continue) => busy = true,
+                Ok(Flow::Yield) => {}
+                Ok(Flow::Sleep) => asleep = true,
+                Err(Cause::MemoryFault { .. }) if self.machine.wants_save() => {}
+                Err(cause) => return Err(wave.stop(group.id, cause)),
             }
             if wave.state == State::Halted {
-                return Err(Stop {
-                    pc: wave.pc,
-                    group: group.id,
-                    cause: Cause::Halted {
-                        ttmps: *wave.ttmps(),
-                    },
-                });
+                let ttmps = *wave.ttmps();
+                if !self.keeps_halted_waves {
+                    return Err(wave.stop(group.id, Cause::Halted { ttmps }));
+                }
+                self.machine.note_halt(&ttmps);
             }
         }
         Ok(asleep && !busy)
+    }
+
+    #[inline(always)]
+    fn take_turn(
+        &mut self,
+        code: &mut Code,
+        wave: &mut Wave,
+        (lds, barrier): (&mut [u64], &mut Barrier),
+        slice: u32,
+    ) -> Result<Flow, Cause> {
+        let short_turn = self.take_due_samples(code, wave, (lds, barrier))?;
+        match short_turn {
+            _ if wave.state != State::Running => Ok(Flow::Yield),
+            _ if self.stepping_handler(wave).is_some() => {
+                self.single_step(code, wave, lds, barrier)
+            }
+            None => self.run_wave::<true>(code, wave, lds, barrier, slice),
+            Some(turn) => self.run_wave::<false>(code, wave, lds, barrier, turn),
+        }
     }
 
     /// Without blocks, a turn can end at any instruction.

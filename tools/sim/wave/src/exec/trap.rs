@@ -1,10 +1,50 @@
 //! Entry to the kernel's trap handler, or to the runtime's in the state that the kernel's leaves.
 
-use super::Core;
-use crate::wave::{Wave, halves, hwreg};
+use super::{Barrier, Core, Flow};
+use crate::code::Code;
+use crate::wave::{State, Wave, halves, hwreg};
 use crate::{Cause, Target, TrapHandler};
 
+/// The bit of MODE with which a debugger asks for a trap after each instruction.
+const SINGLE_STEP: u32 = 1 << 11;
+
 impl Core<'_> {
+    fn first_level_handler(&self) -> Option<TrapHandler> {
+        self.dispatch.trap_handler.filter(|it| it.is_first_level)
+    }
+
+    /// As its register has it.
+    pub(super) fn first_level_tma(&self) -> u64 {
+        self.first_level_handler().map_or(0, |it| it.tma >> 8)
+    }
+
+    /// The handler that the wave is to enter after its next instruction.
+    pub(super) fn stepping_handler(&self, wave: &Wave) -> Option<TrapHandler> {
+        self.first_level_handler()
+            .filter(|_| wave.mode() & SINGLE_STEP != 0 && !wave.privileged)
+    }
+
+    /// Runs one instruction, and traps after it if a debugger has asked for that.
+    pub(super) fn single_step(
+        &mut self,
+        code: &mut Code,
+        wave: &mut Wave,
+        lds: &mut [u64],
+        barrier: &mut Barrier,
+    ) -> Result<Flow, Cause> {
+        let flow = self.run_wave::<false>(code, wave, lds, barrier, 1)?;
+        let is_complete = wave.state == State::Running && wave.barrier_ticket.is_none();
+        if let Some(handler) = self.stepping_handler(wave).filter(|_| is_complete) {
+            wave.hwregs[hwreg::TRAPSTS] |= match self.dispatch.target {
+                Target::Gfx942 | Target::Gfx950 => 1 << 25,
+                Target::Gfx1100 | Target::Gfx1151 => 1 << 20,
+                _ => 0,
+            };
+            self.jump_to_handler(wave, handler, 0);
+        }
+        Ok(flow)
+    }
+
     /// Gives `cause` back if it is not one that traps, or if there is nowhere to go.
     #[cold]
     pub(super) fn enter_trap_handler(&self, wave: &mut Wave, cause: Cause) -> Result<(), Cause> {
@@ -35,7 +75,6 @@ impl Core<'_> {
         let [pc_low, pc_high] = halves(wave.pc);
         if handler.is_first_level {
             wave.ttmps()[..2].copy_from_slice(&[pc_low, pc_high & 0xffff | marks]);
-            wave.hwregs[hwreg::GFX9_TMA..][..2].copy_from_slice(&halves(handler.tma >> 8));
             wave.pc = handler.tba;
             return;
         }

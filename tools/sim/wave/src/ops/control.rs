@@ -46,6 +46,8 @@ pub enum Control {
     SetRegister,
     /// Sets the four bits of MODE at this position.
     SetMode(u32),
+    /// Skipping vector instructions can only be turned off.
+    SetSkip,
     IndexingOn,
     IndexingOff,
     IndexingMode,
@@ -70,6 +72,7 @@ pub fn lookup(target: Target, name: &str) -> Option<Op> {
         "memtime" | "memrealtime" => return with(Clock, U64, Void),
         "set_gpr_idx_on" => return with(IndexingOn, Void, U32),
         "set_gpr_idx_idx" => return with(IndexingIndex, Void, U32),
+        "setvskip" => return Some(Op::new(Action::Control(SetSkip), Void, &[U32, U32])),
         "sleep_var" => return with(Sleep, Void, U32),
         "gws_barrier" => return with(GridBarrier, Void, U32),
         // Every barrier instruction carries the count again.

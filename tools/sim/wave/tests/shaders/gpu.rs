@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use kfdsim_wave::{
     Access, Dispatch, FetchError, Interrupt, Machine, Mapping, Sample, Scratch, Target, TrapHandler,
@@ -27,6 +27,8 @@ pub struct Gpu {
     pub debugger: fn(u64, &[u32; 16]) -> Option<u64>,
     /// Taken at each turn of a wave.
     pub sample: Option<(Sample, TrapHandler)>,
+    pub saves_when_idle: bool,
+    pub has_idled: AtomicBool,
 }
 
 impl Gpu {
@@ -54,6 +56,8 @@ impl Gpu {
             stale_word: None,
             debugger: |_, _| None,
             sample: None,
+            saves_when_idle: false,
+            has_idled: AtomicBool::new(false),
         };
         gpu.allocate(
             image
@@ -221,7 +225,12 @@ unsafe impl Machine for Gpu {
             .is_some()
     }
 
-    fn poll(&self, _idle: bool) -> bool {
+    fn wants_save(&self) -> bool {
+        self.saves_when_idle && self.has_idled.load(Relaxed)
+    }
+
+    fn poll(&self, idle: bool) -> bool {
+        self.has_idled.fetch_or(idle, Relaxed);
         self.polls_left
             .try_update(Relaxed, Relaxed, |left| left.checked_sub(1))
             .is_ok()

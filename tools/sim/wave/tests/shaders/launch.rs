@@ -163,10 +163,10 @@ fn stale_code_stops_only_a_wave_that_reaches_it() {
 
 #[test]
 fn an_unknown_instruction_is_named() {
-    let message = cause(&Program::new(Gfx942, "s_setvskip s0, s1")).to_string();
+    let message = cause(&Program::new(Gfx942, "s_cbranch_join s1")).to_string();
     assert_eq!(
         message,
-        "unknown instruction s_setvskip (SOPC opcode 16, words [bf100100])"
+        "unknown instruction s_cbranch_join (SOP1 opcode 46, words [be802e01])"
     );
 }
 

@@ -6,5 +6,6 @@ mod gpu;
 mod instructions;
 mod launch;
 mod runtime_handlers;
+mod saves;
 mod toolchain;
 mod traps;

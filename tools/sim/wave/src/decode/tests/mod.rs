@@ -52,7 +52,6 @@ const NOT_RUN: [(&str, &[&str]); 7] = [
             "_fork",
             "s_cbranch_join",
             "s_rfe_restore",
-            "s_setvskip",
             "s_subvector_loop",
         ],
     ),
