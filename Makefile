@@ -118,6 +118,7 @@ IN_GUESTS := scripts/rocm-root -- scripts/test-linux $(OUT)/kfdsim $(STAGE)/lib 
 
 test-linux: lib kfdsim suites
 	scripts/linux-root
+	scripts/rocm-root --add librocm-dbgapi0/experimental amd-dbgapi-dev/experimental
 	$(CARGO) test --locked --package kfdsim --features linux-tests --test linux -- --test-threads 1
 	$(IN_GUESTS) all $(GPU) $(RELEASES)
 
