@@ -1,6 +1,7 @@
 //! Memory as dma-buf descriptors, and memory that has no address until a client maps it.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::uapi::drm::{self, va};
 use super::uapi::kfd::{self, AllocFlags};
@@ -62,6 +63,7 @@ impl Driver {
         address: usize,
     ) -> Result<u64> {
         self.acquire(device)?;
+        self.shares_buffers.store(true, Relaxed);
         let (gpu_id, dmabuf_fd) = (device.gpu_id, dmabuf.as_raw_fd() as u32);
         Ok(self
             .kfd
@@ -72,6 +74,22 @@ impl Driver {
                 dmabuf_fd,
             })?
             .handle)
+    }
+
+    /// An export and its import share a GEM handle, which Linux deletes as each is freed. An object
+    /// that is made between the two can get that number and lose it, and then its first export fails
+    /// or gives other pages. Later exports need no handle, so a process that shares makes the first
+    /// at once. AMD's runtime escapes for small buffers by never freeing their blocks.
+    ///
+    /// # Safety
+    /// As for [`Self::export`].
+    pub(super) unsafe fn keep_exportable(&self, handle: u64) {
+        const OBJECTS_HAVE_GEM_HANDLES: u32 = 14;
+        if self.shares_buffers.load(Relaxed) && self.is_at_least(OBJECTS_HAVE_GEM_HANDLES) {
+            // The kernel keeps its dma-buf even if there is no descriptor for it.
+            // SAFETY: the caller's promise.
+            let _ = unsafe { self.export(handle) };
+        }
     }
 
     /// # Safety

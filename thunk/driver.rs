@@ -46,6 +46,8 @@ pub struct Driver {
     pub(super) promises: Mutex<Promises>,
     pub(super) arena: Option<Arena>,
     pub(super) vacated: Vacated,
+    /// A buffer has been exported or imported.
+    pub(super) shares_buffers: AtomicBool,
     runtime_enabled: AtomicBool,
     /// By `hsaKmtRuntimeEnable`, which then stands in for the runtime's own call.
     pub(super) enabled_by_client: AtomicBool,
@@ -84,6 +86,7 @@ impl Driver {
             promises: Mutex::default(),
             arena: settings.reserve_addresses.then(Arena::new).transpose()?,
             vacated: Vacated::default(),
+            shares_buffers: false.into(),
             runtime_enabled: false.into(),
             enabled_by_client: false.into(),
             runtime_came_late: false.into(),

@@ -10,6 +10,7 @@
 use std::collections::HashMap;
 use std::ops::{BitAnd, Range};
 use std::os::fd::{OwnedFd, RawFd};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, Weak};
 
 use super::error::persistently;
@@ -169,6 +170,7 @@ impl Object {
     }
 
     pub fn export(&self) -> Result<OwnedFd> {
+        self.driver.shares_buffers.store(true, Relaxed);
         // SAFETY: this owns the object.
         unsafe {
             self.driver.export(
@@ -382,7 +384,7 @@ impl Driver {
         user_address: usize,
     ) -> Result<kfd::AllocMemory> {
         self.acquire(device)?;
-        relieving(|| {
+        let made = relieving(|| {
             // SAFETY: the caller's promise.
             unsafe {
                 self.kfd.call_with_addresses(kfd::AllocMemory {
@@ -394,7 +396,12 @@ impl Driver {
                     flags: flags.bits(),
                 })
             }
-        })
+        })?;
+        if flags.intersects(AllocFlags::VRAM | AllocFlags::GTT) {
+            // SAFETY: nobody else has the handle yet.
+            unsafe { self.keep_exportable(made.handle) };
+        }
+        Ok(made)
     }
 
     /// Whether GPU `from` can map memory that lives on `home`.
