@@ -14,6 +14,9 @@ pub struct Case {
     pub environment: Vec<(&'static str, &'static str)>,
     pub gpus: usize,
     pub machine: Option<&'static str>,
+    /// Without `--kfdsim`, `machine` need not be the one at hand.
+    pub any_machine: bool,
+    pub needs_imitation: Option<&'static str>,
     pub traced: bool,
     pub no_driver: bool,
     pub faults: bool,
@@ -49,8 +52,20 @@ impl Case {
         self.machine = Some(options);
     }
 
+    /// Runs on any machine, and with `--kfdsim` on the one that these options make.
+    pub fn simulates(&mut self, options: &'static str) {
+        self.machine(options);
+        self.any_machine = true;
+    }
+
+    /// Needs an imitated driver of its own. The purpose continues "needs --kfdsim, ...".
+    pub fn needs_imitation(&mut self, purpose: &'static str) {
+        self.needs_imitation = Some(purpose);
+    }
+
     /// Reads kfdsim's trace.
     pub fn traced(&mut self) {
+        self.needs_imitation("to trace what the driver and the GPU are given");
         self.traced = true;
     }
 

@@ -8,9 +8,10 @@ use anyhow::Result;
 
 use crate::case::{Case, FIGURE, OnStock, SKIPPED};
 use crate::child::{Ended, Launch};
-use crate::machine::{Gpu, Machine, NODE_VARIABLE};
+use crate::machine::{Gpu, Machine, NODE_VARIABLE, VISIBLE_VARIABLE, visible_list};
 use crate::options::Options;
 use crate::select::Exclusions;
+use crate::wanted;
 
 /// The time limit of a case that AMD's library is expected to hang in, or may.
 const HANG_SECONDS: u32 = 5;
@@ -24,9 +25,8 @@ pub enum Verdict {
 
 pub struct Judge {
     pub options: Options,
+    /// Its first GPU is the one under test.
     pub machine: Machine,
-    /// The one under test.
-    pub gpu: Gpu,
     pub exclusions: Exclusions,
 }
 
@@ -76,7 +76,10 @@ impl Judge {
     fn reason_to_skip(&self, case: &Case) -> Option<String> {
         let options = &self.options;
         let real = options.kfdsim.is_none();
-        if let Some(reason) = self.exclusions.reason(&self.gpu.name, &case.name) {
+        if let Some(reason) = self
+            .exclusions
+            .reason(&self.machine.gpus[0].name, &case.name)
+        {
             Some(reason.into())
         } else if let Some((OnStock::Skipped, reason)) = self.expectation(case) {
             Some(format!("tests an addition of ours: stock {reason}"))
@@ -84,8 +87,10 @@ impl Judge {
             Some(format!("needs a real GPU: kfdsim {reason}"))
         } else if case.no_driver && (real || Path::new("/dev/kfd").exists()) {
             Some("needs a machine without /dev/kfd".into())
-        } else if real && (case.machine.is_some() || case.traced) {
-            Some("needs --kfdsim".into())
+        } else if let Some(purpose) = case.needs_imitation.filter(|_| real) {
+            Some(format!("needs --kfdsim, {purpose}"))
+        } else if real && let Err(lack) = self.gpus_for(case) {
+            Some(lack)
         } else if real && case.gpus > self.machine.gpus.len() {
             Some(format!("needs {} GPUs", case.gpus))
         } else if real && case.faults && !options.faults {
@@ -99,6 +104,12 @@ impl Judge {
         }
     }
 
+    /// Those that the case sees of the machine at hand, or what that lacks.
+    fn gpus_for(&self, case: &Case) -> Result<Vec<Gpu>, String> {
+        let options = case.machine.filter(|_| !case.any_machine);
+        wanted::gpus_for(options.unwrap_or_default(), &self.machine)
+    }
+
     fn launch(&self, case: &Case) -> Result<Ended> {
         let options = &self.options;
         let machine = match case.machine {
@@ -110,12 +121,13 @@ impl Judge {
             launch.trace();
         }
         let usual_machine = case.machine.is_none() && case.gpus <= self.machine.gpus.len();
-        if options.node.is_some() && usual_machine {
-            launch.set(NODE_VARIABLE, self.gpu.node.to_string());
-            launch.set(
-                "ROCR_VISIBLE_DEVICES",
-                self.machine.order_with_first(&self.gpu),
-            );
+        if (options.kfdsim.is_none() || usual_machine)
+            && let Ok(gpus) = self.gpus_for(case)
+        {
+            launch.set(NODE_VARIABLE, gpus[0].node.to_string());
+            if options.node.is_some() || gpus != self.machine.gpus {
+                launch.set(VISIBLE_VARIABLE, visible_list(&gpus));
+            }
         }
         for (name, value) in &case.environment {
             launch.set(name, value);
@@ -130,7 +142,8 @@ impl Judge {
             .is_some_and(|status| status.code() == Some(SKIPPED))
         {
             return Verdict::Skipped {
-                reason: ended.stderr.trim().into(),
+                // The library may have spoken first.
+                reason: ended.stderr.lines().last().unwrap_or_default().into(),
             };
         }
         if let Some(how) = self.failure(case, &ended) {
@@ -184,7 +197,6 @@ mod tests {
             let machine = Machine::from_description("gpu 1 gfx942", is_simulated);
             let judge = Judge {
                 options: Options::parse_from(["suite"]),
-                gpu: machine.gpus[0].clone(),
                 machine,
                 exclusions: Exclusions::default(),
             };

@@ -2,12 +2,14 @@
 
 pub mod case;
 mod child;
+pub mod driver;
 mod judge;
 mod machine;
 mod options;
 mod report;
 mod select;
 pub mod support;
+mod wanted;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -65,7 +67,7 @@ impl Suite {
         ensure!(!chosen.is_empty(), "no case matches; see --list");
         let exclusions = Exclusions::read(&options.exclude)?;
         let report = Report::new(self.name, options.junit.as_deref())?;
-        let machine = Machine::probe(&options)?;
+        let mut machine = Machine::probe(&options)?;
         if machine.gpus.is_empty() {
             let why = machine.why_no_gpu();
             eprintln!("{}: {why}", self.name);
@@ -75,13 +77,13 @@ impl Suite {
         let Some(gpu) = machine.gpu(options.node).cloned() else {
             bail!("--node must name a GPU: {}", machine.list_gpus());
         };
+        machine.gpus.sort_by_key(|it| *it != gpu);
         let library = machine.library.clone().map_err(anyhow::Error::msg)?;
         let subject = format!("{library} on {gpu}");
         eprintln!("{}: testing {subject}", self.name);
 
         let judge = Judge {
             exclusions,
-            gpu,
             machine,
             options,
         };

@@ -1,17 +1,16 @@
 //! The GPUs and the library that the cases will find, as a child process sees them.
 
 use std::fmt;
-use std::fs::{self, File};
-use std::os::fd::AsRawFd;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use rocr_client::Library;
 
 use crate::child::Launch;
+use crate::driver;
 use crate::options::Options;
 
-const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+pub(crate) const VISIBLE_VARIABLE: &str = "ROCR_VISIBLE_DEVICES";
 pub(crate) const NODE_VARIABLE: &str = "ROCR_TEST_NODE";
 /// kfdsim sets this for the programs that it runs.
 const SIMULATOR_VARIABLE: &str = "KFDSIM_ROOT";
@@ -26,6 +25,8 @@ pub fn chosen_node() -> Option<u32> {
 pub struct Gpu {
     /// As the thunk counts nodes, which leaves out those that the process may not open.
     pub node: u32,
+    /// As `ROCR_VISIBLE_DEVICES` counts GPUs.
+    index: usize,
     pub name: String,
 }
 
@@ -37,6 +38,8 @@ impl fmt::Display for Gpu {
 
 pub struct Machine {
     pub gpus: Vec<Gpu>,
+    /// The minor version of KFD's interface.
+    pub driver_minor: u32,
     /// Its path, or why it does not load.
     pub library: Result<String, String>,
     /// By `--kfdsim`, or because the whole suite runs under kfdsim.
@@ -55,22 +58,38 @@ impl Machine {
         );
         let is_simulated =
             options.kfdsim.is_some() || std::env::var_os(SIMULATOR_VARIABLE).is_some();
-        Ok(Self::from_description(&ended.stdout, is_simulated))
+        let mut machine = Self::from_description(&ended.stdout, is_simulated);
+        if let (None, Ok(list)) = (&options.kfdsim, std::env::var(VISIBLE_VARIABLE)) {
+            machine.keep_visible(&list);
+        }
+        Ok(machine)
+    }
+
+    /// Only the runtime can read a list that is more than the numbers of GPUs.
+    fn keep_visible(&mut self, list: &str) {
+        let gpu = |word: &str| self.gpus.get(word.trim().parse::<usize>().ok()?).cloned();
+        if let Some(visible) = list.split(',').map(gpu).collect() {
+            self.gpus = visible;
+        }
     }
 
     pub fn from_description(text: &str, is_simulated: bool) -> Self {
         let values = |key| text.lines().filter_map(move |line| line.strip_prefix(key));
         let first = |key| values(key).next().map(String::from);
-        let gpu = |line: &str| {
+        let gpu = |(index, line): (usize, &str)| {
             let (node, name) = line.split_once(' ')?;
             Some(Gpu {
                 node: node.parse().ok()?,
+                index,
                 name: name.into(),
             })
         };
         Self {
             is_simulated,
-            gpus: values("gpu ").filter_map(gpu).collect(),
+            gpus: values("gpu ").enumerate().filter_map(gpu).collect(),
+            driver_minor: first("driver 1.")
+                .and_then(|it| it.parse().ok())
+                .unwrap_or(0),
             library: first("library ").ok_or(first("unloadable ").unwrap_or_default()),
             obstacle: first("obstacle "),
         }
@@ -83,8 +102,12 @@ impl Machine {
             Ok(library) => println!("library {}", library.path()),
             Err(why) => println!("unloadable {why}; set LD_LIBRARY_PATH to its folder"),
         }
-        if let Err(error) = describe_driver().and_then(|()| describe_gpus()) {
-            println!("obstacle {error:#}");
+        match driver::version() {
+            Ok([major, minor]) => {
+                println!("driver {major}.{minor}");
+                describe_gpus();
+            }
+            Err(error) => println!("obstacle {error:#}"),
         }
     }
 
@@ -106,57 +129,23 @@ impl Machine {
         let why = self.obstacle.as_deref().unwrap_or("the driver lists none");
         format!("there is no GPU to test: {why}. --kfdsim simulates one")
     }
-
-    /// The value of `ROCR_VISIBLE_DEVICES` that makes `gpu` the first agent.
-    pub fn order_with_first(&self, gpu: &Gpu) -> String {
-        let mut order: Vec<_> = (0..self.gpus.len()).collect();
-        order.sort_by_key(|&index| self.gpus[index] != *gpu);
-        order
-            .iter()
-            .map(usize::to_string)
-            .collect::<Vec<_>>()
-            .join(",")
-    }
 }
 
-fn open(path: &str) -> Result<File> {
-    let file = File::options().read(true).write(true).open(path);
-    file.with_context(|| format!("cannot open {path}"))
-}
-
-fn describe_driver() -> Result<()> {
-    const GET_VERSION: u32 = 0x8008_4b01;
-    let (driver, mut version) = (open("/dev/kfd")?, [0u32; 2]);
-    // SAFETY: the request writes two words.
-    let result = unsafe { libc::ioctl(driver.as_raw_fd(), GET_VERSION as _, version.as_mut_ptr()) };
-    ensure!(result == 0, "/dev/kfd does not give its version");
-    println!("driver {}.{}", version[0], version[1]);
-    Ok(())
+/// The value of `ROCR_VISIBLE_DEVICES` that makes these the agents.
+pub fn visible_list(gpus: &[Gpu]) -> String {
+    Vec::from_iter(gpus.iter().map(|gpu| gpu.index.to_string())).join(",")
 }
 
 /// Reads sysfs itself, so that a library that overlooks a GPU fails its cases.
-fn describe_gpus() -> Result<()> {
+fn describe_gpus() {
     let mut node = 0;
-    for folder in 0..fs::read_dir(NODES).context(NODES)?.count() {
-        let Ok(text) = fs::read_to_string(format!("{NODES}/{folder}/properties")) else {
-            continue;
-        };
-        let property = |name: &str| {
-            let value = |line: &str| {
-                line.strip_prefix(name)?
-                    .strip_prefix(' ')?
-                    .trim()
-                    .parse()
-                    .ok()
-            };
-            text.lines().find_map(value).unwrap_or(0u32)
-        };
-        if property("simd_count") > 0 {
-            if let Err(error) = open(&format!("/dev/dri/renderD{}", property("drm_render_minor"))) {
+    for folder in driver::node_folders() {
+        if driver::is_gpu(&folder) {
+            if let Err(error) = driver::open_render_node(&folder) {
                 println!("obstacle {error:#}");
                 continue;
             }
-            let version = property("gfx_target_version");
+            let version = driver::property(&folder, "gfx_target_version");
             println!(
                 "gpu {node} gfx{}{:x}{:x}",
                 version / 10000,
@@ -166,5 +155,4 @@ fn describe_gpus() -> Result<()> {
         }
         node += 1;
     }
-    Ok(())
 }

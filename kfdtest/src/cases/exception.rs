@@ -137,6 +137,7 @@ cases!(
 
     #[faults]
     #[machine("--gpu gfx942")]
+    #[needs_imitation("to reset a GPU")]
     fn a_hang_is_reported_as_a_reset() {
         let kfd = Kfd::open();
         let (queue, event) = (Queue::sdma(kfd.gpu), Event::of(HSA_EVENTTYPE_HW_EXCEPTION));

@@ -217,18 +217,21 @@ cases!(
         assert!(during < before && during < kfd.gpu.available_memory());
     }
 
-    #[machine("--vram 256")]
+    #[simulates("--vram 256")]
     fn vram_runs_out_and_comes_back() {
         let kfd = Kfd::open();
+        let available = kfd.gpu.available_memory() as usize;
+        // Seven of these fit, with half of one to spare.
+        let piece = (available / 15 * 2).next_multiple_of(2 * MIB);
         let take_all = || {
             Vec::from_iter(std::iter::from_fn(|| {
-                kfd.gpu.try_allocate(32 * MIB, VRAM).ok()
+                kfd.gpu.try_allocate(piece, VRAM).ok()
             }))
             .len()
         };
         assert_eq!([take_all(), take_all()], [7, 7]);
         assert_eq!(
-            kfd.gpu.try_allocate(256 * MIB, VRAM).err(),
+            kfd.gpu.try_allocate(8 * piece, VRAM).err(),
             Some(HSAKMT_STATUS_NO_MEMORY)
         );
     }

@@ -20,10 +20,15 @@ fn linked_pair() -> (Kfd, Node, Node) {
 }
 
 cases!(
-    #[machine("--gpu gfx1100,gfx1100 --no-p2p")]
+    #[simulates("--gpu gfx1100,gfx1100 --no-p2p")]
+    #[gpus(2)]
     fn a_refused_peer_does_not_spoil_the_owners_mapping() {
         let kfd = Kfd::open();
         let (owner, peer) = (kfd.gpus[0], kfd.gpus[1]);
+        require(
+            peer.link_to(&owner).is_none(),
+            "GPUs that cannot reach each other",
+        );
         let flags = HsaMemFlags { Value: VRAM };
         let memory = Memory::adopt(
             get(|it| hsaKmtAllocMemory(owner.id, SIZE as u64, flags, it)),

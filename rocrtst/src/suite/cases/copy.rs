@@ -232,7 +232,7 @@ cases!(
     }
 
     #[env("HSA_ENABLE_SDMA", "0")]
-    #[machine("--gpu gfx1030")]
+    #[simulates("--gpu gfx1030")]
     fn the_kernel_ring_wraps() {
         assert_many_small_copies(1500);
     }

@@ -55,6 +55,7 @@ impl Dump {
 
     /// Checks the file's header, and each part of its note.
     fn assert_describes(&self, system: &System, queue: &Queue) {
+        let version = interface_version();
         assert_eq!(self.0[..9], *b"\x7fELF\x02\x01\x01\x40\x00");
         assert_eq!(self.at::<[u16; 2]>(16), [4, 224]);
         let [[note, _, size]] = self.segments(PT_NOTE)[..] else {
@@ -63,7 +64,7 @@ impl Dump {
         assert_eq!(self.at::<[u32; 3]>(note), [7, size as u32 - 20, 33]);
         assert_eq!(self.0[note + 12..][..8], *b"AMDGPU\0\0");
         // The note's version, the kernel's, and the size of what follows the counts.
-        assert_eq!(self.at::<[u64; 3]>(note + 20), [1, pair(1, 23), 16]);
+        assert_eq!(self.at::<[u64; 3]>(note + 20), [1, pair(1, version), 16]);
         let [devices, device_size, queues, queue_size] =
             self.at::<[u32; 4]>(note + 44).map(|it| it as usize);
         assert_eq!(
@@ -95,6 +96,9 @@ unsafe fn allow_dumps(limit: u64, pattern: Option<&str>) -> TempDir {
     if setrlimit(Resource::RLIMIT_CORE, limit, limit).is_err() {
         skip("needs the right to raise ulimit -c");
     }
+    if interface_version() < 13 {
+        skip("needs a kernel with the debugger's interface");
+    }
     if std::env::var("HSA_DISABLE_COREDUMP_ON_EXCEPTION").is_ok_and(|it| it == "1") {
         std::env::remove_var("HSA_DISABLE_COREDUMP_ON_EXCEPTION");
     }
@@ -113,6 +117,16 @@ fn files() -> Vec<String> {
         .collect()
 }
 
+/// For a case that expects a dump.
+fn start() -> System {
+    let system = System::start();
+    let is_gfx11 = |gpu: &hsa_agent_t| gpu.text(HSA_AGENT_INFO_NAME).starts_with("gfx11");
+    if system.gpus.iter().any(is_gfx11) {
+        skip("needs a machine without gfx11, which has no core dumps");
+    }
+    system
+}
+
 /// Has a wave abort, and returns its queue once the error has been delivered.
 fn abort_wave(system: &System) -> Queue {
     let (queue, program, done) = (
@@ -129,7 +143,7 @@ fn abort_wave(system: &System) -> Queue {
 
 /// Checks that an abort is dumped to `name`, with VRAM, and that the GPU goes on working.
 unsafe fn assert_dumps_to(name: &str) {
-    let (system, bytes) = (System::start(), pattern(1, SIZE));
+    let (system, bytes) = (start(), pattern(1, SIZE));
     let data = system.vram(SIZE).holding(&bytes);
     let queue = abort_wave(&system);
     assert_eq!(files(), [name]);
@@ -140,7 +154,7 @@ unsafe fn assert_dumps_to(name: &str) {
 }
 
 cases!(
-    #[machine("--gpu gfx942,gfx1201")]
+    #[simulates("--gpu gfx942,gfx1201")]
     #[faults]
     #[prints(|text| !text.contains("GPU core dump"))]
     fn the_first_exception_is_dumped_for_the_owner_alone() {
@@ -162,7 +176,7 @@ cases!(
         assert_dumps_to("hidden");
     }
 
-    #[machine("--gpu gfx90a")]
+    #[simulates("--gpu gfx90a")]
     #[faults]
     fn the_kernels_pattern_is_the_default() {
         let pattern = std::fs::read_to_string("/proc/sys/kernel/core_pattern").unwrap_or_default();
@@ -173,44 +187,44 @@ cases!(
         assert_dumps_to(&format!("{}.gpu", pattern.trim_end()));
     }
 
-    #[machine("--gpu gfx90a")]
+    #[simulates("--gpu gfx90a")]
     #[faults]
     fn a_command_gets_the_dump_and_no_shell_sees_its_words() {
         let _folder = allow_dumps(1 << 30, Some(r#"|dd status=none "of=$HOME; %p""#));
         assert_dumps_to(&format!("$HOME; {}", std::process::id()));
     }
 
-    #[machine("--gpu gfx90a")]
+    #[simulates("--gpu gfx90a")]
     #[faults]
     #[stock_fails("is ended by SIGPIPE")]
     #[prints(|text| text.contains("GPU core dump failed: false ended with exit status: 1"))]
     fn a_command_that_fails_is_reported() {
         let _folder = allow_dumps(1 << 30, Some("|false"));
         libc::signal(libc::SIGPIPE, libc::SIG_DFL);
-        abort_wave(&System::start());
+        abort_wave(&start());
     }
 
-    #[machine("--gpu gfx90a")]
+    #[simulates("--gpu gfx90a")]
     #[faults]
     #[prints(|text| text.contains("GPU core dump failed"))]
     fn a_dump_follows_no_link_and_is_tried_once() {
         let _folder = allow_dumps(1 << 30, Some("link"));
         std::os::unix::fs::symlink("target", "link").unwrap();
-        let system = System::start();
+        let system = start();
         abort_wave(&system);
         std::fs::remove_file("link").unwrap();
         abort_wave(&system);
         assert!(files().is_empty());
     }
 
-    #[machine("--gpu gfx90a")]
+    #[simulates("--gpu gfx90a")]
     #[faults]
     #[stock_fails(
         "writes no headers if a segment does not fit, and else gives offsets that are a few bytes out"
     )]
     fn a_dump_within_the_limit_is_whole() {
         let _folder = allow_dumps(16 << 20, Some("small"));
-        let system = System::start();
+        let system = start();
         let (small, large) = (system.vram(SIZE), system.vram(32 * MIB));
         let queue = abort_wave(&system);
         let dump = Dump::read("small");
@@ -226,7 +240,7 @@ cases!(
         assert!(all.windows(2).all(|it| it[0][0] + it[0][2] == it[1][0]));
     }
 
-    #[machine("--gpu gfx90a")]
+    #[simulates("--gpu gfx90a")]
     #[faults]
     fn an_unhandled_memory_fault_is_dumped_before_the_abort() {
         static FOLDER: OnceLock<TempDir> = OnceLock::new();
@@ -237,25 +251,25 @@ cases!(
         }
         FOLDER.set(allow_dumps(1 << 30, Some("fault"))).unwrap();
         libc::signal(libc::SIGABRT, on_abort as *const () as usize);
-        let system = System::start();
+        let system = start();
         read_by_kernel(&system, system.gpu, UNMAPPED as _, 4);
         unreachable!("the kernel has read unmapped memory");
     }
 
-    #[machine("--gpu gfx90a")]
+    #[simulates("--gpu gfx90a")]
     #[faults]
     fn hsa_disable_coredump_on_exception() {
         let _folder = allow_dumps(1 << 30, Some("unwanted"));
         std::env::set_var("HSA_DISABLE_COREDUMP_ON_EXCEPTION", "1");
-        abort_wave(&System::start());
+        abort_wave(&start());
         assert!(files().is_empty());
     }
 
-    #[machine("--gpu gfx90a")]
+    #[simulates("--gpu gfx90a")]
     #[faults]
     fn there_is_no_dump_without_ulimit() {
         let _folder = allow_dumps(0, Some("unwanted"));
-        abort_wave(&System::start());
+        abort_wave(&start());
         assert!(files().is_empty());
     }
 

@@ -117,7 +117,7 @@ cases!(
         hsa_amd_spm_release(gpu).is(HSA_STATUS_ERROR);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn linux_has_neither() {
         let (system, file) = (System::start(), tempfile::tempfile().unwrap());
         let vram = system.vram(SIZE);

@@ -37,6 +37,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
+    #[needs_imitation("for an MI300X's engines")]
     fn each_host_direction_has_preferred_engines() {
         let System { cpu, gpu, .. } = &System::start();
         assert_eq!((preferred(*gpu, *cpu), preferred(*cpu, *gpu)), (0x1, 0x6));

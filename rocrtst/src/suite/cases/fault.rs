@@ -92,7 +92,7 @@ cases!(
         assert_queue_error("abort_wave", HSA_STATUS_ERROR_EXCEPTION, |_| {});
     }
 
-    #[stock_fails("halts the wave and reports nothing")]
+    #[stock_fails("only halts the wave in its gfx10.3 handler for such kernels")]
     #[machine("--gpu gfx1030 --kfd-version 1.11")]
     #[faults]
     fn an_old_kernel_reports_traps_on_gfx1030() {

@@ -2,6 +2,9 @@
 
 use nix::sys::resource::{Resource, setrlimit};
 
+use rocr_uapi::kfd::Capability;
+
+use super::driver::node_folder;
 use super::support::*;
 
 fn names(system: &System) -> Vec<String> {
@@ -24,15 +27,22 @@ fn image_handles(gpu: hsa_agent_t) -> [u32; 3] {
 cases!(
     #[machine("--gpu gfx90a")]
     fn features_follow_the_hardware() {
-        assert_eq!(isa_name(&System::start()), "gfx90a:sramecc+:xnack-");
+        let system = System::start();
+        let bits = rocr_runner::driver::property(&node_folder(system.gpu), "capability");
+        let has_ecc = Capability::from_bits_retain(bits as u32).contains(Capability::SRAM_EDC);
+        let sign = if has_ecc { '+' } else { '-' };
+        assert_eq!(isa_name(&system), format!("gfx90a:sramecc{sign}:xnack-"));
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[env("HSA_ENABLE_SRAMECC", "0")]
     #[env("HSA_XNACK", "1")]
     fn features_follow_the_variables() {
-        let system = System::start();
-        assert_eq!(isa_name(&system), "gfx942:sramecc-:xnack+");
+        let system = start_with_xnack();
+        assert_eq!(
+            isa_name(&system),
+            format!("{}:sramecc-:xnack+", names(&system)[0])
+        );
         assert!(system_info::<bool>(HSA_AMD_SYSTEM_INFO_XNACK_ENABLED));
     }
 
@@ -44,19 +54,21 @@ cases!(
     }
 
     #[machine("--gpu gfx1031,gfx1102")]
+    #[needs_imitation("for GPUs at known nodes")]
     #[env("HSA_OVERRIDE_GFX_VERSION", "10.3.0")]
     #[env("HSA_OVERRIDE_GFX_VERSION_2", "11.0.0")]
     fn a_nodes_override_beats_the_global_one() {
         assert_eq!(names(&System::start()), ["gfx1030", "gfx1100"]);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[env("HSA_OVERRIDE_GFX_VERSION", "9.0.a")]
     fn a_malformed_override_fails_init() {
         assert_ne!(hsa_init(), HSA_STATUS_SUCCESS);
     }
 
     #[machine("--gpu gfx942,gfx90a")]
+    #[needs_imitation("for GPUs at known nodes")]
     #[env("HSA_OVERRIDE_GFX_VERSION_1", "9.9.9")]
     fn an_unknown_isa_hides_its_gpu() {
         assert_eq!(names(&System::start()), ["gfx90a"]);

@@ -52,7 +52,7 @@ cases!(
         assert_scratch_works(&system, &queue, program.kernel("scratch_4k"), 64, 64);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[stock_fails("crashes after destroying it")]
     fn a_cooperative_queue_can_be_intercepted() {
         let system = start_with_tool(|| true);

@@ -127,9 +127,10 @@ cases!(
         }
     }
 
-    #[machine("--gpu gfx942 --vram 512")]
+    #[simulates("--gpu gfx942 --vram 512")]
     fn vram_runs_out_and_comes_back() {
         let system = System::start();
+        let _rest = leave_vram(&system, 512 * MIB);
         let (pool, available) = (system.gpu.pool(COARSE), system.gpu.available_memory());
         drop((0..300).map(|_| pool.allocate(MIB)).collect::<Vec<_>>());
         assert_eq!(

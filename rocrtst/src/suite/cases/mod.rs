@@ -3,6 +3,7 @@
 // A case is a C client written in Rust: nearly every line calls the interface under test.
 #![allow(unsafe_op_in_unsafe_fn)]
 
+mod driver;
 mod support;
 mod trace;
 

@@ -57,7 +57,7 @@ unsafe fn converted(gpu: hsa_agent_t, tick: u64) -> u64 {
 }
 
 cases!(
-    #[machine("--gpu gfx1151,gfx942")]
+    #[simulates("--gpu gfx1151,gfx942")]
     fn ticks_of_an_unused_gpu_convert_exactly() {
         // The runtime's own readings can be disturbed too, but not every time.
         let worst_error = |_| {

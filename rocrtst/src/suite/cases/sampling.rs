@@ -330,7 +330,7 @@ cases!(
             .is(HSA_STATUS_ERROR);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn linux_cannot_sample() {
         let (system, received) = (System::start(), Mutex::default());
         hsa_ven_amd_pcs_iterate_configuration(system.gpu, None, null_mut()).is(HSA_STATUS_ERROR);

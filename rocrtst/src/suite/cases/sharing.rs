@@ -22,10 +22,16 @@ impl Line {
         hsa_amd_ipc_memory_t { handle }
     }
 
+    /// Gives the other process a number, and returns that process's.
+    pub fn exchange(&mut self, mut number: usize) -> usize {
+        self.0.write_all(number.as_bytes()).unwrap();
+        self.0.read_exact(number.as_mut_bytes()).unwrap();
+        number
+    }
+
     /// Returns once the other process has got to the same point.
     pub fn meet(&mut self) {
-        self.send(FromZeros::new_zeroed());
-        self.receive();
+        self.exchange(0);
     }
 }
 
@@ -120,6 +126,32 @@ unsafe fn assert_two_processes_share() {
 }
 
 cases!(
+    /// Each is allocated after the last has been detached and before it is freed. In Linux 6.12 and
+    /// later, that gives it a GEM handle which is about to be deleted.
+    fn buffers_are_shared_one_after_another() {
+        const LARGE: usize = 1536 * KIB;
+        two_processes(
+            |system, line| {
+                let mut _last = None;
+                for seed in 0..6 {
+                    let data = _last.insert(system.vram(LARGE).holding(&pattern(seed, LARGE)));
+                    line.send(handle_of(data));
+                    line.meet();
+                }
+            },
+            |system, line| {
+                assert_gpu_computes(system, system.gpu);
+                for seed in 0..6 {
+                    let (data, mut read) = (attach(line.receive(), LARGE), [0u8; 400]);
+                    hsa_memory_copy(read.as_mut_ptr().cast(), data, 400).check();
+                    assert_bytes(&read, &pattern(seed, 400));
+                    hsa_amd_ipc_memory_detach(data).check();
+                    line.meet();
+                }
+            },
+        );
+    }
+
     fn an_attached_signal_runs_handlers() {
         two_processes(
             |_, line| {
@@ -228,7 +260,7 @@ cases!(
         assert_two_processes_share();
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[env("HSA_ENABLE_IPC_MODE_LEGACY", "1")]
     #[stock_fails("cannot make a handle")]
     #[prints(|text| text.matches("IPC uses dma-buf despite HSA_ENABLE_IPC_MODE_LEGACY").count() == 1)]

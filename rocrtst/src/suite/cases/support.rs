@@ -5,6 +5,7 @@ use std::ffi::CStr;
 pub use rocrtst::*;
 pub use zerocopy::{FromZeros, IntoBytes};
 
+pub use super::driver::{Watcher, counter, interface_version, known_counter};
 pub use super::trace::Trace;
 pub use crate::case::skip;
 
@@ -246,13 +247,40 @@ pub unsafe fn preloaded<T: Copy>(name: &CStr) -> Option<T> {
     program.get::<T>(name.to_bytes()).ok().map(|symbol| *symbol)
 }
 
-/// One of kfdsim's functions, unless this is a real GPU.
+/// One of kfdsim's functions, unless the driver is Linux's.
 pub unsafe fn simulator<A, R>(name: &CStr) -> Option<unsafe extern "C" fn(A) -> R> {
     preloaded(name)
 }
 
-/// One of kfdsim's counters, or zero on a real GPU.
-pub fn counter(name: &CStr) -> i64 {
-    // SAFETY: the function takes a C string.
-    unsafe { simulator(c"kfdsim_counter").map_or(0, |counter| counter(name.as_ptr())) }
+/// For a case that sets `HSA_XNACK=1`.
+pub fn start_with_xnack() -> System {
+    let system = System::start();
+    if !system_info::<bool>(HSA_AMD_SYSTEM_INFO_XNACK_ENABLED) {
+        skip("needs GPUs and a kernel with XNACK");
+    }
+    system
+}
+
+pub fn skip_on_an_apu(gpu: hsa_agent_t) {
+    if gpu.info::<[u8; 8]>(HSA_AMD_AGENT_INFO_MEMORY_PROPERTIES)[0] & 1 != 0 {
+        skip("needs a GPU with memory of its own");
+    }
+}
+
+/// Takes all but about `left` bytes of a GPU's memory.
+pub fn fill_vram(system: &System, left: usize) -> Buffer {
+    system.vram(system.gpu.available_memory() - left)
+}
+
+/// As `fill_vram`, for a GPU that may have no more than that. It takes pieces, since the kernel
+/// moves a whole one to the host whenever it is short of a page.
+pub fn leave_vram(system: &System, most: usize) -> Vec<Buffer> {
+    const PIECE: usize = 32 * MIB;
+    let excess = system.gpu.available_memory().saturating_sub(most);
+    let starts = (0..excess).step_by(PIECE);
+    Vec::from_iter(starts.map(|start| system.vram(PIECE.min(excess - start))))
+}
+
+pub fn vram_size(system: &System) -> usize {
+    system.gpu.pool(COARSE).info(HSA_AMD_MEMORY_POOL_INFO_SIZE)
 }

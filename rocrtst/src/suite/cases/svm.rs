@@ -4,13 +4,17 @@ use super::support::*;
 
 const SIZE: usize = 64 * KIB;
 
-/// Pages of the process that no GPU has been told of.
-unsafe fn start() -> (System, *mut c_void) {
+pub fn system() -> System {
     let system = System::start();
     if !system_info::<bool>(HSA_AMD_SYSTEM_INFO_SVM_SUPPORTED) {
         skip("needs shared virtual memory");
     }
-    let flags = HSA_AMD_VMEM_ADDRESS_NO_REGISTER.0.into();
+    system
+}
+
+/// Pages of the process that no GPU has been told of.
+unsafe fn start() -> (System, *mut c_void) {
+    let (system, flags) = (system(), HSA_AMD_VMEM_ADDRESS_NO_REGISTER.0.into());
     (
         system,
         out(|it| hsa_amd_vmem_address_reserve_align(it, SIZE, 0, 0, flags)),
@@ -24,7 +28,7 @@ fn attribute(kind: hsa_amd_svm_attribute_t, value: u64) -> hsa_amd_svm_attribute
     }
 }
 
-unsafe fn set(
+pub unsafe fn set(
     pages: *mut c_void,
     size: usize,
     list: &[(hsa_amd_svm_attribute_t, u64)],
@@ -47,23 +51,25 @@ unsafe fn ask(
 }
 
 cases!(
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[env("HSA_XNACK", "1")]
     fn with_xnack_a_gpu_reads_any_memory() {
-        let (system, bytes) = (System::start(), pattern(4, 400));
+        let (system, bytes) = (start_with_xnack(), pattern(4, 400));
         assert_bytes(
             &read_by_kernel(&system, system.gpu, bytes.as_ptr().cast(), 400),
             &bytes,
         );
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn hsa_svm_profile() {
         let log = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&log, "kept\n").unwrap();
         std::env::set_var("HSA_SVM_PROFILE", log.path());
         let (system, pages) = start();
-        eventually(|| counter(c"smi_listeners") == 1);
+        // The runtime's thread takes a moment to start listening.
+        idle_load();
+        eventually(|| known_counter(c"smi_listeners").is_none_or(|count| count == 1));
         set(
             pages,
             SIZE,
@@ -98,11 +104,19 @@ cases!(
             format!("MIGRATE_END PREFETCH CPU->{gpu} {range}"),
             format!("MIGRATE_START PREFETCH {gpu}->CPU {range}"),
             format!("MIGRATE_END PREFETCH {gpu}->CPU {range}"),
-            format!("QUEUE_EVICTION SVM {gpu}"),
-            format!("QUEUE_RESTORE {gpu}"),
             format!("UNMAP_FROM_GPU UNMAP_FROM_CPU {gpu} {range}"),
         ];
-        assert!(events.windows(7).any(|run| run == expected), "{text}");
+        let mut rest = events.iter();
+        assert!(
+            expected.iter().all(|line| rest.any(|it| it == line)),
+            "{text}"
+        );
+        for line in [
+            format!("QUEUE_EVICTION SVM {gpu}"),
+            format!("QUEUE_RESTORE {gpu}"),
+        ] {
+            assert!(events.contains(&&*line), "{text}");
+        }
     }
 
     fn a_gpu_reads_pages_that_it_was_given() {

@@ -188,13 +188,14 @@ cases!(
         drop(queue);
         let seen = SCRATCH_EVENTS.lock().unwrap().clone();
         assert_eq!(seen[0], (HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_START, id, 0, 0));
-        // 104 CUs of 32 waves, each with 17 KiB.
+        // Each CU has 32 waves, each with 17 KiB.
+        let units: u32 = system.gpu.info(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT);
         assert!(
             seen.contains(&(
                 HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_END,
                 id,
                 1,
-                104 * 32 * 17 * KIB
+                units as usize * 32 * 17 * KIB
             )),
             "{seen:?}"
         );

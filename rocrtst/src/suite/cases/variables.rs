@@ -80,19 +80,23 @@ fn own_cpus() -> usize {
 }
 
 cases!(
-    #[machine("--gpu gfx942,gfx942,gfx942,gfx942")]
+    #[simulates("--gpu gfx942,gfx942,gfx942,gfx942")]
+    #[gpus(4)]
     fn rocr_visible_devices() {
+        std::env::remove_var("ROCR_VISIBLE_DEVICES");
+        let all = nodes(&System::start());
         let uuid = System::start().gpus[3]
             .text(HSA_AMD_AGENT_INFO_UUID)
             .to_lowercase();
-        let lists: [(&str, &[u32]); 5] = [
-            ("2,0", &[3, 1]),
-            (" 1 , 9,0", &[2]),
-            ("0,0,1", &[1]),
-            ("0x1", &[2]),
-            (&uuid, &[4]),
+        let lists: [(&str, &[usize]); 5] = [
+            ("2,0", &[2, 0]),
+            (" 1 , 99,0", &[1]),
+            ("0,0,1", &[0]),
+            ("0x1", &[1]),
+            (&uuid, &[3]),
         ];
-        for (list, expected) in lists {
+        for (list, places) in lists {
+            let expected = Vec::from_iter(places.iter().map(|&place| all[place]));
             assert_eq!(
                 with("ROCR_VISIBLE_DEVICES", list, nodes),
                 expected,
@@ -143,7 +147,10 @@ cases!(
 
     #[machine("--gpu gfx90a")]
     fn hsa_coop_cu_count() {
-        assert_changes("HSA_COOP_CU_COUNT", "1", [104u32, 96], |it| {
+        let all: u32 = System::start()
+            .gpu
+            .info(HSA_AMD_AGENT_INFO_COMPUTE_UNIT_COUNT);
+        assert_changes("HSA_COOP_CU_COUNT", "1", [all, 96], |it| {
             it.gpu
                 .info(HSA_AMD_AGENT_INFO_COOPERATIVE_COMPUTE_UNIT_COUNT)
         });
@@ -178,10 +185,11 @@ cases!(
     #[machine("--gpu gfx942")]
     fn hsa_scratch_single_limit_async() {
         let limit = |it: &System| it.gpu.info(HSA_AMD_AGENT_INFO_SCRATCH_LIMIT_CURRENT);
+        let xccs: u32 = System::start().gpu.info(HSA_AMD_AGENT_INFO_NUM_XCC);
         assert_changes(
             "HSA_SCRATCH_SINGLE_LIMIT_ASYNC",
             "5000000000",
-            [24u64 << 30, 5_000_000_000],
+            [u64::from(3 * xccs) << 30, 5_000_000_000],
             limit,
         );
     }

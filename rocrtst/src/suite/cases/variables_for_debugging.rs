@@ -39,7 +39,7 @@ unsafe fn submits_behind_a_held_copy(system: &System) -> bool {
 
 cases!(
     #[machine("--gpu gfx906 --kfd-version 1.3")]
-    #[stock_fails("fails its second init on this kernel")]
+    #[stock_fails("leaves its thunk open at shutdown on such kernels, and then cannot start")]
     fn hsa_ignore_sramecc_misreport() {
         hsa_init().check();
         assert_eq!(agents_of(HSA_DEVICE_TYPE_GPU), []);
@@ -75,7 +75,7 @@ cases!(
         assert_gpu_computes(&system, system.gpu);
     }
 
-    #[machine("--gpu gfx1030")]
+    #[simulates("--gpu gfx1030")]
     #[env("HSA_MAX_QUEUES", "1")]
     #[env("HSA_SCRATCH_SINGLE_LIMIT", "0")]
     fn hsa_scratch_mem() {

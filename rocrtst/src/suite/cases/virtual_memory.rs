@@ -151,7 +151,7 @@ cases!(
         );
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[stock_fails("keeps the memory through a mapping for the CPU")]
     fn memory_lasts_until_it_is_released_and_unmapped() {
         let (system, bytes) = (start(), pattern(3, 400));

@@ -1,5 +1,6 @@
 //! The least that a program needs to use KFD.
 
+use kfdsim_machine::ContextSave;
 use rocr_uapi::Request;
 use rocr_uapi::kfd::*;
 use std::ffi::{CStr, c_char};
@@ -106,10 +107,31 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn property(&self, name: &str) -> u32 {
+        self.find(name).unwrap()
+    }
+
+    /// The sizes for one XCC, and the number of XCCs. Older kernels have no sizes in sysfs.
+    fn context_save(&self) -> (ContextSave, u32) {
+        let gpu = kfdsim_machine::Gpu {
+            version: self.property("gfx_target_version"),
+            compute_units: self.property("simd_count") / self.property("simd_per_cu"),
+            shader_engines: self.property("array_count") / self.property("simd_arrays_per_engine"),
+            xccs: self.find("num_xcc").unwrap_or(1),
+            lds_bytes: self.property("lds_size_in_kb") << 10,
+            // As on gfx90a, the one GPU that is tried on such kernels.
+            vector_register_bytes: 512 << 10,
+            ..Default::default()
+        };
+        let mut area = gpu.context_save();
+        area.size = self.find("cwsr_size").unwrap_or(area.size);
+        area.control_stack = self.find("ctl_stack_size").unwrap_or(area.control_stack);
+        (area, gpu.xccs)
+    }
+
+    fn find(&self, name: &str) -> Option<u32> {
         self.properties
             .lines()
             .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
-            .unwrap()
     }
 }
 
@@ -324,17 +346,8 @@ impl Kfd {
         );
         write(ring, &[[1u64, 0, 0, 0, 0, 0, 0, 0]; 64]);
         write(descriptor + 136, &128u32);
-        let units =
-            gpu.property("simd_count") / gpu.property("simd_per_cu") / gpu.property("num_xcc");
-        let gfx9_waves = (40 * units).min(512 * gpu.property("array_count"));
-        let debug = 32
-            * if gpu.property("gfx_target_version") < 100000 {
-                gfx9_waves
-            } else {
-                32 * units
-            };
-        let size = u64::from((gpu.property("cwsr_size") + debug) * gpu.property("num_xcc"))
-            .next_multiple_of(PAGE);
+        let (area, xccs) = gpu.context_save();
+        let size = u64::from((area.size + area.debug) * xccs).next_multiple_of(PAGE);
         CreateQueue {
             ring_base_address: ring,
             ring_size: PAGE as u32,
@@ -344,8 +357,8 @@ impl Kfd {
             queue_type,
             queue_percentage: 100,
             ctx_save_restore_address: self.buffer(size, GTT).address,
-            ctx_save_restore_size: gpu.property("cwsr_size"),
-            ctl_stack_size: gpu.property("ctl_stack_size"),
+            ctx_save_restore_size: area.size,
+            ctl_stack_size: area.control_stack,
             ..Default::default()
         }
     }

@@ -28,7 +28,7 @@ macro_rules! image_cases {
                 });
             }
 
-            #[machine("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
             fn a_drivers_layout_is_used_with_the_clients_format() {
                 on_each_gpu(|fixture| foreign::a_drivers_layout_is_used_with_the_clients_format(fixture));
             }
@@ -42,19 +42,20 @@ macro_rules! image_cases {
                 libc::fflush(std::ptr::null_mut());
             }
 
-            #[machine("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
             #[stock_fails("faults on memory that the GPU has not been given")]
             fn ordinary_memory_keeps_the_bytes_between_its_rows() {
                 on_each_gpu(|fixture| checks::ordinary_memory_keeps_the_bytes_between_its_rows(fixture));
             }
 
-            #[machine("--gpu gfx1100,gfx1100")]
+            #[simulates("--gpu gfx1100,gfx1100")]
+            #[gpus(2)]
             #[stock_fails("refuses images of two GPUs")]
             fn a_copy_crosses_between_gpus() {
                 checks::a_copy_crosses_between_gpus(&Fixture::start(0), &Fixture::start(1));
             }
 
-            #[machine("--gpu gfx1100")]
+            #[simulates("--gpu gfx1100")]
             #[stock_fails("its converting kernel gets its arguments in the wrong order")]
             fn a_copy_from_srgb_converts() {
                 checks::a_copy_from_srgb_converts(&Fixture::start(0));

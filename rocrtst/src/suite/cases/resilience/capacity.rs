@@ -9,20 +9,6 @@ use super::conditions::*;
 
 const GIB: usize = 1 << 30;
 
-unsafe fn try_allocate(pool: hsa_amd_memory_pool_t, size: usize) -> Option<Buffer> {
-    try_allocate_with(pool, size, 0)
-}
-
-unsafe fn try_allocate_with(
-    pool: hsa_amd_memory_pool_t,
-    size: usize,
-    flags: u32,
-) -> Option<Buffer> {
-    let mut address = null_mut();
-    let status = hsa_amd_memory_pool_allocate(pool, size, flags, &mut address);
-    (status == HSA_STATUS_SUCCESS).then(|| Buffer::adopt(address, size))
-}
-
 /// Queues copies behind a gate that never opens, so that they touch nothing.
 unsafe fn assert_queued(count: usize, size: usize) {
     let system = System::start();
@@ -34,9 +20,9 @@ unsafe fn assert_queued(count: usize, size: usize) {
 }
 
 /// A machine whose cache holds blocks, and which has `room` bytes unused in all.
-unsafe fn nearly_full(system: &System, room: usize) -> Buffer {
+unsafe fn nearly_full(system: &System, room: usize) -> Vec<Buffer> {
     assert_round_trip(system, 1, 100);
-    let taken = fill_vram(system, room);
+    let taken = leave_vram(system, room);
     drop([(); 4].map(|()| system.vram(16 * MIB)));
     taken
 }
@@ -64,22 +50,22 @@ fn limit_addresses(bytes: usize) {
 }
 
 cases!(
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn sixty_three_thousand_copies_wait_behind_a_gate() {
         assert_queued(63_000, 4 * KIB);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn a_terabyte_waits_behind_a_gate_in_many_copies() {
         assert_queued(512, 2 * GIB);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn a_terabyte_waits_behind_a_gate_in_one_copy() {
         assert_queued(1, 1024 * GIB);
     }
 
-    #[machine("--gpu gfx1100")]
+    #[simulates("--gpu gfx1100")]
     fn gated_copies_all_arrive_as_the_ring_wraps() {
         const COUNT: usize = 40_000;
         let system = System::start();
@@ -105,7 +91,7 @@ cases!(
         }
     }
 
-    #[machine("--gpu gfx1100")]
+    #[simulates("--gpu gfx1100")]
     fn an_image_transfer_does_not_wait_behind_a_gated_copy() {
         let fixture = Fixture::start(0);
         let (system, image) = (
@@ -145,9 +131,10 @@ cases!(
         );
     }
 
-    #[machine("--gpu gfx942 --vram 1024")]
+    #[simulates("--gpu gfx942 --vram 1024")]
     fn sizes_that_share_a_block_fill_vram() {
         let system = System::start();
+        let _rest = leave_vram(&system, GIB);
         let (pool, free) = (system.gpu.pool(COARSE), system.gpu.available_memory());
         let mixes = [
             [1152, 768],
@@ -171,7 +158,7 @@ cases!(
         }
     }
 
-    #[machine("--gpu gfx942 --vram 1024")]
+    #[simulates("--gpu gfx942 --vram 1024")]
     fn memory_with_flags_is_not_rounded_up_once_that_would_matter() {
         let system = System::start();
         let (before, flags) = (counter(c"vram_bytes"), HSA_AMD_MEMORY_POOL_UNCACHED_FLAG.0);
@@ -184,11 +171,15 @@ cases!(
             )
             .check();
         }
-        assert!((counter(c"vram_bytes") - before) as usize <= 400 * 1100 * KIB + 1024 * MIB / 100);
+        assert!(
+            (counter(c"vram_bytes") - before) as usize
+                <= 400 * 1100 * KIB + vram_size(&system) / 100
+        );
         exit(0);
     }
 
     #[machine("--gpu gfx942")]
+    #[needs_imitation("to count pinned host memory")]
     fn host_memory_takes_little_more_than_was_asked_for() {
         let system = System::start();
         let pool = system.cpu.pool(FINE);
@@ -201,7 +192,7 @@ cases!(
         assert!((counter(c"system_bytes") - before) as usize <= 2000 * size + total / 100);
     }
 
-    #[machine("--gpu gfx942 --vram 4096")]
+    #[simulates("--gpu gfx942 --vram 4096")]
     fn threads_that_fit_together_are_never_refused() {
         let system = System::start();
         let _taken = nearly_full(&system, 160 * MIB);
@@ -213,6 +204,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942 --vram 4096")]
+    #[needs_imitation("to stall calls")]
     fn an_allocation_waits_for_blocks_that_are_being_released() {
         let system = System::start();
         let _taken = nearly_full(&system, 200 * MIB);
@@ -226,6 +218,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942 --vram 1024")]
+    #[needs_imitation("to stall calls")]
     fn threads_that_fit_in_one_block_are_never_refused() {
         let system = System::start();
         let last = system.vram(2 * MIB);
@@ -241,7 +234,7 @@ cases!(
         fail("");
     }
 
-    #[machine("--machine desktop --vram 1024")]
+    #[simulates("--machine desktop --vram 1024")]
     fn a_small_buffer_is_exported_when_vram_is_full() {
         let system = System::start();
         let buffer = system.vram(4 * KIB);
@@ -250,7 +243,7 @@ cases!(
         hsa_amd_portable_export_dmabuf(buffer.address, buffer.size, &mut 0, &mut 0).check();
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn a_buffer_is_exported_and_copied_to_the_end_of_its_last_page() {
         let system = System::start();
         for size in [100, 5000, 3 * MIB + 100] {
@@ -266,6 +259,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942,gfx942,gfx942")]
+    #[needs_imitation("for a hive")]
     fn a_buffer_that_does_not_fill_its_block_keeps_each_gpu_it_is_given() {
         let system = System::start();
         let (vram, host) = (system.gpu.pool(COARSE), system.cpu.pool(FINE));
@@ -281,7 +275,7 @@ cases!(
         }
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn small_host_buffers_share_page_tables() {
         let system = System::start();
         let buffers = Vec::from_iter((0..1000).map(|_| system.host(4 * KIB)));
@@ -291,7 +285,7 @@ cases!(
         assert!(std::collections::BTreeSet::from_iter(tables).len() < 30);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn a_buffer_is_attached_to_the_end_of_its_last_page() {
         two_processes(
             |system, line| {
@@ -306,7 +300,7 @@ cases!(
         );
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn an_attachment_takes_one_mapping_and_no_descriptor() {
         const COUNT: usize = 300;
         two_processes(
@@ -331,6 +325,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942 --vram 4096")]
+    #[needs_imitation("to make calls fail")]
     #[stock_fails("tries a mapping only once")]
     fn cached_blocks_give_way_to_page_tables() {
         let system = System::start();
@@ -342,7 +337,7 @@ cases!(
         assert!(counter(c"vram_bytes") < before);
     }
 
-    #[machine("--gpu gfx90a --vram 4096")]
+    #[simulates("--gpu gfx90a --vram 4096")]
     fn cached_blocks_give_way_to_code_queues_scratch_and_handles() {
         let system = System::start();
         for work in 0..3 {
@@ -366,7 +361,7 @@ cases!(
         assert!(system.gpu.available_memory() <= (1160 - 140) * MIB);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn a_host_pool_leaves_its_limit_to_the_kernel() {
         let system = System::start();
         let pool = system.cpu.pool(FINE);
@@ -375,7 +370,7 @@ cases!(
         assert_eq!(most, 2 * (size & !(4 * KIB - 1)));
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn a_queue_fits_under_a_limit_on_addresses() {
         library();
         // The scratch pool alone is 32 GiB.
@@ -383,7 +378,7 @@ cases!(
         assert_small_scratch_works(&System::start());
     }
 
-    #[machine("--gpu gfx90a")]
+    #[simulates("--gpu gfx90a")]
     #[stock_fails("aborts without room for its scratch pool")]
     fn a_limit_on_addresses_is_named_once() {
         library();

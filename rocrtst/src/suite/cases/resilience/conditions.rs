@@ -52,9 +52,9 @@ pub fn edit_node(node: usize, name: &str, change: impl Fn(u64) -> u64) {
     std::fs::write(path, text).unwrap();
 }
 
-/// What must not grow when a program does the same again.
+/// What must not grow when a program does the same again. What the driver does not count is 0.
 pub fn holdings() -> [(&'static CStr, i64); 7] {
-    let of_driver = |name| (name, counter(name));
+    let of_driver = |name| (name, known_counter(name).unwrap_or(0));
     [
         of_driver(c"objects"),
         of_driver(c"gem_handles"),
@@ -135,7 +135,16 @@ pub fn runtime_path() -> PathBuf {
     library().path().into()
 }
 
-/// Takes all but about `left` bytes of a GPU's memory.
-pub fn fill_vram(system: &System, left: usize) -> Buffer {
-    system.vram(system.gpu.available_memory() - left)
+pub unsafe fn try_allocate(pool: hsa_amd_memory_pool_t, size: usize) -> Option<Buffer> {
+    try_allocate_with(pool, size, 0)
+}
+
+pub unsafe fn try_allocate_with(
+    pool: hsa_amd_memory_pool_t,
+    size: usize,
+    flags: u32,
+) -> Option<Buffer> {
+    let mut address = null_mut();
+    let status = hsa_amd_memory_pool_allocate(pool, size, flags, &mut address);
+    (status == HSA_STATUS_SUCCESS).then(|| Buffer::adopt(address, size))
 }

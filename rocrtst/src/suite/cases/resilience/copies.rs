@@ -35,6 +35,7 @@ unsafe fn working_engines(system: &System, to: hsa_agent_t, from: hsa_agent_t) -
 
 cases!(
     #[machine("--gpu gfx1030,gfx1151,gfx1100,gfx942,gfx942")]
+    #[needs_imitation("to change the machine's files")]
     #[stock_fails("offers engines that a chip lacks")]
     fn every_offered_engine_works_from_none_to_sixteen() {
         edit_node(1, "num_sdma_engines", |_| 0);
@@ -52,7 +53,7 @@ cases!(
         assert_round_trip(&system, 1, 70_001);
     }
 
-    #[machine("--gpu gfx950")]
+    #[simulates("--gpu gfx950")]
     fn a_held_copy_in_does_not_hold_a_copy_out() {
         let system = System::start();
         let (host, vram, gate, held) = (
@@ -70,6 +71,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942,gfx942")]
+    #[needs_imitation("for a hive")]
     fn submitting_8_gib_to_a_stalled_engine_returns() {
         let (system, size) = (System::start(), 8192 * MIB);
         let [near, far] = [0, 1].map(|gpu| {

@@ -26,7 +26,9 @@ fn name(gpu: hsa_agent_t) -> String {
 
 /// What the runtime says about code for `target`, which the first GPU must refuse.
 unsafe fn refusal_of(target: &str, change_flags: fn(&mut [u8])) -> String {
-    let (system, mut image) = (System::start(), object_for_target("basic", target).unwrap());
+    let system = System::start();
+    let mut image =
+        object_for_target("basic", target).unwrap_or_else(|| object("basic", system.gpu));
     change_flags(&mut image[48..52]);
     said_during(|| {
         Program::empty(system.gpu)
@@ -68,6 +70,7 @@ cases!(
     }
 
     #[machine("--gpu gfx1200,gfx1031")]
+    #[needs_imitation("for GPUs at known nodes")]
     #[ours_only("applies an override to any generation")]
     fn an_override_changes_only_the_gpus_that_it_suits() {
         for (suffix, second, advice) in [
@@ -108,6 +111,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942,gfx942,gfx942")]
+    #[needs_imitation("to change the machine's files")]
     #[ours_only("says nothing")]
     fn a_device_list_says_where_it_ends() {
         edit_node(2, "unique_id", |_| 0);
@@ -133,7 +137,8 @@ cases!(
         }
     }
 
-    #[machine("--gpu gfx942,gfx942")]
+    #[simulates("--gpu gfx942,gfx942")]
+    #[gpus(2)]
     #[env("HIP_VISIBLE_DEVICES", "1")]
     #[ours_only("says nothing")]
     fn two_masks_that_leave_no_gpu_are_explained() {
@@ -168,11 +173,16 @@ cases!(
         assert_computes(&system, &Queue::new(system.gpu), &program.frozen());
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
+    #[env("HSA_XNACK", "0")]
     #[ours_only("says nothing")]
     fn code_for_the_other_xnack_mode_names_the_variable() {
+        let system = System::start();
+        if !isa_name(&system).contains("xnack") {
+            skip("needs a GPU with XNACK");
+        }
         assert_one_line(
-            &refusal_of("gfx942", |flags| flags[1] |= 3),
+            &refusal_of(&name(system.gpu), |flags| flags[1] |= 3),
             &["xnack+", "xnack-", "HSA_XNACK=1"],
         );
     }

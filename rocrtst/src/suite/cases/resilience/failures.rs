@@ -44,24 +44,28 @@ unsafe fn sweep(share: usize) {
 
 cases!(
     #[machine(MACHINE)]
+    #[needs_imitation("to make calls fail")]
     #[stock_fails("crashes or leaks when a call fails")]
     fn any_call_may_fail_1_of_4() {
         sweep(0);
     }
 
     #[machine(MACHINE)]
+    #[needs_imitation("to make calls fail")]
     #[stock_fails("crashes or leaks when a call fails")]
     fn any_call_may_fail_2_of_4() {
         sweep(1);
     }
 
     #[machine(MACHINE)]
+    #[needs_imitation("to make calls fail")]
     #[stock_fails("crashes or leaks when a call fails")]
     fn any_call_may_fail_3_of_4() {
         sweep(2);
     }
 
     #[machine(MACHINE)]
+    #[needs_imitation("to make calls fail")]
     #[stock_fails("crashes or leaks when a call fails")]
     fn any_call_may_fail_4_of_4() {
         sweep(3);

@@ -59,13 +59,13 @@ cases!(
         );
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[stock_fails("keeps what has been shared")]
     fn shared_buffers_go_back_to_the_driver_when_freed() {
         let system = System::start();
         for size in (0..quick_or_long(500, 10_000))
             .map(|_| 256 * KIB)
-            .chain([3 * MIB, 3072 * MIB])
+            .chain([3 * MIB, (3072 * MIB).min(vram_size(&system) / 4)])
         {
             let buffers = [size; 2].map(|size| system.vram(size));
             hsa_amd_ipc_memory_detach(attach(handle_of(&buffers[0]), size)).check();
@@ -75,17 +75,17 @@ cases!(
         }
     }
 
-    #[machine("--gpu gfx942 --vram 4096")]
+    #[simulates("--gpu gfx942 --vram 4096")]
     #[stock_fails("keeps freed blocks for good")]
     fn the_cache_keeps_to_its_cap_and_empties_when_idle() {
         let system = System::start();
         let mut buffers = Vec::from_iter((0..1000).map(|_| system.vram(MIB)));
         buffers.truncate(500);
-        assert!(counter(c"vram_bytes") as usize <= (500 + 4096 / 32) * MIB);
+        assert!(counter(c"vram_bytes") as usize <= 500 * MIB + vram_size(&system) / 32);
         eventually(|| counter(c"vram_bytes") as usize == 500 * MIB);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[stock_fails("leaves GPU memory mapped for the CPU")]
     fn unmapping_frees_memory_and_keeps_the_addresses() {
         let system = System::start();
@@ -102,14 +102,11 @@ cases!(
             HSA_EXT_POINTER_TYPE_RESERVED_ADDR
         );
         // A mapping for the CPU would keep the kernel's object alive.
-        assert!(
-            !std::fs::read_to_string("/proc/self/maps")
-                .unwrap()
-                .contains("kfdsim-memory")
-        );
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        assert!(!maps.contains("kfdsim-memory") && !maps.contains("/dmabuf"));
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[ours_only("does not say that descriptors have run out")]
     fn thousands_of_mappings_need_no_descriptors() {
         let system = System::start();
@@ -128,7 +125,7 @@ cases!(
         assert_one_line(&said, &["out of file descriptors", "ulimit -n"]);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn one_unmap_may_span_several_mappings_on_many_threads() {
         let system = System::start();
         in_threads(8, |_| {
@@ -143,7 +140,7 @@ cases!(
         assert_eq!(counter(c"vram_bytes"), 0);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[stock_hangs("waits for a process that has ended")]
     fn a_handle_works_for_3_gib_and_fails_once_its_process_has_ended() {
         let orphan = hsa_amd_ipc_memory_t {
@@ -155,6 +152,9 @@ cases!(
         let system = System::start();
         hsa_amd_ipc_memory_attach(&orphan, MIB, 0, null(), &mut null_mut())
             .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+        if system.gpu.available_memory() < 3500 * MIB {
+            skip("needs 3.5 GiB of VRAM");
+        }
         let large = system.vram(3072 * MIB);
         hsa_amd_memory_fill(large.at(large.size - 4), 0x0403_0201, 1).check();
         let handle = handle_of(&large);
@@ -169,6 +169,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
+    #[needs_imitation("to count the files that are opened")]
     fn loads_never_read_the_list_of_mappings() {
         let system = System::start();
         fail("open,name=/proc/self/maps,delay=0");

@@ -22,7 +22,7 @@ fn assert_waiters_rest(system: &System, signal: &Signal) {
 }
 
 cases!(
-    #[machine("--gpu gfx942 --kfd-version 1.13")]
+    #[machine("--kfd-version 1.13")]
     #[stock_fails("spins in the second waiter")]
     fn two_waiters_rest_on_a_kernel_without_event_ages() {
         assert_waiters_rest(&System::start(), &Signal::new(1));

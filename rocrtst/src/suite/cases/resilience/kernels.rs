@@ -1,5 +1,7 @@
 //! Rules of real kernels that depend on their version, their configuration or the machine.
 
+use rocr_uapi::debug::smi_event::QUEUE_RESTORE;
+
 use super::super::trace::Record;
 use super::super::virtual_memory::{allow, create, reserve};
 use super::conditions::*;
@@ -9,10 +11,10 @@ const GIB: usize = 1 << 30;
 /// Discards a page that the GPU has mapped, which makes the kernel evict the process's queues.
 unsafe fn assert_survives_an_eviction() {
     let system = System::start();
-    let (buffer, before) = (system.host(4 * MIB), counter(c"evictions"));
+    let buffer = system.host(4 * MIB);
+    let mut restorations = Watcher::new(system.gpu, QUEUE_RESTORE);
     libc::madvise(buffer.address, 4096, libc::MADV_DONTNEED);
-    assert!(counter(c"evictions") > before);
-    assert_eq!(counter(c"reports"), 0);
+    eventually(|| restorations.count(None) > 0);
     assert_gpu_computes(&system, system.gpu);
 }
 
@@ -34,8 +36,9 @@ unsafe fn assert_no_gpu_suspends() {
 }
 
 /// Asks for each GPU's registers, as HIP does, and then runs on the GPUs in `order`.
-fn assert_each_computes(order: &[usize]) {
+fn assert_each_computes(order: fn(usize) -> Vec<usize>) {
     let system = System::start();
+    let order = &order(system.gpus.len());
     for gpu in &system.gpus {
         gpu.info::<[usize; 2]>(HSA_AMD_AGENT_INFO_HDP_FLUSH);
     }
@@ -62,18 +65,21 @@ unsafe fn assert_all_is_mapped(system: &System, host: *mut c_void, gpu: *mut c_v
 }
 
 cases!(
-    #[machine("--gpu gfx1030,gfx1030 --kfd-version 1.11")]
+    #[simulates("--gpu gfx1030,gfx1030 --kfd-version 1.11")]
+    #[gpus(2)]
     fn linux_6_1_evicts_with_an_unused_gpu() {
         assert_survives_an_eviction();
     }
 
-    #[machine("--gpu gfx1030,gfx1030,gfx1030 --kfd-version 1.11")]
+    #[simulates("--gpu gfx1030,gfx1030,gfx1030 --kfd-version 1.11")]
+    #[gpus(2)]
     #[env("ROCR_VISIBLE_DEVICES", "1")]
     fn linux_6_1_evicts_with_hidden_gpus() {
         assert_survives_an_eviction();
     }
 
     #[machine("--gpu gfx1030,gfx1030,gfx1030 --kfd-version 1.11")]
+    #[needs_imitation("to change the machine's files")]
     #[stock_fails("crashes on a garbled GPU")]
     fn linux_6_1_evicts_with_unsupported_gpus() {
         edit_node(1, "gfx_target_version", |_| 119909);
@@ -82,6 +88,7 @@ cases!(
     }
 
     #[machine("--gpu gfx1030,gfx1030 --kfd-version 1.11")]
+    #[needs_imitation("to make calls fail")]
     #[ours_only("does not name the danger")]
     fn a_gpu_that_linux_6_1_needs_and_cannot_be_opened_is_explained() {
         for (errno, status) in [
@@ -108,7 +115,7 @@ cases!(
 
     #[machine("--gpu gfx942,gfx942,gfx942 --no-p2p")]
     fn a_hive_needs_no_access_to_its_peers_registers() {
-        assert_each_computes(&[1, 0, 2]);
+        assert_each_computes(|_| vec![1, 0, 2]);
     }
 
     #[machine("--gpu gfx942,gfx942 --no-p2p")]
@@ -144,7 +151,7 @@ cases!(
         assert_eq!(counter(c"injected"), 1);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[ours_only("has no handles to host memory")]
     fn a_lock_at_a_low_address_hinders_no_handle() {
         let (system, flags) = (System::start(), libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
@@ -173,12 +180,14 @@ cases!(
         );
     }
 
-    #[machine("--gpu gfx1100,gfx1151,gfx942 --no-p2p")]
+    #[simulates("--gpu gfx1100,gfx1151,gfx942 --no-p2p")]
+    #[gpus(2)]
     fn unlinked_gpus_each_compute() {
-        assert_each_computes(&[2, 1, 0]);
+        assert_each_computes(|count| Vec::from_iter((0..count).rev()));
     }
 
     #[machine("--gpu gfx1100,gfx1100")]
+    #[needs_imitation("to make calls fail")]
     fn a_peer_that_the_kernel_refuses_fails_the_call_that_names_it() {
         let system = System::start();
         let buffer = system.vram(4 * MIB);
@@ -216,7 +225,7 @@ cases!(
         assert_eq!(pointer_info(mapped).agentOwner, apu);
     }
 
-    #[machine("--machine desktop")]
+    #[simulates("--machine desktop")]
     #[ours_only("has no handles to host memory")]
     fn the_cpu_reaches_imported_host_memory_despite_a_small_bar() {
         let (system, size) = (System::start(), 2 * MIB);
@@ -232,7 +241,8 @@ cases!(
         );
     }
 
-    #[machine("--gpu gfx942,gfx942 --iommu")]
+    #[simulates("--gpu gfx942,gfx942 --iommu")]
+    #[gpus(2)]
     #[env("ROCR_VISIBLE_DEVICES", "1")]
     #[stock_fails("maps an attached signal to the first GPU alone")]
     fn a_shared_signal_reaches_a_gpu_that_is_not_the_first() {

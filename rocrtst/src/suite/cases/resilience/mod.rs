@@ -3,6 +3,7 @@
 mod capacity;
 mod conditions;
 mod copies;
+mod eviction;
 mod exit;
 mod explanations;
 mod failures;
@@ -10,12 +11,15 @@ mod footprint;
 mod fork;
 mod idle;
 mod kernels;
+mod migration;
 mod pressure;
+mod processes;
 mod reports;
 mod reuse;
 mod soak;
 mod startup;
 mod tour;
+mod workload;
 
 pub fn cases() -> Vec<crate::case::Case> {
     [
@@ -31,6 +35,9 @@ pub fn cases() -> Vec<crate::case::Case> {
         reports::cases(),
         exit::cases(),
         fork::cases(),
+        eviction::cases(),
+        migration::cases(),
+        processes::cases(),
         failures::cases(),
         soak::cases(),
     ]

@@ -44,7 +44,7 @@ unsafe fn intercept_runtimes_frees(on_free: extern "C" fn()) {
 }
 
 cases!(
-    #[machine("--gpu gfx1100")]
+    #[simulates("--gpu gfx1100")]
     fn all_that_a_card_reports_free_can_be_allocated() {
         assert_reported_size_is_usable();
     }
@@ -63,7 +63,7 @@ cases!(
         assert!(system.gpu.available_memory() > 100 * MIB);
     }
 
-    #[machine("--gpu gfx90a --vram 1024")]
+    #[simulates("--gpu gfx90a --vram 1024")]
     #[faults]
     #[prints(|text| text.contains("bytes of scratch") && text.contains("has 0 free") && text.contains("kernel scratch_64k"))]
     #[ours_only("does not say what is needed")]
@@ -113,6 +113,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
+    #[needs_imitation("to stall calls")]
     #[stock_may_fail("sometimes makes them wait")]
     fn queries_do_not_wait_for_a_stalled_allocation() {
         let system = System::start();

@@ -51,7 +51,7 @@ cases!(
         read_from(|system| std::mem::ManuallyDrop::new(system.vram(4 * MIB)).at(4 * MIB) as u64);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[faults]
     #[aborts]
     #[prints(|text| reports(text, "8192 bytes into a 1073741924-byte buffer") && text.contains("which was freed"))]
@@ -79,6 +79,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
+    #[needs_imitation("to stall calls")]
     #[faults]
     fn a_fault_while_its_queue_is_destroyed_is_reported_once() {
         let system = start_with_handler();
@@ -106,6 +107,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
+    #[needs_imitation("to reset a GPU")]
     #[faults]
     #[aborts]
     #[prints(|text| text.contains("HW Exception by GPU node-1"))]
@@ -120,6 +122,7 @@ cases!(
     }
 
     #[machine("--gpu gfx942")]
+    #[needs_imitation("to reset a GPU")]
     #[env("HSA_SDMA_WAIT_IDLE", "1")]
     #[faults]
     #[stock_hangs("waits for the GPU for ever")]

@@ -161,7 +161,7 @@ cases!(
         assert_eq!(trace.all("sdma.gcr").len(), 10);
     }
 
-    #[machine("--gpu gfx942 --vram 1024")]
+    #[simulates("--gpu gfx942 --vram 1024")]
     fn freeing_never_waits_behind_a_gated_copy() {
         let system = System::start();
         let (gate, done) = (Signal::new(1), Signal::new(1));
@@ -198,7 +198,7 @@ cases!(
         assert_borrower_sees_nothing_freed(8 * MIB);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn memory_is_reused_once_its_borrowers_have_gone() {
         const ROUNDS: usize = 200;
         two_processes(
@@ -266,17 +266,17 @@ cases!(
         }
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn a_block_is_released_while_small_buffers_are_in_use() {
         assert_released_despite_use(&System::start(), 60 * MIB, 256);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     fn a_block_is_released_while_other_blocks_are_in_use() {
         assert_released_despite_use(&System::start(), 60 * MIB, 4 * MIB);
     }
 
-    #[machine("--gpu gfx942")]
+    #[simulates("--gpu gfx942")]
     #[ours_only("has no cache that expires")]
     fn a_block_that_moves_between_caches_keeps_its_age() {
         let system = System::start();
@@ -295,6 +295,7 @@ cases!(
     }
 
     #[machine("--gpu gfx90a")]
+    #[needs_imitation("to count the kernel's objects")]
     fn a_queues_buffers_are_released_while_other_queues_come_and_go() {
         let system = System::start();
         drop(Queue::new(system.gpu));

@@ -50,6 +50,7 @@ unsafe fn assert_works_with_large_pages(size: usize) {
 
 cases!(
     #[machine("--gpu gfx942")]
+    #[needs_imitation("to make calls fail")]
     #[ours_only("does not say why it cannot start")]
     fn a_driver_that_will_not_open_is_explained_and_can_be_tried_again() {
         for (errno, parts) in [
@@ -66,6 +67,7 @@ cases!(
     }
 
     #[machine("--gpu gfx1100,gfx1100,gfx1100,gfx1100,gfx1100")]
+    #[needs_imitation("to change the machine's files")]
     #[stock_fails("gives up on all GPUs for one that it does not support")]
     fn an_old_unknown_or_garbled_gpu_is_skipped_wherever_it_is() {
         for old in [1, 5] {
@@ -87,12 +89,14 @@ cases!(
     }
 
     #[machine("--gpu gfx90a,gfx942 --fail ioctl,name=ACQUIRE_VM,nth=1,errno=EINVAL")]
+    #[needs_imitation("to make calls fail")]
     #[stock_fails("gives up on all GPUs for one that fails")]
     fn a_gpu_that_the_driver_refuses_takes_no_other_with_it() {
         assert_one_line(&assert_starts_with(&["gfx942"]), &["node 1", "ACQUIRE_VM"]);
     }
 
     #[machine("--gpu gfx90a,gfx942 --fail ioctl,name=ACQUIRE_VM,nth=2,errno=EINVAL")]
+    #[needs_imitation("to make calls fail")]
     #[env("HSA_XNACK", "1")]
     #[stock_fails("gives up on all GPUs for one that fails")]
     fn a_refused_gpu_is_also_skipped_with_xnack_on() {
@@ -169,6 +173,7 @@ cases!(
     }
 
     #[machine("--gpu gfx1100")]
+    #[needs_imitation("to change the machine's files")]
     fn unusual_cpu_files_cost_no_agent() {
         let write = |path: &str, text: &str| std::fs::write(machine_file(path), text).unwrap();
         let caches = || {

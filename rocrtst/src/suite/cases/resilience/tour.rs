@@ -10,10 +10,10 @@ const SIZE: usize = 2 * MIB;
 /// Makes a call again if the simulator has just made it fail.
 #[track_caller]
 fn twice(mut call: impl FnMut() -> hsa_status_t) -> hsa_status_t {
-    let injected = counter(c"injected");
+    let injected = known_counter(c"injected");
     match call() {
         HSA_STATUS_SUCCESS => HSA_STATUS_SUCCESS,
-        status if counter(c"injected") == injected => panic!("{status:?} has no cause"),
+        status if known_counter(c"injected") == injected => panic!("{status:?} has no cause"),
         _ => call(),
     }
 }
