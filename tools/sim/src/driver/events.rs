@@ -261,8 +261,17 @@ impl Process {
             lost_event: AtomicBool::new(false),
         });
         let mut events = self.events.lock().unwrap();
-        list.iter()
-            .try_for_each(|entry| events.get(entry.event_id).map(drop))?;
+        if let Some(bad) = list
+            .iter()
+            .position(|it| !events.by_id.contains_key(&it.event_id))
+        {
+            // The kernel has consumed the earlier ones by the time that it finds this.
+            for entry in &list[..bad] {
+                let event = events.get(entry.event_id)?;
+                event.signaled &= !event.auto_reset;
+            }
+            return Err(refuse(EINVAL, "no event has this id"));
+        }
         for (place, entry) in list.iter().enumerate() {
             let event = events.get(entry.event_id)?;
             if event.signaled || (uses_age(event, entry) && event.age != entry.payload[0]) {

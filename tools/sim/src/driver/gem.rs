@@ -16,8 +16,7 @@ use std::sync::atomic::Ordering::Release;
 use zerocopy::IntoBytes;
 
 /// KFD's flags, and the render node's for the same things.
-const EQUIVALENTS: [(AllocFlags, u64); 4] = [
-    (AllocFlags::PUBLIC, gem::CPU_ACCESS_REQUIRED),
+const EQUIVALENTS: [(AllocFlags, u64); 3] = [
     (AllocFlags::COHERENT, gem::COHERENT),
     (AllocFlags::UNCACHED, gem::UNCACHED),
     (AllocFlags::EXT_COHERENT, gem::EXT_COHERENT),
@@ -330,7 +329,9 @@ impl Client<'_> {
             owner: label.owner(),
             flags,
             readable: arguments.flags & va::READABLE != 0,
-            settled: true,
+            // The kernel moves VRAM to the host for a GPU that cannot reach it, and KFD moves it back.
+            settled: !flags.contains(AllocFlags::VRAM)
+                || self.process.reaches_vram(self.device, label.owner()),
             queues: 0,
         })
     }

@@ -2,7 +2,7 @@
 
 use super::failures;
 use super::node::{Node, OpenNode};
-use super::{Outcome, Process, refuse, require, user_array};
+use super::{LINUX_6_1, Outcome, Process, refuse, require, user_array};
 use crate::log;
 use kfdsim_machine::rule;
 use libc::{EBADF, EFAULT, EINVAL, ENOTTY, c_int};
@@ -84,7 +84,11 @@ impl Process {
         )?;
         require(
             first_version(command) <= u32::from(self.settings.kfd_minor),
-            EINVAL,
+            if self.is_at_least(LINUX_6_1) {
+                ENOTTY
+            } else {
+                EINVAL
+            },
             "the kernel is too old",
         )?;
         macro_rules! route {

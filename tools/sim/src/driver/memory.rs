@@ -3,11 +3,13 @@
 use super::budget::{Charge, GRANULE};
 use super::gem::Handles;
 use super::ids::Ids;
-use super::mmap::{Grants, MMIO_OFFSET, doorbell_bytes, gpu_offset};
-use super::settings::GPUVM;
+use super::lost_handles::GemHandle;
+use super::mmap::{Grants, MMIO_OFFSET, USERPTR_OFFSET, doorbell_bytes, gpu_offset};
+use super::notifier::shows_objects;
+use super::settings::{GPUVM, OLD_TRAP_HANDLER};
 use super::sharing::Shared;
 use super::svm::SvmRanges;
-use super::{Backing, Device, Outcome, Process, refuse, require, user_array};
+use super::{AFTER_LINUX_6_1, Backing, Device, Outcome, Process, refuse, require, user_array};
 use crate::host;
 use kfdsim_machine::PAGE;
 use libc::{EADDRINUSE, EBUSY, EFAULT, EINVAL, ENODEV, ENOMEM, EPERM};
@@ -21,6 +23,9 @@ use std::sync::atomic::Ordering::Release;
 
 /// TTM keeps 16 bytes for each page of system memory in one array, and `kvmalloc` stops short of 2 GiB.
 const TTM_LIMIT: u64 = (1 << 31) / 16 * PAGE;
+
+/// KFD checks a mapping only against this, and not against the aperture that it reports.
+const PAGE_TABLE_REACH: u64 = 1 << 48;
 
 #[derive(Clone)]
 pub enum Pages {
@@ -39,6 +44,7 @@ pub struct Object {
     pub mapped_to: u64,
     /// An import is charged to its exporter.
     pub imported: bool,
+    pub gem: GemHandle,
 }
 
 impl Object {
@@ -192,6 +198,36 @@ impl Memory {
     }
 }
 
+/// Only the first and the last page are tried, since trying one makes it take memory.
+fn check_user_pages(memory: &Memory, range: Range<u64>) -> Outcome {
+    require(
+        host::is_mapped(&range),
+        EFAULT,
+        "the user pages are not all mapped",
+    )?;
+    for page in [range.start, range.end - host::page()] {
+        if !host::can_access(page, true) {
+            let errno = if host::can_access(page, false) {
+                EPERM
+            } else {
+                EFAULT
+            };
+            return Err(refuse(errno, "the user pages are not writable"));
+        }
+    }
+    // Programs map an object at one address for the CPU and the GPU, which makes it cheap to suspect.
+    let mut mappings = memory
+        .spaces
+        .iter()
+        .filter_map(|space| space.find(range.clone()));
+    let is_suspect = mappings.any(|found| matches!(found.1.pages, Pages::Owned(_)));
+    require(
+        !(is_suspect && shows_objects(&range)),
+        EFAULT,
+        "the user pages are a mapping of the driver's own memory",
+    )
+}
+
 /// The GPUs that a map or unmap call has yet to do.
 fn remaining_gpus<'a>(array: u64, count: u32, done: u32) -> Outcome<&'a [u32]> {
     require(
@@ -260,7 +296,7 @@ impl Process {
         let pages = self.obtain_pages(&mut memory, device, arguments, size)?;
 
         arguments.mmap_offset = match &pages {
-            Pages::User(_) => PAGE,
+            Pages::User(_) => USERPTR_OFFSET,
             Pages::Owned(_) if flags.contains(AllocFlags::MMIO_REMAP) => {
                 MMIO_OFFSET | gpu_offset(arguments.gpu_id)
             }
@@ -274,6 +310,7 @@ impl Process {
             pages,
             mapped_to: 0,
             imported: false,
+            gem: GemHandle::new(),
         };
         arguments.handle = memory.add(device, object)?;
         Ok(())
@@ -321,16 +358,14 @@ impl Process {
                 "GTT is exhausted",
             )?;
         } else if has(AllocFlags::USERPTR) {
-            let start = arguments.mmap_offset;
+            let start = arguments.mmap_offset & !(host::page() - 1);
             require(
-                start != 0 && start.is_multiple_of(host::page()),
+                arguments.mmap_offset != 0,
                 EINVAL,
-                "the user address is null or not on a page",
+                "the user address is null",
             )?;
             system_has_room()?;
-            let writable = host::is_mapped(&(start..start.saturating_add(size)))
-                && host::can_access(start, true);
-            require(writable, EFAULT, "the user pages are not mapped writable")?;
+            check_user_pages(memory, start..start.saturating_add(size))?;
             return Ok(Pages::User(start));
         } else if has(AllocFlags::DOORBELL) {
             require(
@@ -383,6 +418,7 @@ impl Process {
             .expect("the object was just found");
         memory.account(&object, u64::wrapping_sub);
         self.dkms.object_freed(handle);
+        self.delete_gem_handle(&mut memory, handle, &object);
         let device = self.device((handle >> 32) as u32)?;
         memory.spaces[device.index].handles.give_back(handle as u32);
         match &object.pages {
@@ -434,14 +470,17 @@ impl Process {
                 )?;
                 for start in object.placements() {
                     let end = start.saturating_add(object.size);
-                    let valid = start != 0 && start.is_multiple_of(PAGE) && end <= GPUVM.end;
+                    let valid = start != 0 && start.is_multiple_of(PAGE) && end <= PAGE_TABLE_REACH;
                     require(
                         valid,
                         EINVAL,
                         "the object's address is null, not on a page or too high",
                     )?;
+                    let on_handler = !self.is_at_least(AFTER_LINUX_6_1)
+                        && start < OLD_TRAP_HANDLER.end
+                        && OLD_TRAP_HANDLER.start < end;
                     require(
-                        space.find(start..end).is_none(),
+                        space.find(start..end).is_none() && !on_handler,
                         EINVAL,
                         "the address range is already mapped",
                     )?;

@@ -15,6 +15,8 @@ use std::sync::Arc;
 pub const DOORBELL_OFFSET: u64 = 3 << 62;
 pub const EVENTS_OFFSET: u64 = 2 << 62;
 pub const MMIO_OFFSET: u64 = 0;
+/// What every userptr has as its offset on a render node.
+pub const USERPTR_OFFSET: u64 = PAGE;
 const GPU_ID_SHIFT: u32 = 46;
 
 pub fn doorbell_bytes() -> u64 {
@@ -63,22 +65,22 @@ impl Grants {
 
     fn find(&self, identity: u64, offset: u64, length: u64) -> Outcome<&Grant> {
         let (first, last) = (Holder::Kfd(0), Holder::Gem(u32::MAX));
-        let nearest = self
-            .0
-            .range(..=(offset, u64::MAX, last))
-            .next_back()
-            .map(|entry| &entry.1.backing);
-        let backing = nearest
-            .filter(|backing| length <= backing.size.saturating_sub(offset - backing.offset));
-        let start = backing
-            .ok_or(refuse(
-                EINVAL,
-                "the range is not inside an object that can be mapped",
-            ))?
-            .offset;
+        require(
+            offset != USERPTR_OFFSET,
+            libc::EPERM,
+            "a userptr cannot be mapped",
+        )?;
+        let mut holders = self.0.range((offset, 0, first)..=(offset, u64::MAX, last));
+        require(
+            holders
+                .next()
+                .is_some_and(|entry| length <= entry.1.backing.size),
+            EINVAL,
+            "no object starts at the offset, or it is shorter",
+        )?;
         let grant = self
             .0
-            .range((start, identity, first)..=(start, identity, last))
+            .range((offset, identity, first)..=(offset, identity, last))
             .next();
         Ok(grant
             .ok_or(refuse(
@@ -113,12 +115,10 @@ impl Process {
             .checked_next_multiple_of(PAGE)
             .ok_or(libc::ENOMEM)?;
         let found = match open.node {
-            Node::Kfd => self
-                .kfd_pages(open, request.length, offset)
-                .map(|backing| (backing, 0)),
+            Node::Kfd => self.kfd_pages(open, request.length, offset),
             Node::Render { .. } => self.object_pages(open, &mut request, offset),
         };
-        let (backing, skip) = found.map_err(|refusal| {
+        let backing = found.map_err(|refusal| {
             let record = format!(
                 "mmap offset={offset:#x} errno={} ({})",
                 refusal.errno, refusal.why
@@ -130,7 +130,7 @@ impl Process {
             refusal.errno
         })?;
         // SAFETY: the caller's promise.
-        let address = unsafe { backing.map(request, skip) }?;
+        let address = unsafe { backing.map(request, 0) }?;
         if open.node == Node::Kfd {
             // SAFETY: the range is the mapping just made, which the kernel would keep from a child too.
             unsafe {
@@ -184,7 +184,7 @@ impl Process {
         open: OpenNode,
         request: &mut MapRequest,
         offset: u64,
-    ) -> Outcome<(Arc<Backing>, u64)> {
+    ) -> Outcome<Arc<Backing>> {
         let memory = self.memory.read().unwrap();
         let Grant { backing, card } = memory.grants.find(open.identity, offset, request.length)?;
         let writable = request.protection & libc::PROT_WRITE != 0;
@@ -199,6 +199,6 @@ impl Process {
                 .report("VRAM behind a small BAR was mapped, so the CPU gets no access to it");
             request.protection = libc::PROT_NONE;
         }
-        Ok((backing.clone(), offset - backing.offset))
+        Ok(backing.clone())
     }
 }

@@ -13,6 +13,7 @@ mod faults;
 mod gem;
 mod ids;
 mod ioctl;
+mod lost_handles;
 mod memory;
 mod mmap;
 pub mod node;
@@ -47,6 +48,7 @@ use zerocopy::FromBytes;
 
 /// The first interface version that Linux 6.1 lacks.
 const AFTER_LINUX_6_1: u16 = 12;
+const LINUX_6_1: u16 = AFTER_LINUX_6_1 - 1;
 
 /// Why the driver refuses a call. Linux gives the caller only the number.
 #[derive(Clone, Copy, Debug)]

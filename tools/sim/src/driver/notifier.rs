@@ -110,6 +110,17 @@ impl Process {
     }
 }
 
+/// Whether the CPU has any of the driver's own pages mapped in `range`.
+pub(super) fn shows_objects(range: &Range<u64>) -> bool {
+    let areas = std::fs::read_to_string("/proc/self/maps").unwrap_or_default();
+    let of_objects = areas
+        .lines()
+        .filter(|line| line.contains("/memfd:kfdsim-memory"));
+    of_objects
+        .filter_map(address_range)
+        .any(|area| area.start < range.end && range.start < area.end)
+}
+
 /// The range at the start of a line of `/proc/self/maps`.
 fn address_range(line: &str) -> Option<Range<u64>> {
     let (start, end) = line.split(' ').next()?.split_once('-')?;

@@ -27,16 +27,24 @@ impl Process {
                 "an import from another card was mapped to a peer",
             ));
         }
-        let in_vram = object.flags.contains(AllocFlags::VRAM) && !self.vram_is_gtt(owner);
-        let registers = AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP;
-        let on_card = in_vram || object.flags.intersects(registers);
-        // Registers are reached over PCIe even within a hive.
-        let over_xgmi = in_vram && far.hive_id != 0 && far.hive_id == near.hive_id;
-        let over_pcie = self.settings.p2p != 0 && far.large_bar != 0;
-        require(
-            !on_card || near.card == far.card || self.vram_is_gtt(device) || over_xgmi || over_pcie,
-            EINVAL,
-            "this GPU cannot reach its peer's memory",
-        )
+        let reaches = if object.flags.contains(AllocFlags::VRAM) {
+            self.reaches_vram(device, object.owner)
+        } else {
+            // Registers are reached over PCIe even within a hive.
+            let registers = AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP;
+            !object.flags.intersects(registers) || self.reaches_card(device, owner)
+        };
+        require(reaches, EINVAL, "this GPU cannot reach its peer's memory")
+    }
+
+    fn reaches_card(&self, device: &Device, owner: &Device) -> bool {
+        let over_pcie = self.settings.p2p != 0 && owner.gpu.large_bar != 0;
+        device.gpu.card == owner.gpu.card || self.vram_is_gtt(device) || over_pcie
+    }
+
+    pub(super) fn reaches_vram(&self, device: &Device, owner: usize) -> bool {
+        let owner = &self.devices[owner];
+        let over_xgmi = owner.gpu.hive_id != 0 && owner.gpu.hive_id == device.gpu.hive_id;
+        self.vram_is_gtt(owner) || over_xgmi || self.reaches_card(device, owner)
     }
 }

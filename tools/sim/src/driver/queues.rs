@@ -5,6 +5,7 @@ use super::memory::Memory;
 use super::mmap::{DOORBELL_OFFSET, gpu_offset};
 use super::port::QueuePort;
 use super::queue::Queue;
+use super::settings::GPUVM;
 use super::{AFTER_LINUX_6_1, Device, Outcome, Process, refuse, require, user_array};
 use kfdsim_gpu::Format;
 use kfdsim_machine::{PAGE, Settings, USUAL_VECTOR_REGISTER_BYTES};
@@ -265,6 +266,18 @@ impl Process {
             arguments.queue_percentage,
             arguments.queue_priority,
             arguments.ring_size,
+        )?;
+        let addresses = [
+            arguments.ring_base_address,
+            arguments.read_pointer_address,
+            arguments.write_pointer_address,
+            arguments.eop_buffer_address,
+            arguments.ctx_save_restore_address,
+        ];
+        require(
+            addresses.iter().all(|it| *it < GPUVM.end),
+            EFAULT,
+            "an address is not the process's",
         )?;
         let last_type = if u32::from(self.settings.kfd_minor) >= ENGINE_IDS {
             queue_type::SDMA_BY_ENGINE_ID

@@ -1,9 +1,10 @@
 //! The ioctls that query or set up a process and its GPUs.
 
 use super::node::{Node, OpenNode};
-use super::{Outcome, Process, refuse, require, user_array};
+use super::{AFTER_LINUX_6_1, Outcome, Process, refuse, require, user_array};
 use crate::host;
 use kfdsim_gpu::TrapHandler;
+use kfdsim_machine::PAGE;
 use libc::{EBUSY, EEXIST, EINVAL, EPERM, ESRCH};
 use nix::time::ClockId;
 use rocr_uapi::kfd::*;
@@ -24,6 +25,8 @@ impl Setup {
 
 /// The GPU addresses that a process may use.
 pub const GPUVM: std::ops::Range<u64> = 0x1_0000..1 << 47;
+/// Where Linux 6.1 keeps its own trap handler, with the process's addresses starting after it.
+pub const OLD_TRAP_HANDLER: std::ops::Range<u64> = 2 * PAGE..4 * PAGE;
 
 impl Process {
     pub(super) fn version(&self, arguments: &mut GetVersion) -> Outcome {
@@ -44,7 +47,11 @@ impl Process {
                 lds_limit: Setup::LDS_APERTURE | 0xffff_ffff,
                 scratch_base: Setup::SCRATCH_APERTURE,
                 scratch_limit: Setup::SCRATCH_APERTURE | 0xffff_ffff,
-                gpuvm_base: GPUVM.start,
+                gpuvm_base: if self.is_at_least(AFTER_LINUX_6_1) {
+                    GPUVM.start
+                } else {
+                    OLD_TRAP_HANDLER.end
+                },
                 gpuvm_limit: GPUVM.end - 1,
                 gpu_id: device.gpu.gpu_id,
                 pad: 0,
@@ -60,6 +67,16 @@ impl Process {
 
     pub(super) fn acquire_vm(&self, arguments: &mut AcquireVm) -> Outcome {
         let device = self.device(arguments.gpu_id)?;
+        let file = host::status(arguments.drm_fd as i32);
+        let file = file.ok_or(refuse(EINVAL, "the descriptor is not open"))?;
+        require(
+            device
+                .vm
+                .get()
+                .is_none_or(|identity| *identity == file.st_ino),
+            EBUSY,
+            "the VM was acquired through another file",
+        )?;
         let own_node = Node::Render {
             minor: device.gpu.render_minor,
         };
@@ -135,6 +152,7 @@ impl Process {
     }
 
     pub(super) fn set_xnack_mode(&self, arguments: &mut SetXnackMode) -> Outcome {
+        self.require_svm()?;
         if arguments.xnack_enabled < 0 {
             arguments.xnack_enabled = self.xnack.load(Relaxed).into();
             return Ok(());

@@ -1,8 +1,9 @@
 //! dma-buf: passing objects between KFD, render nodes and processes.
 
 use super::backing::{Dmabuf, Store};
+use super::lost_handles::GemHandle;
 use super::memory::{Memory, Object, Pages};
-use super::{Backing, Outcome, Process, refuse, require, user_array};
+use super::{AFTER_LINUX_6_1, Backing, Outcome, Process, refuse, require, user_array};
 use libc::{EINVAL, ENODEV, EPERM, c_int};
 use rocr_uapi::drm::GemMetadata;
 use rocr_uapi::kfd::{AllocFlags, ExportDmabuf, GetDmabufInfo, ImportDmabuf};
@@ -11,10 +12,10 @@ use std::os::fd::IntoRawFd;
 use std::sync::{Arc, Weak};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// The flags that belong to the pages. The others belong to one mapping of them.
+/// The flags that belong to the pages. The others belong to one mapping of them, apart from `PUBLIC`,
+/// which the kernel forgets once it has placed them.
 const OF_THE_PAGES: AllocFlags = AllocFlags::VRAM
     .union(AllocFlags::GTT)
-    .union(AllocFlags::PUBLIC)
     .union(AllocFlags::COHERENT)
     .union(AllocFlags::UNCACHED)
     .union(AllocFlags::EXT_COHERENT);
@@ -27,6 +28,8 @@ pub struct Label {
     flags: u32,
     /// The pages count against their GPU's budget, as only those from KFD do.
     charged: u64,
+    /// When a holder of the shared GEM handle last deleted it, or 0.
+    pub handle_deleted: u64,
     pub metadata: GemMetadata,
 }
 
@@ -147,7 +150,7 @@ impl Process {
         let mut memory = self.memory.write().unwrap();
         let object = memory
             .objects
-            .get(&arguments.handle)
+            .get_mut(&arguments.handle)
             .ok_or(refuse(EINVAL, "no object has this handle"))?;
         let (Pages::Owned(backing), true) = (
             &object.pages,
@@ -155,9 +158,15 @@ impl Process {
         ) else {
             return Err(refuse(EPERM, "only VRAM and GTT can be exported"));
         };
+        require(
+            !object.gem.is_lost,
+            libc::ENOENT,
+            "freeing a shared object has deleted this one's GEM handle",
+        )?;
         let (backing, owner, mut flags) = (backing.clone(), object.owner, object.flags);
+        object.gem.note_export(!object.imported);
         if self.vram_is_gtt(&self.devices[owner]) {
-            flags = (flags - AllocFlags::VRAM - AllocFlags::PUBLIC) | AllocFlags::GTT;
+            flags = (flags - AllocFlags::VRAM) | AllocFlags::GTT;
         }
         memory.publish(&backing, owner, flags);
         arguments.dmabuf_fd = export(&backing, arguments.flags)? as u32;
@@ -183,8 +192,7 @@ impl Process {
         let unplaced =
             label.flags().contains(AllocFlags::GTT) && (90400..100000).contains(&owner.gpu.version);
         arguments.gpu_id = if unplaced { &self.devices[0] } else { owner }.gpu.gpu_id;
-        arguments.flags =
-            (label.flags() & (AllocFlags::VRAM | AllocFlags::GTT | AllocFlags::PUBLIC)).bits();
+        arguments.flags = (label.flags() & (AllocFlags::VRAM | AllocFlags::GTT)).bits();
         if arguments.metadata_ptr != 0 {
             // SAFETY: the caller of the ioctl gave `room` bytes, which is enough.
             let metadata: &mut [u8] =
@@ -195,9 +203,14 @@ impl Process {
     }
 
     pub(super) fn import_dmabuf(&'static self, arguments: &mut ImportDmabuf) -> Outcome {
-        let device = self.bound_device(arguments.gpu_id, ENODEV)?;
+        let device = self.bound_device(arguments.gpu_id, ENODEV);
+        // Linux 6.1 looks at the descriptor first.
+        if self.is_at_least(AFTER_LINUX_6_1) {
+            device?;
+        }
         let mut memory = self.memory.write().unwrap();
         let backing = self.import(&mut memory, arguments.dmabuf_fd as c_int)?;
+        let device = device?;
         self.keep_charge(&mut memory, &backing);
         let label = match backing.is_foreign() {
             true => Label {
@@ -212,6 +225,7 @@ impl Process {
             address: arguments.va_addr,
             size: backing.size,
             flags: label.flags() | AllocFlags::WRITABLE | AllocFlags::EXECUTABLE,
+            gem: GemHandle::of_import(&backing, device.index),
             pages: Pages::Owned(backing),
             mapped_to: 0,
             imported: true,

@@ -139,7 +139,14 @@ impl SvmRanges {
 }
 
 impl Process {
+    /// A machine on which no GPU has SVM is taken to have a kernel that was built without it.
+    pub(super) fn require_svm(&self) -> Outcome {
+        let has_svm = self.devices.iter().any(|device| device.gpu.svm != 0);
+        require(has_svm, libc::EPERM, "the kernel is built without SVM")
+    }
+
     pub(super) fn svm(&self, header: &Svm, attributes: &mut [SvmAttribute]) -> Outcome {
+        self.require_svm()?;
         let (start, size) = (header.start_addr, header.size);
         let whole_pages =
             start != 0 && size != 0 && (start | size).is_multiple_of(crate::host::page());

@@ -53,9 +53,10 @@ simulated! {
         let buffer = kfd.buffer(2 * PAGE, GTT);
         assert_eq!(kfd.allocate_at(0, pages(PAGE), 0, GTT), Err(EINVAL));
         assert_eq!(kfd.allocate_at(0, pages(PAGE), PAGE, AllocFlags::WRITABLE), Err(EINVAL));
-        for address in [0, buffer.address + PAGE, pages(2 * PAGE) + 8, 1 << 47] {
+        for address in [0, buffer.address + PAGE, pages(2 * PAGE) + 8, 1 << 48] {
             assert_eq!(kfd.map(kfd.allocate_at(0, address, PAGE, VRAM).unwrap(), 0), Err(EINVAL), "{address:#x}");
         }
+        assert_eq!(mmap(0, PAGE, Some((&kfd.gpus[0].render, buffer.offset + PAGE))), Err(EINVAL));
         assert_eq!(mmap(0, 3 * PAGE, Some((&kfd.gpus[0].render, buffer.offset))), Err(EINVAL));
         assert_eq!(mmap(0, PAGE, Some((&open("/dev/dri/renderD128"), buffer.offset))), Err(EACCES));
         assert_eq!(kfd.free(buffer), Err(EBUSY));
@@ -96,9 +97,9 @@ simulated! {
         let address = pages(2 * PAGE);
         munmap(address + PAGE, PAGE);
         assert_eq!(kfd.allocate_at(0, address, 2 * PAGE, USERPTR), Err(EFAULT));
-        assert_eq!(kfd.allocate_at(0, address + 8, PAGE, USERPTR), Err(EINVAL));
         assert_eq!(kfd.svm(OP_SET_ATTR, address, 2 * PAGE, []), Err(EFAULT));
-        assert_eq!(kfd.allocate_at(0, &raw const FIXED as u64 & !(PAGE - 1), PAGE, USERPTR), Err(EFAULT));
+        assert_eq!(kfd.allocate_at(0, &raw const FIXED as u64 & !(PAGE - 1), PAGE, USERPTR), Err(libc::EPERM));
+        assert_eq!(kfd.allocate_at(0, kfd.buffer(PAGE, GTT).address, PAGE, USERPTR), Err(EFAULT));
         static FIXED: u8 = 1;
     }
 

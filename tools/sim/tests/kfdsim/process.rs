@@ -86,7 +86,7 @@ simulated! {
     fn an_old_kernel_lacks_newer_calls("--gpu gfx90a --kfd-version 1.11") {
         let kfd = Kfd::new();
         assert_eq!(kfd.call(GetVersion::default()).unwrap().minor_version, 11);
-        assert_eq!(kfd.call(RuntimeEnable::default()), Err(EINVAL));
+        assert_eq!(kfd.call(RuntimeEnable::default()), Err(ENOTTY));
         assert!(kfd.call(CreateQueue { queue_type: queue_type::SDMA_BY_ENGINE_ID, ..Default::default() }) == Err(524));
     }
 

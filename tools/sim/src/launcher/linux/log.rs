@@ -3,6 +3,8 @@
 /// What the guest's first process logs before it loads the drivers, and after the command.
 const STARTED: &str = "kfdsim: started";
 const FINISHED: &str = "kfdsim: finished";
+/// A command that makes bad calls on purpose logs these around them.
+const EXCUSE: [&str; 2] = ["kfdsim: errors are expected", "kfdsim: errors count again"];
 const ERROR: u8 = 3;
 
 /// How the kernel starts an oops or a warning, which it logs at less than an error's level.
@@ -13,6 +15,7 @@ const EXPECTED: &[&str] = &[
     "disabled ip block",
     // A call is refused, and its caller gets the error.
     "Failed to get user pages",
+    "Failed to map peer",
     "Queue percentage must be",
     "Queue priority must be",
     "Ring size must be",
@@ -42,6 +45,7 @@ pub struct Log {
     pub lines: Vec<String>,
     /// Errors before this are about QEMU's PC, and not the driver's.
     is_started: bool,
+    is_excused: bool,
     pub is_finished: bool,
     /// The first line that fails the run.
     pub complaint: Option<String>,
@@ -58,7 +62,9 @@ impl Log {
         if let Some((level, text)) = parse(&line) {
             self.is_started |= text == STARTED;
             self.is_finished |= text == FINISHED;
+            self.is_excused = text == EXCUSE[0] || (self.is_excused && text != EXCUSE[1]);
             let is_error = self.is_started
+                && !self.is_excused
                 && level <= ERROR
                 && !EXPECTED.iter().any(|part| text.contains(part));
             if is_error || ALARMS.iter().any(|alarm| text.starts_with(alarm)) {
@@ -86,8 +92,10 @@ mod tests {
         let refusal = "<3>[    3.0] amdgpu: Ring size must be a power of 2 or 0";
         let notice = "<4>[    3.0] amdgpu: SRAT table not found";
         assert_eq!(complaint(&[error, started, refusal, notice]), None);
+        let [from, to] = EXCUSE.map(|it| format!("<12>[    3.0] {it}"));
+        assert_eq!(complaint(&[started, &from, error, &to]), None);
         assert_eq!(
-            complaint(&[started, error]).unwrap(),
+            complaint(&[started, &from, &to, error]).unwrap(),
             "amdgpu: ring sdma0 timeout"
         );
         assert_eq!(
