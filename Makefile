@@ -21,7 +21,7 @@ USE_OURS := LD_LIBRARY_PATH=$(STAGE)/lib
 
 .PHONY: all lib kfdsim install uninstall demo test conformance bench lint headers kernels clean
 .PHONY: command soak fuzz differential
-.PHONY: test-linux test-linux-slice
+.PHONY: test-linux test-linux-hidden test-linux-slice
 .PHONY: suites rocrtst test-tools test-generations hardware-check
 # The recipes share cargo's lock, and the tests time out when they compete for cores.
 .NOTPARALLEL:
@@ -120,7 +120,13 @@ test-linux: lib kfdsim suites
 	scripts/linux-root
 	scripts/rocm-root --add librocm-dbgapi0/experimental amd-dbgapi-dev/experimental
 	$(CARGO) test --locked --package kfdsim --features linux-tests --test linux -- --test-threads 1
+	$(BUILD) --package kfdsim --example driver-calls
+	$(CARGO) build --locked --package conformance
 	$(IN_GUESTS) all $(GPU) $(RELEASES)
+
+test-linux-hidden: lib kfdsim suites
+	scripts/linux-root
+	$(IN_GUESTS) hidden $(GPU) $(RELEASES)
 
 test-linux-slice: lib kfdsim suites
 	scripts/linux-root latest

@@ -49,6 +49,7 @@ void managed_advice() {
 }
 
 // One allocation appears at two addresses, the second through an exported descriptor and on both GPUs.
+// Linux accepts a mapping on a GPU that cannot reach the memory, and then invalidates it.
 void virtual_memory() {
   hipMemAllocationProp properties = {};
   properties.type = hipMemAllocationTypePinned;
@@ -59,7 +60,8 @@ void virtual_memory() {
   hipMemGenericAllocationHandle_t handles[2];
   constexpr size_t SIZE = 2 << 20;
   char *range;
-  int descriptor;
+  int descriptor, has_peer;
+  HIP(hipDeviceCanAccessPeer(&has_peer, 1, 0));
   HIP(hipMemAddressReserve((void **)&range, 2 * SIZE, 0, nullptr, 0));
   HIP(hipMemCreate(&handles[0], SIZE, &properties, 0));
   HIP(hipMemExportToShareableHandle(&descriptor, handles[0], hipMemHandleTypePosixFileDescriptor, 0));
@@ -67,11 +69,11 @@ void virtual_memory() {
   close(descriptor);
   for (int i = 0; i < 2; i++) {
     HIP(hipMemMap(range + i * SIZE, SIZE, 0, handles[i], 0));
-    HIP(hipMemSetAccess(range + i * SIZE, SIZE, access, i + 1));
+    HIP(hipMemSetAccess(range + i * SIZE, SIZE, access, i && has_peer ? 2 : 1));
   }
   HIP(hipMemset(range, 0, BYTES));
   launch(range, 10);
-  HIP(hipSetDevice(1));
+  HIP(hipSetDevice(has_peer ? 1 : 0));
   launch(range + SIZE, 1);
   HIP(hipSetDevice(0));
   expect_all(range, 11);

@@ -1,4 +1,4 @@
-//! Runs a program on the simulator under each runtime, for as long as it makes progress.
+//! Runs a program under each runtime, for as long as it makes progress.
 
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
@@ -26,17 +26,17 @@ pub struct Runs {
 }
 
 pub struct Launcher {
-    kfdsim: PathBuf,
+    kfdsim: Option<PathBuf>,
     ours: PathBuf,
     patience: Duration,
 }
 
 impl Launcher {
-    pub fn new(kfdsim: &Path, ours: &Path, patience: Duration) -> Result<Self> {
+    pub fn new(kfdsim: Option<&Path>, ours: &Path, patience: Duration) -> Result<Self> {
         let library = ours.join("libhsa-runtime64.so.1");
         ensure!(library.exists(), "there is no {}", library.display());
         Ok(Self {
-            kfdsim: kfdsim.into(),
+            kfdsim: kfdsim.map(Into::into),
             ours: ours.canonicalize()?,
             patience,
         })
@@ -62,12 +62,13 @@ impl Launcher {
         let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
         let [journal, stderr] = ["journal", "stderr"].map(|name| folder.path().join(name));
         let append = |path| File::options().create(true).append(true).open(path);
-        let mut command = Command::new(&self.kfdsim);
+        // Unlike the program's path, this outlasts a build during a long run.
+        let this = PathBuf::from(format!("/proc/{}/exe", std::process::id()));
+        let mut command = Command::new(self.kfdsim.as_ref().unwrap_or(&this));
+        if self.kfdsim.is_some() {
+            command.args(machine.options()).arg("--").arg(this);
+        }
         command
-            .args(machine.options())
-            .arg("--")
-            // Unlike the program's path, this outlasts a build during a long run.
-            .arg(format!("/proc/{}/exe", std::process::id()))
             .arg("--in-process")
             .args(program)
             .env_clear()
@@ -80,7 +81,7 @@ impl Launcher {
             .stderr(append(&stderr)?);
         let mut child = command
             .spawn()
-            .with_context(|| format!("cannot run {}", self.kfdsim.display()))?;
+            .with_context(|| format!("cannot run {}", command.get_program().display()))?;
         let status = self.watch(&mut child, &journal);
         // SAFETY: the call takes no pointer, and the group is the one made above.
         unsafe { libc::killpg(child.id() as i32, libc::SIGKILL) };

@@ -1,9 +1,11 @@
-//! The simulated machine and the variables that a seed chooses.
+//! The machine and the variables that a seed chooses.
 
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use anyhow::{Context, Result};
 use fastrand::Rng;
+use rocr_runner::driver;
 use rocrtst::MIB;
 
 const GPUS: [&str; 7] = [
@@ -28,6 +30,8 @@ const VARIABLES: [&str; 7] = [
 ];
 
 pub struct Machine {
+    /// It is not simulated, and the seed chooses only the variables.
+    pub is_at_hand: bool,
     gpus: Vec<&'static str>,
     /// A small BAR, no PCIe atomics and no peer access.
     pub desktop: bool,
@@ -39,7 +43,29 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn of(seed: u32) -> Self {
+    pub fn of(seed: u32, at_hand: bool) -> Result<Self> {
+        const PRIVATE_VRAM: u64 = 2;
+        let simulated = Self::simulated(seed);
+        if !at_hand {
+            return Ok(simulated);
+        }
+        let gpus = driver::gpu_folders();
+        let banks = |name| {
+            gpus.iter()
+                .map(move |gpu| driver::property(&gpu.join("mem_banks/0"), name))
+        };
+        let least = banks("size_in_bytes").min().context("there is no GPU")? as usize;
+        Ok(Self {
+            is_at_hand: true,
+            gpus: Vec::new(),
+            desktop: banks("heap_type").any(|kind| kind == PRIVATE_VRAM),
+            tight_vram: TIGHT_MIB.contains(&(least / MIB)).then_some(least),
+            kernel: driver::version()?[1],
+            variables: simulated.variables,
+        })
+    }
+
+    fn simulated(seed: u32) -> Self {
         let mut rng = Rng::with_seed(!u64::from(seed));
         let first = GPUS[rng.usize(..GPUS.len())];
         let gpus = match rng.u8(..6) {
@@ -53,6 +79,7 @@ impl Machine {
         // Before that, stock takes gfx1151's context-save area to be too small for any queue.
         let oldest = if gpus.contains(&"gfx1151") { 17 } else { 11 };
         Self {
+            is_at_hand: false,
             desktop: radeons && rng.u8(..4) == 0,
             tight_vram: (rng.u8(..3) == 0).then(|| rng.usize(TIGHT_MIB) * MIB),
             kernel: if rng.u8(..4) == 0 {
@@ -63,6 +90,11 @@ impl Machine {
             variables: VARIABLES.into_iter().filter(|_| rng.u8(..8) == 0).collect(),
             gpus,
         }
+    }
+
+    /// A limit on sizes. The simulator spends nothing on untouched pages, and Linux does.
+    pub fn scaled(&self, bytes: usize) -> usize {
+        if self.is_at_hand { bytes / 32 } else { bytes }
     }
 
     pub fn has_sdma(&self) -> bool {
@@ -88,20 +120,14 @@ impl Machine {
         ];
         options.into_iter().flatten().collect()
     }
-
-    /// What goes between `kfdsim` and a program in a shell command.
-    pub fn as_prefix(&self) -> String {
-        format!(
-            "{} -- env {}",
-            self.options().join(" "),
-            self.variables.join(" ")
-        )
-    }
 }
 
 impl fmt::Display for Machine {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "{}", self.options().join(" "))?;
+        match self.is_at_hand {
+            true => write!(out, "this machine")?,
+            false => write!(out, "{}", self.options().join(" "))?,
+        }
         self.variables
             .iter()
             .try_for_each(|it| write!(out, " {it}"))

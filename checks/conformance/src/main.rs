@@ -18,16 +18,19 @@ use launch::Launcher;
 use machine::Machine;
 use verdict::Verdict;
 
-/// Run seeded random programs on kfdsim, under the installed libhsa-runtime64 and under another
+/// Run seeded random programs, under the installed libhsa-runtime64 and under another
 #[derive(Parser)]
 #[command(name = "rocr-differential", version)]
 struct Options {
     /// The folder that holds the other libhsa-runtime64.so.1
     #[arg(long, value_name = "DIR", required_unless_present = "in_process")]
     ours: Option<PathBuf>,
-    /// The simulator
-    #[arg(long, value_name = "PROGRAM", required_unless_present = "in_process")]
+    /// The simulator, which makes the machine that each seed chooses
+    #[arg(long, value_name = "PROGRAM", required_unless_present_any = ["in_process", "at_hand"])]
     kfdsim: Option<PathBuf>,
+    /// Use this machine's own /dev/kfd, with smaller buffers
+    #[arg(long, conflicts_with = "kfdsim")]
+    at_hand: bool,
     /// The first seed [default: a random one]
     #[arg(long)]
     seed: Option<u32>,
@@ -59,15 +62,13 @@ impl Options {
         [format!("--seed={seed}")]
             .into_iter()
             .chain(without)
+            .chain(self.at_hand.then(|| "--at-hand".into()))
             .collect()
     }
 
     fn compare(&self) -> Result<ExitCode> {
-        let (ours, kfdsim) = self
-            .ours
-            .as_ref()
-            .zip(self.kfdsim.as_ref())
-            .context("--ours and --kfdsim are needed")?;
+        let ours = self.ours.as_ref().context("--ours is needed")?;
+        let kfdsim = self.kfdsim.as_deref();
         let launcher = Launcher::new(kfdsim, ours, Duration::from_secs(self.patience.into()))?;
         let first = self.seed.unwrap_or_else(|| fastrand::u32(..1 << 31));
         let started = Instant::now();
@@ -77,7 +78,7 @@ impl Options {
         };
         let (mut same, mut stock_failed, mut different, mut steps) = (0, 0, 0, 0);
         for seed in (first..=u32::MAX).take_while(goes_on) {
-            let (machine, program) = (Machine::of(seed), self.program(seed));
+            let (machine, program) = (Machine::of(seed, self.at_hand)?, self.program(seed));
             let runs = launcher.run_both(&machine, &program)?;
             steps += runs.ours.journal.steps();
             match Verdict::of(&runs) {
@@ -92,15 +93,23 @@ impl Options {
                 Verdict::Different(how) => {
                     different += 1;
                     println!("seed {seed}: DIFFERENT on {machine}\n{how}");
-                    let (kfdsim, ours, program) =
-                        (kfdsim.display(), ours.display(), program.join(" "));
+                    let (ours, program) = (ours.display(), program.join(" "));
+                    let (option, prefix) =
+                        kfdsim
+                            .map(|it| it.display())
+                            .map_or_else(Default::default, |it| {
+                                (
+                                    format!("--kfdsim {it} "),
+                                    format!("{it} {} -- ", machine.options().join(" ")),
+                                )
+                            });
                     let this = std::env::args().next().unwrap_or_default();
                     println!(
-                        "  replay: scripts/rocm-root -- {this} --kfdsim {kfdsim} --ours {ours} {program}"
+                        "  replay: scripts/rocm-root -- {this} {option}--ours {ours} {program}"
                     );
                     println!(
-                        "  ours alone: LD_LIBRARY_PATH={ours} {kfdsim} {machine} {this} --in-process {program}",
-                        machine = machine.as_prefix()
+                        "  ours alone: LD_LIBRARY_PATH={ours} {prefix}env {} {this} --in-process {program}",
+                        machine.variables.join(" ")
                     );
                 }
             }
@@ -116,7 +125,8 @@ impl Options {
 fn main() -> ExitCode {
     let options = Options::parse();
     if let Some(seed) = options.seed.filter(|_| options.in_process) {
-        program::run(seed, &options.without, options.borrower);
+        let machine = Machine::of(seed, options.at_hand).expect("the machine cannot be read");
+        program::run(seed, machine, &options.without, options.borrower);
         return ExitCode::SUCCESS;
     }
     options.compare().unwrap_or_else(|error| {

@@ -17,8 +17,8 @@ impl Actor<'_> {
     fn room(&self, home: Option<usize>) -> usize {
         let budget = match (home, self.plan.machine.tight_vram) {
             (Some(_), Some(vram)) => vram / 4,
-            (Some(_), None) => 5 << 30,
-            (None, _) => 2 << 30,
+            (Some(_), None) => self.plan.machine.scaled(5 << 30),
+            (None, _) => self.plan.machine.scaled(2 << 30),
         };
         (budget / self.company)
             .saturating_sub(self.held(home))

@@ -88,7 +88,7 @@ pub struct Plan {
     has_queues: bool,
 }
 
-pub fn run(seed: u32, without: &[String], borrower: Option<u64>) {
+pub fn run(seed: u32, machine: Machine, without: &[String], borrower: Option<u64>) {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);
@@ -102,7 +102,7 @@ pub fn run(seed: u32, without: &[String], borrower: Option<u64>) {
     let steps = STEPS
         .iter()
         .filter(|step| rng.u8(..3) != 0 && !without.iter().any(|it| it == step.name));
-    let (steps, machine) = (steps.collect(), Machine::of(seed));
+    let steps = steps.collect();
     let has_queues = machine.tight_vram.is_none() || rng.u8(..3) == 0;
     let plan = Plan {
         seed,

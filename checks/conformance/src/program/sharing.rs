@@ -38,7 +38,10 @@ struct Loan {
 impl Loan {
     fn all(plan: &Plan, system: &System, terms: u64) -> Vec<Self> {
         let mut rng = Rng::with_seed(terms);
-        let most = plan.machine.tight_vram.map_or(2 << 30, |vram| vram / 8);
+        let most = plan
+            .machine
+            .tight_vram
+            .map_or(plan.machine.scaled(2 << 30), |vram| vram / 8);
         // Without its own blocks, stock takes the rest of a last page for a misplaced fragment.
         let unit = if plan.machine.has_fragments() {
             1
@@ -107,6 +110,7 @@ pub fn share(actor: &mut Actor) {
             &format!("--seed={}", actor.plan.seed),
             &format!("--borrower={terms}"),
         ])
+        .args(actor.plan.machine.is_at_hand.then_some("--at-hand"))
         .stdin(OwnedFd::from(far))
         .spawn()
         .unwrap();
