@@ -34,6 +34,8 @@ use zerocopy::{FromBytes, IntoBytes};
 pub const RELEASES: [&str; 3] = ["6.1", "6.12", "latest"];
 /// The defaults. The kernel spends time and memory on every page of both.
 const RAM_MIB: u64 = 4096;
+/// The save area of each queue on an MI300X takes 180 MiB.
+const MI300_RAM_MIB: u64 = 8192;
 const VRAM_MIB: u64 = 4096;
 /// A guest that gives no sign of life for this long has hung.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -259,11 +261,15 @@ impl Guest<'_> {
         };
         let files = OwnedFd::from(listen(folder, qemu::FILES)?);
         let _file_server = start(installation.file_server(folder, files.into()))?;
-        let _emulator = start(installation.emulator(
-            folder,
-            self.ram_mib.unwrap_or(RAM_MIB),
-            self.chips.len(),
-        ))?;
+        let has_mi300 = self.chips.iter().any(|chip| chip.xccs > 1);
+        let _emulator = start(
+            installation.emulator(
+                folder,
+                self.ram_mib
+                    .unwrap_or(if has_mi300 { MI300_RAM_MIB } else { RAM_MIB }),
+                self.chips.len(),
+            ),
+        )?;
         drop(writer);
         spawn(&events, move |events| {
             for line in BufReader::new(console).split(b'\n') {
