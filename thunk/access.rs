@@ -41,6 +41,21 @@ macro_rules! words {
 
 words!(AtomicU8: u8, AtomicU32: u32, AtomicU64: u64);
 
+#[cfg(target_arch = "x86_64")]
+#[inline]
+fn put_vector(place: &[AtomicU8; 16], bytes: &[u8; 16]) {
+    let vector: std::arch::x86_64::__m128i = zerocopy::transmute!(*bytes);
+    // SAFETY: this is a relaxed store to each byte of `place`.
+    unsafe {
+        std::arch::asm!(
+            "movups [{}], {}",
+            in(reg) place.as_ptr(),
+            in(xmm_reg) vector,
+            options(nostack, preserves_flags),
+        )
+    }
+}
+
 /// Calls a method with the largest word that `$offset` and `$len` are multiples of.
 macro_rules! by_words {
     ($offset:expr, $len:expr, $this:ident.$method:ident($($argument:expr),*)) => {
@@ -111,6 +126,17 @@ impl Reservation {
                     options(nostack, preserves_flags),
                 )
             };
+        }
+        #[cfg(target_arch = "x86_64")]
+        if let Some(last) = bytes.last_chunk() {
+            let target = self.words::<AtomicU8>(offset, bytes.len());
+            let pieces = target.as_chunks().0.iter().zip(bytes.as_chunks().0);
+            pieces.for_each(|(place, piece)| put_vector(place, piece));
+            // It overlaps the piece before, whose bytes it repeats.
+            return target
+                .last_chunk()
+                .into_iter()
+                .for_each(|place| put_vector(place, last));
         }
         by_words!(offset, bytes.len(), self.put(offset, bytes));
     }
