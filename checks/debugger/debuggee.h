@@ -15,8 +15,8 @@ enum {
   GROUP_SIZE = 128,
   // The debugger adds this to each work-item's value, in a register.
   GIFT = 1000,
-  // The exit status once the runtime has reported a kernel's abort.
-  ABORT_REPORTED = 3,
+  // The exit status once the runtime has reported a kernel's abort or fault.
+  ERROR_REPORTED = 3,
 };
 
 // Where a work-item keeps a value.

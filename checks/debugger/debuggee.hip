@@ -2,6 +2,7 @@
 //
 //   debuggee launched    ends with a kernel that aborts
 //   debuggee attached    starts with a kernel that waits for the debugger, and says so on its output
+//   debuggee faulting    only runs a kernel that writes to no memory
 
 #include <signal.h>
 #include <unistd.h>
@@ -40,6 +41,8 @@ __global__ void compute(uint32_t *results) {
 
 __global__ void call_debugger() { __builtin_debugtrap(); }
 
+__global__ void stray(uint32_t *nowhere) { *nowhere = 1; }
+
 __global__ void give_up() { __builtin_trap(); }
 }
 
@@ -54,6 +57,11 @@ static void await_debugger() {
 
 int main(int count, char **arguments) {
   EXPECT(count == 2);
+  if (strcmp(arguments[1], "faulting") == 0) {
+    stray<<<1, 1>>>((uint32_t *)0x12345000);
+    EXPECT(hipDeviceSynchronize() == hipErrorIllegalAddress);
+    _Exit(ERROR_REPORTED);
+  }
   bool is_attached = strcmp(arguments[1], "attached") == 0;
   Array<uint32_t> results(ITEMS);
   if (is_attached) await_debugger();
@@ -72,5 +80,5 @@ int main(int count, char **arguments) {
   if (is_attached) return 0;
   give_up<<<1, 1>>>();
   EXPECT(hipDeviceSynchronize() == hipErrorLaunchFailure);
-  _Exit(ABORT_REPORTED);
+  _Exit(ERROR_REPORTED);
 }

@@ -2,8 +2,9 @@
 //
 //   debugger DEBUGGEE launched    is there before the runtime starts, and passes a kernel's abort on to it
 //   debugger DEBUGGEE attached    comes in the middle of a kernel, and leaves in the middle of another
+//   debugger DEBUGGEE faulting    finds the wave that has had a page fault, and passes that on
 //
-// Either way, each wave of one kernel stops at a breakpoint, is examined and changed, and steps over it.
+// In the first two, each wave of one kernel stops at a breakpoint, is examined and changed, and steps over it.
 
 #define _GNU_SOURCE
 #include <poll.h>
@@ -14,11 +15,11 @@
 
 enum { ITEMS = GROUPS_X * GROUPS_Y * GROUP_SIZE, SECONDS = 300 };
 
-static bool is_launched, has_left;
+static enum { LAUNCHED, ATTACHED, FAULTING, MODES } mode;
+static bool has_left;
 // In the debuggee's code object, once it is loaded.
-static Elf64_Sym linger, released, inspect, compute;
+static Elf64_Sym linger, released, inspect, compute, stray;
 static uint8_t replaced_code[32];
-static uint64_t breakpoint_size;
 
 // A step over the breakpoint, for each wave that has reached it.
 static struct step {
@@ -27,7 +28,7 @@ static struct step {
 } steps[ITEMS];
 
 static struct {
-  unsigned runtimes, lists, interrupted, breakpoints, items, steps, debug_traps, aborts;
+  unsigned runtimes, lists, interrupted, breakpoints, items, steps, debug_traps, aborts, faults;
 } seen;
 
 static uint64_t pc_of(amd_dbgapi_wave_id_t wave) { return INFO(uint64_t, wave, wave, WAVE_INFO_PC); }
@@ -40,9 +41,9 @@ static void set_gpu_breakpoint(const Elf64_Ehdr *image) {
   amd_dbgapi_architecture_id_t gpu;
   CALL(get_architecture, image->e_flags & 0xff, &gpu);
   void *trap = INFO(void *, architecture, gpu, ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION);
-  breakpoint_size = INFO(uint64_t, architecture, gpu, ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION_SIZE);
+  uint64_t size = INFO(uint64_t, architecture, gpu, ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION_SIZE);
   read_global(inspect.st_value, sizeof replaced_code, replaced_code);
-  write_global(inspect.st_value, breakpoint_size, trap);
+  write_global(inspect.st_value, size, trap);
   free(trap);
 }
 
@@ -55,8 +56,8 @@ static void list_code_objects(void) {
   for (size_t index = 0; index < count; index++) {
     char *uri = INFO(char *, code_object, objects[index], CODE_OBJECT_INFO_URI_NAME), *image = read_code_object(uri);
     if (inspect.st_size == 0 && find_symbol(image, "inspect").st_size != 0) {
-      Elf64_Sym *symbols[] = {&linger, &released, &inspect, &compute};
-      const char *names[] = {"linger", "released", "inspect", "compute"};
+      Elf64_Sym *symbols[] = {&linger, &released, &inspect, &compute, &stray};
+      const char *names[] = {"linger", "released", "inspect", "compute", "stray"};
       for (size_t which = 0; which < sizeof names / sizeof *names; which++) {
         *symbols[which] = find_symbol(image, names[which]);
         symbols[which]->st_value += INFO(ptrdiff_t, code_object, objects[index], CODE_OBJECT_INFO_LOAD_ADDRESS);
@@ -86,9 +87,13 @@ static void on_interruption(amd_dbgapi_wave_id_t wave) {
 }
 
 // The library finds the packet by the wave's ttmps.
-static void check_dispatch(amd_dbgapi_wave_id_t wave) {
+static amd_dbgapi_dispatch_id_t dispatch_of(amd_dbgapi_wave_id_t wave, Elf64_Sym kernel) {
   amd_dbgapi_dispatch_id_t dispatch = INFO(amd_dbgapi_dispatch_id_t, wave, wave, WAVE_INFO_DISPATCH);
-  EXPECT(INFO(uint64_t, dispatch, dispatch, DISPATCH_INFO_KERNEL_CODE_ENTRY_ADDRESS) == compute.st_value);
+  EXPECT(INFO(uint64_t, dispatch, dispatch, DISPATCH_INFO_KERNEL_CODE_ENTRY_ADDRESS) == kernel.st_value);
+  return dispatch;
+}
+
+static void check_grid(amd_dbgapi_dispatch_id_t dispatch) {
   uint32_t grid[3];
   CALL(dispatch_get_info, dispatch, AMD_DBGAPI_DISPATCH_INFO_GRID_SIZES, sizeof grid, grid);
   EXPECT(grid[0] == GROUPS_X * GROUP_SIZE && grid[1] == GROUPS_Y && grid[2] == 1);
@@ -109,9 +114,10 @@ static void examine_and_change_lanes(amd_dbgapi_wave_id_t wave) {
 }
 
 static void on_breakpoint(amd_dbgapi_wave_id_t wave) {
-  uint64_t adjustment = INFO(uint64_t, architecture, architecture_of(wave), ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION_PC_ADJUST);
+  amd_dbgapi_architecture_id_t gpu = architecture_of(wave);
+  uint64_t adjustment = INFO(uint64_t, architecture, gpu, ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION_PC_ADJUST);
   EXPECT(pc_of(wave) - adjustment == inspect.st_value && seen.breakpoints < ITEMS);
-  check_dispatch(wave);
+  check_grid(dispatch_of(wave, compute));
   examine_and_change_lanes(wave);
   set_pc(wave, inspect.st_value);
   struct step *step = &steps[seen.breakpoints++];
@@ -147,11 +153,17 @@ static void on_stop(amd_dbgapi_wave_id_t wave) {
       break;
     case AMD_DBGAPI_WAVE_STOP_REASON_DEBUG_TRAP:
       seen.debug_traps++;
-      has_left = !is_launched;
+      has_left = mode == ATTACHED;
       if (has_left)
         CALL(process_detach, process);
       else
         resume(wave);
+      break;
+    case AMD_DBGAPI_WAVE_STOP_REASON_MEMORY_VIOLATION:
+      dispatch_of(wave, stray);
+      EXPECT(pc_of(wave) - stray.st_value < stray.st_size);
+      seen.faults++;
+      CALL(wave_resume, wave, AMD_DBGAPI_RESUME_MODE_NORMAL, AMD_DBGAPI_EXCEPTION_WAVE_MEMORY_VIOLATION);
       break;
     default:
       EXPECT(reason == AMD_DBGAPI_WAVE_STOP_REASON_ASSERT_TRAP);
@@ -209,27 +221,29 @@ static int follow_to_the_end(void) {
 static void give_up(int) { fail(__FILE__, __LINE__, "the debuggee", "has not ended in time"); }
 
 int main(int count, char **arguments) {
-  is_launched = count == 3 && strcmp(arguments[2], "launched") == 0;
-  if (!is_launched && (count != 3 || strcmp(arguments[2], "attached") != 0)) {
-    fprintf(stderr, "usage: debugger DEBUGGEE launched|attached\n");
+  const char *names[MODES] = {"launched", "attached", "faulting"};
+  while (mode < MODES && (count != 3 || strcmp(arguments[2], names[mode]) != 0)) mode++;
+  if (mode == MODES) {
+    fprintf(stderr, "usage: debugger DEBUGGEE launched|attached|faulting\n");
     return 2;
   }
   signal(SIGALRM, give_up);
   alarm(SECONDS);
-  start_tracee(arguments + 1, is_launched);
+  start_tracee(arguments + 1, mode != ATTACHED);
   attach();
   handle_events();
-  if (is_launched)
-    continue_tracee(0);
-  else
+  if (mode == ATTACHED)
     interrupt_the_only_wave();
+  else
+    continue_tracee(0);
   int status = follow_to_the_end();
   CALL(finalize);
-  printf("%s: %u lists of code objects, %u waves at the breakpoint, wait status %#x\n", arguments[2], seen.lists,
+  printf("%s: %u lists of code objects, %u waves at the breakpoint, wait status %#x\n", names[mode], seen.lists,
          seen.breakpoints, status);
-  EXPECT(seen.runtimes == 1 && seen.interrupted == !is_launched);
-  EXPECT(seen.items == ITEMS && seen.steps == seen.breakpoints);
-  EXPECT(seen.debug_traps == (is_launched ? 2 : 1) && seen.aborts == is_launched);
-  EXPECT(WIFEXITED(status) && WEXITSTATUS(status) == (is_launched ? ABORT_REPORTED : 0));
+  EXPECT(seen.runtimes == 1 && seen.interrupted == (mode == ATTACHED));
+  EXPECT(seen.items == (mode == FAULTING ? 0 : ITEMS) && seen.steps == seen.breakpoints);
+  EXPECT(seen.debug_traps == (mode == LAUNCHED ? 2 : mode == ATTACHED));
+  EXPECT(seen.aborts == (mode == LAUNCHED) && seen.faults == (mode == FAULTING));
+  EXPECT(WIFEXITED(status) && WEXITSTATUS(status) == (mode == ATTACHED ? 0 : ERROR_REPORTED));
   return 0;
 }

@@ -76,6 +76,7 @@ struct Surroundings<'a> {
     /// The kinds of memory reached, for the trace.
     touched: Mutex<BTreeSet<String>>,
     raised_exception: AtomicBool,
+    has_faulted: AtomicBool,
 }
 
 // SAFETY: `held` keeps each region's pages until the dispatch ends, and `Memory` promises the rest.
@@ -157,6 +158,13 @@ unsafe impl Machine for Surroundings<'_> {
     fn note_halt(&self, ttmps: &[u32; 16]) {
         self.queue
             .trace("wave.halt", || format!("ttmps={}", hex(ttmps)));
+    }
+
+    /// The driver is told only of the first.
+    fn note_fault(&self, stop: &Stop) {
+        if !self.has_faulted.swap(true, Relaxed) {
+            self.explain_stop(stop);
+        }
     }
 
     fn enter(&self) {
@@ -275,6 +283,7 @@ fn interpret<T>(
         held: Mutex::default(),
         touched: Mutex::default(),
         raised_exception: AtomicBool::new(false),
+        has_faulted: AtomicBool::new(false),
     };
     let outcome = work(&surroundings);
     for fields in surroundings.touched.lock().unwrap().iter() {

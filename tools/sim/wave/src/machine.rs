@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::TrapHandler;
+use crate::{Stop, TrapHandler};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -97,6 +97,9 @@ pub unsafe trait Machine: Sync {
 
     /// A wave has halted, and stays resident because it can be saved.
     fn note_halt(&self, _ttmps: &[u32; 16]) {}
+
+    /// A wave that can be saved has had a memory fault. It goes on into its trap handler.
+    fn note_fault(&self, _stop: &Stop) {}
 
     /// Where a debugger lets a wave go on, once it has halted at `pc` with these trap registers.
     fn resume_at(&self, _pc: u64, _ttmps: &[u32; 16]) -> Option<u64> {

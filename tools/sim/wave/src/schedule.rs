@@ -24,6 +24,9 @@ const WORTH_SPREADING: u64 = 20_000;
 const PATIENCE: u64 = 2_000_000;
 /// The most groups that are resident together, unless the dispatch is cooperative.
 const MAX_RESIDENT: usize = 1024;
+/// A thread with this many halted groups starts no more. Each is slow to save, and a kernel that
+/// traps or faults usually does so in all.
+const MAX_HALTED: usize = 16;
 
 struct Grid<'a> {
     machine: &'a dyn Machine,
@@ -213,7 +216,8 @@ impl<'a> Grid<'a> {
             }
             if idle {
                 // Only one at a time: waves that wait for the host gain nothing from company.
-                let newcomer = self.admit(1).next();
+                let halted = groups.iter().filter(|it| it.has_halted_wave()).count();
+                let newcomer = self.admit((halted < MAX_HALTED).into()).next();
                 self.poll(
                     &mut core,
                     &groups[0],

@@ -12,7 +12,7 @@ pub struct Stop {
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Cause {
-    /// A VM fault. It is the driver's to report, so it does not enter the trap handler.
+    /// A VM fault, which is the driver's to report. Only a wave that can be saved traps on one.
     #[error("memory fault on {access} of {address:#x}")]
     MemoryFault { address: u64, access: Access },
     /// The address is where the area ends.

@@ -47,6 +47,12 @@ pub struct Group {
     pub barrier: Barrier,
 }
 
+impl Group {
+    pub fn has_halted_wave(&self) -> bool {
+        self.waves.iter().any(|wave| wave.state == State::Halted)
+    }
+}
+
 /// What one host thread needs to run waves.
 pub struct Core<'a> {
     machine: &'a dyn Machine,
@@ -107,7 +113,7 @@ impl<'a> Core<'a> {
                 Ok(Flow::Yield) => {}
                 Ok(Flow::Sleep) => asleep = true,
                 Err(Cause::MemoryFault { .. }) if self.machine.wants_save() => {}
-                Err(cause) => return Err(wave.stop(group.id, cause)),
+                Err(cause) => self.trap_on_page_fault(wave, wave.stop(group.id, cause))?,
             }
             if wave.state == State::Halted {
                 let ttmps = *wave.ttmps();

@@ -3,7 +3,7 @@
 use super::{Barrier, Core, Flow};
 use crate::code::Code;
 use crate::wave::{State, Wave, halves, hwreg};
-use crate::{Cause, Target, TrapHandler};
+use crate::{Access, Cause, Stop, Target, TrapHandler};
 
 /// The bit of MODE with which a debugger asks for a trap after each instruction.
 const SINGLE_STEP: u32 = 1 << 11;
@@ -65,6 +65,23 @@ impl Core<'_> {
         wave.hwregs[flags] |= flag;
         self.jump_to_handler(wave, handler, id << id_shift);
         Ok(())
+    }
+
+    /// Gives `stop` back unless it is a fault on data, in the kernel of a wave that can be saved.
+    #[cold]
+    pub(super) fn trap_on_page_fault(&self, wave: &mut Wave, stop: Stop) -> Result<(), Stop> {
+        let (violation, no_translation) = (1 << 8, 1 << 28);
+        match (&stop.cause, self.first_level_handler()) {
+            (Cause::MemoryFault { access, .. }, Some(handler))
+                if *access != Access::Execute && self.keeps_halted_waves && !wave.privileged =>
+            {
+                self.machine.note_fault(&stop);
+                wave.hwregs[hwreg::TRAPSTS] |= violation | no_translation;
+                self.jump_to_handler(wave, handler, 0);
+                Ok(())
+            }
+            _ => Err(stop),
+        }
     }
 
     /// `marks` goes above the PC, in ttmp1.
