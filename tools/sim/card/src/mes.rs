@@ -214,3 +214,6 @@ impl Card {
         owner
     }
 }
+
+#[cfg(test)]
+mod tests;
