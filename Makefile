@@ -2,8 +2,6 @@ PREFIX ?= /usr/local
 # `dist` is what gets installed; PROFILE=release builds faster.
 PROFILE ?= dist
 CARGO ?= cargo
-GPU ?= gfx90a
-RELEASES ?= $(if $(filter gfx90a,$(GPU)),6.1 6.12) latest
 ARCHIVE ?= hardware-check.tar.gz
 export PREFIX DESTDIR ARCHIVE
 export CARGO_TARGET_DIR := $(CURDIR)/target
@@ -115,6 +113,7 @@ test-generations: all
 	done
 
 IN_GUESTS := scripts/rocm-root -- scripts/test-linux $(OUT)/kfdsim $(STAGE)/lib $(SUITES)
+releases = $(or $(RELEASES),$(if $(filter gfx90a,$1),6.1 6.12) latest)
 
 test-linux: lib kfdsim suites
 	scripts/linux-root
@@ -122,15 +121,15 @@ test-linux: lib kfdsim suites
 	$(CARGO) test --locked --package kfdsim --features linux-tests --test linux -- --test-threads 1
 	$(BUILD) --package kfdsim --example driver-calls
 	$(CARGO) build --locked --package conformance
-	$(IN_GUESTS) all $(GPU) $(RELEASES)
+	status=0; $(foreach gpu,$(or $(GPU),gfx90a gfx1100 gfx942),$(IN_GUESTS) all $(gpu) $(call releases,$(gpu)) || status=1;) exit $$status
 
 test-linux-hidden: lib kfdsim suites
 	scripts/linux-root
-	$(IN_GUESTS) hidden $(GPU) $(RELEASES)
+	$(IN_GUESTS) hidden $(or $(GPU),gfx90a) $(call releases,$(or $(GPU),gfx90a))
 
 test-linux-slice: lib kfdsim suites
 	scripts/linux-root latest
-	$(IN_GUESTS) slice $(GPU) latest
+	$(IN_GUESTS) slice $(or $(GPU),gfx90a) latest
 
 # SIMULATE holds kfdsim's options, to try the check where there is no GPU.
 hardware-check: lib suites $(if $(SIMULATE),kfdsim)
