@@ -17,6 +17,7 @@ mod driver;
 mod drm;
 mod error;
 mod event;
+mod fragments;
 mod gpu_set;
 mod ioctl;
 mod link;

@@ -95,6 +95,30 @@ cases!(
         });
     }
 
+    #[needs_hardware("has no page tables")]
+    #[stock_may_fail("leaves the rest of the range marked as one fragment with the old pages")]
+    fn copies_reach_pages_that_replace_the_end_of_a_locked_range() {
+        const SIZE: usize = 400 * KIB;
+        let system = System::start();
+        let vram = system.vram(SIZE).holding(&pattern(1, SIZE));
+        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let mut takers = Vec::new();
+        for kept in (1..SIZE / page).step_by(7).map(|count| count * page) {
+            let pages = Pages::new(SIZE);
+            let check_a_copy = || {
+                pages.holding(&pattern(2, SIZE));
+                hsa_memory_copy(pages.start, vram.address, SIZE).check();
+                assert_bytes(pages.first(SIZE), &pattern(1, SIZE));
+            };
+            check_a_copy();
+            let (start, size) = (pages.start.byte_add(kept), SIZE - kept);
+            Pages { start, size }.replace();
+            // Or the same pages would come back.
+            takers.push(vec![1u8; SIZE]);
+            check_a_copy();
+        }
+    }
+
     #[needs_hardware("moves no page")]
     fn kernels_follow_pages_that_compaction_moves() {
         const COMPACT: &str = "/proc/sys/vm/compact_memory";
