@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::address::Vacated;
 use super::arena::Arena;
-use super::fragments::WholeRanges;
+use super::fragments::SharedRanges;
 use super::ioctl::DeviceFile;
 use super::object::Promises;
 use super::uapi::kfd::{self, Capability, DeviceApertures, runtime_mode};
@@ -47,7 +47,7 @@ pub struct Driver {
     pub(super) promises: Mutex<Promises>,
     pub(super) arena: Option<Arena>,
     pub(super) vacated: Vacated,
-    pub(super) whole_ranges: WholeRanges,
+    pub(super) shared_ranges: Mutex<SharedRanges>,
     /// A buffer has been exported or imported.
     pub(super) shares_buffers: AtomicBool,
     runtime_enabled: AtomicBool,
@@ -88,7 +88,7 @@ impl Driver {
             promises: Mutex::default(),
             arena: settings.reserve_addresses.then(Arena::new).transpose()?,
             vacated: Vacated::default(),
-            whole_ranges: WholeRanges::default(),
+            shared_ranges: Mutex::default(),
             shares_buffers: false.into(),
             runtime_enabled: false.into(),
             enabled_by_client: false.into(),

@@ -6,7 +6,7 @@ use zerocopy::IntoBytes;
 
 use super::uapi::Request;
 use super::uapi::kfd::{self, AllocFlags, SvmAttribute, SvmFlags, svm};
-use super::{Device, Driver, GpuSet, Reservation, Result, page_size};
+use super::{Device, Driver, GpuSet, Reservation, Result, lock, page_size};
 
 pub fn svm_attribute(kind: u32, value: u32) -> SvmAttribute {
     SvmAttribute { kind, value }
@@ -83,9 +83,6 @@ impl Driver {
         );
         let clear = (SvmFlags::COHERENT | SvmFlags::EXT_COHERENT) - set;
         let mut attributes = vec![
-            // No range agrees with both of these, so the kernel skips none.
-            svm_attribute(svm::ATTR_SET_FLAGS, SvmFlags::COHERENT.bits()),
-            svm_attribute(svm::ATTR_CLR_FLAGS, SvmFlags::COHERENT.bits()),
             svm_attribute(svm::ATTR_SET_FLAGS, set.bits()),
             svm_attribute(svm::ATTR_CLR_FLAGS, clear.bits()),
         ];
@@ -93,23 +90,30 @@ impl Driver {
             gpus.iter()
                 .map(|gpu| svm_attribute(svm::ATTR_ACCESS_IN_PLACE, self.devices()[gpu].gpu_id)),
         );
-        let share = |afresh| {
-            let attributes = &attributes[if afresh { 0 } else { 2 }..];
-            // SAFETY: the caller's promise.
-            unsafe { self.set_svm_attributes(pages.clone(), attributes) }
-        };
-        let Some(gpu) = gpus.iter().next() else {
-            return share(false);
-        };
-        let is_shared = |page, gpu_id| self.is_shared_in_place(page, gpu_id);
-        self.whole_ranges
-            .share(pages.clone(), self.devices()[gpu].gpu_id, is_shared, share)
+        // Held to the end, so that no other thread takes these pages for unmapped ones.
+        let mut ranges = lock(&self.shared_ranges);
+        if let Some(gpu) = gpus.iter().next() {
+            let is_shared = |page, gpu_id| self.is_shared_in_place(page, gpu_id);
+            for spoilt in ranges.add(pages.clone(), self.devices()[gpu].gpu_id, is_shared) {
+                self.map_again(spoilt);
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.set_svm_attributes(pages, &attributes) }
     }
 
     fn is_shared_in_place(&self, page: usize, gpu_id: u32) -> bool {
         let mut access = [svm_attribute(svm::ATTR_ACCESS, gpu_id)];
         let asked = self.get_svm_attributes(page..page + page_size(), &mut access);
         asked.is_ok() && access[0].kind == svm::ATTR_ACCESS_IN_PLACE
+    }
+
+    fn map_again(&self, pages: Range<usize>) {
+        // No range agrees with both, so the kernel skips none. It makes no use of the hint.
+        let attributes = [svm::ATTR_SET_FLAGS, svm::ATTR_CLR_FLAGS]
+            .map(|kind| svm_attribute(kind, SvmFlags::GPU_READ_MOSTLY.bits()));
+        // SAFETY: it gives no access. It fails only if the client has unmapped more of the pages.
+        _ = unsafe { self.set_svm_attributes(pages, &attributes) };
     }
 
     /// Moves pages to `device` and keeps them mapped there, as a context-save area must be.

@@ -115,6 +115,8 @@ impl Queues {
         let slots = (0..gpu.queues_per_engine)
             .flat_map(|slot| engines.clone().map(move |engine| (engine, slot)));
         let mut places = slots.map(|(engine, slot)| {
+            // From gfx11, the kernel keeps each engine's first two queues.
+            let slot = slot + if device.gpu.version >= 110000 { 2 } else { 0 };
             let doorbell =
                 SDMA_DOORBELLS.start + engine * 10 + slot % 2 * DOORBELLS_PER_PAGE + slot / 2;
             (doorbell, Format::Sdma { engine })
