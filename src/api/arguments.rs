@@ -160,6 +160,10 @@ pub unsafe fn visits<T>(callback: &Visit<T>, data: *mut c_void) -> Visitor<'_, T
 }
 
 impl<T> Visitor<'_, T> {
+    pub fn address(&self) -> Option<*const c_void> {
+        self.0.map(|callback| callback as *const c_void)
+    }
+
     /// Calls it on each item, until it returns anything but success.
     pub fn visit(self, items: impl IntoIterator<Item = T>) -> Result<()> {
         let callback = required(*self.0)?;

@@ -1,8 +1,13 @@
 //! Instruction set architectures and their wavefronts.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use super::agent::check_profile;
 use super::prelude::*;
 use crate::gpu::Isa;
+use crate::tools::file_holding;
 
 const ISA_TAG: u64 = 0x4953_0000_0000;
 /// A wavefront's handle is this and its size.
@@ -24,6 +29,16 @@ pub fn handle(isa: Isa) -> hsa_isa_t {
 
 fn find(isa: hsa_isa_t) -> Result<Isa> {
     Isa::by_number((isa.handle ^ ISA_TAG) as usize).ok_or(HSA_STATUS_ERROR_INVALID_ISA)
+}
+
+/// Up to ROCm 6.3, AMD's HIP and OpenCL refuse a GPU with two ISAs. Later ones read only the first.
+fn wants_one_isa(callback: *const c_void) -> bool {
+    file_holding(callback).is_some_and(|path| {
+        let name = Path::new(OsStr::from_bytes(path.as_bytes())).file_name();
+        [&b"libamdhip64"[..], b"libamdocl64"]
+            .iter()
+            .any(|client| name.is_some_and(|name| name.as_bytes().starts_with(client)))
+    })
 }
 
 fn put_info(isa: Isa, value: Answer<hsa_isa_info_t>) -> Result<()> {
@@ -73,11 +88,10 @@ entry_points!(
             .gpu
             .as_ref()
             .map(|gpu| gpu.isa);
-        callback.visit(
-            own.into_iter()
-                .chain(own.and_then(Isa::generic))
-                .map(handle),
-        )
+        let generic = own
+            .and_then(Isa::generic)
+            .filter(|_| !callback.address().is_some_and(wants_one_isa));
+        callback.visit(own.into_iter().chain(generic).map(handle))
     }
 
     fn hsa_isa_get_info(

@@ -9,7 +9,7 @@ use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::code_object::CodeObject;
 use crate::error::Result;
-use crate::gpu::aql;
+use crate::gpu::{Traits, aql};
 use crate::queue::{InternalQueue, Queues};
 use crate::signal::Signal;
 use crate::thunk::Buffer;
@@ -84,11 +84,24 @@ pub struct Kernels {
     _code: Buffer,
 }
 
+fn image_for(object: &CodeObject, traits: &Traits) -> Result<Box<[u8]>> {
+    /// The third byte of a descriptor's first resource word, and the float modes in it.
+    const MODES: (usize, u8) = (50, 0b1010_0000);
+    let mut image = object.image()?;
+    if traits.reserves_float_modes {
+        let symbols = object.symbols().flatten();
+        symbols
+            .filter(|symbol| object.names()[symbol.name.clone()].ends_with(b".kd"))
+            .for_each(|descriptor| image[descriptor.offset + MODES.0] &= !MODES.1);
+    }
+    Ok(image)
+}
+
 impl Kernels {
     pub fn load(queues: &Queues, gpu: GpuAgent) -> Result<Self> {
         let object = CodeObject::parse(gpu.traits().code.copy_kernels)?;
         let code = queues.firmware_buffer(gpu, object.image_size)?;
-        code.write(0, &*object.image()?);
+        code.write(0, &*image_for(&object, gpu.traits())?);
         let address_of = |name: &[u8]| {
             let mut symbols = object.symbols().flatten();
             let symbol = symbols.find(|symbol| object.names()[symbol.name.clone()] == *name);
@@ -158,5 +171,27 @@ impl Kernels {
         };
         // SAFETY: the kernel is our own, and touches only what the work vouches for.
         unsafe { queue.submit(dependencies, arguments.as_bytes(), dispatch) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gpu::Version;
+
+    #[test]
+    fn only_the_reserved_modes_are_cleared() {
+        let [before, after] = [Version(11, 5, 0), Version(11, 7, 0)].map(Traits::of);
+        let object = CodeObject::parse(after.code.copy_kernels).unwrap();
+        let [before, after] = [before, after].map(|it| image_for(&object, it).unwrap());
+        let word = |bytes: &[u8]| u32::from_le_bytes(bytes.try_into().unwrap());
+        let changes = before
+            .chunks_exact(4)
+            .zip(after.chunks_exact(4))
+            .enumerate();
+        let changes = changes.map(|(index, (old, new))| (index * 4 % 64, word(old) ^ word(new)));
+        let changes = Vec::from_iter(changes.filter(|change| change.1 != 0));
+        assert!(changes.len() >= 3);
+        assert!(changes.iter().all(|it| *it == (48, 1 << 21 | 1 << 23)));
     }
 }

@@ -30,6 +30,7 @@ pub const GFX9: Traits = Traits {
     has_mes: false,
     can_be_partitioned: false,
     has_precise_matrix_mode: false,
+    reserves_float_modes: false,
     can_dump_core: true,
     shader_counters: &[1..=183, 255..=372],
     queues: QueueTraits {
@@ -218,6 +219,13 @@ pub const GFX11: Traits = Traits {
     ..GFX103
 };
 
+/// It takes gfx11's built-in code, whose instructions it encodes alike.
+pub const GFX117: Traits = Traits {
+    generic: Some("gfx11-7-generic"),
+    reserves_float_modes: true,
+    ..GFX11
+};
+
 pub const GFX12: Traits = Traits {
     generic: Some("gfx12-generic"),
     has_extended_coherence: false,
@@ -255,7 +263,8 @@ pub fn nearest(Version(major, minor, _): Version) -> &'static Traits {
         (9, _) => &GFX95,
         (10, ..3) => &GFX101,
         (10, _) => &GFX103,
-        (11, _) => &GFX11,
+        (11, ..7) => &GFX11,
+        (11, _) => &GFX117,
         _ => &GFX12,
     }
 }

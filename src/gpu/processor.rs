@@ -90,6 +90,10 @@ pub(super) static PROCESSORS: &[Processor] = &[
     chip("gfx1151", Version(11, 5, 1), 0x4a, &GFX11.with_registers(&[0x60000, 0x40000])),
     chip("gfx1152", Version(11, 5, 2), 0x55, &GFX11),
     chip("gfx1153", Version(11, 5, 3), 0x58, &GFX11),
+    chip("gfx1154", Version(11, 5, 4), 0x57, &GFX11),
+    chip("gfx1170", Version(11, 7, 0), 0x5d, &GFX117),
+    chip("gfx1171", Version(11, 7, 1), 0x5e, &GFX117),
+    chip("gfx1172", Version(11, 7, 2), 0x5c, &GFX117),
     chip("gfx1200", Version(12, 0, 0), 0x48, &GFX12.with_registers(&[0x60000])),
     chip("gfx1201", Version(12, 0, 1), 0x4e, &GFX12.with_registers(&[0x60000])),
     generic("gfx9-generic", 0x51, &GFX9),
@@ -97,6 +101,7 @@ pub(super) static PROCESSORS: &[Processor] = &[
     generic("gfx10-1-generic", 0x52, &GFX101),
     generic("gfx10-3-generic", 0x53, &GFX103),
     generic("gfx11-generic", 0x54, &GFX11),
+    generic("gfx11-7-generic", 0x62, &GFX117),
     generic("gfx12-generic", 0x59, &GFX12),
 ];
 

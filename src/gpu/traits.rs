@@ -24,6 +24,8 @@ pub struct Traits {
     pub has_mes: bool,
     pub can_be_partitioned: bool,
     pub has_precise_matrix_mode: bool,
+    /// The bits for IEEE mode and clamping must be zero in a descriptor of its built-in kernels.
+    pub reserves_float_modes: bool,
     pub can_dump_core: bool,
     /// The ids of its shader block's performance counters.
     pub shader_counters: &'static [RangeInclusive<u64>],

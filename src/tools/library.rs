@@ -35,6 +35,15 @@ pub fn is_defined(name: &CStr) -> bool {
     !address_in(&scope, name).is_null()
 }
 
+/// The path of the library or program that has something at `address`.
+pub fn file_holding(address: *const c_void) -> Option<CString> {
+    // SAFETY: `Dl_info` is plain data, and a successful `dladdr` fills in the file's name.
+    unsafe {
+        let mut place = std::mem::zeroed::<libc::Dl_info>();
+        (libc::dladdr(address, &mut place) != 0).then(|| CStr::from_ptr(place.dli_fname).into())
+    }
+}
+
 /// # Safety
 /// Only `dl_iterate_phdr` may call it, with the list that it fills.
 unsafe extern "C" fn add_name(
@@ -94,12 +103,7 @@ impl Library {
     /// A symbol that a library from `resident` defines itself, rather than through a dependency.
     pub fn own_symbol(&self, name: &CStr) -> Option<*const c_void> {
         let address = Some(self.symbol(name)).filter(|address| !address.is_null())?;
-        // SAFETY: `Dl_info` is plain data, and a successful `dladdr` fills in the file's name.
-        let owner = unsafe {
-            let mut place = std::mem::zeroed::<libc::Dl_info>();
-            (libc::dladdr(address, &mut place) != 0).then(|| CStr::from_ptr(place.dli_fname))?
-        };
-        (*owner == *self.name).then_some(address)
+        (file_holding(address)? == self.name).then_some(address)
     }
 
     /// # Safety

@@ -9,6 +9,7 @@ use std::ffi::{CString, c_char};
 use std::sync::Mutex;
 
 use library::Library;
+pub use library::file_holding;
 pub use svm_log::SvmLog;
 
 use crate::abi::*;

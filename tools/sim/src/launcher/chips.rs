@@ -107,6 +107,14 @@ const RX7900: Chip = Chip {
     ..RX6900
 };
 
+/// For chips that Linux drives and no published product has. The shape is a small APU's.
+#[rustfmt::skip]
+const UNNAMED_APU: Chip = Chip {
+    product: "Radeon Graphics", device_id: 0xffff, compute_units: 8, shader_engines: 1, vram_mib: 8192,
+    memory_width: 128, cache_kib: [32, 1024, 0], sdma_engines: 1, apu: true, register_kib: 256,
+    ..RX7900
+};
+
 #[rustfmt::skip]
 const RX9070: Chip = Chip {
     version: 120001, product: "Radeon RX 9070 XT", device_id: 0x7550, family: 152,
@@ -144,6 +152,8 @@ pub const CHIPS: &[Chip] = &[
     Chip { version: 110501, product: "Radeon 8060S", device_id: 0x1586, family: 150, compute_units: 40,
            shader_engines: 2, clock_mhz: 2900, vram_mib: 32_768, memory_width: 256, cache_kib: [32, 2048, 32_768],
            sdma_engines: 1, firmware: 31, sdma_firmware: 14, apu: true, revision: 0xc1, ..RX7900 },
+    Chip { version: 110504, family: 150, revision: 0xd0, ..UNNAMED_APU },
+    Chip { version: 110700, family: 154, revision: 0xf, ..UNNAMED_APU },
     Chip { version: 120000, product: "Radeon RX 9060 XT", device_id: 0x7590, compute_units: 32, shader_engines: 2,
            memory_width: 128, cache_kib: [32, 4096, 32_768], revision: 0x40, ..RX9070 },
     RX9070,

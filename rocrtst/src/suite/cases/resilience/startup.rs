@@ -235,7 +235,7 @@ cases!(
     }
 
     #[machine(
-        "--gpu gfx900,gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1010,gfx1030,gfx1031,gfx1100,gfx1101,gfx1102,gfx1151,gfx1200,gfx1201 --kfd-version 1.16"
+        "--gpu gfx900,gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1010,gfx1030,gfx1031,gfx1100,gfx1101,gfx1102,gfx1151,gfx1154,gfx1170,gfx1200,gfx1201 --kfd-version 1.16"
     )]
     #[stock_fails("knows only the early size for gfx1151")]
     fn every_chip_gets_a_queue_where_sysfs_has_no_sizes() {
@@ -244,6 +244,37 @@ cases!(
             said_during(|| system.gpus.iter().for_each(|gpu| drop(Queue::new(*gpu)))),
             ""
         );
-        assert_eq!(system.gpus.len(), 15);
+        assert_eq!(system.gpus.len(), 17);
+    }
+
+    #[machine("--gpu gfx1154,gfx1170")]
+    #[ours_only("does not know them")]
+    fn the_newest_apus_copy_and_name_their_generic_targets() {
+        let system = System::start();
+        let targets = [["gfx1154", "gfx11-generic"], ["gfx1170", "gfx11-7-generic"]];
+        for (&gpu, targets) in system.gpus.iter().zip(targets) {
+            let name = |isa| {
+                let name: [u8; 64] = info(|it| hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, it));
+                let name = std::ffi::CStr::from_bytes_until_nul(&name).unwrap();
+                name.to_str().unwrap().replace("amdgcn-amd-amdhsa--", "")
+            };
+            let isas = collect(|visit, data| hsa_agent_iterate_isas(gpu, visit, data));
+            assert_eq!(Vec::from_iter(isas.into_iter().map(name)), targets);
+            let (vram, done) = (gpu.pool(COARSE).allocate(MIB), Signal::new(1));
+            let (sent, back) = (system.host_with(&pattern(1, MIB)), system.host(MIB));
+            let ends = [(&sent, system.cpu), (&vram, gpu), (&back, system.cpu)];
+            for [from, to] in [[ends[0], ends[1]], [ends[1], ends[2]]] {
+                done.store(1);
+                start_copy(
+                    (to.0.address, to.1),
+                    (from.0.address, from.1),
+                    MIB,
+                    &[],
+                    &done,
+                );
+                done.wait();
+            }
+            assert_bytes(back.bytes(), &pattern(1, MIB));
+        }
     }
 );
