@@ -173,6 +173,13 @@ typedef enum {
 /** Returns true to stay registered. */
 typedef bool (*hsa_amd_signal_handler)(hsa_signal_value_t value, void* arg);
 
+typedef enum hsa_amd_log_flag_s {
+  HSA_AMD_LOG_FLAG_BLIT_KERNEL_PKTS = 0,
+  HSA_AMD_LOG_FLAG_AQL = 0,
+  HSA_AMD_LOG_FLAG_SDMA = 1,
+  HSA_AMD_LOG_FLAG_INFO = 2,
+} hsa_amd_log_flag_t;
+
 typedef enum hsa_amd_queue_priority_s {
   HSA_AMD_QUEUE_PRIORITY_LOW = 0,
   HSA_AMD_QUEUE_PRIORITY_NORMAL = 1,
@@ -190,14 +197,87 @@ typedef enum {
   HSA_AMD_QUEUE_INFO_AGENT = 0,
   /** `uint64_t` */
   HSA_AMD_QUEUE_INFO_DOORBELL_ID = 1,
+  /** `uint32_t`, the handles that share a counted queue, or `UINT32_MAX` for any other queue */
+  HSA_QUEUE_INFO_USE_COUNT = 2,
+  /** `uint32_t`, which is equal for the handles on one hardware queue */
+  HSA_QUEUE_INFO_HW_ID = 3,
+  /** `uint8_t`, which like the next three is 0xFF for a queue without a metadata ring */
+  HSA_AMD_QUEUE_INFO_PREFETCH_METADATA_DISPATCH_PKT_VERSION_MAJOR = 4,
+  /** `uint8_t` */
+  HSA_AMD_QUEUE_INFO_PREFETCH_METADATA_DISPATCH_PKT_VERSION_MINOR = 5,
+  /** `uint8_t` */
+  HSA_AMD_QUEUE_INFO_PREFETCH_METADATA_BARRIER_PKT_VERSION_MAJOR = 6,
+  /** `uint8_t` */
+  HSA_AMD_QUEUE_INFO_PREFETCH_METADATA_BARRIER_PKT_VERSION_MINOR = 7,
+  /** `uint64_t`, of a queue that has a metadata ring */
+  HSA_AMD_QUEUE_INFO_PREFETCH_METADATA_RING_BUFFER = 8,
+  /** `uint8_t[8]` */
+  HSA_AMD_QUEUE_INFO_PROPERTIES = 9,
+  /** `bool` */
+  HSA_AMD_QUEUE_INFO_VM_FAULT_STATUS = 10,
+  /** `uint64_t` */
+  HSA_AMD_QUEUE_INFO_VM_FAULT_ADDRESS = 11,
+  /** `uint32_t`, a mask of `hsa_amd_memory_fault_reason_t` */
+  HSA_AMD_QUEUE_INFO_VM_FAULT_REASON = 12,
+  /** `hsa_amd_queue_engine_t` */
+  HSA_AMD_QUEUE_INFO_ENGINE_TYPE = 13,
+  /** `uint32_t`, of an SDMA queue */
+  HSA_AMD_QUEUE_INFO_SDMA_ENGINE_ID = 14,
+  /** `uint64_t`, the address of the read index */
+  HSA_AMD_QUEUE_INFO_READ_POINTER = 15,
+  /** `uint64_t`, the address of the write index */
+  HSA_AMD_QUEUE_INFO_WRITE_POINTER = 16,
 } hsa_queue_info_attribute_t;
 
-typedef enum hsa_amd_log_flag_s {
-  HSA_AMD_LOG_FLAG_BLIT_KERNEL_PKTS = 0,
-  HSA_AMD_LOG_FLAG_AQL = 0,
-  HSA_AMD_LOG_FLAG_SDMA = 1,
-  HSA_AMD_LOG_FLAG_INFO = 2,
-} hsa_amd_log_flag_t;
+typedef enum {
+  HSA_AMD_QUEUE_ENGINE_COMPUTE = 0,
+  HSA_AMD_QUEUE_ENGINE_SDMA = 1,
+  HSA_AMD_QUEUE_ENGINE_AIE = 2,
+} hsa_amd_queue_engine_t;
+
+#define HSA_AMD_QUEUE_CREATE_DESC_VERSION 1
+
+#define HSA_AMD_SDMA_ENGINE_ID_ANY 0xFFFFFFFF
+
+#define HSA_AMD_PRIVATE_SEGMENT_SIZE_DEFAULT 0xFFFFFFFF
+
+typedef struct hsa_amd_compute_queue_params_s {
+  const uint32_t* cu_mask;
+  hsa_queue_type32_t type;
+  uint32_t private_segment_size;
+  /** In bits, and a multiple of 32. With 0, `cu_mask` is null and the queue has every CU. */
+  uint32_t cu_mask_count;
+  uint32_t reserved[3];
+} hsa_amd_compute_queue_params_t;
+
+typedef struct hsa_amd_sdma_queue_params_s {
+  /** An index, in which the xGMI engines come last. */
+  uint32_t sdma_engine_id;
+  uint32_t reserved[7];
+} hsa_amd_sdma_queue_params_t;
+
+typedef struct hsa_amd_aie_queue_params_s {
+  uint32_t reserved[8];
+} hsa_amd_aie_queue_params_t;
+
+/** One queue for `hsa_amd_queue_create`. `traffic_class` and all that is reserved must be zero. */
+typedef struct hsa_amd_queue_create_desc_s {
+  uint16_t version;
+  /** A mask of `hsa_amd_queue_create_flag_t`. */
+  uint16_t flags;
+  /** A `hsa_amd_queue_engine_t`. */
+  uint8_t engine_type;
+  uint8_t reserved_header[3];
+  uint32_t queue_size_bytes;
+  hsa_amd_queue_priority_t priority;
+  void (*callback)(hsa_status_t status, hsa_queue_t* source, void* data);
+  void* callback_data;
+  /** The result, or null if this descriptor failed. */
+  hsa_queue_t* queue;
+  union { hsa_amd_compute_queue_params_t compute; hsa_amd_sdma_queue_params_t sdma; hsa_amd_aie_queue_params_t aie; uint8_t reserved[32]; } engine;
+  uint32_t traffic_class;
+  uint8_t reserved[20];
+} hsa_amd_queue_create_desc_t;
 
 typedef uint32_t hsa_signal_condition32_t;
 
@@ -766,10 +846,35 @@ hsa_status_t HSA_API hsa_amd_queue_set_priority(
     hsa_queue_t* queue,
     hsa_amd_queue_priority_t priority);
 
+/**
+ * Gives a new handle on the least used of at most `GPU_MAX_HW_QUEUES` queues of this priority.
+ * `type` is `HSA_QUEUE_TYPE_MULTI`. Use the handle's indices only through the `hsa_queue_*` calls.
+ */
+hsa_status_t HSA_API hsa_amd_counted_queue_acquire(
+    hsa_agent_t agent,
+    hsa_queue_type_t type,
+    hsa_amd_queue_priority_t priority,
+    void (*callback)(hsa_status_t status, hsa_queue_t* source, void* data),
+    void* data,
+    uint64_t flags,
+    hsa_queue_t** queue);
+
+/** Ends the handle. Its hardware queue is kept for the next. */
+hsa_status_t HSA_API hsa_amd_counted_queue_release(hsa_queue_t* queue);
+
 hsa_status_t HSA_API hsa_amd_queue_get_info(
     hsa_queue_t* queue,
     hsa_queue_info_attribute_t attribute,
     void* value);
+
+/**
+ * Makes a queue for each descriptor that it can, and returns the first error. `hsa_queue_destroy`
+ * ends each. An SDMA queue has one writer, and its size, indices and doorbell count bytes.
+ */
+hsa_status_t HSA_API hsa_amd_queue_create(
+    hsa_agent_t agent,
+    hsa_amd_queue_create_desc_t* descs,
+    uint32_t num_descs);
 
 hsa_status_t HSA_API hsa_amd_spm_acquire(hsa_agent_t preferred_agent);
 

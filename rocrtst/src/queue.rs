@@ -20,6 +20,17 @@ pub fn barrier(
     packet
 }
 
+/// A descriptor for `hsa_amd_queue_create`, of normal priority and with zeros for the engine's own fields.
+pub fn queue_request(engine: hsa_amd_queue_engine_t, bytes: u32) -> hsa_amd_queue_create_desc_t {
+    hsa_amd_queue_create_desc_t {
+        version: HSA_AMD_QUEUE_CREATE_DESC_VERSION,
+        engine_type: engine.0 as u8,
+        queue_size_bytes: bytes,
+        priority: HSA_AMD_QUEUE_PRIORITY_NORMAL,
+        ..FromZeros::new_zeroed()
+    }
+}
+
 pub struct Queue {
     pub raw: *mut hsa_queue_t,
     /// The status and queue of each call of the error callback.

@@ -1,4 +1,4 @@
-//! Vendor additions to agents, signals, queues and profiling.
+//! Vendor additions to agents, signals and profiling.
 
 use super::*;
 
@@ -69,32 +69,6 @@ c_enum! {
 /// Returns true to stay registered.
 pub type hsa_amd_signal_handler =
     Option<unsafe extern "C" fn(value: hsa_signal_value_t, arg: *mut c_void) -> bool>;
-
-c_enum! {
-    #[doc(alias = "hsa_amd_queue_priority_s")]
-    hsa_amd_queue_priority_t(u32) {
-        HSA_AMD_QUEUE_PRIORITY_LOW = 0,
-        HSA_AMD_QUEUE_PRIORITY_NORMAL = 1,
-        HSA_AMD_QUEUE_PRIORITY_HIGH = 2,
-    }
-}
-
-c_enum! {
-    hsa_amd_queue_create_flag_t(u32) {
-        HSA_AMD_QUEUE_CREATE_SYSTEM_MEM = 0,
-        HSA_AMD_QUEUE_CREATE_DEVICE_MEM_RING_BUF = 1 << 0,
-        HSA_AMD_QUEUE_CREATE_DEVICE_MEM_QUEUE_DESCRIPTOR = 1 << 1,
-    }
-}
-
-c_enum! {
-    hsa_queue_info_attribute_t(u32) {
-        /// `hsa_agent_t`
-        HSA_AMD_QUEUE_INFO_AGENT = 0,
-        /// `uint64_t`
-        HSA_AMD_QUEUE_INFO_DOORBELL_ID = 1,
-    }
-}
 
 c_enum! {
     #[doc(alias = "hsa_amd_log_flag_s")]

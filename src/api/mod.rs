@@ -26,6 +26,7 @@ mod pool;
 mod profiling;
 mod queue;
 mod queue_index;
+mod queue_request;
 mod sampling;
 mod sharing;
 mod signal;

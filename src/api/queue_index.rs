@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 
 use super::prelude::*;
-use crate::queue::{READ_INDEX, WRITE_INDEX};
+use crate::queue::{READ_INDEX, WRITE_INDEX, descriptor_behind};
 
 struct Indices<'call> {
     read: &'call AtomicU64,
@@ -17,8 +17,10 @@ struct Indices<'call> {
 /// The queue must exist while `queue` is borrowed.
 #[inline]
 unsafe fn exists(queue: &*const hsa_queue_t) -> Indices<'_> {
-    // SAFETY: each queue is the start of a descriptor.
-    let index = |offset| unsafe { AtomicU64::from_ptr(queue.cast_mut().byte_add(offset).cast()) };
+    // SAFETY: the caller's promise.
+    let descriptor = unsafe { descriptor_behind(*queue as usize) };
+    // SAFETY: a descriptor has both indices.
+    let index = |offset| unsafe { AtomicU64::from_ptr((descriptor + offset) as *mut u64) };
     Indices {
         read: index(READ_INDEX),
         write: index(WRITE_INDEX),

@@ -5,7 +5,7 @@ mod values;
 
 pub use lists::{check_clients_masks, cu_masks, visible_gpus};
 pub use values::{CorePattern, GfxOverride, ThreadPriority};
-use values::{FileName, GuardPages, Names, NotZero, Size, Text, Value};
+use values::{FileName, GuardPages, Names, NotZero, PowerOfTwo, Size, Text, Value};
 
 use crate::thunk::Settings;
 
@@ -54,6 +54,10 @@ variables! {
     "HSA_MAX_QUEUES" max_queues: u32 = 0, "128";
     /// Puts the packets of new queues in VRAM. It needs a large BAR.
     "HSA_ALLOCATE_QUEUE_DEV_MEM" ring_in_vram: bool = false, "0";
+    /// The most hardware queues that a GPU's counted queues of one priority share. HIP reads it too.
+    "GPU_MAX_HW_QUEUES" counted_queues: u32 = 4, "4";
+    /// The packets in each of those queues.
+    "HSA_COUNTED_QUEUE_SIZE" counted_queue_packets: PowerOfTwo = PowerOfTwo(1 << 14), "16384";
     /// Asks for retryable page faults. A refusal is not an error.
     "HSA_XNACK" xnack: Option<bool> = None, "the kernel's mode";
     /// Overrides `sramecc` in the ISA name, and so which code objects load.
@@ -208,9 +212,10 @@ impl Config {
     pub fn from_environment() -> Self {
         let is_ours = |name: &str| {
             let start = name.as_bytes().get(..3).unwrap_or_default();
-            [b"HSA", b"ROC", b"LOA"]
-                .iter()
-                .any(|prefix| start.eq_ignore_ascii_case(*prefix))
+            name == "GPU_MAX_HW_QUEUES"
+                || [b"HSA", b"ROC", b"LOA"]
+                    .iter()
+                    .any(|prefix| start.eq_ignore_ascii_case(*prefix))
         };
         let mut config = Self::default();
         for (name, text) in std::env::vars_os() {

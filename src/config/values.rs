@@ -111,6 +111,17 @@ impl Value for u32 {
 }
 
 #[derive(Clone, Copy, Debug)]
+pub struct PowerOfTwo(pub u32);
+
+impl Value for PowerOfTwo {
+    const ACCEPTS: &'static str = "a power of two";
+
+    fn parse(text: &str) -> Option<Self> {
+        u32::parse(text).filter(|it| it.is_power_of_two()).map(Self)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
 pub struct GuardPages(pub usize);
 
 impl Value for GuardPages {

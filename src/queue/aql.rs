@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use super::descriptor::{DeviceFields, Header, READ_INDEX, WRITE_INDEX};
 use super::kit::Kit;
-use super::{PerGpu, Queues, SpareKit};
+use super::{LEAST_PACKETS, MOST_PACKETS, PerGpu, Queues, SpareKit};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
@@ -20,6 +20,24 @@ const SPARE_KITS: usize = 4;
 
 /// Takes the error and the queue's address.
 pub type ErrorCallback = Box<dyn Fn(hsa_status_t, usize) + Send + Sync>;
+
+/// What a queue starts as.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    pub packets: u32,
+    pub ring_in_vram: bool,
+    pub priority: u32,
+}
+
+impl Shape {
+    pub fn of(packets: u32) -> Self {
+        Self {
+            packets,
+            ring_in_vram: false,
+            priority: NORMAL_PRIORITY,
+        }
+    }
+}
 
 pub struct State {
     /// Absent once the queue has been inactivated or destroyed.
@@ -54,6 +72,12 @@ impl AqlQueue {
 
     pub fn doorbell_address(&self) -> u64 {
         self.kit.doorbell.load() as u64
+    }
+
+    /// Whether it will run what it is given.
+    pub(super) fn is_working(&self) -> bool {
+        let state = lock(&self.state);
+        state.hardware.is_some() && !state.failed
     }
 
     pub fn inactivate(&self) {
@@ -136,10 +160,19 @@ impl Queues {
     pub(super) fn open(
         &self,
         gpu: GpuAgent,
-        packets: u32,
-        in_vram: bool,
+        shape: Shape,
         callback: Option<ErrorCallback>,
     ) -> Result<Arc<AqlQueue>> {
+        ensure!(
+            shape.packets <= MOST_PACKETS,
+            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+            "a queue holds at most {MOST_PACKETS} packets"
+        );
+        ensure!(
+            shape.packets >= LEAST_PACKETS,
+            HSA_STATUS_ERROR_INVALID_ARGUMENT,
+            "a queue holds at least {LEAST_PACKETS} packets"
+        );
         gpu.check_running()?;
         let per_gpu = self.activate(gpu)?;
         if self.machine.config.check_flat_scratch {
@@ -147,7 +180,7 @@ impl Queues {
         }
         let cached = || self.memory.counting_cache(gpu.agent, |bytes| bytes);
         per_gpu.scratch.ensure_reserve(cached)?;
-        let (hardware, kit) = self.start_with_any_kit(gpu, per_gpu, packets, in_vram)?;
+        let (hardware, kit) = self.start_with_any_kit(gpu, per_gpu, shape)?;
         if let Some(doorbell) = hardware.doorbell() {
             kit.doorbell
                 .become_doorbell(doorbell, kit.descriptor.address());
@@ -155,7 +188,7 @@ impl Queues {
         let state = State {
             hardware: Some(hardware),
             scratch: None,
-            priority: NORMAL_PRIORITY,
+            priority: shape.priority,
             failed: false,
             cooperative: false,
             cu_mask: None,
@@ -194,16 +227,16 @@ impl Queues {
         &self,
         gpu: GpuAgent,
         per_gpu: &PerGpu,
-        packets: u32,
-        in_vram: bool,
+        shape: Shape,
     ) -> Result<(HardwareQueue, Arc<Kit>)> {
+        let (packets, in_vram) = (shape.packets, shape.ring_in_vram);
         let fits = |SpareKit { kit, .. }: &mut SpareKit| {
             kit.ring.packets == packets && kit.ring.in_vram == in_vram
         };
         let spare = lock(&per_gpu.spare_kits).extract_if(.., fits).next();
         if let Some(SpareKit { kit, .. }) = spare {
             // SAFETY: it comes before its kit, here and in `AqlQueue`.
-            let hardware = unsafe { self.start(gpu, per_gpu, &kit) }?;
+            let hardware = unsafe { self.start(gpu, per_gpu, &kit, shape.priority) }?;
             return Ok((hardware, kit));
         }
         let mut layouts = per_gpu.layout.get().map_or_else(
@@ -214,7 +247,7 @@ impl Queues {
             let layout = layouts.remove(0);
             let kit = self.new_kit(gpu, packets, in_vram, layout, &self.monitor()?.queue_event)?;
             // SAFETY: it comes before its kit, here and in `AqlQueue`.
-            match unsafe { self.start(gpu, per_gpu, &kit) } {
+            match unsafe { self.start(gpu, per_gpu, &kit, shape.priority) } {
                 Ok(hardware) => {
                     per_gpu.layout.get_or_init(|| layout);
                     return Ok((hardware, Arc::new(kit)));
@@ -237,6 +270,7 @@ impl Queues {
         gpu: GpuAgent,
         per_gpu: &PerGpu,
         kit: &Kit,
+        priority: u32,
     ) -> thunk::Result<HardwareQueue> {
         let (driver, properties, descriptor) =
             (self.machine.driver, gpu.properties(), &kit.descriptor);
@@ -272,7 +306,7 @@ impl Queues {
             ring_bytes: kit.ring.packets * PACKET_BYTES as u32,
             read_index: descriptor.address() + READ_INDEX,
             write_index: descriptor.address() + WRITE_INDEX,
-            priority: NORMAL_PRIORITY,
+            priority,
         };
         // SAFETY: the caller's promise. Only a client or an unsafe method writes packets.
         unsafe { HardwareQueue::create(driver, gpu.gpu.device, &spec) }

@@ -18,6 +18,9 @@ macro_rules! at {
 pub const READ_INDEX: usize = at!(read_dispatch_id);
 pub const WRITE_INDEX: usize = at!(write_dispatch_id);
 
+/// The words of an `amd_queue_t`, with which `amd_queue_v2_t` starts.
+pub type Snapshot = [u64; size_of::<amd_queue_t>() / 8];
+
 /// The fields that every queue has.
 pub struct Header {
     pub kind: hsa_queue_type32_t,
@@ -62,6 +65,15 @@ impl Descriptor {
             .write(at!(hsa_queue.id), &NEXT_ID.fetch_add(1, Relaxed));
         self.0
             .write(at!(queue_properties), &AMD_QUEUE_PROPERTIES_IS_PTR64);
+    }
+
+    pub fn id(&self) -> u64 {
+        self.0.read(at!(hsa_queue.id))
+    }
+
+    /// The fields that clients read, as they are at present.
+    pub fn snapshot(&self) -> Snapshot {
+        self.0.read(0)
     }
 
     pub fn set_kind(&self, kind: hsa_queue_type32_t) {
@@ -120,8 +132,7 @@ impl Descriptor {
         ] {
             self.0.write(offset, &other.0.read::<u32>(offset));
         }
-        self.0
-            .write(at!(hsa_queue.id), &other.0.read::<u64>(at!(hsa_queue.id)));
+        self.0.write(at!(hsa_queue.id), &other.id());
     }
 
     pub fn write_index(&self) -> &AtomicU64 {

@@ -121,6 +121,8 @@ impl Faults {
             virtual_address: fault.va,
             fault_reason_mask: causes.iter().fold(0, |mask, (reason, _)| mask | reason.0),
         };
+        let record = &queues.per_gpu(gpu).fault;
+        record.get_or_init(|| (fault.va, memory_fault.fault_reason_mask));
         if self.announce(
             HSA_AMD_GPU_MEMORY_FAULT_EVENT,
             EventPayload { memory_fault },

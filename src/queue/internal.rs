@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::{Arc, Mutex};
 
 use super::Queues;
-use super::aql::AqlQueue;
+use super::aql::{AqlQueue, Shape};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
@@ -29,10 +29,8 @@ pub struct InternalQueue {
 impl InternalQueue {
     pub fn new(queues: &Arc<Queues>, gpu: GpuAgent) -> Result<Self> {
         let payloads = queues.firmware_buffer(gpu, PAYLOADS * PAYLOAD_BYTES)?;
-        let queue = queues.open(gpu, PACKETS, false, None)?;
-        if let Some(observer) = queues.internal_observer.get() {
-            observer(queue.address(), gpu.agent.handle());
-        }
+        let queue = queues.open(gpu, Shape::of(PACKETS), None)?;
+        queues.announce(queue.address(), gpu);
         Ok(Self {
             queues: queues.clone(),
             queue,

@@ -105,26 +105,24 @@ impl Queues {
         self.memory.whole_buffer(pool, Options::EXECUTABLE, len)
     }
 
-    fn new_ring(&self, gpu: GpuAgent, packets: u32, in_vram: bool) -> Result<Ring> {
-        let len = packets as usize * PACKET_BYTES;
-        let buffer = if in_vram {
-            ensure!(
-                gpu.has_large_bar(),
-                HSA_STATUS_ERROR_INVALID_QUEUE_CREATION,
-                "HSA_ALLOCATE_QUEUE_DEV_MEM needs a large BAR, which node {} lacks",
-                gpu.agent.node.id
-            );
-            let pool = Pool {
-                owner: gpu.agent,
-                kind: PoolKind::Coarse,
-            };
-            self.memory
-                .whole_buffer(pool, Options::EXECUTABLE | Options::UNCACHED, len)?
-        } else {
-            self.firmware_buffer(gpu, len)
-                .inspect(|ring| ring.populate())?
+    pub(super) fn ring_buffer(&self, gpu: GpuAgent, len: usize, in_vram: bool) -> Result<Buffer> {
+        if !in_vram {
+            return self
+                .firmware_buffer(gpu, len)
+                .inspect(|ring| ring.populate());
+        }
+        ensure!(
+            gpu.has_large_bar(),
+            HSA_STATUS_ERROR_INVALID_QUEUE_CREATION,
+            "a ring in VRAM, by HSA_ALLOCATE_QUEUE_DEV_MEM or a flag, needs a large BAR, which node {} lacks",
+            gpu.agent.node.id
+        );
+        let pool = Pool {
+            owner: gpu.agent,
+            kind: PoolKind::Coarse,
         };
-        Ok(Ring::new(buffer, packets, in_vram))
+        self.memory
+            .whole_buffer(pool, Options::EXECUTABLE | Options::UNCACHED, len)
     }
 
     fn new_descriptor(&self, gpu: GpuAgent) -> Result<Descriptor> {
@@ -138,6 +136,11 @@ impl Queues {
                 .whole_buffer(pool, Options::empty(), page_size())
                 .map(Descriptor::new);
         }
+        self.pinned_descriptor(gpu)
+    }
+
+    /// MES reads a write index through the GART, so its page must never move.
+    pub(super) fn pinned_descriptor(&self, gpu: GpuAgent) -> Result<Descriptor> {
         let (driver, flags) = (
             self.machine.driver,
             AllocFlags::COHERENT | AllocFlags::UNCACHED,
@@ -181,8 +184,9 @@ impl Queues {
                 event,
             )?)
         };
+        let ring = self.ring_buffer(gpu, packets as usize * PACKET_BYTES, in_vram)?;
         Ok(Kit {
-            ring: self.new_ring(gpu, packets, in_vram)?,
+            ring: Ring::new(ring, packets, in_vram),
             descriptor: self.new_descriptor(gpu)?,
             compute: self.memory.relieving(gpu.agent, compute)?,
             doorbell: self.signals.create_owned(0, false)?,

@@ -1,20 +1,25 @@
 //! Queues, and the set-up that a GPU needs before its first.
 
 mod aql;
+mod counted;
 mod descriptor;
 mod faults;
 mod in_flight;
+mod info;
 mod intercept;
 mod internal;
 mod kit;
 mod monitor;
 mod scratch;
+mod sdma;
 mod trap_messages;
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-pub use aql::{AqlQueue, ErrorCallback, NORMAL_PRIORITY};
+pub use aql::{AqlQueue, ErrorCallback, NORMAL_PRIORITY, Shape};
+pub use counted::descriptor_behind;
+use counted::{CountedHandle, SharedQueue};
 use descriptor::{Descriptor, Header};
 pub use descriptor::{READ_INDEX, WRITE_INDEX};
 use foldhash::HashMap;
@@ -23,6 +28,7 @@ use intercept::InterceptQueue;
 pub use intercept::write as write_intercepted;
 pub use internal::InternalQueue;
 use kit::{Kit, Ring};
+use sdma::SdmaQueue;
 use trap_messages::Messages;
 
 use crate::abi::*;
@@ -46,7 +52,7 @@ pub struct SoftQueue {
     ring: Ring,
 }
 
-/// Is told the address and agent of each queue that the runtime makes for itself.
+/// Is told the address and agent of each queue that the runtime makes for itself, or from a descriptor.
 pub type QueueObserver = Box<dyn Fn(usize, hsa_agent_t) + Send + Sync>;
 
 #[derive(Clone)]
@@ -54,6 +60,8 @@ enum Queue {
     Aql(Arc<AqlQueue>),
     Soft(Arc<SoftQueue>),
     Intercept(Arc<InterceptQueue>),
+    Counted(Arc<CountedHandle>),
+    Sdma(Arc<SdmaQueue>),
 }
 
 impl Queue {
@@ -61,7 +69,19 @@ impl Queue {
         match self {
             Self::Aql(queue) => Some(queue),
             Self::Intercept(queue) => Some(queue.real.clone()),
-            Self::Soft(_) => None,
+            Self::Counted(handle) => Some(handle.real.clone()),
+            Self::Soft(_) | Self::Sdma(_) => None,
+        }
+    }
+
+    /// The descriptor of the queue that consumes the packets.
+    fn descriptor(&self) -> &Descriptor {
+        match self {
+            Self::Aql(queue) => &queue.kit.descriptor,
+            Self::Soft(queue) => &queue.descriptor,
+            Self::Intercept(queue) => &queue.real.kit.descriptor,
+            Self::Counted(handle) => &handle.real.kit.descriptor,
+            Self::Sdma(queue) => &queue.descriptor,
         }
     }
 }
@@ -80,6 +100,11 @@ struct PerGpu {
     spare_kits: Mutex<Vec<SpareKit>>,
     /// The one queue that all of the GPU's cooperative clients share, and how many they are.
     cooperative: Mutex<Option<(Arc<AqlQueue>, usize)>>,
+    counted: Mutex<Vec<SharedQueue>>,
+    /// How many SDMA queues have been given an engine in turn.
+    engine_turn: AtomicU32,
+    /// The address and reasons of the GPU's memory fault, after which it runs nothing.
+    fault: OnceLock<(u64, u32)>,
 }
 
 pub struct Queues {
@@ -136,6 +161,9 @@ impl Queues {
                 layout: OnceLock::new(),
                 spare_kits: Mutex::default(),
                 cooperative: Mutex::default(),
+                counted: Mutex::default(),
+                engine_turn: 0.into(),
+                fault: OnceLock::new(),
             })
         })
     }
@@ -194,21 +222,11 @@ impl Queues {
     pub fn create(
         &self,
         gpu: GpuAgent,
-        packets: u32,
+        shape: Shape,
         private_bytes: Option<u32>,
         callback: Option<ErrorCallback>,
     ) -> Result<usize> {
-        ensure!(
-            packets <= MOST_PACKETS,
-            HSA_STATUS_ERROR_OUT_OF_RESOURCES,
-            "a queue holds at most {MOST_PACKETS} packets"
-        );
-        ensure!(
-            packets >= LEAST_PACKETS,
-            HSA_STATUS_ERROR_INVALID_ARGUMENT,
-            "a queue holds at least {LEAST_PACKETS} packets"
-        );
-        let queue = self.open(gpu, packets, self.machine.config.ring_in_vram, callback)?;
+        let queue = self.open(gpu, shape, callback)?;
         if let Some(bytes) = private_bytes {
             self.provide_scratch(gpu, &queue, bytes)
                 .inspect_err(|_| self.close(&queue))?;
@@ -226,7 +244,7 @@ impl Queues {
             *clients += 1;
             return Ok(queue.address());
         }
-        let queue = self.open(gpu, COOPERATIVE_PACKETS, false, None)?;
+        let queue = self.open(gpu, Shape::of(COOPERATIVE_PACKETS), None)?;
         let mut state = lock(&queue.state);
         state.cooperative = true;
         let claimed = state
@@ -288,6 +306,13 @@ impl Queues {
         Ok(SoftQueue { descriptor, ring })
     }
 
+    /// Tells the tool that has asked of a queue that `hsa_queue_create` did not make.
+    pub fn announce(&self, address: usize, gpu: GpuAgent) {
+        if let Some(observer) = self.internal_observer.get() {
+            observer(address, gpu.agent.handle());
+        }
+    }
+
     fn publish(&self, address: usize, queue: Queue) -> usize {
         lock(&self.by_address).insert(address, queue);
         address
@@ -310,25 +335,35 @@ impl Queues {
         Ok((queue, gpu))
     }
 
+    /// As [`Self::aql`], for a change that would surprise the other holders of a counted queue.
+    pub fn unshared(&self, address: usize) -> Result<(Arc<AqlQueue>, GpuAgent<'_>)> {
+        ensure!(
+            !matches!(self.get(address)?, Queue::Counted(_)),
+            HSA_STATUS_ERROR_INVALID_QUEUE,
+            "the priority and CU mask of a counted queue cannot be changed"
+        );
+        self.aql(address)
+    }
+
     pub fn inactivate(&self, address: usize) -> Result<()> {
-        if let Some(queue) = self.get(address)?.on_gpu() {
-            queue.inactivate();
+        match self.get(address)? {
+            Queue::Sdma(queue) => queue.inactivate(),
+            other => other.on_gpu().iter().for_each(|queue| queue.inactivate()),
         }
         Ok(())
     }
 
     pub fn set_profiling(&self, address: usize, on: bool) -> Result<()> {
-        let queue = self.get(address)?;
-        let descriptor = match &queue {
-            Queue::Aql(queue) => &queue.kit.descriptor,
-            Queue::Soft(queue) => &queue.descriptor,
-            Queue::Intercept(queue) => &queue.real.kit.descriptor,
-        };
-        descriptor.set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on);
+        self.get(address)?
+            .descriptor()
+            .set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on);
         Ok(())
     }
 
     pub fn destroy(&self, address: usize) -> Result<()> {
+        if let Queue::Counted(_) = self.get(address)? {
+            return self.release_counted(address);
+        }
         if let Ok(front) = self.intercept_queue(address) {
             front.close();
             let destroyed = self.destroy(front.real.address());
@@ -371,6 +406,11 @@ impl Queues {
         self.monitored_queues()
             .iter()
             .for_each(|queue| queue.inactivate());
+        for queue in lock(&self.by_address).values() {
+            if let Queue::Sdma(queue) = queue {
+                queue.inactivate();
+            }
+        }
     }
 }
 

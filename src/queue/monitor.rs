@@ -216,7 +216,7 @@ impl Queues {
         }
         if let Some(callback) = &queue.callback {
             callback(status, queue.address());
-        } else if self.machine.config.queue_fault_message {
+        } else if !self.tell_sharers(queue, status) && self.machine.config.queue_fault_message {
             let description = crate::status::describe(status)
                 .unwrap_or_default()
                 .to_string_lossy();

@@ -31,6 +31,8 @@ pub(super) const FOR_HOST: u32 = 8;
 pub(super) const SHARED: u32 = 16;
 /// Stores by the host call a function instead.
 const REDIRECTED: u32 = 32;
+/// What that bit means for a doorbell: stores also go to its queue's write index.
+const STORES_INDEX: u32 = REDIRECTED;
 /// Stores by the host need no fence, since nobody observes it.
 pub(super) const PLAIN: u32 = 64;
 /// A store that had no fence may be on its way to memory.
@@ -184,6 +186,14 @@ impl Signal {
         self.doorbell.store(doorbell, Release);
     }
 
+    /// An SDMA engine goes by the index in memory whenever its queue comes back onto the hardware.
+    ///
+    /// # Safety
+    /// It must be a doorbell, and its queue's descriptor must outlive it.
+    pub unsafe fn also_store_write_index(&self) {
+        self.flags.fetch_or(STORES_INDEX, SeqCst);
+    }
+
     /// It stays a doorbell, but the host's stores go nowhere.
     pub fn mute_doorbell(&self) {
         static NOWHERE: Doorbell = Doorbell::new(0);
@@ -315,6 +325,12 @@ impl Signal {
     #[inline]
     fn ring_doorbell(&self, index: i64) -> bool {
         if let Some(doorbell) = self.doorbell() {
+            if self.flags.load(Relaxed) & STORES_INDEX != 0 {
+                let word = self.queue.load(Relaxed) + offset_of!(amd_queue_t, write_dispatch_id);
+                // SAFETY: the promise made to `also_store_write_index`.
+                unsafe { Doorbell::from_ptr(word as *mut u64) }.store(index as u64, Release);
+                drain_write_combining();
+            }
             doorbell.store(index as u64, Release);
             return true;
         }

@@ -1,4 +1,5 @@
-// Makes the calls that a file lists, one a line, and prints the status of each or that it crashed.
+// Makes the calls that a file lists, one a line, and prints the status of each, or that it crashed,
+// or that the runtime has no such function.
 //
 //   calls CODE-FOLDER FILE
 //
@@ -78,6 +79,7 @@ static const char *const RECIPES[][3] = {
     {"ipc_signal", "hsa_amd_signal_create 1 0 0 2 result"},
     {"group", "hsa_signal_group_create 1 &done 1 &cpu result"},
     {"new_queue", "hsa_queue_create gpu 64 0 0 0 -1 -1 result"},
+    {"counted_queue", "hsa_amd_counted_queue_acquire gpu 0 1 0 0 0 result"},
     {"reader", "hsa_code_object_reader_create_from_memory elf elf_size result"},
     {"bad_reader", "hsa_code_object_reader_create_from_memory junk 4096 result"},
     {"executable", "hsa_executable_create_alt 0 0 0 result"},
@@ -179,8 +181,10 @@ static void make_calls(char **lines, size_t count) {
   do {
     const char *line = lines[progress->next];
     alarm(PATIENCE_SECONDS);
-    hsa_status_t status = call(line + strspn(line, "!?"), begin_call);
-    sprintf(progress->outcomes[progress->next], "%#x", status);
+    line += strspn(line, "!?");
+    char *outcome = progress->outcomes[progress->next];
+    if (dlsym(RTLD_DEFAULT, strndup(line, strcspn(line, " "))) == NULL) strcpy(outcome, "absent");
+    else sprintf(outcome, "%#x", call(line, begin_call));
   } while (++progress->next < count && kind != '!' && *lines[progress->next] != '!' && (*lines[progress->next] == '?') == (kind == '?'));
   _exit(0);
 }

@@ -110,6 +110,11 @@ impl Case {
         self.on_stock = Some((OnStock::Skipped, reason));
     }
 
+    /// Uses a part of the interface that AMD added after 7.2.4, so `--stock` skips it.
+    pub fn newer(&mut self) {
+        self.ours_only("7.2.4 lacks this part of the interface");
+    }
+
     /// Cannot fail on kfdsim for what it tests, so it is skipped there. The reason says what kfdsim does.
     pub fn needs_hardware(&mut self, reason: &'static str) {
         self.needs_hardware = Some(reason);

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use rocr_headers::compile::{our_headers, output, run};
-use rocr_headers::model::{Interface, THUNK};
+use rocr_headers::model::{Interface, Kind, Linkage, THUNK};
 use rocr_headers::{probe, repository};
 
 /// The HSAIL binary format, which no ROCm component has produced or read for years.
@@ -14,6 +14,12 @@ const HEADERS_WE_LACK: [&str; 1] = ["Brig.h"];
 
 /// The title and date of one of AMD's documents.
 const NAMES_WE_LACK: [&str; 1] = ["AMD_HSA_ABI_VERSION"];
+
+/// The fields that AMD has added to stock's structures, as `TYPE.FIELD`.
+const NEWER_FIELDS: &[&str] = &[];
+
+/// The facts that AMD has changed since, each as the start of its line.
+const NEWER_FACTS: &[&str] = &[];
 
 static STOCK_ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
     output(&mut Command::new(repository().join("scripts/rocm-root")))
@@ -38,12 +44,56 @@ fn assert_same(what: &str, ours: &BTreeSet<&str>, stock: &BTreeSet<&str>) {
     println!("{} {what} are equal", ours.len());
 }
 
+/// Every public name in stock's headers.
+static STOCK_NAMES: LazyLock<BTreeSet<String>> = LazyLock::new(|| {
+    let headers = stock_headers().read_dir().unwrap();
+    let headers = headers.map(|entry| entry.unwrap().path());
+    headers
+        .filter(|path| path.is_file())
+        .flat_map(|path| public_names(&path, false))
+        .collect()
+});
+
+/// Our interface without what AMD added after stock. That cannot hide a misspelt name, since another
+/// test finds each of stock's in our headers.
+fn common_interface() -> Interface {
+    let is_common = |name: &str| !is_public(name) || STOCK_NAMES.contains(name);
+    let mut interface = Interface::read().unwrap();
+    interface.functions.retain(|it| is_common(&it.name));
+    interface.items.retain_mut(|item| {
+        match &mut item.kind {
+            Kind::Enum(values) => values.retain(|it| is_common(&it.name)),
+            Kind::BitFields(fields) => fields.retain(|it| is_common(&it.name)),
+            Kind::Table(table) => {
+                let slots = std::mem::take(&mut table.slots).into_iter();
+                table.slots = slots.filter(|it| is_common(&table.member(it))).collect();
+            }
+            Kind::Record(record) => record
+                .fields
+                .retain(|it| !NEWER_FIELDS.contains(&&*format!("{}.{}", item.name, it.name))),
+            _ => {}
+        }
+        matches!(item.kind, Kind::BitFields(_)) || item.is_nameless() || is_common(&item.name)
+    });
+    interface
+}
+
 fn compare_layouts(extension: &str) {
-    let program = probe::program(&Interface::read().unwrap(), extension == "cpp");
+    let program = probe::program(&common_interface(), extension == "cpp");
     let ours = run(&format!("ours.{extension}"), &program, &our_headers());
     let stock = run(&format!("stock.{extension}"), &program, &stock_headers());
     assert!(ours.lines().count() > 1000);
-    assert_same("facts", &ours.lines().collect(), &stock.lines().collect());
+    let [mut ours, mut stock] = [&ours, &stock].map(|text| BTreeSet::from_iter(text.lines()));
+    for fact in NEWER_FACTS {
+        let is_it = |line: &&str| line.starts_with(&format!("{fact} "));
+        let [ours, stock] = [&mut ours, &mut stock].map(|facts| facts.extract_if(.., is_it).next());
+        // C lacks the tables.
+        assert!(
+            ours != stock || ours.is_none() && extension == "c",
+            "{fact}"
+        );
+    }
+    assert_same("facts", &ours, &stock);
 }
 
 #[test]
@@ -125,8 +175,13 @@ fn exports_and_their_versions_are_equal() {
     )));
     let ours = exports(repository().join("target/stage/lib/libhsa-runtime64.so.1"));
     assert!(stock.contains("hsa_init@@ROCR_1"));
-    // Ours adds only the functions that its libhsakmt calls, in a version of their own.
+    // Ours adds AMD's newer functions, and those that its libhsakmt calls, in a version of their own.
     let mut expected = stock + "ROCR_RS_THUNK_1\n";
+    for function in Interface::read().unwrap().functions {
+        if function.linkage == Linkage::Exported && !STOCK_NAMES.contains(&function.name) {
+            expected += &format!("{}@@ROCR_1\n", function.name);
+        }
+    }
     for function in Interface::of(&THUNK).unwrap().functions {
         expected += &format!("rocr_{}@@ROCR_RS_THUNK_1\n", function.name);
     }

@@ -31,9 +31,16 @@ pub unsafe fn use_vendor_table(table: *mut AmdExtTable) {
     VENDOR_TABLE.store(table, SeqCst);
 }
 
-fn vendor_table() -> AmdExtTable {
-    // SAFETY: a runtime's tables are static.
-    *unsafe { VENDOR_TABLE.load(SeqCst).as_ref() }.expect("no tool has been loaded")
+/// An older runtime's table is shorter than ours, so only one slot is read.
+fn vendor_slot(offset: usize) -> *const c_void {
+    let table = VENDOR_TABLE.load(SeqCst);
+    assert!(!table.is_null(), "no tool has been loaded");
+    // SAFETY: a runtime's tables are static, and each starts with its size.
+    unsafe {
+        let size = (*table).version.minor_id as usize;
+        assert!(offset < size, "the runtime's table lacks this slot");
+        table.byte_add(offset).cast::<*const c_void>().read()
+    }
 }
 
 fn loader_table() -> hsa_ven_amd_loader_1_03_pfn_t {
@@ -55,7 +62,7 @@ fn loader_table() -> hsa_ven_amd_loader_1_03_pfn_t {
 
 macro_rules! bind {
     (@address exported $name:ident) => { exported(stringify!($name)) };
-    (@address tool $name:ident) => { vendor_table().$name };
+    (@address tool $name:ident) => { vendor_slot(std::mem::offset_of!(AmdExtTable, $name)) };
     (@address extension $name:ident) => { loader_table().$name };
     ($lookup:ident fn $name:ident($($parameter:ident: $type:ty),*) -> $result:ty) => {
         #[inline]

@@ -13,6 +13,9 @@ const DELIBERATE: [&str; 4] = [
     "GPU cache 0x1",
 ];
 
+/// The attributes that AMD added after stock, which it refuses.
+const NEWER: [&str; 1] = ["GPU queue 0x2"];
+
 /// The object and attribute of a line of the sweep, whichever GPU it is about.
 fn subject(line: &str) -> String {
     match line.split_once(": status").unwrap().0.split_once(": ") {
@@ -40,6 +43,7 @@ pub fn agree(machine: Machine) {
         .lines()
         .zip(ours.lines())
         .filter(|(stock, ours)| stock != ours)
+        .filter(|(stock, _)| !(stock.ends_with(" 0x1001") && NEWER.contains(&&*subject(stock))))
         .collect();
     let unexpected: Vec<_> = differing
         .iter()

@@ -7,6 +7,8 @@ const CALLS: &str = include_str!("../../calls.txt");
 const DIFFERENCES: &str = include_str!("../../statuses.txt");
 const SUCCESS: &str = "0";
 const CRASH: &str = "crash";
+const ABSENT: &str = "absent";
+const NOT_INITIALIZED: &str = "0x100b";
 /// The chance, in 256, that a pair of bad arguments is tried.
 const PAIR_RATE: u8 = 24;
 const SEED: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -132,6 +134,13 @@ pub fn agree(machine: Machine) {
         let is_refusal = ours.starts_with("0x");
         let mut agrees =
             stock == ours && (is_refusal || ours == SUCCESS) || stock == CRASH && is_refusal;
+        // With nothing to compare with, a good call must succeed and a bad one must not.
+        agrees |= stock == ABSENT
+            && match trial.bad.as_deref() {
+                None => ours == NOT_INITIALIZED,
+                Some([]) => ours == SUCCESS,
+                Some(_) => is_refusal,
+            };
         match trial.bad.as_deref() {
             Some(&[single]) => drop(alone.insert((trial.function, single), (ours, stock == ours))),
             // HSA does not say which of two faults is reported.

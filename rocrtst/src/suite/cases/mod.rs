@@ -11,6 +11,7 @@ mod arguments;
 mod caches;
 mod copy;
 mod core_dump;
+mod counted_queue;
 mod deprecated;
 mod dkms;
 mod early_calls;
@@ -30,6 +31,7 @@ mod performance;
 mod preemption;
 mod profiling;
 mod queue;
+mod queue_request;
 mod queue_setup;
 mod resilience;
 mod sampling;
@@ -58,6 +60,8 @@ areas!(
     handler,
     waiting,
     queue,
+    queue_request,
+    counted_queue,
     copy,
     caches,
     peer,

@@ -1,6 +1,6 @@
 //! Checks that several areas share.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, CString};
 
 pub use rocrtst::*;
 pub use zerocopy::{FromZeros, IntoBytes};
@@ -51,6 +51,31 @@ pub fn assert_computes(system: &System, queue: &Queue, program: &Program) {
 #[track_caller]
 pub fn assert_gpu_computes(system: &System, gpu: hsa_agent_t) {
     assert_computes(system, &Queue::new(gpu), &Program::basic(gpu));
+}
+
+/// Has a queue of the first GPU that no `Queue` owns double some numbers.
+#[track_caller]
+pub unsafe fn assert_raw_queue_computes(system: &System, queue: *mut hsa_queue_t) {
+    let (program, done) = (Program::basic(system.gpu), Signal::new(1));
+    let (kernel, numbers) = (program.kernel("axpy"), [1u32, 2, 3]);
+    let (x, y) = (system.host_with(numbers.as_bytes()), system.host(12));
+    let arguments = kernel.arguments(system, &[y.argument(), x.argument(), pair(2, 3)]);
+    submit(queue, kernel.packet(3, &arguments, &done));
+    done.wait();
+    assert_eq!(y.words(), [2, 4, 6]);
+}
+
+/// A status, and the address of its queue.
+pub type QueueError = (hsa_status_t, usize);
+
+/// An error callback whose data is a `Sender<QueueError>`.
+pub unsafe extern "C" fn send_error(
+    status: hsa_status_t,
+    queue: *mut hsa_queue_t,
+    to: *mut c_void,
+) {
+    let sender = &*to.cast::<std::sync::mpsc::Sender<QueueError>>();
+    sender.send((status, queue as usize)).unwrap();
 }
 
 /// The `size` bytes that a kernel on `gpu` reads at `address`.
@@ -250,6 +275,31 @@ pub unsafe fn preloaded<T: Copy>(name: &CStr) -> Option<T> {
 /// One of kfdsim's functions, unless the driver is Linux's.
 pub unsafe fn simulator<A, R>(name: &CStr) -> Option<unsafe extern "C" fn(A) -> R> {
     preloaded(name)
+}
+
+/// Replaces the rules by which kfdsim makes calls fail.
+pub unsafe fn fail(rules: &str) {
+    let rules = CString::new(rules).unwrap();
+    assert_eq!(
+        simulator::<_, c_int>(c"kfdsim_fail").unwrap()(rules.as_ptr()),
+        0
+    );
+}
+
+/// Runs `work` while every ioctl whose name starts with `name` fails.
+pub unsafe fn while_failing<T>(name: &str, work: impl FnOnce() -> T) -> T {
+    fail(&format!("ioctl,name={name}"));
+    let result = work();
+    fail("");
+    result
+}
+
+#[track_caller]
+pub unsafe fn queue_info<T: FromZeros>(
+    queue: *mut hsa_queue_t,
+    attribute: hsa_queue_info_attribute_t,
+) -> T {
+    info(|it| hsa_amd_queue_get_info(queue, attribute, it))
 }
 
 /// For a case that sets `HSA_XNACK=1`.

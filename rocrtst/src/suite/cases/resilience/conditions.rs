@@ -1,6 +1,6 @@
 //! Setting conditions up, and counting what a process holds.
 
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 use std::io::{Read, Write};
 use std::path::PathBuf;
 
@@ -14,15 +14,6 @@ pub fn quick_or_long<T>(quick: T, long: T) -> T {
     } else {
         quick
     }
-}
-
-/// Replaces the rules by which kfdsim makes calls fail.
-pub unsafe fn fail(rules: &str) {
-    let rules = CString::new(rules).unwrap();
-    assert_eq!(
-        simulator::<_, c_int>(c"kfdsim_fail").unwrap()(rules.as_ptr()),
-        0
-    );
 }
 
 pub unsafe fn reset_gpu() {
