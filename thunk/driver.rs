@@ -95,6 +95,7 @@ impl Driver {
             runtime_came_late: false.into(),
         };
         driver.find_nodes()?;
+        driver.settings.userptr_for_paged_memory &= !driver.some_gpu_stalls_on_faults();
         Ok(driver)
     }
 
@@ -187,6 +188,16 @@ impl Driver {
 
     pub fn has_svm(&self) -> bool {
         self.settings.use_svm && self.is_at_least(5) && self.every_gpu_has(Capability::SVM_API)
+    }
+
+    fn some_gpu_stalls_on_faults(&self) -> bool {
+        let mut nodes = self.nodes.iter();
+        nodes.any(|node| node.properties.stalls_on_faults())
+    }
+
+    /// Whether shared pages can be kept mapped to the GPUs while Linux moves them.
+    pub fn can_keep_pages_mapped(&self) -> bool {
+        self.has_svm() && self.is_at_least(11) && !self.some_gpu_stalls_on_faults()
     }
 
     /// Whether queues report errors through their context-save header.

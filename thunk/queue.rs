@@ -60,7 +60,7 @@ impl ComputeBuffers {
             }
         };
         let mut shared = None;
-        if driver.has_svm() && driver.is_at_least(11) {
+        if driver.can_keep_pages_mapped() {
             let mut range = driver.reserve(layout.total(), HUGE_PAGE)?;
             range.back_with_sparse_pages()?;
             // Written first, because touching the pages later would bring them back from VRAM.

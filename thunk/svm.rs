@@ -74,8 +74,10 @@ impl Driver {
         pages: Range<usize>,
         gpus: GpuSet,
         flags: AllocFlags,
+        always_mapped: bool,
     ) -> Result<()> {
         let mut set = SvmFlags::empty();
+        set.set(SvmFlags::GPU_ALWAYS_MAPPED, always_mapped);
         set.set(SvmFlags::COHERENT, flags.contains(AllocFlags::COHERENT));
         set.set(
             SvmFlags::EXT_COHERENT,
@@ -114,6 +116,23 @@ impl Driver {
             .map(|kind| svm_attribute(kind, SvmFlags::GPU_READ_MOSTLY.bits()));
         // SAFETY: it gives no access. It fails only if the client has unmapped more of the pages.
         _ = unsafe { self.set_svm_attributes(pages, &attributes) };
+    }
+
+    /// Lets the kernel unmap pages from the GPUs again, which [`Self::share_pages`] kept mapped.
+    ///
+    /// A client may have freed them already. What has their addresses then is left alone: it lacks
+    /// the flag, or it is a context-save area, which is executable.
+    pub fn stop_keeping_mapped(&self, pages: Range<usize>) -> Result<()> {
+        let kept = SvmFlags::GPU_ALWAYS_MAPPED.bits();
+        let mut flags =
+            [svm::ATTR_SET_FLAGS, svm::ATTR_CLR_FLAGS].map(|kind| svm_attribute(kind, 0));
+        self.get_svm_attributes(pages.clone(), &mut flags)?;
+        let [on, off] = flags.map(|reply| reply.value);
+        if on & kept == 0 || off & SvmFlags::GPU_EXEC.bits() == 0 {
+            return Ok(());
+        }
+        // SAFETY: it gives no access.
+        unsafe { self.set_svm_attributes(pages, &[svm_attribute(svm::ATTR_CLR_FLAGS, kept)]) }
     }
 
     /// Moves pages to `device` and keeps them mapped there, as a context-save area must be.

@@ -3,7 +3,7 @@
 use super::error::persistently;
 use super::link::Link;
 use super::sysfs::{self, properties};
-use super::uapi::kfd::{CacheType, Capability, heap_type};
+use super::uapi::kfd::{CacheType, Capability, Capability2, heap_type};
 use super::{Lazy, Result, cpu};
 use crate::gpu::{Traits, Version};
 
@@ -39,6 +39,7 @@ properties! {
         fw_version: u32,
         sdma_fw_version: u32,
         capability: u32,
+        capability2: u32,
         unique_id: u64,
         num_xcc: u32,
         cwsr_size: u32,
@@ -106,6 +107,10 @@ impl NodeProperties {
 
     pub fn has(&self, capability: Capability) -> bool {
         self.capability & capability.bits() != 0
+    }
+
+    pub fn stalls_on_faults(&self) -> bool {
+        self.capability2 & Capability2::STALL_ON_RETRY_FAULT.bits() != 0
     }
 
     /// The number in the capability bits that `mask` covers.

@@ -19,6 +19,7 @@ impl Driver {
         pages: Range<usize>,
         gpus: GpuSet,
         flags: AllocFlags,
+        always_mapped: bool,
     ) -> Result<Option<Buffer>> {
         // A bad pointer then faults at its source.
         if self.settings.check_userptr {
@@ -29,7 +30,7 @@ impl Driver {
         }
         if self.has_svm() {
             // SAFETY: the caller's promise.
-            match unsafe { self.share_pages(pages.clone(), gpus, flags) } {
+            match unsafe { self.share_pages(pages.clone(), gpus, flags, always_mapped) } {
                 Ok(()) => return Ok(None),
                 Err(error) => log::info!(
                     "{error}; locking {:#x} as a kernel object instead",

@@ -1,18 +1,58 @@
 //! Letting GPUs use memory that the client allocated itself.
 //!
-//! With shared virtual memory the kernel does all the book-keeping. Otherwise each locked range is
-//! a kernel object with an address of its own, which lasts exactly until its last unlock.
+//! With shared virtual memory the kernel does the book-keeping, apart from which pages must stay
+//! mapped. Otherwise each locked range is a kernel object with an address of its own, which lasts
+//! exactly until its last unlock.
 
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use super::kept_mapped::{Hold, KeptMapped};
 use super::{Entry, Memory, Options, Pool, pages_around};
 use crate::abi::*;
+use crate::agent::Machine;
 use crate::error::Result;
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{Buffer, GpuSet, page_size};
+use crate::thunk::{Buffer, GpuSet, lock, page_size};
 
 /// Memory that GPUs can use until this is dropped.
 pub struct Pinned {
     pub gpu_address: usize,
     buffer: Option<Buffer>,
+    hold: Option<Hold>,
+}
+
+/// The locks on shared pages, where the kernel would not keep those mapped by itself.
+pub(super) struct SharedLocks {
+    kept: Arc<KeptMapped>,
+    /// By address, the longest first.
+    of_clients: Mutex<BTreeMap<usize, Vec<Hold>>>,
+}
+
+impl SharedLocks {
+    pub fn if_needed(machine: &Machine) -> Option<Self> {
+        (machine.xnack && machine.driver.can_keep_pages_mapped()).then(|| Self {
+            kept: KeptMapped::new(machine.driver),
+            of_clients: Mutex::default(),
+        })
+    }
+
+    fn add(&self, address: usize, hold: Hold) {
+        let mut all = lock(&self.of_clients);
+        let holds = all.entry(address).or_default();
+        holds.insert(holds.partition_point(|it| it.size() >= hold.size()), hold);
+    }
+
+    /// An unlock does not say which size it means, and the shortest is safe to give up.
+    fn take(&self, address: usize) -> Option<Hold> {
+        let mut all = lock(&self.of_clients);
+        let holds = all.get_mut(&address)?;
+        let shortest = holds.pop();
+        if holds.is_empty() {
+            all.remove(&address);
+        }
+        shortest
+    }
 }
 
 fn locked_flags(pool: Pool) -> AllocFlags {
@@ -35,6 +75,7 @@ impl Memory {
         let in_place = Pinned {
             gpu_address: address,
             buffer: None,
+            hold: None,
         };
         let (driver, Some(device)) = (self.machine.driver, self.machine.first_device()) else {
             return Ok(in_place);
@@ -46,8 +87,10 @@ impl Memory {
             return self.share_block(block, gpus).map(|()| in_place);
         }
         let (pages, flags) = (pages_around(address, size)?, locked_flags(pool));
+        let shared = self.shared_locks.as_ref();
+        let hold = shared.map(|shared| shared.kept.hold(address, size));
         // SAFETY: the caller's promise.
-        let locked = unsafe { driver.lock_pages(device, pages, gpus, flags) };
+        let locked = unsafe { driver.lock_pages(device, pages, gpus, flags, hold.is_some()) };
         let refused = |error| {
             explained!(
                 HSA_STATUS_ERROR,
@@ -55,12 +98,13 @@ impl Memory {
             )
         };
         let Some(buffer) = locked.map_err(refused)? else {
-            return Ok(in_place);
+            return Ok(Pinned { hold, ..in_place });
         };
         buffer.promise(gpus)?;
         Ok(Pinned {
             gpu_address: buffer.address() + address % page_size(),
             buffer: Some(buffer),
+            hold: None,
         })
     }
 
@@ -77,6 +121,9 @@ impl Memory {
     ) -> Result<usize> {
         // SAFETY: the caller's promise.
         let pinned = unsafe { self.pin(pool, address, size, gpus) }?;
+        if let Some((shared, hold)) = self.shared_locks.as_ref().zip(pinned.hold) {
+            shared.add(address, hold);
+        }
         let Some(buffer) = pinned.buffer else {
             return Ok(pinned.gpu_address);
         };
@@ -96,8 +143,12 @@ impl Memory {
         Ok(first.gpu_start)
     }
 
-    /// Memory that was never locked is no error, since shared virtual memory leaves no record.
+    /// Memory that was never locked is no error, since shared virtual memory need leave no record.
     pub fn unlock(&self, address: usize) {
+        let shared = self.shared_locks.as_ref();
+        if shared.and_then(|shared| shared.take(address)).is_some() {
+            return;
+        }
         let Some(mut entries) = self.book.if_used() else {
             return;
         };

@@ -9,6 +9,7 @@ mod foreign;
 mod free_callbacks;
 mod heap;
 mod index;
+mod kept_mapped;
 mod lease;
 mod locked;
 mod owned;
@@ -61,6 +62,7 @@ pub struct Memory {
     /// Held while a block is made fit to export.
     exporting: Mutex<()>,
     leases: lease::Leases,
+    shared_locks: Option<locked::SharedLocks>,
     virtual_memory: virtual_memory::VirtualMemory,
     free_callbacks: free_callbacks::FreeCallbacks,
 }
@@ -91,6 +93,7 @@ impl Memory {
                 wiper: OnceLock::new(),
                 exporting: Mutex::default(),
                 leases: Default::default(),
+                shared_locks: locked::SharedLocks::if_needed(&machine),
                 machine,
                 janitor,
                 index: Index::new(),

@@ -159,6 +159,14 @@ bitflags! {
         const PER_QUEUE_RESET = 0x8000_0000;
     }
 
+    /// A GPU's `capability2`.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Capability2: u32 {
+        /// A wave waits out a page fault. The driver then refuses objects of a process's own pages,
+        /// and does not keep shared pages mapped on request.
+        const STALL_ON_RETRY_FAULT = 0x4;
+    }
+
     /// The `type` of a cache.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct CacheType: u32 {

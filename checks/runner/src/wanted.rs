@@ -12,6 +12,7 @@ fn imitated(option: &str, value: &str) -> String {
         ("--vram", _) => format!("a GPU with {value} MiB"),
         ("--ram", _) => format!("a host with {value} MiB"),
         ("--no-p2p", _) => "a kernel without peer access over PCIe".into(),
+        ("--stall-on-fault", _) => "GPUs that stall on a page fault".into(),
         ("--iommu", _) => "an IOMMU that translates".into(),
         ("--page-size", _) => format!("pages of {value} bytes"),
         ("--suspend-after", _) => "a GPU that suspends".into(),

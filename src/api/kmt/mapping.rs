@@ -40,7 +40,10 @@ impl Session {
         }
         let device = self.gpu_near(0)?;
         // SAFETY: the caller's promise.
-        let shown = unsafe { self.driver.lock_pages(device, pages, GpuSet::EMPTY, flags) }?;
+        let shown = unsafe {
+            self.driver
+                .lock_pages(device, pages, GpuSet::EMPTY, flags, false)
+        }?;
         if let Some(buffer) = shown {
             let node = self.node_id(device);
             // SAFETY: the buffer was made over those pages.

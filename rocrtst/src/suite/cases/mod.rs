@@ -25,6 +25,7 @@ mod intercept;
 mod lifetime;
 mod loader;
 mod loader_extension;
+mod locking;
 mod memory;
 mod peer;
 mod performance;
@@ -53,6 +54,7 @@ areas!(
     arguments,
     memory,
     svm,
+    locking,
     virtual_memory,
     sharing,
     image,

@@ -55,6 +55,7 @@ pub struct Gpu {
     pub hive_id: u64,
     /// The PCI address, which the partitions of one card share.
     pub card: u64,
+    pub capability2: u64,
     pub gpu_id: u32,
     /// As sysfs has it: 90402 is gfx942.
     pub version: u32,

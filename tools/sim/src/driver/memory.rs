@@ -14,7 +14,7 @@ use crate::host;
 use kfdsim_machine::PAGE;
 use libc::{EADDRINUSE, EBUSY, EFAULT, EINVAL, ENODEV, ENOMEM, EPERM};
 use rocr_uapi::kfd::{
-    AllocFlags, AllocMemory, AvailableMemory, FreeMemory, MapMemory, UnmapMemory,
+    AllocFlags, AllocMemory, AvailableMemory, Capability2, FreeMemory, MapMemory, UnmapMemory,
 };
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -359,6 +359,11 @@ impl Process {
             )?;
         } else if has(AllocFlags::USERPTR) {
             let start = arguments.mmap_offset & !(host::page() - 1);
+            require(
+                device.gpu.capability2 & u64::from(Capability2::STALL_ON_RETRY_FAULT.bits()) == 0,
+                EINVAL,
+                "a GPU that stalls on faults takes no user pages",
+            )?;
             require(
                 arguments.mmap_offset != 0,
                 EINVAL,

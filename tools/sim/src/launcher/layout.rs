@@ -4,7 +4,7 @@ use crate::chips::Chip;
 use crate::topology::{Node, Properties};
 use anyhow::{Result, ensure};
 use kfdsim_machine::{Gpu, MAX_GPUS, USUAL_VECTOR_REGISTER_BYTES};
-use rocr_uapi::kfd::{CacheType, Capability, LinkFlags, heap_type, link_type};
+use rocr_uapi::kfd::{CacheType, Capability, Capability2, LinkFlags, heap_type, link_type};
 
 /// Everything about a machine that the user can choose.
 pub struct Layout {
@@ -16,6 +16,7 @@ pub struct Layout {
     pub desktop: bool,
     /// GPUs outside one hive are linked over PCIe.
     pub p2p: bool,
+    pub stall_on_fault: bool,
     pub kfd_minor: u32,
 }
 
@@ -152,6 +153,8 @@ impl Layout {
         let simds_per_unit = if chip.is_rdna() { 2 } else { 4 };
         let arrays = chip.shader_engines * chip.arrays_per_engine;
         let first_simd = 0x8000_1000 + index as u32 * 0x200;
+        let mut capability2 = Capability2::empty();
+        capability2.set(Capability2::STALL_ON_RETRY_FAULT, self.stall_on_fault);
         let mut properties = self.blank();
         properties.update(properties! {
             simd_count: chip.compute_units * simds_per_unit, simd_id_base: first_simd,
@@ -164,7 +167,7 @@ impl Layout {
             hive_id: placed.hive_id, num_sdma_engines: chip.sdma_engines, num_sdma_xgmi_engines: chip.xgmi_engines,
             num_sdma_queues_per_engine: chip.queues_per_engine, num_cp_queues: if chip.is_rdna() { 8 } else { 24 },
             max_engine_clk_fcompute: chip.clock_mhz, local_mem_size: 0, fw_version: chip.firmware,
-            capability: self.capability(chip), capability2: 0, debug_prop: chip.debug_properties,
+            capability: self.capability(chip), capability2: capability2.bits(), debug_prop: chip.debug_properties,
             sdma_fw_version: chip.sdma_firmware,
             unique_id: if chip.apu { 0 } else { 0x51b0_c0de_0000_0001 + index as u64 },
             num_xcc: chip.xccs, max_engine_clk_ccompute: 2750,

@@ -24,7 +24,7 @@ const LIBRARY: &str = "libkfdsim.so";
 /// The minor versions of the KFD interface that the driver can present.
 const KFD_MINORS: std::ops::RangeInclusive<u32> = 3..=23;
 /// The options that shape the imitated driver and its machine, which `--linux` does without.
-const IMITATED: [&str; 10] = [
+const IMITATED: [&str; 11] = [
     "machine",
     "topology",
     "no_p2p",
@@ -33,6 +33,7 @@ const IMITATED: [&str; 10] = [
     "kfd_version",
     "dkms",
     "early_gfx1151",
+    "stall_on_fault",
     "page_size",
     "fail",
 ];
@@ -79,6 +80,9 @@ struct Options {
     /// Be one of the kernels that save too few of gfx1151's registers; needs --kfd-version 1.16 or less
     #[arg(long)]
     early_gfx1151: bool,
+    /// Be a driver whose GPUs stall on a page fault, and which refuses objects of a process's own pages
+    #[arg(long, conflicts_with = "topology")]
+    stall_on_fault: bool,
     /// The size of the host's pages
     #[arg(long, value_name = "BYTES", value_parser = ["4096", "16384", "65536"])]
     page_size: Option<String>,
@@ -160,6 +164,7 @@ impl Options {
             partitioned,
             desktop,
             p2p: self.has_p2p(),
+            stall_on_fault: self.stall_on_fault,
             kfd_minor,
         })
     }

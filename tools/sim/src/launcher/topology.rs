@@ -110,6 +110,7 @@ impl Node {
                 .is_none_or(|link| link.get("flags") & no_atomics == 0)
                 .into(),
             svm: capability.contains(Capability::SVM_API).into(),
+            capability2: self.properties.get("capability2"),
             ..gpu
         }))
     }
