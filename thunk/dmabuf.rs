@@ -1,6 +1,6 @@
 //! Memory as dma-buf descriptors, and memory that has no address until a client maps it.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::uapi::drm::{self, va};
@@ -112,6 +112,8 @@ impl Driver {
 pub struct Physical {
     driver: &'static Driver,
     handle: u64,
+    /// The render node that has it, and where. An import has none.
+    file: Option<(&'static Device, u64)>,
     pub len: usize,
     pub in_vram: bool,
 }
@@ -130,11 +132,11 @@ impl Physical {
         if flags.contains(AllocFlags::GTT) {
             (device, start) = (driver.host_exporter(device), BEYOND_THE_PROCESS);
         }
+        let made = driver.allocate(device, start..start + len, driver.with_cache_policy(flags))?;
         Ok(Self {
             driver,
-            handle: driver
-                .allocate(device, start..start + len, driver.with_cache_policy(flags))?
-                .handle,
+            handle: made.handle,
+            file: Some((device, made.mmap_offset)),
             len,
             in_vram: flags.contains(AllocFlags::VRAM),
         })
@@ -144,6 +146,7 @@ impl Physical {
         Ok(Self {
             driver,
             handle: driver.import(info.device, dmabuf, 0)?,
+            file: None,
             len: info.len,
             in_vram: info.flags.contains(AllocFlags::VRAM),
         })
@@ -165,7 +168,24 @@ impl Physical {
         offset: usize,
         protection: i32,
     ) -> Result<()> {
-        range.back_with_shared(self.export()?.as_raw_fd(), offset as u64, protection)
+        match self.file_for(offset) {
+            Some((file, start)) => range.back_with_shared(file, start, protection),
+            None => range.back_with_shared(self.export()?.as_raw_fd(), offset as u64, protection),
+        }
+    }
+
+    /// A render node maps an object only from its start.
+    fn file_for(&self, offset: usize) -> Option<(RawFd, u64)> {
+        let (device, start) = self.file.filter(|_| offset == 0)?;
+        Some((device.render.descriptor(), start))
+    }
+
+    /// Maps the memory at `range` without access, where it can. That is how a network card's driver
+    /// and a debugger find it by its address.
+    pub fn show_to_drivers(&self, range: &mut Reservation, offset: usize) -> Result<()> {
+        self.file_for(offset).map_or(Ok(()), |(file, start)| {
+            range.back_with_file(file, start, false)
+        })
     }
 
     /// Shows `device` the bytes from `offset` on at `range`, as `protection` allows.

@@ -770,7 +770,7 @@ hsa_status_t HSA_API hsa_amd_deregister_deallocation_callback(
 /**
  * Set `info->size` first. An address that the runtime does not know is no error, and has the
  * type `HSA_EXT_POINTER_TYPE_UNKNOWN`. Given the last three arguments, it also lists the GPUs
- * that can use the memory, in an array from `alloc`.
+ * that can use the memory, in an array from `alloc`, or null if there are none.
  */
 hsa_status_t HSA_API hsa_amd_pointer_info(
     const void* ptr,
@@ -919,7 +919,10 @@ hsa_status_t HSA_API hsa_amd_ipc_signal_attach(
     const hsa_amd_ipc_signal_t* handle,
     hsa_signal_t* signal);
 
-/** Gives a dma-buf descriptor of the block of VRAM around a range, and the range's offset in it. */
+/**
+ * Gives a dma-buf descriptor of the block of VRAM around a range, and the range's offset in it.
+ * For a range within one mapping of virtual memory, the block is the handle's memory.
+ */
 hsa_status_t HSA_API hsa_amd_portable_export_dmabuf(
     const void* ptr,
     size_t size,

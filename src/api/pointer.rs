@@ -61,7 +61,7 @@ unsafe fn fills_stated_size(info: &*mut hsa_amd_pointer_info_t) -> Prefix<'_> {
 entry_points!(
     /// Set `info->size` first. An address that the runtime does not know is no error, and has the
     /// type `HSA_EXT_POINTER_TYPE_UNKNOWN`. Given the last three arguments, it also lists the GPUs
-    /// that can use the memory, in an array from `alloc`.
+    /// that can use the memory, in an array from `alloc`, or null if there are none.
     fn hsa_amd_pointer_info(
         ptr: *const c_void,
         #[fills_stated_size] info: *mut hsa_amd_pointer_info_t,
@@ -78,8 +78,15 @@ entry_points!(
             .map_or_else(|| describe_reservation(runtime, ptr as usize), describe);
         info.put(&hsa_amd_pointer_info_t { size, ..described })?;
         let wanted = alloc.filter(|_| !num_agents_accessible.is_null() && !accessible.is_null());
-        let Some((alloc, found)) = wanted.zip(found) else {
+        let Some(alloc) = wanted.filter(|_| described.r#type != HSA_EXT_POINTER_TYPE_UNKNOWN)
+        else {
             return Ok(());
+        };
+        // An allocator may answer a request for no bytes with null.
+        let Some(found) = found.filter(|found| !found.gpus.is_empty()) else {
+            return accessible
+                .put(std::ptr::null_mut())
+                .and(num_agents_accessible.put(0));
         };
         let agents: Vec<_> = runtime
             .machine

@@ -19,14 +19,17 @@ fn export(
         !ptr.is_null() && size > 0 && !dmabuf.is_null() && !offset.is_null(),
         INVALID_ARGUMENT
     );
-    let owner = memory
+    let found = memory
         .pointer_info(ptr as usize)
-        .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
-        .owner;
-    let gpu = owner.as_gpu().ok_or(HSA_STATUS_ERROR_INVALID_AGENT)?;
+        .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+    let gpu = found.owner.as_gpu();
+    ensure!(
+        gpu.is_some() || found.kind == HSA_EXT_POINTER_TYPE_HSA_VMEM,
+        HSA_STATUS_ERROR_INVALID_AGENT
+    );
     let over_pcie = flags & u64::from(HSA_AMD_DMABUF_MAPPING_TYPE_PCIE.0) != 0;
     ensure!(
-        !over_pcie || gpu.has_large_bar(),
+        !over_pcie || gpu.is_none_or(|gpu| gpu.has_large_bar()),
         HSA_STATUS_ERROR_NOT_SUPPORTED
     );
     let (descriptor, start) = memory.export(ptr as usize, size)?;
@@ -90,6 +93,7 @@ entry_points!(
     }
 
     /// Gives a dma-buf descriptor of the block of VRAM around a range, and the range's offset in it.
+    /// For a range within one mapping of virtual memory, the block is the handle's memory.
     fn hsa_amd_portable_export_dmabuf(
         ptr: *const c_void,
         size: usize,

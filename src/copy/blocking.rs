@@ -51,20 +51,22 @@ impl Copies {
         let Some(info) = info.filter(|info| self.needs_gpu(info, address, len, needed)) else {
             return Ok(None);
         };
-        let spans_mappings = || {
-            info.kind == HSA_EXT_POINTER_TYPE_HSA_VMEM
-                && self.memory.is_mapped(address..address.saturating_add(len))
-        };
+
         ensure!(
             info.offset_of(address, len).is_some()
                 || self.memory.is_allocated(address, len)
-                || spans_mappings(),
+                || self.spans_mappings(&info, address, len),
             HSA_STATUS_ERROR_INVALID_ARGUMENT,
             "a copy of {len} bytes at {address:#x} runs past the end of the {} allocated at {:#x}",
             info.size,
             info.gpu_start
         );
         self.user_of(&info).map(Some)
+    }
+
+    fn spans_mappings(&self, info: &PointerInfo, address: usize, len: usize) -> bool {
+        info.kind == HSA_EXT_POINTER_TYPE_HSA_VMEM
+            && self.memory.is_mapped(address..address.saturating_add(len))
     }
 
     fn needs_gpu(
@@ -222,8 +224,13 @@ impl Copies {
             .memory
             .pointer_info(address)
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        let in_mappings = || {
+            self.spans_mappings(&info, address, len)
+                .then(|| address - info.gpu_start)
+        };
         let offset = info
             .offset_of(address, len)
+            .or_else(in_mappings)
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         if self.needs_gpu(&info, address, len, HSA_ACCESS_PERMISSION_WO) {
             // SAFETY: the caller's promise.

@@ -85,6 +85,9 @@ impl Memory {
     }
 
     pub fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
+        if !self.owns(address) {
+            return self.export_mapped(address, len);
+        }
         let export = |buffer: &Buffer, _| dmabuf_of(buffer, address).map(Some);
         // SAFETY: an export writes nothing.
         unsafe { self.export_by(address, len, export) }?.ok_or(HSA_STATUS_ERROR)

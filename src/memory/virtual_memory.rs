@@ -336,6 +336,19 @@ impl Memory {
             .with_handle(handle, |handle| Ok(handle.memory.export()?))
     }
 
+    /// Exports the handle that is mapped over `len` bytes at `address`, and gives their offset in it.
+    pub(super) fn export_mapped(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
+        let _changing = self.changing();
+        let (range, mapping) = self.mapping_around(address)?;
+        ensure!(
+            len <= range.end - address,
+            HSA_STATUS_ERROR_INVALID_ALLOCATION,
+            "an export of {len} bytes at {address:#x} runs past the end of its mapping"
+        );
+        let Mapping { handle, offset, .. } = *lock(&mapping);
+        Ok((self.export_handle(handle)?, offset + address - range.start))
+    }
+
     /// The handle of its pool, and its type.
     pub fn describe_handle(&self, handle: u64) -> Result<(u64, hsa_amd_memory_type_t)> {
         self.virtual_memory
@@ -380,7 +393,7 @@ impl Memory {
             .region
             .clone();
         let lent = region.lend(range.start - region.start(), range.len());
-        let mapping = Mapping {
+        let mut mapping = Mapping {
             access: Vec::new(),
             range: lent.or(Err(INVALID))?,
             handle,
@@ -391,6 +404,7 @@ impl Memory {
                 offset.saturating_add(range.len()) <= handle.memory.len,
                 INVALID
             );
+            handle.memory.show_to_drivers(&mut mapping.range, offset)?;
             handle.mapped += 1;
             Ok(())
         })?;

@@ -225,4 +225,67 @@ cases!(
         }
         assert!(open_files() < before + 10);
     }
+
+    #[stock_fails("exports only the allocations of pools")]
+    fn part_of_a_mapping_is_exported_with_its_offset_in_the_handle() {
+        let (mut system, bytes) = (start(), pattern(1, 400));
+        let (handle, address) = (create(system.gpu, 2 * SIZE), reserve(2 * SIZE));
+        hsa_amd_vmem_map(address, SIZE, SIZE, handle, 0).check();
+        allow(address, SIZE, system.gpu, READ_WRITE);
+        let (part, mut descriptor) = (address.byte_add(8 * KIB), 0);
+        upload(&system, part, &bytes);
+        let mut export = |size, it| hsa_amd_portable_export_dmabuf(part, size, &mut descriptor, it);
+        export(SIZE, &mut 0).is(HSA_STATUS_ERROR_INVALID_ALLOCATION);
+        assert_eq!(out(|it| export(400, it)) as usize, SIZE + 8 * KIB);
+        let (gpu, none) = (&raw mut system.gpu, null_mut());
+        let whole = out(|it| {
+            hsa_amd_interop_map_buffer(1, gpu, descriptor, 0, &mut 0, it, none, none.cast())
+        });
+        let found = read_by_kernel(&system, system.gpu, whole.byte_add(SIZE + 8 * KIB), 400);
+        assert_bytes(&found, &bytes);
+    }
+
+    fn a_fill_runs_on_into_the_next_mapping() {
+        let (system, address) = (start(), reserve(2 * SIZE));
+        for part in [address, address.byte_add(SIZE)] {
+            hsa_amd_vmem_map(part, SIZE, 0, create(system.gpu, SIZE), 0).check();
+        }
+        allow(address, 2 * SIZE, system.gpu, READ_WRITE);
+        let across = address.byte_add(SIZE - 32);
+        hsa_amd_memory_fill(across, 0x0707_0707, 16).check();
+        assert_eq!(read_by_kernel(&system, system.gpu, across, 64), [7; 64]);
+    }
+
+    fn other_drivers_can_find_a_mapping_by_its_address() {
+        let system = start();
+        let address = mapped(create(system.gpu, SIZE), system.gpu);
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        let (start, end) = (address as usize, address as usize + SIZE);
+        assert!(maps.contains(&format!("{start:x}-{end:x} ---s")), "{maps}");
+    }
+
+    #[stock_fails("asks the allocator for no bytes, and fails if it gives null")]
+    fn memory_that_no_gpu_can_use_has_an_empty_list() {
+        unsafe extern "C" fn allocate(size: usize) -> *mut c_void {
+            if size == 0 {
+                null_mut()
+            } else {
+                libc::malloc(size)
+            }
+        }
+        let (system, address) = (start(), reserve(2 * SIZE));
+        hsa_amd_vmem_map(address, SIZE, 0, create(system.gpu, SIZE), 0).check();
+        for address in [address, address.byte_add(SIZE)] {
+            let (mut info, mut count) = (pointer_info(address), 9);
+            hsa_amd_pointer_info(
+                address,
+                &mut info,
+                Some(allocate),
+                &mut count,
+                &mut null_mut(),
+            )
+            .check();
+            assert_eq!(count, 0);
+        }
+    }
 );
