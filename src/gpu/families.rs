@@ -43,6 +43,7 @@ pub const GFX9: Traits = Traits {
     },
     scratch: ScratchTraits {
         granule: 1024,
+        most_wave_bytes: 0x1fff * 1024,
         counts_waves_per_engine: false,
         batches_small_groups: false,
         swizzle: 1 << 31,
@@ -230,6 +231,10 @@ pub const GFX12: Traits = Traits {
     generic: Some("gfx12-generic"),
     has_extended_coherence: false,
     can_dump_core: true,
+    scratch: ScratchTraits {
+        most_wave_bytes: 0x3_ffff * 256,
+        ..GFX11.scratch
+    },
     sdma: SdmaTraits {
         rect: RectFields {
             pitch: 16,

@@ -72,6 +72,8 @@ pub struct QueueTraits {
 pub struct ScratchTraits {
     /// A wave's scratch is a multiple of this.
     pub granule: u64,
+    /// The most that the register's field for a wave's scratch can express.
+    pub most_wave_bytes: u64,
     /// Its register counts the waves of one shader engine, not those of an XCC.
     pub counts_waves_per_engine: bool,
     /// It deals small workgroups to an engine several at a time.

@@ -12,7 +12,7 @@ use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::gpu::aql;
 use crate::hooks::scratch_events::Event;
-use crate::scratch::{Answer, Demand, Grant, MAX_WAVE_BYTES, ScratchPool};
+use crate::scratch::{Answer, Demand, Grant, ScratchPool};
 use crate::signal::Backoff;
 use crate::thunk::lock;
 
@@ -197,7 +197,7 @@ impl Queues {
         let demand = pool
             .geometry
             .demand(private_bytes, [u32::MAX, 1, 1], [64, 1, 1], 64);
-        if demand.wave_bytes > MAX_WAVE_BYTES {
+        if demand.wave_bytes > pool.geometry.most_wave_bytes() {
             self.explain_refusal(gpu, demand);
             return Err(HSA_STATUS_ERROR_OUT_OF_RESOURCES);
         }
@@ -218,9 +218,10 @@ impl Queues {
 
     fn explain_refusal(&self, gpu: GpuAgent, demand: Demand) {
         let (wave_bytes, node) = (demand.wave_bytes, gpu.agent.node.id);
-        if wave_bytes > MAX_WAVE_BYTES {
+        let limit = gpu.traits().scratch.most_wave_bytes;
+        if wave_bytes > limit {
             log::error!(
-                "a kernel needs {wave_bytes} bytes of scratch for each wave, and the limit is {MAX_WAVE_BYTES}"
+                "a kernel needs {wave_bytes} bytes of scratch for each wave, and the limit is {limit}"
             );
         } else {
             let free = self

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-pub use policy::{Demand, Geometry, MAX_WAVE_BYTES};
+pub use policy::{Demand, Geometry};
 
 use crate::agent::{GpuAgent, Machine};
 use crate::error::Result;
@@ -185,7 +185,7 @@ impl ScratchPool {
         let Some(range) = self
             .range
             .get()
-            .filter(|_| demand.wave_bytes <= MAX_WAVE_BYTES)
+            .filter(|_| demand.wave_bytes <= self.geometry.most_wave_bytes())
         else {
             return Answer::Refused;
         };

@@ -3,8 +3,6 @@
 use crate::gpu::Traits;
 use crate::thunk::NodeProperties;
 
-/// The most that the hardware's field for a wave's scratch can express.
-pub const MAX_WAVE_BYTES: u64 = 8_387_584;
 const MAX_WAVES_FIELD: u64 = 0xfff;
 
 /// The parts of a GPU that scratch is divided among. No count is zero.
@@ -46,6 +44,10 @@ impl Geometry {
             xccs: count(gpu.xccs()),
             slots_per_cu: count(gpu.max_slots_scratch_cu),
         }
+    }
+
+    pub fn most_wave_bytes(&self) -> u64 {
+        self.traits.scratch.most_wave_bytes
     }
 
     /// The most that a queue can address: 4 GiB for each XCC.

@@ -77,7 +77,7 @@ cases!(
     #[faults]
     fn too_much_scratch() {
         assert_queue_error("scratch_256", HSA_STATUS_ERROR_OUT_OF_RESOURCES, |it| {
-            it.private_segment_size = 1 << 20
+            it.private_segment_size = 1 << 22
         });
     }
 

@@ -61,4 +61,14 @@ cases!(
         }
         assert!(system.gpu.available_memory() + 8 * MIB >= available);
     }
+
+    #[machine("--gpu gfx1201")]
+    #[stock_hangs("holds gfx12 to the 8 MiB of earlier GPUs")]
+    fn a_wave_of_gfx12_can_have_more_than_8_mib() {
+        let system = System::start();
+        let (queue, program) = (Queue::new(system.gpu), Program::basic(system.gpu));
+        let mut kernel = program.kernel("scratch_64k");
+        kernel.private_size = 300 << 10;
+        assert_scratch_works(&system, &queue, kernel, 64, 64);
+    }
 );
