@@ -209,10 +209,13 @@ impl Policy {
             .is_power_of_two()
             .then(|| engine.ilog2() as usize + 1)
             .filter(|slot| *slot < self.slots())?;
+        // Clients name the outbound queue as the second engine even where the first serves both.
+        let permitted = self.permitted(direction);
+        let permitted = permitted | (permitted & 1) << 1;
         match direction {
             _ if !self.use_sdma => Some(SHADER),
             Direction::ToPeer(_) if !self.peer_sdma => Some(SHADER),
-            _ if self.permitted(direction) & engine == 0 => None,
+            _ if permitted & engine == 0 => None,
             Direction::WithinGpu if !force_sdma => Some(SHADER),
             _ => Some(slot),
         }

@@ -86,4 +86,26 @@ cases!(
         let packets = traced_copy(&system, system.gpus[1], system.gpu, 10_001).engine_copies();
         assert_eq!(packets.iter().map(|it| it.1).collect::<Vec<_>>(), [10_001]);
     }
+
+    #[machine("--gpu gfx1151")]
+    #[stock_fails("refuses it")]
+    fn a_chip_with_one_engine_takes_a_copy_for_the_second() {
+        let (system, bytes, done) = (System::start(), pattern(1, 777), Signal::new(1));
+        let (source, target) = (system.vram(777).holding(&bytes), system.host(777));
+        hsa_amd_memory_async_copy_on_engine(
+            target.address,
+            system.cpu,
+            source.address,
+            system.gpu,
+            777,
+            0,
+            null(),
+            *done,
+            HSA_AMD_SDMA_ENGINE_1,
+            true,
+        )
+        .check();
+        done.wait();
+        assert_bytes(target.bytes(), &bytes);
+    }
 );
