@@ -90,6 +90,20 @@ impl Machine {
         })
     }
 
+    /// Converts the start and end of some work. Both are zero unless the GPU can have written them
+    /// since the runtime started.
+    pub fn to_system_span(&self, gpu: GpuAgent, ticks: [u64; 2]) -> Result<[u64; 2]> {
+        let start = lock(&gpu.gpu.clock.0)
+            .as_ref()
+            .map_or(0, |lines| lines.current.first.gpu);
+        // A reset or a suspend can take the counter back before the start.
+        let is_stale = ticks[0].min(ticks[1]) < start;
+        if ticks.contains(&0) || is_stale && self.sample(gpu)?.gpu >= start {
+            return Ok([0; 2]);
+        }
+        self.to_system_ticks(gpu, ticks)
+    }
+
     /// Converts timestamps by one and the same line, so that their order holds.
     pub fn to_system_ticks<const N: usize>(
         &self,

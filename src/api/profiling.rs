@@ -14,8 +14,7 @@ entry_points!(
     }
 
     fn hsa_amd_profiling_async_copy_enable(enable: bool) -> Result<()> {
-        current!()?.copies.set_profiling(enable);
-        Ok(())
+        current!()?.copies.set_profiling(enable)
     }
 
     fn hsa_amd_profiling_get_dispatch_time(
@@ -30,11 +29,7 @@ entry_points!(
             // SAFETY: the client keeps its signals during the call.
             unsafe { runtime.signals.get(signal) }?.dispatch_ticks(),
         );
-        let [start, end] = if ticks.contains(&0) {
-            [0; 2]
-        } else {
-            runtime.machine.to_system_ticks(gpu, ticks)?
-        };
+        let [start, end] = runtime.machine.to_system_span(gpu, ticks)?;
         time.put(hsa_amd_profiling_dispatch_time_t { start, end })
     }
 
@@ -49,8 +44,8 @@ entry_points!(
             .copy_ticks()
             .ok_or(HSA_STATUS_ERROR)?;
         let [start, end] = match runtime.machine.agents[agent].as_gpu() {
-            _ if ticks.contains(&0) => [0; 2],
-            Some(gpu) => runtime.machine.to_system_ticks(gpu, ticks)?,
+            Some(gpu) => runtime.machine.to_system_span(gpu, ticks)?,
+            None if ticks.contains(&0) => [0; 2],
             None => ticks,
         };
         time.put(hsa_amd_profiling_async_copy_time_t { start, end })

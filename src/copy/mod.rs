@@ -157,8 +157,9 @@ impl Copies {
 
     fn internal_queue(&self, gpu: GpuAgent, lane: Lane) -> Result<&InternalQueue> {
         self.engines(gpu).queues[lane as usize].get_or_try_init(|| {
-            InternalQueue::new(&self.queues, gpu)
-                .inspect(|queue| queue.set_profiling(self.profiling.load(SeqCst)))
+            let queue = InternalQueue::new(&self.queues, gpu)?;
+            queue.set_profiling(self.profiling.load(SeqCst))?;
+            Ok(queue)
         })
     }
 
@@ -185,7 +186,7 @@ impl Copies {
             .get_or_try_init(|| Kernels::load(&self.queues, gpu))
     }
 
-    pub fn set_profiling(&self, on: bool) {
+    pub fn set_profiling(&self, on: bool) -> Result<()> {
         self.profiling.store(on, SeqCst);
         let queues = self
             .engines
@@ -194,7 +195,7 @@ impl Copies {
             .flat_map(|engines| &engines.queues);
         queues
             .filter_map(Lazy::get)
-            .for_each(|queue| queue.set_profiling(on));
+            .try_for_each(|queue| queue.set_profiling(on))
     }
 
     /// Starts a copy on the engine that suits it.

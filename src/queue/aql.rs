@@ -1,5 +1,6 @@
 //! A GPU's AQL queue: its life, priority and CU mask.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use super::descriptor::{DeviceFields, Header, READ_INDEX, WRITE_INDEX};
@@ -65,6 +66,14 @@ fn every_cu(count: u32) -> Vec<u32> {
         .collect()
 }
 
+impl State {
+    /// Takes the queue off the hardware or puts it back, unless it has stopped for good.
+    pub fn set_running(&self, running: bool) -> thunk::Result<()> {
+        let hardware = self.hardware.as_ref().filter(|_| !self.failed);
+        hardware.map_or(Ok(()), |it| it.update(running, self.priority))
+    }
+}
+
 impl AqlQueue {
     pub fn address(&self) -> usize {
         self.kit.descriptor.address()
@@ -100,6 +109,19 @@ impl AqlQueue {
             .ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)?;
         hardware.update(true, priority)?;
         state.priority = priority;
+        Ok(())
+    }
+
+    /// Firmware keeps the properties that it read for a queue's first packet, until the queue has
+    /// been off the hardware.
+    pub fn set_profiling(&self, on: bool) -> Result<()> {
+        let (descriptor, state) = (&self.kit.descriptor, lock(&self.state));
+        if descriptor.set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on)
+            && descriptor.write_index().load(Relaxed) > 0
+        {
+            state.set_running(false)?;
+            state.set_running(true)?;
+        }
         Ok(())
     }
 

@@ -143,12 +143,14 @@ impl Descriptor {
         self.0.atomic_u32(at!(queue_properties))
     }
 
-    pub fn set_property(&self, property: u32, on: bool) {
-        if on {
-            self.properties().fetch_or(property, AcqRel);
+    /// Returns whether that changed it.
+    pub fn set_property(&self, property: u32, on: bool) -> bool {
+        let before = if on {
+            self.properties().fetch_or(property, AcqRel)
         } else {
-            self.properties().fetch_and(!property, AcqRel);
-        }
+            self.properties().fetch_and(!property, AcqRel)
+        };
+        (before & property != 0) != on
     }
 
     /// # Safety

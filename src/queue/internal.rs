@@ -39,11 +39,8 @@ impl InternalQueue {
         })
     }
 
-    pub fn set_profiling(&self, on: bool) {
-        self.queue
-            .kit
-            .descriptor
-            .set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on);
+    pub fn set_profiling(&self, on: bool) -> Result<()> {
+        self.queue.set_profiling(on)
     }
 
     /// Submits a packet that starts once `dependencies` are zero. `packet` gets the payload's address.

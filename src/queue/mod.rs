@@ -354,9 +354,12 @@ impl Queues {
     }
 
     pub fn set_profiling(&self, address: usize, on: bool) -> Result<()> {
-        self.get(address)?
-            .descriptor()
-            .set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on);
+        let queue = self.get(address)?;
+        if let Some(queue) = queue.clone().on_gpu() {
+            return queue.set_profiling(on);
+        }
+        let descriptor = queue.descriptor();
+        descriptor.set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on);
         Ok(())
     }
 

@@ -140,4 +140,31 @@ cases!(
                 >= first.system_clock_frequency / 25
         );
     }
+
+    #[stock_fails("converts them")]
+    fn a_dispatch_has_no_times_from_before_the_start() {
+        let (system, done) = (System::start(), Signal::new(0));
+        let fields = done.handle as *mut amd_signal_t;
+        ((*fields).start_ts, (*fields).end_ts) = (1, clocks(system.gpu).gpu_clock_counter);
+        let time = out(|it| hsa_amd_profiling_get_dispatch_time(system.gpu, *done, it));
+        assert_eq!((time.start, time.end), (0, 0));
+    }
+
+    #[traced]
+    #[stock_fails("leaves the queue on the hardware")]
+    fn a_used_queue_leaves_the_hardware_for_firmware_to_see_a_change() {
+        let system = System::start();
+        let (queue, program) = (Queue::new(system.gpu), Program::basic(system.gpu));
+        let shares_given_by = |enable| {
+            let trace =
+                Trace::of(|| hsa_amd_profiling_set_profiler_enabled(queue.raw, enable).check());
+            let updates = trace.all("ioctl UPDATE_QUEUE");
+            Vec::from_iter(updates.iter().map(|it| it.number("queue_percentage")))
+        };
+        assert_eq!(shares_given_by(1), []);
+        assert_computes(&system, &queue, &program);
+        assert_eq!(shares_given_by(1), []);
+        assert_eq!(shares_given_by(0), [0, 100]);
+        assert_computes(&system, &queue, &program);
+    }
 );
