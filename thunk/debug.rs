@@ -8,7 +8,7 @@ use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 use zerocopy::{FromZeros, IntoBytes};
 
 use super::uapi::debug::*;
-use super::{Device, Driver, Error, Result};
+use super::{Device, Driver, Error, Result, lock};
 
 /// The process as a debugger would see it.
 pub struct Snapshot {
@@ -116,15 +116,39 @@ impl Driver {
         self.queue_snapshots()
     }
 
-    /// Runs `inspect` with every queue suspended.
-    pub fn while_suspended<T>(&self, inspect: impl FnOnce(&Snapshot) -> T) -> Result<T> {
-        let (runtime, _attachment) = (self.debug_self()?, Attachment(self));
-        Ok(inspect(&Snapshot {
+    fn snapshot(&self, runtime: RuntimeInfo, queues: Vec<QueueSnapshot>) -> Result<Snapshot> {
+        Ok(Snapshot {
             kfd_version: [1, self.minor_version()],
             runtime,
             devices: self.device_snapshots()?,
-            queues: self.suspend_queues()?,
-        }))
+            queues,
+        })
+    }
+
+    /// Runs `inspect` with every queue off the hardware.
+    ///
+    /// If the process has a debugger, suspending queues and clearing their exceptions are for it
+    /// alone. Then `set_running` must take the queues off, and put them back.
+    pub fn while_suspended<T>(
+        &self,
+        set_running: impl Fn(bool),
+        inspect: impl FnOnce(&Snapshot) -> T,
+    ) -> Result<T> {
+        match self.debug_self() {
+            Err(error) if error.errno() == Some(libc::EALREADY) => {
+                // SAFETY: the operation fills an array of these.
+                let queues = unsafe { self.debug_list(trap_op::QUEUE_SNAPSHOT, 0) }?;
+                let snapshot = self.snapshot(*lock(&self.announced), queues)?;
+                set_running(false);
+                let outcome = inspect(&snapshot);
+                set_running(true);
+                Ok(outcome)
+            }
+            attached => {
+                let (runtime, _attachment) = (attached?, Attachment(self));
+                Ok(inspect(&self.snapshot(runtime, self.suspend_queues()?)?))
+            }
+        }
     }
 
     /// A stream of lines, one for each of these events on the GPU. Reading it never blocks.

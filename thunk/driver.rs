@@ -11,6 +11,7 @@ use super::arena::Arena;
 use super::fragments::SharedRanges;
 use super::ioctl::DeviceFile;
 use super::object::Promises;
+use super::uapi::debug::{RUNTIME_ENABLED, RuntimeInfo};
 use super::uapi::kfd::{self, Capability, DeviceApertures, runtime_mode};
 use super::{Buffer, Device, Error, GpuSet, Lazy, Node, ProcessLocal, Result, lock};
 
@@ -51,6 +52,8 @@ pub struct Driver {
     /// A buffer has been exported or imported.
     pub(super) shares_buffers: AtomicBool,
     runtime_enabled: AtomicBool,
+    /// What the kernel tells a debugger of the runtime.
+    pub(super) announced: Mutex<RuntimeInfo>,
     /// By `hsaKmtRuntimeEnable`, which then stands in for the runtime's own call.
     pub(super) enabled_by_client: AtomicBool,
     /// The client had made a queue by the time that the runtime started.
@@ -91,6 +94,7 @@ impl Driver {
             shared_ranges: Mutex::default(),
             shares_buffers: false.into(),
             runtime_enabled: false.into(),
+            announced: Mutex::default(),
             enabled_by_client: false.into(),
             runtime_came_late: false.into(),
         };
@@ -247,6 +251,11 @@ impl Driver {
             mode_mask: runtime_mode::ENABLE | ttmps,
             capabilities_mask: 0,
         })?;
+        *lock(&self.announced) = RuntimeInfo {
+            r_debug: r_debug as u64,
+            runtime_state: RUNTIME_ENABLED,
+            ttmp_setup: save_ttmps.into(),
+        };
         Ok(reply.capabilities_mask)
     }
 

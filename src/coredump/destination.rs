@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Child, Command, Stdio};
@@ -73,20 +73,20 @@ fn block_broken_pipes() {
     let _ = SigSet::from(Signal::SIGPIPE).thread_block();
 }
 
+/// A program that the kernel names expects a process's dump, and would drop a GPU's.
+fn default_file(kernels_pattern: &str) -> String {
+    match CorePattern::of(kernels_pattern) {
+        Some(CorePattern::File(name)) => format!("{name}.gpu"),
+        _ => FALLBACK.to_owned(),
+    }
+}
+
 impl Destination {
     pub fn open(chosen: Option<&CorePattern>) -> io::Result<Self> {
         match chosen {
             Some(CorePattern::File(name)) => Self::file(name),
             Some(CorePattern::Command(words)) => Self::command(words),
-            None => match CorePattern::of(&system_setting("core_pattern")) {
-                Some(CorePattern::File(name)) => Self::file(&format!("{name}.gpu")),
-                // In a container, the pattern names a program of the host's.
-                Some(CorePattern::Command(words)) => match Self::command(&words) {
-                    Err(error) if error.kind() == ErrorKind::NotFound => Self::file(FALLBACK),
-                    started => started,
-                },
-                None => Self::file(FALLBACK),
-            },
+            None => Self::file(&default_file(&system_setting("core_pattern"))),
         }
     }
 
@@ -146,5 +146,16 @@ impl Destination {
 impl fmt::Display for Destination {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}{}", if self.is_file() { "" } else { "|" }, self.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kernels_command_gives_way_to_a_file() {
+        assert_eq!(default_file("/var/core.%p"), "/var/core.%p.gpu");
+        assert_eq!(default_file("|/bin/cat %P %u"), "gpucore.%p.gpu");
     }
 }

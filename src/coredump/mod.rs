@@ -51,13 +51,17 @@ fn size_limit() -> u64 {
     getrlimit(Resource::RLIMIT_CORE).map_or(0, |(soft, _)| soft)
 }
 
-fn write(machine: &Machine, limit: u64) -> Result<(), Box<dyn std::error::Error>> {
+fn write(
+    machine: &Machine,
+    limit: u64,
+    set_running: impl Fn(bool),
+) -> Result<(), Box<dyn std::error::Error>> {
     let show = |line: std::fmt::Arguments| {
         if machine.config.core_dump_progress {
             print_verbatim(line);
         }
     };
-    machine.driver.while_suspended(|snapshot| {
+    machine.driver.while_suspended(set_running, |snapshot| {
         let mut destination = Destination::open(machine.config.core_dump_pattern.as_ref())?;
         show(format_args!("Generating GPU core dump to: {destination}"));
         // The kernel too limits only files.
@@ -76,7 +80,8 @@ fn write(machine: &Machine, limit: u64) -> Result<(), Box<dyn std::error::Error>
 }
 
 /// Dumps the GPUs' state at the process's first exception, if it dumps core at all.
-pub fn after_exception(machine: &Machine, gpu: GpuAgent) {
+/// `set_running` takes every queue off the hardware, or puts it back.
+pub fn after_exception(machine: &Machine, gpu: GpuAgent, set_running: impl Fn(bool)) {
     let (state, limit) = (STATE.get(), size_limit());
     let is_possible = machine.driver.has_queue_exceptions() && gpu.traits().can_dump_core;
     if machine.config.disable_core_dump || limit == 0 || !is_possible {
@@ -85,7 +90,7 @@ pub fn after_exception(machine: &Machine, gpu: GpuAgent) {
     state.dumped.call_once(|| {
         if state.hindrances.load(Relaxed) > 0 {
             log::warn!("there is no GPU core dump, since PCs are being sampled");
-        } else if let Err(error) = write(machine, limit) {
+        } else if let Err(error) = write(machine, limit, set_running) {
             log::error!("the GPU core dump failed: {error}");
         }
     });

@@ -195,7 +195,7 @@ pub const GFX11: Traits = Traits {
     generic: Some("gfx11-generic"),
     twins: None,
     has_mes: true,
-    // AMD's runtime leaves it out too. Its driver changes how queues run for a debugger.
+    // AMD's runtime leaves out gfx110x too. Its driver changes how queues run for a debugger.
     can_dump_core: false,
     shader_counters: &[],
     queues: QueueTraits {
@@ -220,11 +220,16 @@ pub const GFX11: Traits = Traits {
     ..GFX103
 };
 
+pub const GFX115: Traits = Traits {
+    can_dump_core: true,
+    ..GFX11
+};
+
 /// It takes gfx11's built-in code, whose instructions it encodes alike.
 pub const GFX117: Traits = Traits {
     generic: Some("gfx11-7-generic"),
     reserves_float_modes: true,
-    ..GFX11
+    ..GFX115
 };
 
 pub const GFX12: Traits = Traits {
@@ -268,7 +273,8 @@ pub fn nearest(Version(major, minor, _): Version) -> &'static Traits {
         (9, _) => &GFX95,
         (10, ..3) => &GFX101,
         (10, _) => &GFX103,
-        (11, ..7) => &GFX11,
+        (11, ..5) => &GFX11,
+        (11, 5..7) => &GFX115,
         (11, _) => &GFX117,
         _ => &GFX12,
     }

@@ -67,6 +67,18 @@ fn causes(fault: &MemoryException) -> Vec<(hsa_amd_memory_fault_reason_t, &'stat
         .collect()
 }
 
+impl Queues {
+    pub(super) fn dump_core(&self, gpu: GpuAgent) {
+        crate::coredump::after_exception(&self.machine, gpu, |running| {
+            for queue in self.monitored_queues() {
+                if let Err(error) = lock(&queue.state).set_running(running) {
+                    log::warn!("{error}");
+                }
+            }
+        });
+    }
+}
+
 impl Faults {
     pub(super) fn new(machine: Arc<Machine>, memory: Arc<Memory>) -> Self {
         Self {
@@ -152,7 +164,7 @@ impl Faults {
             );
             queues.log_kernels_on(gpu);
         }
-        crate::coredump::after_exception(&self.machine, gpu);
+        queues.dump_core(gpu);
         std::process::abort();
     }
 

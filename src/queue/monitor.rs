@@ -212,7 +212,7 @@ impl Queues {
             self.log_kernels_of(queue);
         }
         if queue.kit.exceptions.load() != 0 {
-            crate::coredump::after_exception(&self.machine, self.machine.gpu_at(queue.agent));
+            self.dump_core(self.machine.gpu_at(queue.agent));
         }
         if let Some(callback) = &queue.callback {
             callback(status, queue.address());

@@ -11,6 +11,9 @@ pub mod trap_op {
     pub const DEVICE_SNAPSHOT: u32 = 14;
 }
 
+/// The `runtime_state` of a runtime that has announced itself.
+pub const RUNTIME_ENABLED: u32 = 1;
+
 /// The exception bit of a queue that no debugger has seen. Such a queue cannot be suspended.
 pub const QUEUE_NEW: u64 = 1 << 30;
 /// Is added to the id of a queue that was not suspended or resumed.

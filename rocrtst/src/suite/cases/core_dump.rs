@@ -1,13 +1,16 @@
 //! GPU core dumps.
 
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::OnceLock;
 
 use nix::sys::resource::{Resource, setrlimit};
+use rocr_uapi::debug::{DebugTrap, RuntimeInfo, trap_op};
 use tempfile::TempDir;
 use zerocopy::FromBytes;
 
+use super::driver::ioctl;
 use super::support::*;
 use crate::case::exit;
 
@@ -120,9 +123,9 @@ fn files() -> Vec<String> {
 /// For a case that expects a dump.
 fn start() -> System {
     let system = System::start();
-    let is_gfx11 = |gpu: &hsa_agent_t| gpu.text(HSA_AGENT_INFO_NAME).starts_with("gfx11");
-    if system.gpus.iter().any(is_gfx11) {
-        skip("needs a machine without gfx11, which has no core dumps");
+    let is_gfx110 = |gpu: &hsa_agent_t| gpu.text(HSA_AGENT_INFO_NAME).starts_with("gfx110");
+    if system.gpus.iter().any(is_gfx110) {
+        skip("needs a machine without gfx110x, which has no core dumps");
     }
     system
 }
@@ -275,9 +278,41 @@ cases!(
 
     #[machine("--gpu gfx1100")]
     #[faults]
-    fn there_is_no_dump_on_gfx11() {
+    fn there_is_no_dump_on_gfx110x() {
         let _folder = allow_dumps(1 << 30, Some("unwanted"));
         abort_wave(&System::start());
         assert!(files().is_empty());
+    }
+
+    #[machine("--gpu gfx1151")]
+    #[faults]
+    #[stock_fails("dumps no gfx11")]
+    fn there_is_a_dump_on_gfx115x() {
+        let _folder = allow_dumps(1 << 30, Some("wanted"));
+        assert_dumps_to("wanted");
+    }
+
+    #[simulates("--gpu gfx90a")]
+    #[faults]
+    #[stock_fails("makes itself the debugger to dump, and a process can have only one")]
+    fn a_process_that_has_a_debugger_is_dumped_and_keeps_it() {
+        let _folder = allow_dumps(1 << 30, Some("debugged"));
+        let _system = start();
+        let (kfd, mut runtime) = (
+            rocr_runner::driver::open("/dev/kfd").unwrap(),
+            RuntimeInfo::default(),
+        );
+        let request = DebugTrap {
+            pid: std::process::id(),
+            op: trap_op::ENABLE,
+            exception_mask: 0,
+            array: &raw mut runtime as u64,
+            count: size_of_val(&runtime) as u32,
+            size: kfd.as_raw_fd() as u32,
+        };
+        ioctl(&kfd, request);
+        assert_dumps_to("debugged");
+        let op = trap_op::DISABLE;
+        ioctl(&kfd, DebugTrap { op, ..request });
     }
 );

@@ -12,7 +12,7 @@ use rocr_uapi::debug::SmiEvents;
 
 use super::support::*;
 
-/// `request` must hold no address.
+/// Any address in `request` must be good for what the driver does with it.
 #[track_caller]
 pub unsafe fn ioctl<T: Request>(device: &File, mut request: T) -> T {
     while libc::ioctl(device.as_raw_fd(), T::NUMBER as _, &raw mut request) != 0 {
