@@ -214,8 +214,11 @@ put_the_rest:
   put EXEC_MASK, ttmp10
   put EXEC_MASK + 4, ttmp11
   put GROUP, ttmp9
-  put_field GROUP + 4, ttmp7, 0, 16
-  put_field GROUP + 8, ttmp7, 16, 16
+  // The other two ids are left unset in a grid of one dimension, and a bit says so.
+  s_bitcmp1_b32 ttmp8, 30
+  s_cselect_b32 ttmp2, ttmp7, 0
+  put_field GROUP + 4, ttmp2, 0, 16
+  put_field GROUP + 8, ttmp2, 16, 16
   put_field WAVE, ttmp8, 25, 5
   put_field PACKET, ttmp8, 0, 25
   // Profilers expect the two id registers in one word: the wave, queue, WGP, SIMD, shader array,

@@ -139,9 +139,10 @@ impl<'a> Load<'a> {
         let times = start - ticks(5)..timestamp() + ticks(5);
         for sample in samples {
             let group = [sample.workgroup_id_y, sample.workgroup_id_z];
+            // The ids of gfx12, whose waves are narrower, have a case of their own.
             let is_right = (entry..entry + 2 * KIB as u64).contains(&sample.pc)
                 && sample.workgroup_id_x < GROUPS
-                && group == [0, 0]
+                && (group == [0, 0] || lanes == 32)
                 && sample.wave_and_chiplet & 63 < 256 / lanes
                 && times.contains(&sample.timestamp)
                 && sample.correlation_id & 0xffff_ffff < self.runs
@@ -198,6 +199,15 @@ cases!(
         let system = System::start();
         for &gpu in &system.gpus {
             assert_samples(&system, gpu, HOST_TRAP);
+        }
+    }
+
+    #[machine("--dkms --gpu gfx1201")]
+    #[stock_fails("records a register that such a grid leaves unset")]
+    fn a_grid_of_one_dimension_has_no_other_ids_on_gfx12() {
+        let system = System::start();
+        for sample in assert_samples(&system, system.gpu, HOST_TRAP) {
+            assert_eq!([sample.workgroup_id_y, sample.workgroup_id_z], [0, 0]);
         }
     }
 

@@ -344,11 +344,12 @@ impl<'a> Launch<'a> {
         match self.dispatch.target {
             Target::Gfx1201 => {
                 const Y_AND_Z_VALID: u32 = 1 << 30;
-                ttmps[7..10].copy_from_slice(&[
-                    id[1] & 0xffff | id[2] << 16,
-                    packet | wave << 25 | Y_AND_Z_VALID,
-                    id[0],
-                ]);
+                let has_y_and_z = self.rsrc2 >> 8 & 3 != 0 || self.groups[1..] != [1, 1];
+                let (y_and_z, valid) = match has_y_and_z {
+                    true => (id[1] & 0xffff | id[2] << 16, Y_AND_Z_VALID),
+                    false => (UNINITIALISED, 0),
+                };
+                ttmps[7..10].copy_from_slice(&[y_and_z, packet | wave << 25 | valid, id[0]]);
             }
             Target::Gfx942 | Target::Gfx950 => {
                 ttmps[8..12].copy_from_slice(&[id[0], id[1], id[2], wave | packet << 6])
