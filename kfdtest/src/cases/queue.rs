@@ -201,4 +201,10 @@ cases!(
             );
         }
     }
+
+    #[machine("--gpu gfx942 --fail ioctl,name=CREATE_QUEUE,errno=ENOMEM")]
+    #[stock_fails("gives the same status for every refusal")]
+    fn a_shortage_has_a_status_of_its_own() {
+        for_both(|gpu, plan| assert_eq!(plan.create(gpu).err(), Some(HSAKMT_STATUS_NO_MEMORY)));
+    }
 );

@@ -10,6 +10,12 @@ use crate::thunk::{self, Buffer, ComputeBuffers, HardwareQueue, QueueKind, Queue
 const WRITE_POINTER: usize = 0;
 const READ_POINTER: usize = 64;
 
+/// Why the kernel makes no queue.
+const REFUSALS: [(i32, HSAKMT_STATUS); 2] = [
+    (libc::ENOMEM, HSAKMT_STATUS_NO_MEMORY),
+    (libc::EINVAL, INVALID),
+];
+
 /// The fields are dropped in this order.
 pub struct Queue {
     hardware: HardwareQueue,
@@ -71,7 +77,8 @@ impl Request<'_> {
         let (hardware, compute) = match engines {
             Some(_) => (
                 // SAFETY: the caller's promise.
-                unsafe { HardwareQueue::with_share(driver, device, &spec, self.percentage) }?,
+                unsafe { HardwareQueue::with_share(driver, device, &spec, self.percentage) }
+                    .map_err(by_errno(&REFUSALS))?,
                 None,
             ),
             None => {
@@ -123,7 +130,8 @@ impl Request<'_> {
                         &QueueSpec { kind, ..*spec },
                         self.percentage,
                     )
-                }?;
+                }
+                .map_err(by_errno(&REFUSALS))?;
                 Ok((queue, Some(buffers)))
             });
         }
