@@ -8,10 +8,11 @@ GPUS := gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151 gfx1201
 # The simulator loads their code, and does not run it.
 OLDER := gfx900 gfx906 gfx908 gfx1010
 RDNA := $(filter gfx1%,$(GPUS))
+SAMPLER_CALLERS := $(addsuffix .so,old new old-dlsym new-dlsym new-unnamed our-headers old-tool new-tool)
 # Fusing is off so that the device rounds as the host does.
 HIPCC := hipcc -std=c++17 -ffp-contract=off -Wall -Werror
 
-all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images module.hsaco attributes calls descriptors buffers pictures probe $(GPUS:%=%.hsaco) $(OLDER:%=%.hsaco)
+all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images module.hsaco attributes calls descriptors samplers $(SAMPLER_CALLERS) buffers pictures probe $(GPUS:%=%.hsaco) $(OLDER:%=%.hsaco)
 
 %: %.hip check.h $(RULES)
 	$(HIPCC) -O2 $(GPUS:%=--offload-arch=%) $< -o $@
@@ -37,7 +38,17 @@ gfx%.hsaco: kernels.cl $(RULES)
 buffers pictures: %: %.c opencl.h $(RULES)
 	gcc -O1 -Wall -Werror $< -o $@ -l:libOpenCL.so.1
 
-probe attributes calls descriptors: %: %.c harness.h $(RULES)
+new.so new-dlsym.so new-tool.so: KIND += -DNEW_LAYOUT -DNEWER_NAME
+new-unnamed.so: KIND += -DNEW_LAYOUT
+old-dlsym.so new-dlsym.so: KIND += -DBY_DLSYM
+old-tool.so new-tool.so: KIND += -DTOOL
+our-headers.so: KIND += -DNEWER_NAME -I$(HERE)../../include -Wl,--gc-sections
+our-headers.so: $(HERE)../../include/hsa/hsa_ext_image.h
+
+$(SAMPLER_CALLERS): sampler_caller.c $(RULES)
+	gcc -O2 -Wall -Werror -shared -fPIC -s $(KIND) $< -o $@
+
+probe attributes calls descriptors samplers: %: %.c harness.h $(RULES)
 	gcc -O1 -Wall -Werror $< -o $@ -lhsa-runtime64
 
 .DELETE_ON_ERROR:

@@ -718,6 +718,15 @@ hsa_status_t HSA_API hsa_amd_image_create(
     hsa_access_permission_t access_permission,
     hsa_ext_image_t* image);
 
+/** The same, with levels. Without `image_layout` it makes an opaque image. */
+hsa_status_t HSA_API hsa_amd_image_create_v2(
+    hsa_agent_t agent,
+    const hsa_ext_image_descriptor_v2_t* image_descriptor,
+    const hsa_amd_image_descriptor_t* image_layout,
+    const void* image_data,
+    hsa_access_permission_t access_permission,
+    hsa_ext_image_t* image);
+
 /**
  * Only the pool's owner can use the memory, until `hsa_amd_agents_allow_access`. `flags` is a
  * mask of `hsa_amd_memory_pool_flag_t`.

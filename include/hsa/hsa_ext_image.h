@@ -127,6 +127,17 @@ typedef struct hsa_ext_image_descriptor_s {
   hsa_ext_image_format_t format;
 } hsa_ext_image_descriptor_t;
 
+typedef struct hsa_ext_image_descriptor_v2_s {
+  hsa_ext_image_geometry_t geometry;
+  size_t width;
+  size_t height;
+  size_t depth;
+  size_t array_size;
+  hsa_ext_image_format_t format;
+  /** 0 means 1. Each level is half the size of the one before, down to one texel at most. */
+  size_t mipmap_levels;
+} hsa_ext_image_descriptor_v2_t;
+
 typedef enum {
   HSA_EXT_IMAGE_CAPABILITY_NOT_SUPPORTED = 0x0,
   HSA_EXT_IMAGE_CAPABILITY_READ_ONLY = 0x1,
@@ -175,6 +186,7 @@ typedef uint32_t hsa_ext_sampler_coordinate_mode32_t;
 typedef enum {
   HSA_EXT_SAMPLER_FILTER_MODE_NEAREST = 0,
   HSA_EXT_SAMPLER_FILTER_MODE_LINEAR = 1,
+  HSA_EXT_SAMPLER_FILTER_MODE_NONE = 2,
 } hsa_ext_sampler_filter_mode_t;
 
 typedef uint32_t hsa_ext_sampler_filter_mode32_t;
@@ -185,11 +197,30 @@ typedef struct hsa_ext_sampler_descriptor_s {
   hsa_ext_sampler_addressing_mode32_t address_mode;
 } hsa_ext_sampler_descriptor_t;
 
+/** The layout of ROCm 7.2. Later headers of AMD's give this name to the first 24 bytes of version 3. */
 typedef struct hsa_ext_sampler_descriptor_v2_s {
   hsa_ext_sampler_coordinate_mode32_t coordinate_mode;
   hsa_ext_sampler_filter_mode32_t filter_mode;
   hsa_ext_sampler_addressing_mode32_t address_modes[3];
 } hsa_ext_sampler_descriptor_v2_t;
+
+typedef struct hsa_ext_sampler_descriptor_v3_s {
+  hsa_ext_sampler_coordinate_mode32_t coordinate_mode;
+  hsa_ext_sampler_filter_mode32_t filter_mode;
+  /** Between levels. With `HSA_EXT_SAMPLER_FILTER_MODE_NONE`, only the first is sampled. */
+  hsa_ext_sampler_filter_mode32_t mipmap_filter_mode;
+  hsa_ext_sampler_addressing_mode32_t address_modes[3];
+  /** It is rounded down to 1, 2, 4, 8 or 16, and used only with a linear filter. */
+  uint32_t max_anisotropy;
+} hsa_ext_sampler_descriptor_v3_t;
+
+/* Tells the runtime which layout of hsa_ext_sampler_descriptor_v2_t this program was built with. */
+#if defined(__ELF__) && !defined(__AMDGPU__)
+static const struct {
+  uint32_t name_size, description_size, type;
+  char name[28];
+} hsa_sampler_v2_note __attribute__((used, aligned(4), section(".note.rocr"))) = {28, 0, 0, "hsa_sampler_v2_has_20_bytes"};
+#endif
 
 hsa_status_t HSA_API hsa_ext_image_get_capability(
     hsa_agent_t agent,
@@ -210,6 +241,13 @@ hsa_status_t HSA_API hsa_ext_image_data_get_info(
     hsa_access_permission_t access_permission,
     hsa_ext_image_data_info_t* image_data_info);
 
+/** The memory that an image needs for all its levels. */
+hsa_status_t HSA_API hsa_ext_image_data_get_info_v2(
+    hsa_agent_t agent,
+    const hsa_ext_image_descriptor_v2_t* image_descriptor,
+    hsa_access_permission_t access_permission,
+    hsa_ext_image_data_info_t* image_data_info);
+
 /** A pitch of 0 asks for the least that the GPU can use. */
 hsa_status_t HSA_API hsa_ext_image_data_get_info_with_layout(
     hsa_agent_t agent,
@@ -227,6 +265,25 @@ hsa_status_t HSA_API hsa_ext_image_create(
     hsa_access_permission_t access_permission,
     hsa_ext_image_t* image);
 
+/** Import, export, copy and clear reach the first level. The others need views. */
+hsa_status_t HSA_API hsa_ext_image_create_v2(
+    hsa_agent_t agent,
+    const hsa_ext_image_descriptor_v2_t* image_descriptor,
+    const void* image_data,
+    hsa_access_permission_t access_permission,
+    hsa_ext_image_t* image);
+
+/**
+ * Makes a view of one level, to be destroyed like any image. Of `image_descriptor`, which may be
+ * null, only the format is read. Its texels must be of the same size as the image's.
+ */
+hsa_status_t HSA_API hsa_ext_image_mipmap_array_get_level(
+    hsa_agent_t agent,
+    const hsa_ext_image_t* mipmapped_array,
+    uint32_t mip_level,
+    const hsa_ext_image_descriptor_v2_t* image_descriptor,
+    hsa_ext_image_t* level_image_out);
+
 hsa_status_t HSA_API hsa_ext_image_create_with_layout(
     hsa_agent_t agent,
     const hsa_ext_image_descriptor_t* image_descriptor,
@@ -238,6 +295,9 @@ hsa_status_t HSA_API hsa_ext_image_create_with_layout(
     hsa_ext_image_t* image);
 
 hsa_status_t HSA_API hsa_ext_image_destroy(hsa_agent_t agent, hsa_ext_image_t image);
+
+/** Either call destroys any image or view. */
+hsa_status_t HSA_API hsa_ext_image_destroy_v2(hsa_agent_t agent, hsa_ext_image_t image);
 
 /** The formats must be the same, except that sRGBA and 8-bit RGBA are converted. */
 hsa_status_t HSA_API hsa_ext_image_copy(
@@ -276,9 +336,15 @@ hsa_status_t HSA_API hsa_ext_sampler_create(
     const hsa_ext_sampler_descriptor_t* sampler_descriptor,
     hsa_ext_sampler_t* sampler);
 
+/** It also takes the later layout of its descriptor, from a program that was built with that. */
 hsa_status_t HSA_API hsa_ext_sampler_create_v2(
     hsa_agent_t agent,
     const hsa_ext_sampler_descriptor_v2_t* sampler_descriptor,
+    hsa_ext_sampler_t* sampler);
+
+hsa_status_t HSA_API hsa_ext_sampler_create_v3(
+    hsa_agent_t agent,
+    const hsa_ext_sampler_descriptor_v3_t* sampler_descriptor,
     hsa_ext_sampler_t* sampler);
 
 hsa_status_t HSA_API hsa_ext_sampler_destroy(hsa_agent_t agent, hsa_ext_sampler_t sampler);
@@ -409,6 +475,10 @@ typedef struct hsa_ext_images_1_pfn_s {
   hsa_status_t (*hsa_ext_sampler_create_v2)(
       hsa_agent_t agent,
       const hsa_ext_sampler_descriptor_v2_t* sampler_descriptor,
+      hsa_ext_sampler_t* sampler);
+  hsa_status_t (*hsa_ext_sampler_create_v3)(
+      hsa_agent_t agent,
+      const hsa_ext_sampler_descriptor_v3_t* sampler_descriptor,
       hsa_ext_sampler_t* sampler);
 } hsa_ext_images_1_pfn_t;
 

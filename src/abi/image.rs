@@ -87,6 +87,19 @@ pub struct hsa_ext_image_descriptor_t {
     pub format: hsa_ext_image_format_t,
 }
 
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_ext_image_descriptor_v2_t {
+    pub geometry: hsa_ext_image_geometry_t,
+    pub width: usize,
+    pub height: usize,
+    pub depth: usize,
+    pub array_size: usize,
+    pub format: hsa_ext_image_format_t,
+    /// 0 means 1. Each level is half the size of the one before, down to one texel at most.
+    pub mipmap_levels: usize,
+}
+
 c_enum! {
     hsa_ext_image_capability_t(u32) {
         HSA_EXT_IMAGE_CAPABILITY_NOT_SUPPORTED = 0x0,
@@ -148,6 +161,7 @@ c_enum! {
     hsa_ext_sampler_filter_mode_t(u32) {
         HSA_EXT_SAMPLER_FILTER_MODE_NEAREST = 0,
         HSA_EXT_SAMPLER_FILTER_MODE_LINEAR = 1,
+        HSA_EXT_SAMPLER_FILTER_MODE_NONE = 2,
     }
 }
 
@@ -161,12 +175,25 @@ pub struct hsa_ext_sampler_descriptor_t {
     pub address_mode: hsa_ext_sampler_addressing_mode32_t,
 }
 
+/// The layout of ROCm 7.2. Later headers of AMD's give this name to the first 24 bytes of version 3.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, FromZeros)]
 pub struct hsa_ext_sampler_descriptor_v2_t {
     pub coordinate_mode: hsa_ext_sampler_coordinate_mode32_t,
     pub filter_mode: hsa_ext_sampler_filter_mode32_t,
     pub address_modes: [hsa_ext_sampler_addressing_mode32_t; 3],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_ext_sampler_descriptor_v3_t {
+    pub coordinate_mode: hsa_ext_sampler_coordinate_mode32_t,
+    pub filter_mode: hsa_ext_sampler_filter_mode32_t,
+    /// Between levels. With `HSA_EXT_SAMPLER_FILTER_MODE_NONE`, only the first is sampled.
+    pub mipmap_filter_mode: hsa_ext_sampler_filter_mode32_t,
+    pub address_modes: [hsa_ext_sampler_addressing_mode32_t; 3],
+    /// It is rounded down to 1, 2, 4, 8 or 16, and used only with a linear filter.
+    pub max_anisotropy: u32,
 }
 
 c_function_table! {
@@ -200,5 +227,6 @@ c_function_table! {
         hsa_ext_image_data_get_info_with_layout,
         hsa_ext_image_create_with_layout,
         hsa_ext_sampler_create_v2,
+        hsa_ext_sampler_create_v3,
     }
 }

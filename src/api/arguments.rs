@@ -39,6 +39,10 @@ impl<'call, T: Copy> In<'call, T> {
         Ok(unsafe { self.0.read_unaligned() })
     }
 
+    pub fn address(self) -> usize {
+        self.0 as usize
+    }
+
     /// For a structure whose first fields say what follows.
     ///
     /// # Safety

@@ -30,6 +30,14 @@ macro_rules! entry_points {
             fn $name($($(#[$($mark)*])? $parameter: $type),*) $(-> $outcome)? $body
         );
 
+        export!($name($($parameter: $type),*) $(-> $outcome)?);
+    )*};
+}
+
+macro_rules! export {
+    // Its export is in `sampler.rs`, since it must see who calls.
+    (hsa_ext_sampler_create_v2 $($signature:tt)*) => {};
+    ($name:ident($($parameter:ident: $type:ty),*) $(-> $outcome:ty)?) => {
         const _: () = {
             type Function = unsafe extern "C" fn(
                 $($type),*
@@ -50,7 +58,7 @@ macro_rules! entry_points {
                 }
             }
         };
-    )*};
+    };
 }
 
 /// Declares C functions that clients reach only through a table.

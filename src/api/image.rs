@@ -1,7 +1,10 @@
-//! Images and samplers.
+//! Images.
 
 use super::prelude::*;
-use crate::image::{ALIGNMENT, Format, Image, Layout, check_origin};
+use crate::agent::GpuAgent;
+use crate::image::{
+    ALIGNMENT, Description, FORMAT_UNSUPPORTED, Format, Image, Layout, check_origin, in_memory,
+};
 
 fn capability(
     runtime: &Runtime,
@@ -23,20 +26,29 @@ fn check_linear(layout: hsa_ext_image_data_layout_t) -> Result<()> {
     Ok(())
 }
 
+fn one_level(old: In<hsa_ext_image_descriptor_t>) -> Result<hsa_ext_image_descriptor_v2_t> {
+    let old = old.get()?;
+    Ok(hsa_ext_image_descriptor_v2_t {
+        geometry: old.geometry,
+        width: old.width,
+        height: old.height,
+        depth: old.depth,
+        array_size: old.array_size,
+        format: old.format,
+        mipmap_levels: 1,
+    })
+}
+
 /// `pitches` is absent for an opaque image.
 fn lay_out(
     runtime: &Runtime,
     agent: hsa_agent_t,
-    descriptor: In<hsa_ext_image_descriptor_t>,
+    descriptor: Result<hsa_ext_image_descriptor_v2_t>,
     access: hsa_access_permission_t,
     pitches: Option<[usize; 2]>,
-) -> Result<Layout> {
-    let gpu = runtime.machine.agent(agent)?.as_gpu();
-    let descriptor = descriptor.get()?;
-    ensure!(
-        descriptor.geometry.0 <= HSA_EXT_IMAGE_GEOMETRY_2DADEPTH.0,
-        INVALID_ARGUMENT
-    );
+) -> Result<(GpuAgent<'_>, Description, Layout)> {
+    let (gpu, descriptor) = (runtime.machine.agent(agent)?.as_gpu(), descriptor?);
+    ensure!(descriptor.geometry.name().is_some(), INVALID_ARGUMENT);
     ensure!(
         matches!(
             access,
@@ -44,51 +56,71 @@ fn lay_out(
         ),
         INVALID_ARGUMENT
     );
-    let gpu = gpu.ok_or(hsa_status_t(
-        HSA_EXT_STATUS_ERROR_IMAGE_FORMAT_UNSUPPORTED.0,
-    ))?;
-    Layout::new(
-        &gpu.traits().images,
-        &descriptor,
-        pitches.unwrap_or_default(),
-    )
+    let gpu = gpu.ok_or(FORMAT_UNSUPPORTED)?;
+    let (traits, described) = (&gpu.traits().images, Description::new(&descriptor)?);
+    let layout = match pitches {
+        Some(pitches) => described.linear(traits, pitches),
+        None => described.opaque(traits, runtime.machine.config.swizzle_3d_images),
+    };
+    Ok((gpu, described, layout?))
 }
 
-fn data_info(layout: Layout) -> hsa_ext_image_data_info_t {
+fn data_info((_, _, layout): (GpuAgent, Description, Layout)) -> hsa_ext_image_data_info_t {
     hsa_ext_image_data_info_t {
-        size: layout.bytes(),
-        alignment: ALIGNMENT,
+        size: layout.footprint.bytes,
+        alignment: layout.alignment(),
     }
 }
 
 fn create(
     runtime: &Runtime,
     agent: hsa_agent_t,
-    descriptor: In<hsa_ext_image_descriptor_t>,
+    descriptor: Result<hsa_ext_image_descriptor_v2_t>,
     data: *const c_void,
     pitches: Option<[usize; 2]>,
     image: Out<hsa_ext_image_t>,
 ) -> Result<()> {
     // A descriptor is the same for every access.
-    let layout = lay_out(
-        runtime,
-        agent,
-        descriptor,
-        HSA_ACCESS_PERMISSION_RW,
-        pitches,
-    )?;
-    image.check()?;
-    ensure!(!data.is_null(), INVALID_ARGUMENT);
-    let Runtime {
-        images, machine, ..
-    } = runtime;
-    let new = Image {
-        layout,
-        named_format: descriptor.get()?.format,
-        address: data as usize,
-        is_linear: true,
-    };
-    image.put(images.create(machine.gpu(agent)?, new)?)
+    let access = HSA_ACCESS_PERMISSION_RW;
+    let (gpu, described, layout) = lay_out(runtime, agent, descriptor, access, pitches)?;
+    ensure!(!data.is_null() && !image.is_null(), INVALID_ARGUMENT);
+    image.put(
+        runtime
+            .images
+            .create(gpu, described, layout, data as usize)?,
+    )
+}
+
+/// # Safety
+/// `metadata` must be null, or all that its version has.
+unsafe fn adopt(
+    runtime: &Runtime,
+    agent: hsa_agent_t,
+    descriptor: Result<hsa_ext_image_descriptor_v2_t>,
+    metadata: In<hsa_amd_image_descriptor_t>,
+    data: *const c_void,
+    image: Out<hsa_ext_image_t>,
+) -> Result<()> {
+    let (agent, address, named) = (runtime.machine.agent(agent)?, data as usize, descriptor?);
+    ensure!(
+        address != 0 && !image.is_null() && named.geometry.name().is_some(),
+        INVALID_ARGUMENT
+    );
+    let gpu = agent.as_gpu().ok_or(FORMAT_UNSUPPORTED)?;
+    ensure!(
+        address.is_multiple_of(ALIGNMENT),
+        HSA_STATUS_ERROR_INVALID_ALLOCATION
+    );
+    check_origin(gpu, metadata.get()?)?;
+    // SAFETY: version 1 has a descriptor of eight words after its version and device.
+    let [_, _, theirs @ ..] = unsafe { metadata.cast::<[u32; 10]>() }.get()?;
+    let described = Description::new(&named)?;
+    image.put(runtime.images.adopt(gpu, described, address, theirs)?)
+}
+
+fn destroy(runtime: &Runtime, agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<()> {
+    image_of(runtime, agent, image)?;
+    runtime.images.destroy(image.handle)
 }
 
 fn image_of(runtime: &Runtime, agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<Image> {
@@ -110,29 +142,15 @@ unsafe fn exchange(
 ) -> Result<()> {
     let region = region.get()?;
     ensure!(!memory.is_null(), INVALID_ARGUMENT);
-    let inside = image.window(region.offset, region.range)?;
-    let outside = image.in_memory(inside, memory as usize, pitches);
+    let (inside, texels) = image.region(region.offset, region.range)?;
+    let outside = in_memory(texels, memory as usize, pitches);
     let (to, from) = if imports {
         (inside, outside)
     } else {
         (outside, inside)
     };
     // SAFETY: the caller vouches for the memory, and the client did for the image's data.
-    unsafe { to.copy_from(&runtime.copies, from) }
-}
-
-fn create_sampler(
-    runtime: &Runtime,
-    agent: hsa_agent_t,
-    descriptor: Result<hsa_ext_sampler_descriptor_v2_t>,
-    sampler: Out<hsa_ext_sampler_t>,
-) -> Result<()> {
-    let Runtime {
-        images, machine, ..
-    } = runtime;
-    let gpu = machine.gpu(agent)?;
-    sampler.check()?;
-    sampler.put(images.create_sampler(gpu, &descriptor?)?)
+    unsafe { runtime.copies.copy_texels(to, from, texels) }
 }
 
 entry_points!(
@@ -165,10 +183,27 @@ entry_points!(
         image_data_info.put(data_info(lay_out(
             current!()?,
             agent,
-            image_descriptor,
+            one_level(image_descriptor),
             access_permission,
             None,
         )?))
+    }
+
+    /// The memory that an image needs for all its levels.
+    fn hsa_ext_image_data_get_info_v2(
+        agent: hsa_agent_t,
+        image_descriptor: In<hsa_ext_image_descriptor_v2_t>,
+        access_permission: hsa_access_permission_t,
+        image_data_info: Out<hsa_ext_image_data_info_t>,
+    ) -> Result<()> {
+        let laid_out = lay_out(
+            current!()?,
+            agent,
+            image_descriptor.get(),
+            access_permission,
+            None,
+        );
+        image_data_info.put(data_info(laid_out?))
     }
 
     /// A pitch of 0 asks for the least that the GPU can use.
@@ -186,7 +221,7 @@ entry_points!(
         image_data_info.put(data_info(lay_out(
             current!()?,
             agent,
-            image_descriptor,
+            one_level(image_descriptor),
             access_permission,
             pitches,
         )?))
@@ -202,11 +237,46 @@ entry_points!(
         create(
             current!()?,
             agent,
-            image_descriptor,
+            one_level(image_descriptor),
             image_data,
             None,
             image,
         )
+    }
+
+    /// Import, export, copy and clear reach the first level. The others need views.
+    fn hsa_ext_image_create_v2(
+        agent: hsa_agent_t,
+        image_descriptor: In<hsa_ext_image_descriptor_v2_t>,
+        image_data: *const c_void,
+        _access_permission: hsa_access_permission_t,
+        image: Out<hsa_ext_image_t>,
+    ) -> Result<()> {
+        create(
+            current!()?,
+            agent,
+            image_descriptor.get(),
+            image_data,
+            None,
+            image,
+        )
+    }
+
+    /// Makes a view of one level, to be destroyed like any image. Of `image_descriptor`, which may be
+    /// null, only the format is read. Its texels must be of the same size as the image's.
+    fn hsa_ext_image_mipmap_array_get_level(
+        agent: hsa_agent_t,
+        mipmapped_array: In<hsa_ext_image_t>,
+        mip_level: u32,
+        image_descriptor: In<hsa_ext_image_descriptor_v2_t>,
+        level_image_out: Out<hsa_ext_image_t>,
+    ) -> Result<()> {
+        let runtime = current!()?;
+        runtime.machine.gpu(agent)?;
+        level_image_out.check()?;
+        let image = runtime.images.get(mipmapped_array.get()?)?;
+        let format = image_descriptor.get().ok().map(|named| named.format);
+        level_image_out.put(runtime.images.view(image, mip_level, format)?)
     }
 
     fn hsa_ext_image_create_with_layout(
@@ -224,7 +294,7 @@ entry_points!(
         create(
             current!()?,
             agent,
-            image_descriptor,
+            one_level(image_descriptor),
             image_data,
             pitches,
             image,
@@ -240,31 +310,35 @@ entry_points!(
         _access_permission: hsa_access_permission_t,
         image: Out<hsa_ext_image_t>,
     ) -> Result<()> {
-        let Runtime {
-            images, machine, ..
-        } = current!()?;
-        let (agent, address) = (machine.agent(agent)?, image_data as usize);
-        let named = image_descriptor.get()?;
-        ensure!(
-            address != 0 && !image.is_null() && named.geometry.name().is_some(),
-            INVALID_ARGUMENT
-        );
-        let gpu = agent.as_gpu().ok_or(hsa_status_t(
-            HSA_EXT_STATUS_ERROR_IMAGE_FORMAT_UNSUPPORTED.0,
-        ))?;
-        ensure!(
-            address.is_multiple_of(ALIGNMENT),
-            HSA_STATUS_ERROR_INVALID_ALLOCATION
-        );
-        check_origin(gpu, image_layout.get()?)?;
-        // SAFETY: version 1 has a descriptor of eight words after its version and device.
-        let [_, _, theirs @ ..] = unsafe { image_layout.cast::<[u32; 10]>() }.get()?;
-        image.put(images.adopt(gpu, &named, address, theirs)?)
+        let (runtime, named) = (current!()?, one_level(image_descriptor));
+        // SAFETY: the client passes whole metadata.
+        unsafe { adopt(runtime, agent, named, image_layout, image_data, image) }
+    }
+
+    /// The same, with levels. Without `image_layout` it makes an opaque image.
+    fn hsa_amd_image_create_v2(
+        agent: hsa_agent_t,
+        image_descriptor: In<hsa_ext_image_descriptor_v2_t>,
+        image_layout: In<hsa_amd_image_descriptor_t>,
+        image_data: *const c_void,
+        _access_permission: hsa_access_permission_t,
+        image: Out<hsa_ext_image_t>,
+    ) -> Result<()> {
+        let (runtime, named) = (current!()?, image_descriptor.get());
+        if image_layout.get().is_err() {
+            return create(runtime, agent, named, image_data, None, image);
+        }
+        // SAFETY: the client passes whole metadata.
+        unsafe { adopt(runtime, agent, named, image_layout, image_data, image) }
     }
 
     fn hsa_ext_image_destroy(agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<()> {
-        image_of(current!()?, agent, image)?;
-        current!()?.images.destroy(image.handle)
+        destroy(current!()?, agent, image)
+    }
+
+    /// Either call destroys any image or view.
+    fn hsa_ext_image_destroy_v2(agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<()> {
+        destroy(current!()?, agent, image)
     }
 
     /// The formats must be the same, except that sRGBA and 8-bit RGBA are converted.
@@ -338,50 +412,20 @@ entry_points!(
     ) -> Result<()> {
         let (image, region) = (image_of(current!()?, agent, image)?, image_region.get()?);
         ensure!(!data.is_null(), INVALID_ARGUMENT);
-        let count = if image.named_format.channel_order == HSA_EXT_IMAGE_CHANNEL_ORDER_DEPTH.0 {
-            1
-        } else {
-            4
-        };
+        let count =
+            if image.described.named_format.channel_order == HSA_EXT_IMAGE_CHANNEL_ORDER_DEPTH.0 {
+                1
+            } else {
+                4
+            };
         // SAFETY: the client passed that many components.
         let component = |index| unsafe { data.cast::<u32>().add(index).read_unaligned() };
         let texel = image
-            .layout
+            .described
             .format
             .encode(&(0..count).map(component).collect::<Vec<_>>());
-        let window = image.window(region.offset, region.range)?;
+        let (place, texels) = image.region(region.offset, region.range)?;
         // SAFETY: the client vouched for the image's data when it made the image.
-        unsafe { window.fill(&current!()?.copies, &texel) }
-    }
-
-    fn hsa_ext_sampler_create(
-        agent: hsa_agent_t,
-        sampler_descriptor: In<hsa_ext_sampler_descriptor_t>,
-        sampler: Out<hsa_ext_sampler_t>,
-    ) -> Result<()> {
-        let widen = |old: hsa_ext_sampler_descriptor_t| hsa_ext_sampler_descriptor_v2_t {
-            coordinate_mode: old.coordinate_mode,
-            filter_mode: old.filter_mode,
-            address_modes: [old.address_mode; 3],
-        };
-        create_sampler(
-            current!()?,
-            agent,
-            sampler_descriptor.get().map(widen),
-            sampler,
-        )
-    }
-
-    fn hsa_ext_sampler_create_v2(
-        agent: hsa_agent_t,
-        sampler_descriptor: In<hsa_ext_sampler_descriptor_v2_t>,
-        sampler: Out<hsa_ext_sampler_t>,
-    ) -> Result<()> {
-        create_sampler(current!()?, agent, sampler_descriptor.get(), sampler)
-    }
-
-    fn hsa_ext_sampler_destroy(agent: hsa_agent_t, sampler: hsa_ext_sampler_t) -> Result<()> {
-        current!()?.machine.agent(agent)?;
-        current!()?.images.destroy(sampler.handle)
+        unsafe { current!()?.copies.fill_texels(place, texels, &texel) }
     }
 );

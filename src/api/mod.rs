@@ -27,6 +27,7 @@ mod profiling;
 mod queue;
 mod queue_index;
 mod queue_request;
+mod sampler;
 mod sampling;
 mod sharing;
 mod signal;
@@ -45,8 +46,8 @@ mod functions {
     pub use super::{
         agent::*, code_object::*, copy::*, executable::*, extension::*, finalizer::*, image::*,
         isa::*, loader::*, memory::*, pointer::*, pool::*, profiling::*, queue::*, queue_index::*,
-        sampling::*, sharing::*, signal::*, signal_value::*, signal_wait::*, storage::*, svm::*,
-        symbol::*, system::*, tools::*, virtual_memory::*,
+        sampler::*, sampling::*, sharing::*, signal::*, signal_value::*, signal_wait::*,
+        storage::*, svm::*, symbol::*, system::*, tools::*, virtual_memory::*,
     };
 }
 

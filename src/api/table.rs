@@ -173,12 +173,15 @@ pub fn loader() -> hsa_ven_amd_loader_1_03_pfn_t {
 /// Fills an extension's table with what its exports would call, so that tools see those calls too.
 macro_rules! as_patched {
     ($type:ident { $($slot:ident)* }) => {
-        $type { $($slot: const { Slot::of(stringify!($slot)).unwrap() }.get()),* }
+        $type { $($slot: const { Slot::of(stringify!($slot)) }.map_or($slot as _, |slot| slot.get())),* }
     };
 }
 
 pub fn images() -> hsa_ext_images_1_pfn_t {
-    hsa_ext_images_1_pfn_t!(as_patched)
+    hsa_ext_images_1_pfn_t {
+        hsa_ext_sampler_create_v2: export_that_sees_its_caller as _,
+        ..hsa_ext_images_1_pfn_t!(as_patched)
+    }
 }
 
 pub fn finalizer() -> hsa_ext_finalizer_1_00_pfn_t {

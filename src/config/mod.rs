@@ -72,8 +72,10 @@ variables! {
     "HSA_PCS_MAX_DEVICE_BUFFER_SIZE" most_sample_bytes: u64 = 256 << 20, "268435456";
     /// Prints the descriptor of each new image on standard output.
     "HSA_IMAGE_PRINT_SRD" print_image_descriptors: bool = false, "0";
-    /// Only says that it is ignored: it chooses between tilings, and images are linear.
+    /// Lets the tiles of a 3D image with one level span several slices, which can take more memory.
     "HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG" swizzle_3d_images: bool = false, "0";
+    /// Whether every descriptor that `hsa_ext_sampler_create_v2` gets has a mipmap filter.
+    "ROCR_SAMPLER_V2_MIPMAP_FILTER" sampler_has_mipmap_filter: Option<bool> = None, "told from the caller";
     /// Shares memory by the handles of AMD's DKMS driver, where the kernel has them, and not by dma-buf.
     "HSA_ENABLE_IPC_MODE_LEGACY" legacy_ipc: bool = false, "0";
     /// Presents every GPU as another of its generation. `HSA_OVERRIDE_GFX_VERSION_N` does so for
@@ -225,9 +227,6 @@ impl Config {
         }
         if config.alternate_scratch {
             log::warn!("HSA_ENABLE_SCRATCH_ALT is ignored: each queue has one scratch area");
-        }
-        if config.swizzle_3d_images {
-            log::warn!("HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG is ignored: images are never tiled");
         }
         if config.under_valgrind {
             log::warn!("HSA_RUNNING_UNDER_VALGRIND is not needed: tools always stay loaded");

@@ -9,6 +9,7 @@ mod ring;
 mod route;
 mod rows;
 mod shader;
+mod texels;
 mod transfer;
 mod wipe;
 
@@ -20,8 +21,9 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use policy::{INBOUND, OUTBOUND, PeerRoute, Policy, SHADER};
 use ring::{MOST_WORDS, SdmaRing};
 pub use route::Ends;
-pub use rows::Rows;
+use rows::Rows;
 use shader::{Kernels, Work};
+pub use texels::{Axes, Pitched, Surface, TexelBox, Texels};
 pub use transfer::Transfer;
 
 use crate::abi::*;

@@ -81,6 +81,8 @@ pub struct Kernels {
     copy: usize,
     fill: usize,
     copy_rows: usize,
+    /// Absent on a GPU that has no image instructions.
+    pub move_texels: Option<usize>,
     _code: Buffer,
 }
 
@@ -113,6 +115,7 @@ impl Kernels {
             copy: address_of(b"copy.kd")?,
             fill: address_of(b"fill.kd")?,
             copy_rows: address_of(b"copy_rows.kd")?,
+            move_texels: address_of(b"move_texels.kd").ok(),
             _code: code,
         })
     }

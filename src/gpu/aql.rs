@@ -58,6 +58,20 @@ pub fn dispatch(
     dispatch
 }
 
+/// The same in three dimensions, with workgroups that are one deep.
+pub fn dispatch_volume(
+    kernel: usize,
+    arguments: usize,
+    [width, height]: [u32; 2],
+    [x, y, z]: [u32; 3],
+    completion: usize,
+) -> Packet {
+    let mut volume = dispatch(kernel, arguments, 0, 0, completion);
+    volume[0] |= 3 << 16;
+    volume[1..6].copy_from_slice(&[width | height << 16, 1, x, y, z]);
+    volume
+}
+
 /// AMD's vendor packet that runs `words` words of PM4 commands at `commands`.
 pub fn run_pm4(commands: usize, words: usize, completion: usize) -> Packet {
     const PM4_FORMAT: u32 = 1;

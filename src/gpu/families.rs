@@ -1,7 +1,7 @@
 //! The traits of each family, as what changed since the one before. A row of the table starts from these.
 
-use super::Version;
 use super::traits::*;
+use super::{Version, tilings};
 
 macro_rules! code {
     ($copy:literal, $trap:expr $(, $sampling:literal)?) => {{
@@ -75,6 +75,9 @@ pub const GFX9: Traits = Traits {
         implied_row_alignment: 256,
         has_compression_address: true,
         max_lod_shift: 12,
+        tilings: &tilings::GFX9,
+        shown_levels: [Field(3, 0xf << 12), Field(3, 0xf << 16)],
+        last_stored_level: Field(5, 0xf << 28),
     },
     code: code!("gfx9-generic", "gfx900"),
 };
@@ -167,6 +170,8 @@ pub const GFX101: Traits = Traits {
         format_mask: 0x1ff << 20,
         has_resource_level: true,
         states_pitch: [false, false],
+        tilings: &tilings::GFX10,
+        last_stored_level: Field(5, 0xf << 4),
         ..GFX9.images
     },
     code: code!("gfx10-1-generic", "gfx1010"),
@@ -214,6 +219,8 @@ pub const GFX11: Traits = Traits {
         format_mask: 0xff << 20,
         buffer_format_mask: 0x3f << 12,
         has_resource_level: false,
+        tilings: &tilings::GFX11,
+        last_stored_level: Field(1, 0xf << 16),
         ..GFX103.images
     },
     code: code!("gfx11-generic", "gfx1100"),
@@ -254,6 +261,9 @@ pub const GFX12: Traits = Traits {
         implied_row_alignment: 128,
         has_compression_address: false,
         max_lod_shift: 13,
+        tilings: &tilings::GFX12,
+        shown_levels: [Field(1, 0x1f << 25), Field(3, 0x1f << 15)],
+        last_stored_level: Field(1, 0x1f << 12),
         ..GFX11.images
     },
     code: code!("gfx12-generic", "gfx1200", "gfx1200"),

@@ -7,11 +7,12 @@ pub mod pm4;
 mod processor;
 pub mod rect;
 pub mod sdma;
+pub mod tilings;
 mod traits;
 
 pub use isa::{Feature, Isa};
 pub use processor::{Processor, Version};
-pub use traits::{EngineRoles, FormatCodes, ImageTraits, SramEcc, Traits};
+pub use traits::{EngineRoles, Field, FormatCodes, ImageTraits, SramEcc, Traits};
 
 /// The two words of an address, the low one first.
 fn split(address: usize) -> [u32; 2] {

@@ -3,6 +3,8 @@
 
 use std::ops::RangeInclusive;
 
+use super::tilings::Tilings;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Traits {
     /// The target whose code every processor of the family runs.
@@ -136,7 +138,15 @@ pub struct ImageTraits {
     pub implied_row_alignment: usize,
     pub has_compression_address: bool,
     pub max_lod_shift: u32,
+    pub tilings: &'static Tilings,
+    /// The first and last levels that a descriptor shows, and the last that is in memory.
+    pub shown_levels: [Field; 2],
+    pub last_stored_level: Field,
 }
+
+/// Bits of an image's descriptor: the index of their word, and their mask.
+#[derive(Clone, Copy, Debug)]
+pub struct Field(pub usize, pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FormatCodes {
@@ -156,6 +166,16 @@ pub struct BuiltInCode {
     pub trap_handler: &'static [u8],
     /// The handler that also records PC samples. The addresses of its rings go right after it.
     pub sampling_handler: Option<&'static [u8]>,
+}
+
+impl Field {
+    pub fn get(self, words: &[u32]) -> u32 {
+        (words[self.0] & self.1) >> self.1.trailing_zeros()
+    }
+
+    pub fn set(self, words: &mut [u32], value: u32) {
+        words[self.0] = words[self.0] & !self.1 | value << self.1.trailing_zeros() & self.1;
+    }
 }
 
 impl ImageTraits {

@@ -1,14 +1,19 @@
-//! The words that a kernel finds behind an image or sampler handle.
+//! The words that a kernel finds behind an image's handle.
 
-use super::format::Number;
-use super::layout::Layout;
+use super::format::{Format, Number};
+use super::layout::Description;
+use super::tiling::Footprint;
 use crate::abi::*;
-use crate::error::Result;
-use crate::gpu::{FormatCodes, ImageTraits};
+use crate::gpu::{Field, FormatCodes, ImageTraits};
+
+/// The hardware's descriptor, then what the device library reads: the channel type and order, the
+/// width, and a mipmap's number of levels.
+pub type Words = [u32; 12];
+
+pub const SELECTS: Field = Field(3, 0xfff);
 
 /// Split formats are in one order for buffers and the other for images.
-fn format_code(gpu: &ImageTraits, layout: &Layout) -> u32 {
-    let format = &layout.format;
+fn format_code(gpu: &ImageTraits, format: &Format, is_buffer: bool) -> u32 {
     // The split code for the channels, and the first of their formats in each list.
     let (data, long, short) = match format.channels {
         [8] => (1, 1, 1),
@@ -40,107 +45,86 @@ fn format_code(gpu: &ImageTraits, layout: &Layout) -> u32 {
         step
     };
     match gpu.formats {
-        FormatCodes::Split if layout.geometry == HSA_EXT_IMAGE_GEOMETRY_1DB => number | data << 3,
+        FormatCodes::Split if is_buffer => number | data << 3,
         FormatCodes::Split => data | number << 6,
         FormatCodes::Long => long + step,
         FormatCodes::Short => short + step,
     }
 }
 
-/// The hardware's descriptor, then what the device library reads: channel type, order and width.
-pub fn image(
-    gpu: &ImageTraits,
-    layout: &Layout,
-    named: hsa_ext_image_format_t,
-    address: usize,
-) -> [u32; 12] {
-    let format = &layout.format;
-    let [width, height, slices] = layout.size.map(|size| size as u32);
-    let selects = format
-        .swizzle
-        .iter()
-        .rev()
-        .fold(0, |all, &select| all << 3 | select as u32);
-    let resource_level = u32::from(gpu.has_resource_level);
-    let texel = format.bytes() as u32;
-    let (kind, has_rows, has_slices) = match layout.geometry {
-        HSA_EXT_IMAGE_GEOMETRY_1D | HSA_EXT_IMAGE_GEOMETRY_1DB => (8, false, false),
-        HSA_EXT_IMAGE_GEOMETRY_2D | HSA_EXT_IMAGE_GEOMETRY_2DDEPTH => (9, true, false),
-        HSA_EXT_IMAGE_GEOMETRY_3D => (10, true, true),
-        HSA_EXT_IMAGE_GEOMETRY_1DA => (12, false, true),
-        _ => (13, true, true),
+fn selects(format: &Format) -> u32 {
+    let last_first = format.swizzle.iter().rev();
+    last_first.fold(0, |all, &select| all << 3 | select as u32)
+}
+
+/// The hardware's descriptor of an image that is not a buffer, for another format of the same size.
+pub fn with_format(gpu: &ImageTraits, words: Words, format: &Format) -> [u32; 8] {
+    let [mut hardware @ .., _, _, _, _] = words;
+    Field(1, gpu.format_mask).set(&mut hardware, format_code(gpu, format, false));
+    SELECTS.set(&mut hardware, selects(format));
+    hardware
+}
+
+/// Gives an image that is not a buffer the format of `image`, which has texels of the same size.
+pub fn reformat(gpu: &ImageTraits, words: &mut Words, image: &Description) {
+    let hardware = with_format(gpu, *words, &image.format);
+    words[..8].copy_from_slice(&hardware);
+    let border = match gpu.has_split_formats() {
+        true => Field(4, 7 << 29),
+        false => Field(3, 7 << 25),
     };
-    let last_column = (layout.row_pitch / format.bytes() - 1) as u32;
-    let (base, base_high) = ((address >> 8) as u32, (address >> 40) as u32 & 0xff);
-    let [a, b, c, d, e] = if layout.geometry == HSA_EXT_IMAGE_GEOMETRY_1DB {
-        let fields = format_code(gpu, layout) << 12 | (texel & 3) << 21 | resource_level << 24;
-        [
+    border.set(words, image.format.border_swizzle);
+    (words[8], words[9]) = (
+        image.named_format.channel_type,
+        image.named_format.channel_order,
+    );
+}
+
+pub fn image(gpu: &ImageTraits, image: &Description, memory: &Footprint, address: usize) -> Words {
+    let [width, height, slices] = image.size.map(|size| size as u32);
+    let (named, resource_level) = (image.named_format, u32::from(gpu.has_resource_level));
+    let mut words = Words::default();
+    words[8..11].copy_from_slice(&[named.channel_type, named.channel_order, width]);
+    if image.is_buffer() {
+        let (code, texel) = (
+            format_code(gpu, &image.format, true),
+            image.format.bytes() as u32,
+        );
+        words[..4].copy_from_slice(&[
             address as u32,
             (address >> 32) as u32 | texel << 16,
             width.saturating_mul(texel),
-            selects | fields,
-            0,
-        ]
-    } else if gpu.has_split_formats() {
-        let last_row = if has_rows { height - 1 } else { 0x3fff };
-        [
-            base,
-            base_high | format_code(gpu, layout) << 20,
-            (width - 1) | last_row << 14,
-            selects | kind << 28,
-            (slices - 1) | last_column << 13 | format.border_swizzle << 29,
-        ]
-    } else {
-        let format_shift = gpu.format_mask.trailing_zeros();
-        [
-            base,
-            base_high | format_code(gpu, layout) << format_shift | (width - 1) << 30,
-            (width - 1) >> 2 | (height - 1) << 14 | resource_level << 31,
-            selects | format.border_swizzle << 25 | kind << 28,
-            if !gpu.states_pitch[usize::from(has_slices)] {
-                slices - 1
-            } else {
-                last_column
-            },
-        ]
-    };
-    [
-        a,
-        b,
-        c,
-        d,
-        e,
-        0,
-        0,
-        0,
-        named.channel_type,
-        named.channel_order,
-        width,
-        0,
-    ]
-}
-
-pub fn sampler(gpu: &ImageTraits, sampler: &hsa_ext_sampler_descriptor_v2_t) -> Result<[u32; 8]> {
-    let mut modes = match hsa_ext_sampler_coordinate_mode_t(sampler.coordinate_mode) {
-        HSA_EXT_SAMPLER_COORDINATE_MODE_UNNORMALIZED => 1 << 15,
-        HSA_EXT_SAMPLER_COORDINATE_MODE_NORMALIZED => 0,
-        _ => return Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
-    };
-    for (axis, mode) in sampler.address_modes.into_iter().enumerate() {
-        let clamp = match hsa_ext_sampler_addressing_mode_t(mode) {
-            HSA_EXT_SAMPLER_ADDRESSING_MODE_UNDEFINED | HSA_EXT_SAMPLER_ADDRESSING_MODE_REPEAT => 0,
-            HSA_EXT_SAMPLER_ADDRESSING_MODE_MIRRORED_REPEAT => 1,
-            HSA_EXT_SAMPLER_ADDRESSING_MODE_CLAMP_TO_EDGE => 2,
-            HSA_EXT_SAMPLER_ADDRESSING_MODE_CLAMP_TO_BORDER => 6,
-            _ => return Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
-        };
-        modes |= clamp << (3 * axis);
+            selects(&image.format) | code << 12 | (texel & 3) << 21 | resource_level << 24,
+        ]);
+        return words;
     }
-    let filters = match hsa_ext_sampler_filter_mode_t(sampler.filter_mode) {
-        HSA_EXT_SAMPLER_FILTER_MODE_NEAREST => 0,
-        HSA_EXT_SAMPLER_FILTER_MODE_LINEAR => 1 << 20 | 1 << 22,
-        _ => return Err(HSA_STATUS_ERROR_INVALID_ARGUMENT),
+    let kind = match image.geometry {
+        HSA_EXT_IMAGE_GEOMETRY_1D => 8,
+        HSA_EXT_IMAGE_GEOMETRY_2D | HSA_EXT_IMAGE_GEOMETRY_2DDEPTH => 9,
+        HSA_EXT_IMAGE_GEOMETRY_3D => 10,
+        HSA_EXT_IMAGE_GEOMETRY_1DA => 12,
+        _ => 13,
     };
-    let max_lod = 0xfff << gpu.max_lod_shift;
-    Ok([modes, max_lod, filters, 0, 0, 0, 0, 0])
+    let last_column = memory.stated_pitch.saturating_sub(1) as u32;
+    (words[0], words[1]) = ((address >> 8) as u32, (address >> 40) as u32 & 0xff);
+    words[3] = memory.tiling.mode << 20 | kind << 28;
+    if gpu.has_split_formats() {
+        let last_row = if image.has_rows() { height - 1 } else { 0x3fff };
+        words[2] = (width - 1) | last_row << 14;
+        words[4] = (slices - 1) | last_column << 13;
+    } else {
+        words[1] |= (width - 1) << 30;
+        words[2] = (width - 1) >> 2 | (height - 1) << 14 | resource_level << 31;
+        words[4] = match gpu.states_pitch[usize::from(image.has_slices())] {
+            true => last_column,
+            false => slices - 1,
+        };
+    }
+    reformat(gpu, &mut words, image);
+    if image.levels > 1 {
+        gpu.shown_levels[1].set(&mut words, image.levels - 1);
+        gpu.last_stored_level.set(&mut words, image.levels - 1);
+        words[11] = image.levels;
+    }
+    words
 }

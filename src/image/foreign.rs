@@ -1,16 +1,14 @@
 //! Images whose layout a graphics driver chose, and described in a buffer's metadata.
 
-use super::{Image, Layout, descriptor};
+use super::descriptor::{self, SELECTS, Words};
+use super::layout::{Description, FORMAT_UNSUPPORTED};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::gpu::ImageTraits;
 
-const UNSUPPORTED: hsa_status_t = hsa_status_t(HSA_EXT_STATUS_ERROR_IMAGE_FORMAT_UNSUPPORTED.0);
 const VENDOR: u32 = 0x1002;
-/// In word 3: the channel selects, the mip levels with the tiling mode, and the geometry.
-const SELECTS: u32 = 0xfff;
-const LEVELS_AND_TILING: u32 = 0x1ff_f000;
+/// In word 3.
 const GEOMETRY: u32 = 0xf << 28;
 
 /// Refuses metadata that is not version 1, or not for this model of GPU.
@@ -18,7 +16,7 @@ pub fn check_origin(gpu: GpuAgent, header: hsa_amd_image_descriptor_t) -> Result
     let wanted = VENDOR << 16 | gpu.properties().device_id;
     ensure!(
         (header.version, header.deviceID) == (1, wanted),
-        UNSUPPORTED,
+        FORMAT_UNSUPPORTED,
         "an image's metadata has version {} and is for device {:#x}, not version 1 for {wanted:#x}",
         header.version,
         header.deviceID
@@ -38,7 +36,7 @@ fn split_format_bytes(data_format: u32) -> usize {
 }
 
 /// The driver gives the place of compression data as an offset from the image, in units of 256 bytes.
-fn locate_compression_data(gpu: &ImageTraits, words: &mut [u32; 12], address: usize) {
+fn locate_compression_data(gpu: &ImageTraits, words: &mut Words, address: usize) {
     let base = address as u64 >> 8;
     if gpu.has_split_formats() {
         let place = (u64::from(words[5] >> 17 & 0xff) << 32 | u64::from(words[7])) + base;
@@ -52,12 +50,17 @@ fn locate_compression_data(gpu: &ImageTraits, words: &mut [u32; 12], address: us
 }
 
 /// The driver's descriptor, with the address and the format of `image`.
-pub fn adapt(gpu: &ImageTraits, image: &Image, theirs: [u32; 8]) -> Result<[u32; 12]> {
-    let layout = &image.layout;
-    let mut words = descriptor::image(gpu, layout, image.named_format, image.address);
-    let is_buffer = layout.geometry == HSA_EXT_IMAGE_GEOMETRY_1DB;
+pub fn adapt(
+    gpu: &ImageTraits,
+    image: &Description,
+    address: usize,
+    theirs: [u32; 8],
+) -> Result<Words> {
+    let any = image.linear(gpu, [0; 2])?.footprint;
+    let mut words = descriptor::image(gpu, image, &any, address);
+    let is_buffer = image.is_buffer();
     let is_1d = matches!(
-        layout.geometry,
+        image.geometry,
         HSA_EXT_IMAGE_GEOMETRY_1D | HSA_EXT_IMAGE_GEOMETRY_1DA
     );
     let ours = if is_buffer {
@@ -65,59 +68,37 @@ pub fn adapt(gpu: &ImageTraits, image: &Image, theirs: [u32; 8]) -> Result<[u32;
             !0,
             0x3fff_ffff,
             0,
-            SELECTS | gpu.buffer_format_mask | 3 << 21,
+            SELECTS.1 | gpu.buffer_format_mask | 3 << 21,
         ]
     } else {
         [
             !0,
             0xff | gpu.format_mask,
             0,
-            SELECTS | if is_1d { GEOMETRY } else { 0 },
+            SELECTS.1 | if is_1d { GEOMETRY } else { 0 },
         ]
     };
     ensure!(
         is_buffer
             || !gpu.has_split_formats()
-            || split_format_bytes(theirs[1] >> 20 & 0x3f) == layout.format.bytes(),
-        UNSUPPORTED,
+            || split_format_bytes(theirs[1] >> 20 & 0x3f) == image.format.bytes(),
+        FORMAT_UNSUPPORTED,
         "an image's texels are not of the size that its metadata gives"
+    );
+    // The number of levels decides where each lies, so the driver's stands.
+    let stored = gpu.last_stored_level.get(&theirs) + 1;
+    ensure!(
+        image.levels <= stored,
+        HSA_STATUS_ERROR_INVALID_ARGUMENT,
+        "an image has {} levels, and its metadata only {stored}",
+        image.levels
     );
     for (index, word) in theirs.into_iter().enumerate() {
         let mask = ours.get(index).unwrap_or(&0);
         words[index] = words[index] & mask | word & !mask;
     }
     if !is_buffer {
-        locate_compression_data(gpu, &mut words, image.address);
+        locate_compression_data(gpu, &mut words, address);
     }
     Ok(words)
-}
-
-/// Where the texels lie, if that is in plain rows of the size that the client gave.
-pub fn linear_layout(
-    gpu: &ImageTraits,
-    named: &hsa_ext_image_descriptor_t,
-    theirs: [u32; 8],
-) -> Option<Layout> {
-    let natural = Layout::new(gpu, named, [0; 2]).ok()?;
-    if named.geometry == HSA_EXT_IMAGE_GEOMETRY_1DB {
-        return Some(natural);
-    }
-    let ours = descriptor::image(gpu, &natural, named.format, 0);
-    let size = if gpu.has_split_formats() {
-        0xfff_ffff
-    } else {
-        0x3fff_ffff
-    };
-    let is_plain = theirs[3] & LEVELS_AND_TILING == 0 && (theirs[2] ^ ours[2]) & size == 0;
-    let has_slices = matches!(ours[3] >> 28, 10 | 12 | 13);
-    let last_column = match gpu.states_pitch[usize::from(has_slices)] {
-        true if gpu.has_split_formats() => theirs[4] >> 13 & 0xffff,
-        true => theirs[4] & 0x3fff,
-        false => 0,
-    };
-    let pitch = match last_column as usize {
-        0 => 0,
-        last => (last + 1) * natural.format.bytes(),
-    };
-    is_plain.then(|| Layout::new(gpu, named, [pitch, 0]).ok())?
 }

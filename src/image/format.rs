@@ -119,6 +119,28 @@ impl Format {
         self.channels.iter().sum::<u32>() as usize / 8
     }
 
+    /// The format that passes a texel's bits unchanged. It keeps the channels if it can, since a
+    /// graphics driver's compression depends on them.
+    pub fn raw(&self) -> Self {
+        use Select::*;
+        let channels: &[u32] = match self.channels {
+            [5, ..] => &[16],
+            [10, ..] => &[32],
+            whole_bytes => whole_bytes,
+        };
+        let swizzle = match channels.len() {
+            1 => [X, Zero, Zero, One],
+            2 => [X, Y, Zero, One],
+            _ => [X, Y, Z, W],
+        };
+        Self {
+            channels,
+            number: Number::Uint,
+            swizzle,
+            ..*self
+        }
+    }
+
     /// The texel for red, green, blue and alpha, which are integers or the bits of floats.
     pub fn encode(&self, color: &[u32]) -> Vec<u8> {
         let mut texel = 0u128;

@@ -4,7 +4,10 @@ mod descriptor;
 mod foreign;
 mod format;
 mod layout;
+mod sampler;
+mod tiling;
 mod transfer;
+mod vintage;
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -12,23 +15,51 @@ use std::sync::{Arc, Mutex};
 
 use zerocopy::IntoBytes;
 
+use descriptor::Words;
 pub use foreign::check_origin;
 pub use format::Format;
-pub use layout::{ALIGNMENT, Layout, MOST_LAYERS, MOST_PER_SIDE};
+pub use layout::{ALIGNMENT, Description, FORMAT_UNSUPPORTED, Layout, MOST_LAYERS, MOST_PER_SIDE};
+pub use transfer::in_memory;
 
 use crate::abi::*;
 use crate::agent::{GpuAgent, Machine};
 use crate::error::Result;
+use crate::gpu::ImageTraits;
 use crate::memory::{Allocation, Memory, Options, Pool, PoolKind};
 use crate::thunk::lock;
 
 #[derive(Clone, Copy)]
 pub struct Image {
-    pub layout: Layout,
-    pub named_format: hsa_ext_image_format_t,
-    pub address: usize,
-    /// Otherwise a graphics driver has tiled it, and only kernels can reach its texels.
-    pub is_linear: bool,
+    pub described: Description,
+    /// The index of its agent.
+    gpu: usize,
+    traits: &'static ImageTraits,
+    address: usize,
+    words: Words,
+    /// The level that transfers reach, which is the first unless this is a view of another.
+    level: u32,
+    /// Of rows and of slices. Without them, only the texture unit can find a texel.
+    pitches: Option<[usize; 2]>,
+}
+
+impl Image {
+    fn new(
+        gpu: GpuAgent,
+        described: Description,
+        address: usize,
+        words: Words,
+        pitches: Option<[usize; 2]>,
+    ) -> Self {
+        Self {
+            described,
+            gpu: gpu.agent.index,
+            traits: &gpu.traits().images,
+            address,
+            words,
+            level: 0,
+            pitches,
+        }
+    }
 }
 
 pub struct Images {
@@ -36,6 +67,7 @@ pub struct Images {
     memory: Arc<Memory>,
     /// Each descriptor, and its image unless it is a sampler's.
     live: Mutex<BTreeMap<u64, (Allocation, Option<Image>)>>,
+    pub vintages: vintage::Vintages,
 }
 
 impl Images {
@@ -44,6 +76,7 @@ impl Images {
             machine,
             memory,
             live: Mutex::default(),
+            vintages: Default::default(),
         }
     }
 
@@ -65,72 +98,88 @@ impl Images {
         Ok(handle)
     }
 
-    pub fn create(&self, gpu: GpuAgent, image: Image) -> Result<hsa_ext_image_t> {
+    pub fn create(
+        &self,
+        gpu: GpuAgent,
+        described: Description,
+        layout: Layout,
+        address: usize,
+    ) -> Result<hsa_ext_image_t> {
         ensure!(
-            image.address.is_multiple_of(ALIGNMENT),
+            address.is_multiple_of(layout.alignment()),
             HSA_STATUS_ERROR_INVALID_ARGUMENT,
-            "an image's data at {:#x} is not aligned to {ALIGNMENT} bytes",
-            image.address
+            "an image's data at {address:#x} is not aligned to {} bytes",
+            layout.alignment()
         );
-        let words = descriptor::image(
-            &gpu.traits().images,
-            &image.layout,
-            image.named_format,
-            image.address,
-        );
-        self.publish_image(gpu, words, image)
+        let words = descriptor::image(&gpu.traits().images, &described, &layout.footprint, address);
+        self.publish_image(Image::new(gpu, described, address, words, layout.pitches))
     }
 
     /// `theirs` is the descriptor that a graphics driver made for the image's buffer.
     pub fn adopt(
         &self,
         gpu: GpuAgent,
-        named: &hsa_ext_image_descriptor_t,
+        described: Description,
         address: usize,
         theirs: [u32; 8],
     ) -> Result<hsa_ext_image_t> {
-        let any = Layout::new(&gpu.traits().images, named, [0; 2])?;
-        let linear = foreign::linear_layout(&gpu.traits().images, named, theirs);
-        let image = Image {
-            layout: linear.unwrap_or(any),
-            named_format: named.format,
-            address,
-            is_linear: linear.is_some(),
-        };
-        self.publish_image(
-            gpu,
-            foreign::adapt(&gpu.traits().images, &image, theirs)?,
-            image,
-        )
+        let words = foreign::adapt(&gpu.traits().images, &described, address, theirs)?;
+        let pitches = described.is_buffer().then_some([0; 2]);
+        self.publish_image(Image::new(gpu, described, address, words, pitches))
     }
 
-    fn publish_image(
+    /// A view of one level, which may have another format whose texels are of the same size.
+    pub fn view(
         &self,
-        gpu: GpuAgent,
-        words: [u32; 12],
-        image: Image,
+        mut image: Image,
+        level: u32,
+        format: Option<hsa_ext_image_format_t>,
     ) -> Result<hsa_ext_image_t> {
+        let described = &mut image.described;
+        ensure!(
+            level < described.levels && !described.is_buffer(),
+            HSA_STATUS_ERROR_INVALID_ARGUMENT,
+            "there is no level {level} of a buffer, or of an image that has {}",
+            described.levels
+        );
+        if let Some(named) = format {
+            let bytes = described.format.bytes();
+            let format = Format::find(named, described.geometry).filter(|it| it.bytes() == bytes);
+            described.named_format = named;
+            described.format = format.ok_or_else(|| {
+                explained!(
+                    FORMAT_UNSUPPORTED,
+                    "a level's view needs a format of {bytes} bytes, not {named:?}"
+                )
+            })?;
+            descriptor::reformat(image.traits, &mut image.words, described);
+        }
+        if described.levels > 1 {
+            for field in image.traits.shown_levels {
+                field.set(&mut image.words, level);
+            }
+        }
+        self.publish_image(Image { level, ..image })
+    }
+
+    fn publish_image(&self, image: Image) -> Result<hsa_ext_image_t> {
         if self.machine.config.print_image_descriptors {
-            let text = words.map(|word| format!("{word:#010x} ")).concat();
+            let text = image.words.map(|word| format!("{word:#010x} ")).concat();
             // A closed output is no reason to fail.
             let _ = writeln!(std::io::stdout(), "\nSRD:{text}\n");
         }
-        let handle = self.publish(gpu, &words, Some(image))?;
+        let handle = self.publish(self.machine.gpu_at(image.gpu), &image.words, Some(image))?;
         Ok(hsa_ext_image_t { handle })
     }
 
     pub fn create_sampler(
         &self,
         gpu: GpuAgent,
-        sampler: &hsa_ext_sampler_descriptor_v2_t,
+        sampler: &hsa_ext_sampler_descriptor_v3_t,
     ) -> Result<hsa_ext_sampler_t> {
-        Ok(hsa_ext_sampler_t {
-            handle: self.publish(
-                gpu,
-                &descriptor::sampler(&gpu.traits().images, sampler)?,
-                None,
-            )?,
-        })
+        let words = sampler::descriptor(&gpu.traits().images, sampler)?;
+        let handle = self.publish(gpu, &words, None)?;
+        Ok(hsa_ext_sampler_t { handle })
     }
 
     pub fn get(&self, image: hsa_ext_image_t) -> Result<Image> {

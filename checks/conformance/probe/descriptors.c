@@ -1,4 +1,4 @@
-// Prints what each GPU makes of every format, of linear images, of samplers and of a driver's metadata.
+// Prints what each GPU makes of every format, of linear and opaque images, of samplers and of a driver's metadata.
 
 #define _GNU_SOURCE
 #pragma GCC diagnostic ignored "-Wunused-function"
@@ -6,7 +6,7 @@
 
 #include <hsa/hsa_ext_image.h>
 
-enum { GEOMETRIES = 8, ORDERS = 20, TYPES = 16 };
+enum { GEOMETRIES = 8, ORDERS = 20, TYPES = 16, OPAQUE_SIZES = 12 };
 
 // No texel is touched, so the address need only be one that has bits in every field.
 static void *const DATA = (void *)0x7abc12345600;
@@ -37,6 +37,30 @@ static void linear_image(const hsa_ext_image_descriptor_t *shape, size_t pitch) 
          shape->format.channel_order, shape->format.channel_type, shape->width, shape->height, shape->depth, shape->array_size,
          pitch, needs.size, needs.alignment);
   hsa_status_t status = hsa_ext_image_create_with_layout(gpu->handle, shape, DATA, HSA_ACCESS_PERMISSION_RO, linear, pitch, 0, &image);
+  print_image(status, image);
+}
+
+// Sides of every magnitude, and often a power of two or next to one, where the choice of tiling turns.
+static size_t side(size_t most) {
+  size_t power = 1 << random_word() % 15;
+  size_t length = random_word() % 2 ? 1 + random_word() % power : power + random_word() % 3 - 1;
+  return length < 1 ? 1 : length > most ? most : length;
+}
+
+static void opaque_image(hsa_ext_image_descriptor_t shape) {
+  shape.width = side(16384);
+  if (shape.height) shape.height = side(16384);
+  if (shape.depth) shape.depth = side(8192);
+  // Stock asserts if the slices that gfx12 interleaves take 4 GiB.
+  if (shape.depth && shape.height > 512 && getenv("HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG") && strncmp(name, "gfx12", 5) == 0) shape.height = 512;
+  if (shape.array_size) shape.array_size = side(8192);
+  hsa_ext_image_t image = {0};
+  hsa_ext_image_data_info_t needs = {0};
+  CHECK(hsa_ext_image_data_get_info(gpu->handle, &shape, HSA_ACCESS_PERMISSION_RW, &needs));
+  printf("%s opaque geometry %d order %d type %d size %zux%zux%zux%zu: %zu bytes at %zu", name, shape.geometry, shape.format.channel_order,
+         shape.format.channel_type, shape.width, shape.height, shape.depth, shape.array_size, needs.size, needs.alignment);
+  void *aligned = (void *)((uintptr_t)DATA & -needs.alignment);
+  hsa_status_t status = hsa_ext_image_create(gpu->handle, &shape, aligned, HSA_ACCESS_PERMISSION_RW, &image);
   print_image(status, image);
 }
 
@@ -75,6 +99,7 @@ static void images(hsa_ext_image_geometry_t geometry, hsa_ext_image_format_t for
   if (is_array) shape.array_size = 1 + random_word() % 30;
   if (geometry == HSA_EXT_IMAGE_GEOMETRY_3D) shape.depth = 1 + random_word() % 30;
   drivers_image(&shape);
+  for (int i = 0; i < OPAQUE_SIZES; i++) opaque_image(shape);
   // Stock asserts on these.
   if (geometry == HSA_EXT_IMAGE_GEOMETRY_3D && strncmp(name, "gfx11", 5) == 0) return;
   linear_image(&shape, padded_row(&shape));

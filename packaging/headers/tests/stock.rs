@@ -19,7 +19,7 @@ const NAMES_WE_LACK: [&str; 1] = ["AMD_HSA_ABI_VERSION"];
 const NEWER_FIELDS: &[&str] = &[];
 
 /// The facts that AMD has changed since, each as the start of its line.
-const NEWER_FACTS: &[&str] = &[];
+const NEWER_FACTS: &[&str] = &["size hsa_ext_images_1_pfn_t"];
 
 static STOCK_ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
     output(&mut Command::new(repository().join("scripts/rocm-root")))

@@ -59,3 +59,5 @@ KERNEL fill(GLOBAL u32 *to, u64 value, u64 bytes, u64 threads) {
   GLOBAL Chunk *to_chunks = (GLOBAL Chunk *)(to + parts.head / 4);
   for (u64 chunk = id; chunk < parts.chunks; chunk += threads) to_chunks[chunk] = (Chunk){word, word, word, word};
 }
+
+#include "texels.h"

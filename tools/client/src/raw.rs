@@ -15,6 +15,14 @@ use crate::call::out;
 /// The version of each of the runtime's exports.
 pub const VERSION: &CStr = c"ROCR_1";
 
+/// The note that the C header leaves, to tell the runtime which layout `hsa_ext_sampler_create_v2` gets.
+#[used]
+#[unsafe(link_section = ".note.rocr")]
+static SAMPLER_NOTE: SamplerNote = SamplerNote([28, 0, 0], *b"hsa_sampler_v2_has_20_bytes\0");
+
+#[repr(C)]
+struct SamplerNote([u32; 3], [u8; 28]);
+
 static VENDOR_TABLE: AtomicPtr<AmdExtTable> = AtomicPtr::new(std::ptr::null_mut());
 
 /// The address of one of the runtime's exports.

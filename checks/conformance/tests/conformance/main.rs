@@ -232,6 +232,7 @@ machines! {
     one_gfx1100: "--gpu gfx1100" => rocminfo, opencl, pictures;
     dkms: "--dkms --gpu gfx90a" => statuses, pictures;
     textures: "--gpu gfx900,gfx90a,gfx1010,gfx1030,gfx1100,gfx1151,gfx1201" => descriptors;
+    deep_textures: "--gpu gfx90a,gfx1010,gfx1030,gfx1100,gfx1201" with "HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG=1" => descriptors;
     gfx942: "--gpu gfx942,gfx942" => rocminfo, hip, sharing, traces;
     gfx90a: "--gpu gfx90a,gfx90a" => rocminfo, hip, images, sharing, traces;
     gfx950: "--gpu gfx950,gfx950" => rocminfo, hip, traces;
@@ -250,6 +251,23 @@ machines! {
     gfx900: "--gpu gfx900,gfx906,gfx908,gfx1010" => rocminfo, attributes, queues;
     gfx1010: "--gpu gfx1010,gfx1031" => rocminfo, queues;
     gfx1102: "--gpu gfx1102,gfx1101,gfx1200" => rocminfo, queues;
+}
+
+/// Stock knows only the older layout.
+#[test]
+fn each_caller_gets_its_own_layout_of_the_sampler_descriptor() {
+    for (variables, cases) in [
+        (&[][..], 2),
+        (&["HSA_TOOLS_LIB=./old-tool.so"], 2),
+        (&["HSA_TOOLS_LIB=./new-tool.so"], 2),
+        (&["ROCR_SAMPLER_V2_MIPMAP_FILTER=1"], 1),
+    ] {
+        let machine = Machine {
+            variables,
+            ..one_gfx1100::MACHINE
+        };
+        checked(machine, Runtime::Ours, &["./samplers"], cases);
+    }
 }
 
 /// A comparison that found differences between equal runtimes would fail at random.

@@ -222,10 +222,9 @@ cases!(
     }
 
     #[ours_only("says nothing")]
-    #[env("HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG", "1")]
     #[env("HSA_RUNNING_UNDER_VALGRIND", "1")]
-    #[prints(|text| text.contains("SWIZZLE_DEBUG is ignored") && text.contains("VALGRIND is not needed"))]
-    fn hsa_image_enable_3d_swizzle_debug_and_hsa_running_under_valgrind() {
+    #[prints(|text| text.contains("VALGRIND is not needed"))]
+    fn hsa_running_under_valgrind() {
         System::start();
     }
 

@@ -217,7 +217,9 @@ pub struct Texels {
     pub components: u32,
     pub short_data: bool,
     /// Vector registers.
-    pub coordinates: [u16; 3],
+    pub coordinates: [u16; 4],
+    /// A level, or a level of detail, follows the last coordinate.
+    pub has_level: bool,
     pub short_coordinates: bool,
     /// gfx9 leaves this to the descriptor.
     pub dimension: Option<u32>,

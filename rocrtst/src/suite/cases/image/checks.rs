@@ -215,9 +215,9 @@ pub unsafe fn a_linear_image_is_the_clients_own_array(fixture: &Fixture) {
         gpu,
         geometry: FLAT,
         size,
-        data,
+        data: Data::plain(data),
     };
-    let mut expected = image.data.bytes().to_vec();
+    let mut expected = image.data.buffer.bytes().to_vec();
     let texels: Vec<u8> = expected
         .chunks(PITCH)
         .flat_map(|row| &row[..280])
@@ -228,7 +228,7 @@ pub unsafe fn a_linear_image_is_the_clients_own_array(fixture: &Fixture) {
     expected
         .chunks_mut(PITCH)
         .for_each(|row| row[..280].fill(9));
-    assert_bytes(image.data.bytes(), &expected);
+    assert_bytes(image.data.buffer.bytes(), &expected);
 }
 
 pub unsafe fn samplers_filter_and_wrap(fixture: &Fixture) {
@@ -363,7 +363,7 @@ pub unsafe fn descriptors_are_those_of_amds_runtime(fixture: &Fixture) {
         70,
         0,
     ];
-    assert_eq!(*(image.handle as *const [u32; 12]), expected);
+    assert_eq!(words(image), expected);
     hsa_ext_image_destroy(gpu, image).check();
 }
 

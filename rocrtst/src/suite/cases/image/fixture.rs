@@ -1,5 +1,7 @@
 //! Images on one GPU, and kernels that use them.
 
+use std::sync::Arc;
+
 use super::super::support::*;
 
 pub type Color = [f32; 4];
@@ -22,7 +24,106 @@ pub struct Image {
     pub gpu: hsa_agent_t,
     pub geometry: hsa_ext_image_geometry_t,
     pub size: [u32; 3],
-    pub data: Buffer,
+    pub data: Data,
+}
+
+/// An image's memory, which its views share.
+#[derive(Clone)]
+pub struct Data {
+    pub buffer: Arc<Buffer>,
+    /// The rest of the buffer is `GUARD`.
+    used: std::ops::Range<usize>,
+}
+
+const GUARD: u8 = 0xa5;
+
+impl Data {
+    pub fn plain(buffer: Buffer) -> Self {
+        Self {
+            used: 0..buffer.size,
+            buffer: buffer.into(),
+        }
+    }
+
+    /// VRAM with some bytes to spare after the image.
+    pub unsafe fn guarded(system: &System, needs: hsa_ext_image_data_info_t) -> Self {
+        let buffer = system.vram(needs.size + 2 * needs.alignment);
+        let start = buffer.address.align_offset(needs.alignment);
+        let word = u32::from_ne_bytes([GUARD; 4]);
+        hsa_amd_memory_fill(buffer.at(start + needs.size), word, needs.alignment / 4).check();
+        Self {
+            buffer: buffer.into(),
+            used: start..start + needs.size,
+        }
+    }
+
+    pub fn start(&self) -> *mut c_void {
+        self.buffer.at(self.used.start)
+    }
+
+    #[track_caller]
+    pub unsafe fn assert_nothing_spilled(&self) {
+        let mut after = vec![0u8; (self.buffer.size - self.used.len()) / 2];
+        let guard = self.buffer.at(self.used.end);
+        hsa_memory_copy(after.as_mut_ptr().cast(), guard, after.len()).check();
+        assert_bytes(&after, &vec![GUARD; after.len()]);
+    }
+}
+
+/// A format whose bits a kernel sees unchanged.
+#[derive(Clone, Copy)]
+pub struct Integers {
+    pub order: hsa_ext_image_channel_order_t,
+    pub kind: hsa_ext_image_channel_type_t,
+    channels: usize,
+    channel_bytes: usize,
+}
+
+/// One for each size of texel.
+pub const INTEGERS: [Integers; 5] = [
+    Integers::new(1, 1),
+    Integers::new(1, 2),
+    Integers::new(4, 1),
+    Integers::new(4, 2),
+    Integers::new(4, 4),
+];
+
+impl Integers {
+    const fn new(channels: usize, channel_bytes: usize) -> Self {
+        let narrowest = HSA_EXT_IMAGE_CHANNEL_TYPE_UNSIGNED_INT8.0;
+        Self {
+            order: if channels == 1 {
+                HSA_EXT_IMAGE_CHANNEL_ORDER_R
+            } else {
+                RGBA
+            },
+            kind: hsa_ext_image_channel_type_t(narrowest + channel_bytes.ilog2()),
+            channels,
+            channel_bytes,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.channels * self.channel_bytes
+    }
+
+    #[track_caller]
+    pub fn assert_seen(&self, seen: &[Color], expected: &[u8]) {
+        let channels = seen.iter().flat_map(|color| &color[..self.channels]);
+        let bytes = channels.flat_map(|channel| &channel.as_bytes()[..self.channel_bytes]);
+        assert_bytes(&bytes.copied().collect::<Vec<_>>(), expected);
+    }
+}
+
+impl Image {
+    pub fn texels(&self) -> usize {
+        self.size.iter().product::<u32>() as usize
+    }
+}
+
+/// What a kernel finds behind a handle.
+pub unsafe fn words(image: hsa_ext_image_t) -> [u32; 12] {
+    *(image.handle as *const _)
 }
 
 pub fn dim([x, y, z]: [u32; 3]) -> hsa_dim3_t {
@@ -104,9 +205,8 @@ impl Fixture {
     ) -> Image {
         let (gpu, descriptor) = (self.system.gpu, describe(geometry, size, order, kind));
         let needs = out(|it| hsa_ext_image_data_get_info(gpu, &descriptor, RW, it));
-        let data = self.system.vram(needs.size + needs.alignment);
-        let start = data.at(data.address.align_offset(needs.alignment));
-        let handle = out(|it| hsa_ext_image_create(gpu, &descriptor, start, RW, it));
+        let data = Data::guarded(&self.system, needs);
+        let handle = out(|it| hsa_ext_image_create(gpu, &descriptor, data.start(), RW, it));
         Image {
             handle,
             gpu,
@@ -130,9 +230,7 @@ impl Fixture {
     }
 
     pub unsafe fn export(&self, image: &Image, texel: usize) -> Vec<u8> {
-        let target = self
-            .system
-            .host(image.size.iter().product::<u32>() as usize * texel);
+        let target = self.system.host(image.texels() * texel);
         hsa_ext_image_export(
             image.gpu,
             image.handle,
@@ -152,18 +250,22 @@ impl Fixture {
 
     /// Every texel, as a kernel sees it.
     pub fn read(&self, image: &Image) -> Vec<Color> {
-        let count = image.size.iter().product::<u32>();
+        self.read_by("read_texels", image, 0, image.size)
+    }
+
+    /// The same for a level of this size, without a view.
+    pub fn read_level(&self, image: &Image, level: u32, size: [u32; 3]) -> Vec<Color> {
+        self.read_by("read_level", image, level, size)
+    }
+
+    fn read_by(&self, kernel: &str, image: &Image, level: u32, size: [u32; 3]) -> Vec<Color> {
+        let count = size.iter().product::<u32>();
         let result = self.system.host(count as usize * size_of::<Color>());
-        let shape = pair(image.size[0], image.size[1]);
+        let (shape, part) = (pair(size[0], size[1]), pair(image.geometry.0, level));
         self.run(
-            "read_texels",
+            kernel,
             count,
-            &[
-                result.argument(),
-                image.handle.handle,
-                shape,
-                image.geometry.0.into(),
-            ],
+            &[result.argument(), image.handle.handle, shape, part],
         );
         colors(&result)
     }

@@ -6,16 +6,72 @@ use super::fixture::*;
 const SIZE: [u32; 3] = [20, 6, 1];
 const PITCH: usize = 512;
 
-/// What the driver records with a buffer: a version, the device, and a descriptor with no address.
+/// What a driver records with a buffer: a version, the device, and a descriptor with no address.
+pub unsafe fn metadata_of(gpu: hsa_agent_t, model: hsa_ext_image_t) -> [u32; 10] {
+    let [_, b, c, d, e, f, g, h, ..] = words(model);
+    let device = 0x1002 << 16 | gpu.info::<u32>(HSA_AMD_AGENT_INFO_CHIP_ID);
+    [1, device, 0, b & !0xff, c, d, e, f, g, h]
+}
+
 unsafe fn metadata(gpu: hsa_agent_t, data: &Buffer) -> [u32; 10] {
     let described = describe(FLAT, SIZE, RGBA, UNORM8);
     let model = out(|it| {
         hsa_ext_image_create_with_layout(gpu, &described, data.address, RW, LINEAR, PITCH, 0, it)
     });
-    let [_, b, c, d, e, f, g, h] = *(model.handle as *const [u32; 8]);
+    let metadata = metadata_of(gpu, model);
     hsa_ext_image_destroy(gpu, model).check();
-    let device = 0x1002 << 16 | gpu.info::<u32>(HSA_AMD_AGENT_INFO_CHIP_ID);
-    [1, device, 0, b & !0xff, c, d, e, f, g, h]
+    metadata
+}
+
+/// The driver has chosen smaller blocks than the runtime would, so a transfer must follow its descriptor.
+pub unsafe fn a_drivers_tiled_image_is_transferred(fixture: &Fixture) {
+    let (gpu, size) = (fixture.system.gpu, [128, 120, 1]);
+    let [model, other] = [(); 2].map(|()| fixture.image(FLAT, size, RGBA, UNORM8));
+    let small = fixture.image(FLAT, [32, 32, 1], RGBA, UNORM8);
+    let mut metadata = metadata_of(gpu, model.handle);
+    const MODE: u32 = 0x1f << 20;
+    metadata[5] = metadata[5] & !MODE | words(small.handle)[3] & MODE;
+    assert!(metadata[5] & MODE != 0 && metadata[5] != words(model.handle)[3]);
+    let described = describe(FLAT, size, RGBA, UNORM8);
+    let image = Image {
+        handle: out(|it| {
+            hsa_amd_image_create(
+                gpu,
+                &described,
+                metadata.as_ptr().cast(),
+                model.data.start(),
+                RW,
+                it,
+            )
+        }),
+        data: model.data.clone(),
+        ..model
+    };
+    let [mut expected, second] = [1, 2].map(|seed| pattern(seed, 4 * image.texels()));
+    fixture.import(&image, &expected);
+    fixture.import(&other, &second);
+    let (row, black) = ([128, 1, 1], [0f32; 4]);
+    hsa_ext_image_copy(
+        gpu,
+        other.handle,
+        &dim([0; 3]),
+        image.handle,
+        &dim([0, 40, 0]),
+        &dim(row),
+    )
+    .check();
+    expected[40 * 512..][..512].copy_from_slice(&second[..512]);
+    hsa_ext_image_clear(
+        gpu,
+        image.handle,
+        black.as_ptr().cast(),
+        &region([0, 99, 0], row),
+    )
+    .check();
+    expected[99 * 512..][..512].fill(0);
+    assert_close(&fixture.read(&image), &unorm(&expected), 1e-6);
+    assert_bytes(&fixture.export(&image, 4), &expected);
+    assert_ne!(fixture.export(&model, 4), expected);
 }
 
 pub unsafe fn a_drivers_layout_is_used_with_the_clients_format(fixture: &Fixture) {
@@ -49,7 +105,7 @@ pub unsafe fn a_drivers_layout_is_used_with_the_clients_format(fixture: &Fixture
         gpu,
         geometry: FLAT,
         size: SIZE,
-        data,
+        data: Data::plain(data),
     };
     let texels: Vec<u8> = bytes
         .chunks(PITCH)

@@ -3,6 +3,8 @@
 mod checks;
 pub mod fixture;
 mod foreign;
+mod mipmaps;
+mod tiled;
 
 use fixture::{FLAT, Fixture, RGBA, UNORM8};
 
@@ -13,9 +15,10 @@ unsafe fn on_each_gpu(check: impl Fn(&Fixture)) {
     }
 }
 
-/// Each check is a case on the machine's own GPU, and all run again on each generation.
+/// Each check is a case on the machine's own GPU, and all run again on each generation. The checks
+/// after the semicolon are of mipmaps.
 macro_rules! image_cases {
-    ($($check:ident),*) => {
+    ($($check:ident),*; $($newer:ident),*) => {
         cases!(
             $(fn $check() {
                 checks::$check(&Fixture::start(0));
@@ -31,6 +34,49 @@ macro_rules! image_cases {
             #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
             fn a_drivers_layout_is_used_with_the_clients_format() {
                 on_each_gpu(|fixture| foreign::a_drivers_layout_is_used_with_the_clients_format(fixture));
+            }
+
+            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            fn a_drivers_tiled_image_is_transferred() {
+                on_each_gpu(|fixture| foreign::a_drivers_tiled_image_is_transferred(fixture));
+            }
+
+            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            fn seeded_shapes_keep_their_texels_within_their_memory() {
+                on_each_gpu(|fixture| tiled::seeded_shapes_keep_their_texels_within_their_memory(fixture));
+            }
+
+            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[env("HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG", "1")]
+            fn so_do_tiles_that_span_slices() {
+                on_each_gpu(|fixture| tiled::seeded_shapes_keep_their_texels_within_their_memory(fixture));
+            }
+
+            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            fn copies_cross_between_tilings_and_geometries() {
+                on_each_gpu(|fixture| tiled::copies_cross_between_tilings_and_geometries(fixture));
+            }
+
+            $(
+                #[newer]
+                #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+                fn $newer() {
+                    on_each_gpu(|fixture| mipmaps::$newer(fixture));
+                }
+            )*
+
+            #[newer]
+            #[simulates("--gpu gfx1030,gfx1100,gfx1201")]
+            fn a_sampler_chooses_and_blends_levels() {
+                on_each_gpu(|fixture| mipmaps::a_sampler_chooses_and_blends_levels(fixture));
+            }
+
+            #[newer]
+            #[machine("--gpu gfx1100")]
+            #[needs_imitation("to make calls fail")]
+            #[env("HSA_DISABLE_FRAGMENT_ALLOCATOR", "1")]
+            fn a_failing_driver_leaves_images_usable() {
+                mipmaps::a_failing_driver_leaves_images_usable(&Fixture::start(0));
             }
 
             #[machine("--gpu gfx1100")]
@@ -74,5 +120,11 @@ image_cases!(
     each_axis_of_a_sampler_has_its_own_mode,
     the_stated_limit_and_capability_hold,
     impossible_images_are_refused,
-    descriptors_are_those_of_amds_runtime
+    descriptors_are_those_of_amds_runtime;
+    seeded_levels_keep_their_texels_within_their_memory,
+    one_level_is_a_plain_image,
+    views_are_cleared_copied_and_reformatted,
+    a_drivers_levels_are_used,
+    anisotropy_is_rounded_down_and_needs_a_linear_filter,
+    impossible_levels_are_refused
 );

@@ -57,9 +57,9 @@ impl Decoder<'_> {
         self.refuse_if(unusual)?;
         let first = second.field(7, 0);
         let coordinates = match (self.major, extra_words) {
-            (12, _) => [0, 8, 16].map(|low| self.words[2] >> low & 255),
-            (_, 0) => [first, first + 1, first + 2],
-            _ => [first, self.words[2] & 255, self.words[2] >> 8 & 255],
+            (12, _) => self.words[2].to_le_bytes().map(u32::from),
+            (_, 0) => [0, 1, 2, 3].map(|index| first + index),
+            _ => (self.words[2] << 8 | first).to_le_bytes().map(u32::from),
         };
         let (components, data, descriptor, sampler) = match self.major {
             12 => (
@@ -87,6 +87,7 @@ impl Decoder<'_> {
             components,
             short_data,
             coordinates,
+            has_level: inst.opcode.name.ends_with("_mip") || inst.opcode.name.ends_with("_l"),
             short_coordinates,
             dimension,
             unnormalised,

@@ -7,7 +7,7 @@ use crate::inst::Inst;
 use crate::opcodes::Encoding;
 use crate::ops::ImageOp;
 use crate::simd::lanes_of;
-use crate::texture::{Color, Image, Sampler, TexelFormat};
+use crate::texture::{Color, Image, Level, Sampler, TexelFormat};
 use crate::wave::Wave;
 use crate::{Access, Cause};
 
@@ -45,43 +45,49 @@ impl Core<'_> {
         let image = Image::new(words, major).map_err(refuse)?;
         let dimension = inst.modifiers.texels.dimension.unwrap_or(image.dimension);
         for lane in lanes_of(wave.exec()) {
-            let coordinates = coordinates(wave, inst, dimension, lane);
+            let (coordinates, level) = coordinates(wave, inst, dimension, lane);
             if matches!(op, ImageOp::Load | ImageOp::Store) {
-                self.load_or_store(
-                    wave,
-                    inst,
-                    lane,
-                    &image.format,
-                    image.address(coordinates.map(i64::from)),
-                )?;
+                let level = image.levels.get(level as usize);
+                let address = level.and_then(|level| level.address(coordinates.map(i64::from)));
+                self.load_or_store(wave, inst, lane, &image.format, address)?;
                 continue;
             }
             let sampler = Sampler(std::array::from_fn(|index| {
                 wave.sgpr_of(&inst.src[3], index)
             }));
             let linear = op == ImageOp::Gather || sampler.is_linear() && !image.format.is_integer();
-            let taps = [0, 1, 2].map(|axis| {
-                let texels = &inst.modifiers.texels;
-                let (bits, size) = (coordinates[axis], image.size[axis]);
-                let value = if texels.short_coordinates {
-                    half::widen(bits)
-                } else {
-                    f32::from_bits(bits).into()
-                };
-                if axis > (dimension % DIMENSION_1D_ARRAY) as usize {
-                    return (
-                        [(value.round_ties_even() as i64).clamp(0, size - 1); 2],
-                        0.0,
-                    );
+            let texels = &inst.modifiers.texels;
+            let real = |bits| match texels.short_coordinates {
+                true => half::widen(bits),
+                false => f32::from_bits(bits).into(),
+            };
+            let mut sample = |level: &Level| {
+                let taps = [0, 1, 2].map(|axis| {
+                    let (value, size) = (real(coordinates[axis]), level.size[axis]);
+                    if axis > (dimension % DIMENSION_1D_ARRAY) as usize {
+                        return (
+                            [(value.round_ties_even() as i64).clamp(0, size - 1); 2],
+                            0.0,
+                        );
+                    }
+                    let scale = if texels.unnormalised || sampler.is_unnormalised() {
+                        1
+                    } else {
+                        size
+                    };
+                    sampler.taps(axis, value * scale as f64, size, linear)
+                });
+                self.sample(inst, op, (level, &image.format), &sampler, taps)
+            };
+            // Without a level of detail, the first level is sampled: no derivatives are taken.
+            let (first, weight) = sampler.levels(real(level), image.levels.len());
+            let mut color = sample(&image.levels[first])?;
+            if weight != 0.0 && !image.format.is_integer() {
+                for (near, far) in color.iter_mut().zip(sample(&image.levels[first + 1])?) {
+                    let [a, b] = [*near, far].map(|bits| f64::from(f32::from_bits(bits)));
+                    *near = ((a + (b - a) * weight) as f32).to_bits();
                 }
-                let scale = if texels.unnormalised || sampler.is_unnormalised() {
-                    1
-                } else {
-                    size
-                };
-                sampler.taps(axis, value * scale as f64, size, linear)
-            });
-            let color = self.sample(inst, op, &image, &sampler, taps)?;
+            }
             write_color(
                 wave,
                 inst,
@@ -98,16 +104,16 @@ impl Core<'_> {
         &mut self,
         inst: &Inst,
         op: ImageOp,
-        image: &Image,
+        (level, format): (&Level, &TexelFormat),
         sampler: &Sampler,
         taps: [([i64; 2], f64); 3],
     ) -> Result<Color, Cause> {
         // A corner has a bit for each axis, which picks one of its two taps.
-        let mut texel = |corner: usize| match image
+        let mut texel = |corner: usize| match level
             .address([0, 1, 2].map(|axis| taps[axis].0[corner >> axis & 1]))
         {
-            Some(address) => self.read_texel(address, &image.format),
-            None => Ok(sampler.border(&image.format)),
+            Some(address) => self.read_texel(address, format),
+            None => Ok(sampler.border(format)),
         };
         if op == ImageOp::Gather {
             let component = inst.modifiers.texels.components.trailing_zeros() as usize % 4;
@@ -186,20 +192,21 @@ fn buffer_texel(wave: &Wave, inst: &Inst, buffer: &Buffer, lane: usize) -> Optio
     buffer.record(part(0, indexed).into(), offset.into())
 }
 
-/// The bits of x, y, and z or the layer.
-fn coordinates(wave: &Wave, inst: &Inst, dimension: u32, lane: usize) -> [u32; 3] {
+/// The bits of x, y, and z or the layer; and of the level, which is 0 if the instruction has none.
+fn coordinates(wave: &Wave, inst: &Inst, dimension: u32, lane: usize) -> ([u32; 3], u32) {
     let texels = &inst.modifiers.texels;
     let register = |index: usize| wave.row(texels.coordinates[index].into())[lane];
-    let [a, b, c] = [0, 1, 2].map(|index| match texels.short_coordinates {
+    let value = |index: usize| match texels.short_coordinates {
         true => register(index / 2) >> (16 * (index % 2)) & 0xffff,
         false => register(index),
-    });
-    match dimension {
-        0 => [a, 0, 0],
-        1 => [a, b, 0],
-        DIMENSION_1D_ARRAY => [a, 0, b],
-        _ => [a, b, c],
-    }
+    };
+    let (point, count) = match dimension {
+        0 => ([value(0), 0, 0], 1),
+        1 => ([value(0), value(1), 0], 2),
+        DIMENSION_1D_ARRAY => ([value(0), 0, value(1)], 2),
+        _ => ([0, 1, 2].map(value), 3),
+    };
+    (point, if texels.has_level { value(count) } else { 0 })
 }
 
 /// Each component of `mask`, with its register and its position in it.

@@ -17,7 +17,6 @@ pub enum ImageOp {
 pub fn lookup(encoding: Encoding, name: &str) -> Option<Op> {
     let formatted =
         encoding == Encoding::Mubuf && name.contains("format") && !name.contains("_hi_");
-    // Only images with one level are run, so a level of detail changes nothing.
     let op = match name.split('_').next()? {
         _ if !formatted && encoding != Encoding::Mimg => return None,
         "load" => ImageOp::Load,

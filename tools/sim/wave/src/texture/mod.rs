@@ -3,7 +3,8 @@
 mod format;
 mod image;
 mod sampler;
+mod tiling;
 
 pub use format::{Color, TexelFormat};
-pub use image::Image;
+pub use image::{Image, Level};
 pub use sampler::Sampler;

@@ -16,6 +16,16 @@ impl Sampler {
         self.0[0] >> 15 & 1 != 0
     }
 
+    /// The first of the levels for a level of detail, of `count`, and the weight of the next.
+    pub fn levels(&self, detail: f64, count: usize) -> (usize, f64) {
+        let detail = (detail.max(0.0).min((count - 1) as f64) * STEPS).round() / STEPS;
+        match self.0[2] >> 26 & 3 {
+            0 => (0, 0.0),
+            1 => (detail.round() as usize, 0.0),
+            _ => (detail as usize, detail.fract()),
+        }
+    }
+
     /// The two texels along `axis` for a position in texels, and the weight of the second.
     /// A texel outside `0..size` is the border.
     pub fn taps(&self, axis: usize, position: f64, size: i64, linear: bool) -> ([i64; 2], f64) {
