@@ -27,6 +27,8 @@ use crate::tools::{SvmLog, Tools};
 pub struct Runtime {
     tools: Tools,
     pub signal_groups: HandleTable<Arc<[hsa_signal_t]>>,
+    /// Their signals keep their own memory, so a batch is only a name.
+    pub signal_batches: HandleTable<()>,
     _svm_log: Option<SvmLog>,
     pub sampling: Sampling,
     pub images: Images,
@@ -86,6 +88,7 @@ impl Runtime {
         Ok(Self {
             tools: Tools::new(tables),
             signal_groups: Default::default(),
+            signal_batches: Default::default(),
             _svm_log: SvmLog::start(&machine),
             sampling: Sampling::new(
                 memory.clone(),

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::memory::pages_around;
 use crate::signal::{Condition, KeptSignal, Signal, Signals};
 use crate::thunk::uapi::kfd::{SvmAttribute, SvmFlags, svm};
-use crate::thunk::{self, lock, svm_attribute};
+use crate::thunk::{self, Region, lock, svm_attribute};
 
 /// A migration of 2^18 pages is the largest that is worth its latency.
 const LARGEST_GRANULARITY: u64 = 18;
@@ -17,7 +17,11 @@ const LARGEST_GRANULARITY: u64 = 18;
 struct Prefetch {
     pages: Range<usize>,
     location: u32,
+    /// What may be dropped first, in its reservation.
+    discarded: Option<Discard>,
 }
+
+pub type Discard = (Arc<Region>, Range<usize>);
 
 pub struct SharedMemory {
     machine: Arc<Machine>,
@@ -233,29 +237,91 @@ impl SharedMemory {
         dependencies: Vec<KeptSignal>,
         completion: Option<KeptSignal>,
     ) -> Result<()> {
-        let prefetch = Arc::new(Prefetch {
+        let prefetch = Prefetch {
             pages: pages_around(address, size)?,
             location: location(agent),
+            discarded: None,
+        };
+        self.schedule(signals, vec![prefetch.into()], dependencies, completion)
+    }
+
+    /// As [`Self::prefetch`], but first brings each range to the host and lets its pages be dropped.
+    ///
+    /// # Safety
+    /// Nothing may rely on what the ranges hold by then.
+    pub unsafe fn discard(
+        self: &Arc<Self>,
+        signals: &Arc<Signals>,
+        ranges: Vec<(Discard, &Agent)>,
+        dependencies: Vec<KeptSignal>,
+        completion: Option<KeptSignal>,
+    ) -> Result<()> {
+        let prefetches = ranges.into_iter().map(|((region, range), agent)| {
+            Ok(Arc::new(Prefetch {
+                pages: pages_around(range.start, range.len())?,
+                location: location(agent),
+                discarded: Some((region, range)),
+            }))
         });
-        lock(&self.waiting).push(prefetch.clone());
-        let (this, mine) = (self.clone(), prefetch.clone());
+        self.schedule(
+            signals,
+            prefetches.collect::<Result<_>>()?,
+            dependencies,
+            completion,
+        )
+    }
+
+    fn schedule(
+        self: &Arc<Self>,
+        signals: &Arc<Signals>,
+        prefetches: Vec<Arc<Prefetch>>,
+        dependencies: Vec<KeptSignal>,
+        completion: Option<KeptSignal>,
+    ) -> Result<()> {
+        lock(&self.waiting).extend_from_slice(&prefetches);
+        let (this, mine) = (self.clone(), prefetches.clone());
         let migrate = move || {
-            // The pages stay usable where they are, so the client goes on.
-            let _ = this
-                .machine
-                .driver
-                .prefetch_pages(mine.pages.clone(), mine.location)
-                .map_err(|error| refused(&mine.pages, error));
+            mine.iter().for_each(|prefetch| this.carry_out(prefetch));
             this.forget(&mine);
             if let Some(signal) = completion {
                 signal.with(Signal::decrement);
             }
         };
-        after(signals, dependencies, Box::new(migrate)).inspect_err(|_| self.forget(&prefetch))
+        after(signals, dependencies, Box::new(migrate)).inspect_err(|_| self.forget(&prefetches))
     }
 
-    fn forget(&self, prefetch: &Arc<Prefetch>) {
-        lock(&self.waiting).retain(|other| !Arc::ptr_eq(other, prefetch));
+    fn carry_out(
+        &self,
+        Prefetch {
+            pages,
+            location,
+            discarded,
+        }: &Prefetch,
+    ) {
+        // The pages stay usable where they are, so the client goes on.
+        let move_to = |location| {
+            let moved = self.machine.driver.prefetch_pages(pages.clone(), location);
+            let _ = moved.map_err(|error| refused(pages, error));
+        };
+        if let Some((region, range)) = discarded {
+            move_to(svm::LOCATION_SYSMEM);
+            // SAFETY: the promise made to `discard`.
+            unsafe { region.discard(range.clone()) };
+        }
+        if discarded.is_none() || *location != svm::LOCATION_SYSMEM {
+            move_to(*location);
+        }
+    }
+
+    /// Those of one call lie together.
+    fn forget(&self, prefetches: &[Arc<Prefetch>]) {
+        let mut waiting = lock(&self.waiting);
+        if let Some(first) = waiting
+            .iter()
+            .position(|it| Arc::ptr_eq(it, &prefetches[0]))
+        {
+            waiting.drain(first..first + prefetches.len());
+        }
     }
 }
 

@@ -93,6 +93,17 @@ impl Region {
         !lock(&self.lent).is_empty()
     }
 
+    /// Lets the kernel drop the whole pages within `range`, unless they are written first.
+    ///
+    /// # Safety
+    /// Nothing may rely on their contents.
+    pub unsafe fn discard(&self, range: Range<usize>) {
+        assert!(self.start() <= range.start && range.end <= self.start() + self.len());
+        let pages = range.start.next_multiple_of(page_size())..range.end & !(page_size() - 1);
+        // SAFETY: the caller's promise. A refusal leaves the pages as they are, which is allowed.
+        unsafe { libc::madvise(pages.start as _, pages.len(), libc::MADV_FREE) };
+    }
+
     /// Lends `len` bytes from `offset` on, if they are whole pages of the region that no one else has.
     pub fn lend(self: &Arc<Self>, offset: usize, len: usize) -> Result<Reservation> {
         let (mut lent, end) = (lock(&self.lent), offset.saturating_add(len));
@@ -282,6 +293,20 @@ impl Reservation {
         self.back_with_zeros()?;
         self.place(numa_node);
         Ok(())
+    }
+
+    /// Gives the CPU a zeroed page of its own in place of the one at `offset`, which GPUs still see.
+    ///
+    /// # Safety
+    /// Nothing may rely on the CPU's view of the old page.
+    pub unsafe fn cover_page(&self, offset: usize) -> Result<()> {
+        assert!(offset < self.len);
+        let (page, flags) = (self.start + offset, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED);
+        // SAFETY: the page is this reservation's own, and the caller's promise covers its contents.
+        match unsafe { libc::mmap(page as _, page_size(), self.protection, flags, -1, 0) } {
+            libc::MAP_FAILED => Err(Error::last("mmap")),
+            _ => Ok(()),
+        }
     }
 
     /// Undoes any `mprotect` of whole pages of the range. It costs the GPUs nothing if there was none.

@@ -142,6 +142,10 @@ typedef enum {
   HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR = 0x207,
   /** `uint16_t` */
   HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR = 0x208,
+  /** `bool` */
+  HSA_AMD_SYSTEM_INFO_FABRIC_HANDLES_SUPPORTED = 0x209,
+  /** `bool`, whether host pools give virtual memory handles */
+  HSA_AMD_SYSTEM_INFO_HOST_ALLOC_DMA_BUF_SUPPORTED = 0x20A,
 } hsa_system_info_t;
 
 typedef enum {
@@ -285,6 +289,8 @@ typedef enum {
   HSA_ACCESS_PERMISSION_RO = 1,
   HSA_ACCESS_PERMISSION_WO = 2,
   HSA_ACCESS_PERMISSION_RW = 3,
+  /** May be added to the others in `hsa_amd_vmem_set_access`. */
+  HSA_ACCESS_PERMISSION_EX = 4,
 } hsa_access_permission_t;
 
 typedef struct hsa_region_s {

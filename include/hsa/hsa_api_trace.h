@@ -61,6 +61,9 @@ typedef struct ToolsApiTable {
   hsa_amd_tool_event hsa_amd_tool_scratch_event_async_reclaim_end_fn;
 } ToolsApiTable;
 
+/** From now on, pairs each GPU's clock with the system's by the quickest of several readings. */
+hsa_status_t HSA_API hsa_amd_enable_high_precision_timestamps(void);
+
 /** Like `hsa_queue_create`, for a queue whose packets pass through interceptors. */
 hsa_status_t HSA_API hsa_amd_queue_intercept_create(
     hsa_agent_t agent_handle,
@@ -200,6 +203,27 @@ typedef struct AmdExtTable {
   decltype(hsa_amd_portable_export_dmabuf_v2)* hsa_amd_portable_export_dmabuf_v2_fn;
   decltype(hsa_amd_ais_file_write)* hsa_amd_ais_file_write_fn;
   decltype(hsa_amd_ais_file_read)* hsa_amd_ais_file_read_fn;
+  decltype(hsa_amd_counted_queue_acquire)* hsa_amd_counted_queue_acquire_fn;
+  decltype(hsa_amd_counted_queue_release)* hsa_amd_counted_queue_release_fn;
+  decltype(hsa_amd_memory_async_batch_copy)* hsa_amd_memory_async_batch_copy_fn;
+  decltype(hsa_amd_agent_preload)* hsa_amd_agent_preload_fn;
+  decltype(hsa_amd_svm_discard_batch_async)* hsa_amd_svm_discard_batch_async_fn;
+  decltype(hsa_amd_signal_get_event_id)* hsa_amd_signal_get_event_id_fn;
+  decltype(hsa_amd_external_semaphore_handle_open)* hsa_amd_external_semaphore_handle_open_fn;
+  decltype(hsa_amd_external_semaphore_handle_close)* hsa_amd_external_semaphore_handle_close_fn;
+  decltype(hsa_amd_vmem_export_fabric_handle)* hsa_amd_vmem_export_fabric_handle_fn;
+  decltype(hsa_amd_vmem_import_fabric_handle)* hsa_amd_vmem_import_fabric_handle_fn;
+  decltype(hsa_amd_queue_create)* hsa_amd_queue_create_fn;
+  decltype(hsa_amd_queue_signal_external_semaphore)* hsa_amd_queue_signal_external_semaphore_fn;
+  decltype(hsa_amd_queue_wait_external_semaphore)* hsa_amd_queue_wait_external_semaphore_fn;
+  decltype(hsa_amd_image_create_v2)* hsa_amd_image_create_v2_fn;
+  decltype(hsa_amd_interop_map_buffer_with_size)* hsa_amd_interop_map_buffer_with_size_fn;
+  decltype(hsa_amd_svm_discard_and_prefetch_batch_async)* hsa_amd_svm_discard_and_prefetch_batch_async_fn;
+  decltype(hsa_amd_agent_set_attribute)* hsa_amd_agent_set_attribute_fn;
+  decltype(hsa_amd_vmem_get_vmem_info)* hsa_amd_vmem_get_vmem_info_fn;
+  decltype(hsa_amd_enable_high_precision_timestamps)* hsa_amd_enable_high_precision_timestamps_fn;
+  decltype(hsa_amd_signal_batch_create)* hsa_amd_signal_batch_create_fn;
+  decltype(hsa_amd_signal_batch_destroy)* hsa_amd_signal_batch_destroy_fn;
 } AmdExtTable;
 
 typedef struct CoreApiTable {

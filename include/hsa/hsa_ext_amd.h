@@ -99,6 +99,38 @@ typedef enum hsa_amd_agent_info_s {
   HSA_AMD_AGENT_INFO_SCRATCH_LIMIT_CURRENT = 0xA117,
   /** `hsa_amd_clock_counters_t` */
   HSA_AMD_AGENT_INFO_CLOCK_COUNTERS = 0xA118,
+  /** `bool` */
+  HSA_AMD_AGENT_INFO_PM4_EMULATION = 0xA119,
+  /** `hsa_luid_t`, which is zero on Linux */
+  HSA_AMD_AGENT_INFO_LUID = 0xA11A,
+  /** `bool` */
+  HSA_AMD_AGENT_INFO_HAS_EXPERT_SCHED_MODE = 0xA11B,
+  /** `uint8_t[16]`, which is zero if the agent has none */
+  HSA_AMD_AGENT_INFO_CUID = 0xA11C,
+  /** `uint64_t`, the most workgroups in a dispatch */
+  HSA_AMD_AGENT_INFO_KERNEL_WG_MAX_SIZE = 0xA11D,
+  /** `hsa_amd_dim3_t`, the most clusters in a dispatch */
+  HSA_AMD_AGENT_INFO_KERNEL_CLUSTER_MAX_DIM = 0xA11E,
+  /** `uint64_t` */
+  HSA_AMD_AGENT_INFO_KERNEL_CLUSTER_MAX_SIZE = 0xA11F,
+  /** `hsa_amd_dim3_t`, the most workgroups in a cluster */
+  HSA_AMD_AGENT_INFO_CLUSTER_MAX_DIM = 0xA120,
+  /** `uint64_t` */
+  HSA_AMD_AGENT_INFO_CLUSTER_MAX_SIZE = 0xA121,
+  /** `hsa_amd_dim3_t` */
+  HSA_AMD_AGENT_INFO_KERNEL_WG_MAX_DIM = 0xA122,
+  /** `uint32_t` */
+  HSA_AMD_AGENT_INFO_MAX_DATA_PREFETCH_REGIONS = 0xA123,
+  /** `bool`, whether host pools give virtual memory handles */
+  HSA_AMD_AGENT_INFO_HOST_ALLOC_DMABUF_SUPPORTED = 0xA124,
+  /** `size_t` */
+  HSA_AMD_AGENT_INFO_REQUEST_PERSISTING_L2_CACHE_SIZE = 0xA125,
+  /** `size_t` */
+  HSA_AMD_AGENT_INFO_MAX_PERSISTING_L2_CACHE_SIZE = 0xA126,
+  /** `bool`, whether the host's stores to VRAM need an HDP flush */
+  HSA_AMD_AGENT_INFO_PCIE_STORES_NEED_FLUSH = 0xA127,
+  /** `bool`, whether the host's atomics work on VRAM */
+  HSA_AMD_AGENT_INFO_HOST_ATOMICS_SUPPORTED = 0xA128,
 } hsa_amd_agent_info_t;
 
 typedef enum hsa_amd_region_info_s HSA_ENUM_OF_INT {
@@ -121,11 +153,14 @@ enum {
   HSA_STATUS_ERROR_OUT_OF_REGISTERS = 45,
   HSA_STATUS_ERROR_RESOURCE_BUSY = 46,
   HSA_STATUS_ERROR_NOT_SUPPORTED = 47,
+  HSA_STATUS_ERROR_XNACK_DISABLED = 48,
+  HSA_STATUS_ERROR_INVALID_DISPATCH_PARAMETERS = 49,
+  HSA_STATUS_ERROR_RESOURCE_NOT_READY = 50,
 };
 
 #define HSA_AMD_INTERFACE_VERSION_MAJOR 1
 
-#define HSA_AMD_INTERFACE_VERSION_MINOR 15
+#define HSA_AMD_INTERFACE_VERSION_MINOR 39
 
 typedef enum {
   HSA_IOMMU_SUPPORT_NONE = 0,
@@ -170,6 +205,11 @@ typedef enum {
   HSA_AMD_SIGNAL_IPC = 2,
 } hsa_amd_signal_attribute_t;
 
+/** Signals that were created together. */
+typedef struct hsa_amd_signal_batch_s {
+  uint64_t handle;
+} hsa_amd_signal_batch_t;
+
 /** Returns true to stay registered. */
 typedef bool (*hsa_amd_signal_handler)(hsa_signal_value_t value, void* arg);
 
@@ -179,6 +219,28 @@ typedef enum hsa_amd_log_flag_s {
   HSA_AMD_LOG_FLAG_SDMA = 1,
   HSA_AMD_LOG_FLAG_INFO = 2,
 } hsa_amd_log_flag_t;
+
+/** How Windows names an adapter. */
+typedef struct hsa_luid_s {
+  uint32_t low;
+  uint32_t high;
+} hsa_luid_t;
+
+typedef struct hsa_amd_dim3_s {
+  uint64_t x;
+  uint64_t y;
+  uint64_t z;
+} hsa_amd_dim3_t;
+
+typedef enum {
+  HSA_AMD_AGENT_PRELOAD_SKIP_CLOCK_SYNC = 0x1,
+  HSA_AMD_AGENT_PRELOAD_SKIP_BLITS = 0x2,
+} hsa_amd_agent_preload_flag_t;
+
+typedef enum {
+  /** `size_t` */
+  HSA_AMD_AGENT_ATTRIBUTE_REQUEST_PERSISTING_L2_CACHE_SIZE = 0,
+} hsa_amd_agent_attribute_t;
 
 typedef enum hsa_amd_queue_priority_s {
   HSA_AMD_QUEUE_PRIORITY_LOW = 0,
@@ -429,6 +491,8 @@ typedef enum {
   HSA_AMD_MEMORY_POOL_INFO_LOCATION = 17,
   /** `size_t` */
   HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_REC_GRANULE = 18,
+  /** `bool`, whether `hsa_amd_signal_batch_create` takes the pool */
+  HSA_AMD_MEMORY_POOL_INFO_SIGNAL_CAPABLE = 19,
 } hsa_amd_memory_pool_info_t;
 
 typedef enum hsa_amd_memory_pool_flag_s {
@@ -496,7 +560,18 @@ typedef enum {
   HSA_EXT_POINTER_TYPE_IPC = 4,
   HSA_EXT_POINTER_TYPE_RESERVED_ADDR = 5,
   HSA_EXT_POINTER_TYPE_HSA_VMEM = 6,
+  HSA_EXT_POINTER_TYPE_SVM = 7,
 } hsa_amd_pointer_type_t;
+
+typedef enum hsa_amd_pointer_info_alloc_flag_s {
+  HSA_AMD_POINTER_INFO_ALLOC_FLAG_EXECUTABLE = 0x1,
+  HSA_AMD_POINTER_INFO_ALLOC_FLAG_CONTIGUOUS = 0x2,
+  HSA_AMD_POINTER_INFO_ALLOC_FLAG_NONPAGED = 0x4,
+  HSA_AMD_POINTER_INFO_ALLOC_FLAG_READONLY = 0x8,
+  HSA_AMD_POINTER_INFO_ALLOC_FLAG_HOST_ACCESS = 0x10,
+  HSA_AMD_POINTER_INFO_ALLOC_FLAG_ATOMIC_FULL = 0x20,
+  HSA_AMD_POINTER_INFO_ALLOC_FLAG_ATOMIC_PARTIAL = 0x40,
+} hsa_amd_pointer_info_alloc_flag_t;
 
 /** The caller sets `size`, and no more than that is written. */
 typedef struct hsa_amd_pointer_info_s {
@@ -509,9 +584,67 @@ typedef struct hsa_amd_pointer_info_s {
   hsa_agent_t agentOwner;
   uint32_t global_flags;
   bool registered;
+  /** A mask of `hsa_amd_pointer_info_alloc_flag_t`. */
+  uint32_t alloc_flags;
 } hsa_amd_pointer_info_t;
 
 typedef void (*hsa_amd_deallocation_callback_t)(void* ptr, void* user_data);
+
+#define HSA_AMD_MEMORY_COPY_OP_VERSION 1
+
+typedef enum {
+  HSA_AMD_MEMORY_COPY_OP_LINEAR = 0,
+  HSA_AMD_MEMORY_COPY_OP_LINEAR_BROADCAST = 1,
+  HSA_AMD_MEMORY_COPY_OP_LINEAR_SWAP = 2,
+  HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_SRC = 3,
+  HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_DST = 4,
+  HSA_AMD_MEMORY_COPY_OP_LINEAR_INDIRECT_SRCDST = 5,
+  HSA_AMD_MEMORY_COPY_OP_RECT = 6,
+} hsa_amd_memory_copy_op_type_t;
+
+typedef enum {
+  HSA_AMD_MEMORY_COPY_WAIT_ALWAYS = 0,
+  HSA_AMD_MEMORY_COPY_WAIT_LT = 1,
+  HSA_AMD_MEMORY_COPY_WAIT_LE = 2,
+  HSA_AMD_MEMORY_COPY_WAIT_EQ = 3,
+  HSA_AMD_MEMORY_COPY_WAIT_NE = 4,
+  HSA_AMD_MEMORY_COPY_WAIT_GE = 5,
+  HSA_AMD_MEMORY_COPY_WAIT_GT = 6,
+} hsa_amd_memory_copy_wait_function_t;
+
+typedef enum {
+  HSA_AMD_MEMORY_COPY_SIGNAL_NONE = 0,
+  HSA_AMD_MEMORY_COPY_SIGNAL_WRITE = 1,
+  HSA_AMD_MEMORY_COPY_SIGNAL_ADD = 2,
+  HSA_AMD_MEMORY_COPY_SIGNAL_SUB = 3,
+} hsa_amd_memory_copy_signal_op_t;
+
+/** One side of a box. */
+typedef struct hsa_amd_memory_copy_rect_ptr_s {
+  hsa_pitched_ptr_t pitched_ptr;
+  hsa_dim3_t offset;
+} hsa_amd_memory_copy_rect_ptr_t;
+
+/**
+ * With `num_entries` above zero, the addresses, `dst_agent` and `size` are lists of that length. A
+ * broadcast keeps one source and size, and boxes are always listed. What is unused must be zero.
+ */
+typedef struct hsa_amd_memory_copy_op_s {
+  uint16_t version;
+  /** A `hsa_amd_memory_copy_op_type_t`. */
+  uint16_t type;
+  uint16_t num_entries;
+  uint16_t traffic_class;
+  hsa_signal_t completion_signal;
+  union { void* src; void** src_list; hsa_amd_memory_copy_rect_ptr_t* rect_src; };
+  union { hsa_agent_t src_agent; hsa_agent_t* src_agent_list; };
+  union { hsa_agent_t dst_agent; hsa_agent_t* dst_agent_list; };
+  union { void* dst; void** dst_list; hsa_amd_memory_copy_rect_ptr_t* rect_dst; };
+  union { struct { size_t size; size_t unused_size; }; struct { size_t src_size; size_t dst_size; }; struct { size_t* size_list; size_t reserved0; }; hsa_dim3_t* range_list; };
+  struct { uint16_t function; uint16_t scope; uint32_t reserved; void* addr; uint64_t value; uint64_t mask; } wait;
+  struct { uint16_t operation; uint16_t scope; uint32_t reserved; void* addr; uint64_t data; } signal;
+  uint64_t reserved1[1];
+} hsa_amd_memory_copy_op_t;
 
 typedef enum hsa_amd_dma_buf_mapping_type_s HSA_ENUM_OF_INT {
   HSA_AMD_DMABUF_MAPPING_TYPE_NONE = 0,
@@ -577,6 +710,33 @@ typedef struct hsa_amd_memory_access_desc_s {
 typedef struct hsa_amd_ais_file_handle_s {
   union { void* handle; int fd; uint8_t pad[8]; };
 } hsa_amd_ais_file_handle_t;
+
+/** The caller sets `size`, and only the members within it are written. */
+typedef struct hsa_amd_vmem_handle_info_s {
+  size_t size;
+  size_t alloc_size;
+  hsa_agent_t agent;
+} hsa_amd_vmem_handle_info_t;
+
+/** A name for GPU memory that other hosts can use. */
+typedef struct hsa_fabric_handle_s {
+  uint8_t handle[16];
+} hsa_fabric_handle_t;
+
+typedef enum {
+  HSA_AMD_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_WIN32 = 0,
+  HSA_AMD_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_WIN32_KMT = 1,
+  HSA_AMD_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD = 2,
+} hsa_amd_external_semaphore_handle_type_t;
+
+typedef struct hsa_amd_external_semaphore_s {
+  uint64_t handle;
+} hsa_amd_external_semaphore_t;
+
+typedef struct hsa_amd_external_semaphore_handle_descriptor_s {
+  hsa_amd_external_semaphore_handle_type_t type;
+  union { void* win32_handle; int fd; } handle;
+} hsa_amd_external_semaphore_handle_descriptor_t;
 
 typedef enum hsa_amd_event_type_s {
   HSA_AMD_GPU_MEMORY_FAULT_EVENT = 0,
@@ -651,6 +811,18 @@ hsa_status_t HSA_API hsa_amd_coherency_set_type(hsa_agent_t agent, hsa_amd_coher
 /** Sets the most scratch that a queue keeps between dispatches, on a GPU with async reclaim. */
 hsa_status_t HSA_API hsa_amd_agent_set_async_scratch_limit(hsa_agent_t agent, size_t threshold);
 
+/**
+ * Does now what a GPU's first copy and first timestamp would have to. `flags` is a mask of
+ * `hsa_amd_agent_preload_flag_t`.
+ */
+hsa_status_t HSA_API hsa_amd_agent_preload(hsa_agent_t agent, uint64_t flags);
+
+/** None of these GPUs can keep data in its L2 cache, so the only size to ask for is 0. */
+hsa_status_t HSA_API hsa_amd_agent_set_attribute(
+    hsa_agent_t agent,
+    hsa_amd_agent_attribute_t attribute,
+    void* value);
+
 /** Sets `count` 32-bit words of memory that the runtime allocated. */
 hsa_status_t HSA_API hsa_amd_memory_fill(void* ptr, uint32_t value, size_t count);
 
@@ -708,6 +880,16 @@ hsa_status_t HSA_API hsa_amd_memory_get_preferred_copy_engine(
     hsa_agent_t dst_agent,
     hsa_agent_t src_agent,
     uint32_t* recommended_ids_mask);
+
+/**
+ * Once every dependency is 0, runs the operations in any order, and each that is not empty
+ * decrements its signal. If one is malformed, none runs.
+ */
+hsa_status_t HSA_API hsa_amd_memory_async_batch_copy(
+    const hsa_amd_memory_copy_op_t* copy_ops,
+    uint32_t num_copy_ops,
+    uint32_t num_dep_signals,
+    const hsa_signal_t* dep_signals);
 
 /** Makes an image of a buffer from `hsa_amd_interop_map_buffer`. `image_layout` is its metadata. */
 hsa_status_t HSA_API hsa_amd_image_create(
@@ -901,6 +1083,24 @@ hsa_status_t HSA_API hsa_amd_spm_set_dest_buffer(
     void* dest,
     bool* is_data_loss);
 
+/** On Linux this fails with `HSA_STATUS_ERROR_NOT_SUPPORTED`, as do the calls that take a semaphore. */
+hsa_status_t HSA_API hsa_amd_external_semaphore_handle_open(
+    hsa_agent_t agent,
+    const hsa_amd_external_semaphore_handle_descriptor_t* desc,
+    hsa_amd_external_semaphore_t* out_sem);
+
+hsa_status_t HSA_API hsa_amd_external_semaphore_handle_close(hsa_amd_external_semaphore_t sem);
+
+hsa_status_t HSA_API hsa_amd_queue_signal_external_semaphore(
+    hsa_queue_t* queue,
+    hsa_amd_external_semaphore_t sem,
+    uint64_t value);
+
+hsa_status_t HSA_API hsa_amd_queue_wait_external_semaphore(
+    hsa_queue_t* queue,
+    hsa_amd_external_semaphore_t sem,
+    uint64_t value);
+
 /**
  * Makes a handle to a whole allocation of VRAM, for another process of the same user. It works
  * until the memory is freed.
@@ -962,6 +1162,18 @@ hsa_status_t HSA_API hsa_amd_interop_map_buffer(
     size_t* metadata_size,
     const void** metadata);
 
+/** As `hsa_amd_interop_map_buffer`. A dma-buf knows its own size, so the hint is not needed. */
+hsa_status_t HSA_API hsa_amd_interop_map_buffer_with_size(
+    uint32_t num_agents,
+    hsa_agent_t* agents,
+    hsa_handle_t interop_handle,
+    uint32_t flags,
+    size_t size_hint,
+    size_t* size,
+    void** ptr,
+    size_t* metadata_size,
+    const void** metadata);
+
 hsa_status_t HSA_API hsa_amd_interop_unmap_buffer(void* ptr);
 
 /** `attributes` is a mask of `hsa_amd_signal_attribute_t`. */
@@ -971,6 +1183,26 @@ hsa_status_t HSA_API hsa_amd_signal_create(
     const hsa_agent_t* consumers,
     uint64_t attributes,
     hsa_signal_t* signal);
+
+/**
+ * Makes `count` signals in a pool that is `HSA_AMD_MEMORY_POOL_INFO_SIGNAL_CAPABLE`, or none.
+ * `hsa_signal_destroy` ends each. They cannot be shared with other processes.
+ */
+hsa_status_t HSA_API hsa_amd_signal_batch_create(
+    uint32_t count,
+    const hsa_signal_value_t* initial_values,
+    uint32_t num_consumers,
+    const hsa_agent_t* consumers,
+    uint64_t attributes,
+    hsa_amd_memory_pool_t pool,
+    hsa_amd_signal_batch_t* batch,
+    hsa_signal_t* signals);
+
+/** Its signals stay, and their memory goes with the last of them. */
+hsa_status_t HSA_API hsa_amd_signal_batch_destroy(hsa_amd_signal_batch_t batch);
+
+/** Gives the driver's event that a GPU fires for the signal, or 0. Signals may share one. */
+hsa_status_t HSA_API hsa_amd_signal_get_event_id(hsa_signal_t signal, uint32_t* event_id);
 
 /** Only for a signal that raises no interrupt, since a direct write wakes no one. */
 hsa_status_t HSA_API hsa_amd_signal_value_pointer(
@@ -1068,6 +1300,29 @@ hsa_status_t HSA_API hsa_amd_svm_prefetch_async(
     hsa_signal_t completion_signal);
 
 /**
+ * As a prefetch to the host, after which the whole pages in the ranges may turn to zeros until
+ * they are written. The ranges were reserved with `HSA_AMD_VMEM_ADDRESS_NO_REGISTER`.
+ */
+hsa_status_t HSA_API hsa_amd_svm_discard_batch_async(
+    void** ptrs,
+    size_t* sizes,
+    uint32_t count,
+    uint32_t num_dep_signals,
+    const hsa_signal_t* dep_signals,
+    hsa_signal_t completion_signal);
+
+/** Discards each range, and then prefetches it to the GPU at the same index. */
+hsa_status_t HSA_API hsa_amd_svm_discard_and_prefetch_batch_async(
+    void** ptrs,
+    size_t* sizes,
+    uint32_t count,
+    const hsa_agent_t* dst_agents,
+    uint32_t num_dst_agents,
+    uint32_t num_dep_signals,
+    const hsa_signal_t* dep_signals,
+    hsa_signal_t completion_signal);
+
+/**
  * Adds a handler for faults, resets and shutdown. A fault aborts the process unless a handler
  * returns success.
  */
@@ -1101,7 +1356,10 @@ hsa_status_t HSA_API hsa_amd_vmem_address_reserve_align(
 /** Frees a whole reservation, in which nothing may be mapped. */
 hsa_status_t HSA_API hsa_amd_vmem_address_free(void* va, size_t size);
 
-/** Allocates memory that has no address. `size` is a multiple of the pool's granule. */
+/**
+ * Allocates memory that has no address. `size` is a multiple of the pool's granule, and `flags`
+ * are those of `hsa_amd_memory_pool_allocate`.
+ */
 hsa_status_t HSA_API hsa_amd_vmem_handle_create(
     hsa_amd_memory_pool_t pool,
     size_t size,
@@ -1135,7 +1393,10 @@ hsa_status_t HSA_API hsa_amd_vmem_get_access(
     hsa_access_permission_t* perms,
     hsa_agent_t agent_handle);
 
-/** Gives a dma-buf descriptor, which the caller closes. */
+/**
+ * Gives a dma-buf descriptor, which the caller closes. `flags` is an
+ * `hsa_amd_dma_buf_mapping_type_t`.
+ */
 hsa_status_t HSA_API hsa_amd_vmem_export_shareable_handle(
     int* dmabuf_fd,
     hsa_amd_vmem_alloc_handle_t handle,
@@ -1155,6 +1416,22 @@ hsa_status_t HSA_API hsa_amd_vmem_get_alloc_properties_from_handle(
     hsa_amd_vmem_alloc_handle_t memory_handle,
     hsa_amd_memory_pool_t* pool,
     hsa_amd_memory_type_t* type);
+
+/** Set `info->size` first. It works for imported handles too. */
+hsa_status_t HSA_API hsa_amd_vmem_get_vmem_info(
+    hsa_amd_vmem_alloc_handle_t memory_handle,
+    hsa_amd_vmem_handle_info_t* info);
+
+/** None of these GPUs is on a fabric between hosts, so this fails with `HSA_STATUS_ERROR_NOT_SUPPORTED`. */
+hsa_status_t HSA_API hsa_amd_vmem_export_fabric_handle(
+    hsa_fabric_handle_t* fabric_handle,
+    hsa_amd_vmem_alloc_handle_t handle,
+    uint64_t flags);
+
+/** Fails as the export does. */
+hsa_status_t HSA_API hsa_amd_vmem_import_fabric_handle(
+    hsa_fabric_handle_t fabric_handle,
+    hsa_amd_vmem_alloc_handle_t* handle);
 
 #ifdef __cplusplus
 }

@@ -99,6 +99,24 @@ hsa_status_t HSA_API hsa_ven_amd_loader_iterate_executables(
     hsa_status_t (*callback)(hsa_executable_t executable, void* data),
     void* data);
 
+/** Gives the bytes that the code object takes once it is loaded. */
+hsa_status_t HSA_API hsa_ven_amd_loader_code_object_reader_get_load_size(
+    hsa_code_object_reader_t code_object_reader,
+    size_t* size);
+
+/**
+ * As `hsa_executable_load_agent_code_object`, into pages that `hsa_amd_vmem_set_access` lets the
+ * agent read and write. They stay the caller's, to unmap after the executable is destroyed.
+ */
+hsa_status_t HSA_API hsa_ven_amd_loader_executable_load_agent_code_object_at_address(
+    hsa_executable_t executable,
+    hsa_agent_t agent,
+    hsa_code_object_reader_t code_object_reader,
+    const char* options,
+    void* address,
+    size_t size,
+    hsa_loaded_code_object_t* loaded_code_object);
+
 typedef struct hsa_ven_amd_loader_1_00_pfn_s {
   hsa_status_t (*hsa_ven_amd_loader_query_host_address)(
       const void* device_address,
@@ -183,6 +201,45 @@ typedef struct hsa_ven_amd_loader_1_03_pfn_s {
       hsa_status_t (*callback)(hsa_executable_t executable, void* data),
       void* data);
 } hsa_ven_amd_loader_1_03_pfn_t;
+
+typedef struct hsa_ven_amd_loader_1_04_pfn_s {
+  hsa_status_t (*hsa_ven_amd_loader_query_host_address)(
+      const void* device_address,
+      const void** host_address);
+  hsa_status_t (*hsa_ven_amd_loader_query_segment_descriptors)(
+      hsa_ven_amd_loader_segment_descriptor_t* segment_descriptors,
+      size_t* num_segment_descriptors);
+  hsa_status_t (*hsa_ven_amd_loader_query_executable)(
+      const void* device_address,
+      hsa_executable_t* executable);
+  hsa_status_t (*hsa_ven_amd_loader_executable_iterate_loaded_code_objects)(
+      hsa_executable_t executable,
+      hsa_status_t (*callback)(hsa_executable_t executable, hsa_loaded_code_object_t loaded_code_object, void* data),
+      void* data);
+  hsa_status_t (*hsa_ven_amd_loader_loaded_code_object_get_info)(
+      hsa_loaded_code_object_t loaded_code_object,
+      hsa_ven_amd_loader_loaded_code_object_info_t attribute,
+      void* value);
+  hsa_status_t (*hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size)(
+      hsa_file_t file,
+      size_t offset,
+      size_t size,
+      hsa_code_object_reader_t* code_object_reader);
+  hsa_status_t (*hsa_ven_amd_loader_iterate_executables)(
+      hsa_status_t (*callback)(hsa_executable_t executable, void* data),
+      void* data);
+  hsa_status_t (*hsa_ven_amd_loader_code_object_reader_get_load_size)(
+      hsa_code_object_reader_t code_object_reader,
+      size_t* size);
+  hsa_status_t (*hsa_ven_amd_loader_executable_load_agent_code_object_at_address)(
+      hsa_executable_t executable,
+      hsa_agent_t agent,
+      hsa_code_object_reader_t code_object_reader,
+      const char* options,
+      void* address,
+      size_t size,
+      hsa_loaded_code_object_t* loaded_code_object);
+} hsa_ven_amd_loader_1_04_pfn_t;
 
 #ifdef __cplusplus
 }

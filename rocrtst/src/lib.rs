@@ -4,6 +4,7 @@
 //! So here handles are raw, objects borrow nothing, and an unexpected status is a panic. That gives up
 //! the client's guarantees: each case has a process of its own, and no product links this crate.
 
+mod batch;
 mod call;
 mod memory;
 mod process;
@@ -20,4 +21,6 @@ pub use rocr_abi::*;
 pub use rocr_client::raw::*;
 pub use rocr_client::{COARSE, FINE, KERNARG, Kernel, Visitor, array, header, push, submit};
 pub use rocr_runner::support::*;
-pub use {call::*, memory::*, process::*, program::*, queue::*, signal::*, system::*, tool::*};
+pub use {
+    batch::*, call::*, memory::*, process::*, program::*, queue::*, signal::*, system::*, tool::*,
+};

@@ -188,6 +188,38 @@ c_enum! {
         HSA_AMD_AGENT_INFO_SCRATCH_LIMIT_CURRENT = 0xA117,
         /// `hsa_amd_clock_counters_t`
         HSA_AMD_AGENT_INFO_CLOCK_COUNTERS = 0xA118,
+        /// `bool`
+        HSA_AMD_AGENT_INFO_PM4_EMULATION = 0xA119,
+        /// `hsa_luid_t`, which is zero on Linux
+        HSA_AMD_AGENT_INFO_LUID = 0xA11A,
+        /// `bool`
+        HSA_AMD_AGENT_INFO_HAS_EXPERT_SCHED_MODE = 0xA11B,
+        /// `uint8_t[16]`, which is zero if the agent has none
+        HSA_AMD_AGENT_INFO_CUID = 0xA11C,
+        /// `uint64_t`, the most workgroups in a dispatch
+        HSA_AMD_AGENT_INFO_KERNEL_WG_MAX_SIZE = 0xA11D,
+        /// `hsa_amd_dim3_t`, the most clusters in a dispatch
+        HSA_AMD_AGENT_INFO_KERNEL_CLUSTER_MAX_DIM = 0xA11E,
+        /// `uint64_t`
+        HSA_AMD_AGENT_INFO_KERNEL_CLUSTER_MAX_SIZE = 0xA11F,
+        /// `hsa_amd_dim3_t`, the most workgroups in a cluster
+        HSA_AMD_AGENT_INFO_CLUSTER_MAX_DIM = 0xA120,
+        /// `uint64_t`
+        HSA_AMD_AGENT_INFO_CLUSTER_MAX_SIZE = 0xA121,
+        /// `hsa_amd_dim3_t`
+        HSA_AMD_AGENT_INFO_KERNEL_WG_MAX_DIM = 0xA122,
+        /// `uint32_t`
+        HSA_AMD_AGENT_INFO_MAX_DATA_PREFETCH_REGIONS = 0xA123,
+        /// `bool`, whether host pools give virtual memory handles
+        HSA_AMD_AGENT_INFO_HOST_ALLOC_DMABUF_SUPPORTED = 0xA124,
+        /// `size_t`
+        HSA_AMD_AGENT_INFO_REQUEST_PERSISTING_L2_CACHE_SIZE = 0xA125,
+        /// `size_t`
+        HSA_AMD_AGENT_INFO_MAX_PERSISTING_L2_CACHE_SIZE = 0xA126,
+        /// `bool`, whether the host's stores to VRAM need an HDP flush
+        HSA_AMD_AGENT_INFO_PCIE_STORES_NEED_FLUSH = 0xA127,
+        /// `bool`, whether the host's atomics work on VRAM
+        HSA_AMD_AGENT_INFO_HOST_ATOMICS_SUPPORTED = 0xA128,
     }
 }
 

@@ -3,7 +3,7 @@
 use super::*;
 
 pub const HSA_AMD_INTERFACE_VERSION_MAJOR: u32 = 1;
-pub const HSA_AMD_INTERFACE_VERSION_MINOR: u32 = 15;
+pub const HSA_AMD_INTERFACE_VERSION_MINOR: u32 = 39;
 
 c_enum! {
     hsa_amd_iommu_version_t(u32) {
@@ -66,6 +66,11 @@ c_enum! {
     }
 }
 
+c_handle! {
+    /// Signals that were created together.
+    hsa_amd_signal_batch_t
+}
+
 /// Returns true to stay registered.
 pub type hsa_amd_signal_handler =
     Option<unsafe extern "C" fn(value: hsa_signal_value_t, arg: *mut c_void) -> bool>;
@@ -77,5 +82,35 @@ c_enum! {
         HSA_AMD_LOG_FLAG_AQL = 0,
         HSA_AMD_LOG_FLAG_SDMA = 1,
         HSA_AMD_LOG_FLAG_INFO = 2,
+    }
+}
+
+/// How Windows names an adapter.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_luid_t {
+    pub low: u32,
+    pub high: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_amd_dim3_t {
+    pub x: u64,
+    pub y: u64,
+    pub z: u64,
+}
+
+c_enum! {
+    hsa_amd_agent_preload_flag_t(u32) {
+        HSA_AMD_AGENT_PRELOAD_SKIP_CLOCK_SYNC = 1 << 0,
+        HSA_AMD_AGENT_PRELOAD_SKIP_BLITS = 1 << 1,
+    }
+}
+
+c_enum! {
+    hsa_amd_agent_attribute_t(u32) {
+        /// `size_t`
+        HSA_AMD_AGENT_ATTRIBUTE_REQUEST_PERSISTING_L2_CACHE_SIZE = 0,
     }
 }

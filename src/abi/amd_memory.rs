@@ -78,6 +78,8 @@ c_enum! {
         HSA_AMD_MEMORY_POOL_INFO_LOCATION = 17,
         /// `size_t`
         HSA_AMD_MEMORY_POOL_INFO_RUNTIME_ALLOC_REC_GRANULE = 18,
+        /// `bool`, whether `hsa_amd_signal_batch_create` takes the pool
+        HSA_AMD_MEMORY_POOL_INFO_SIGNAL_CAPABLE = 19,
     }
 }
 
@@ -162,6 +164,20 @@ c_enum! {
         HSA_EXT_POINTER_TYPE_IPC = 4,
         HSA_EXT_POINTER_TYPE_RESERVED_ADDR = 5,
         HSA_EXT_POINTER_TYPE_HSA_VMEM = 6,
+        HSA_EXT_POINTER_TYPE_SVM = 7,
+    }
+}
+
+c_enum! {
+    #[doc(alias = "hsa_amd_pointer_info_alloc_flag_s")]
+    hsa_amd_pointer_info_alloc_flag_t(u32) {
+        HSA_AMD_POINTER_INFO_ALLOC_FLAG_EXECUTABLE = 1 << 0,
+        HSA_AMD_POINTER_INFO_ALLOC_FLAG_CONTIGUOUS = 1 << 1,
+        HSA_AMD_POINTER_INFO_ALLOC_FLAG_NONPAGED = 1 << 2,
+        HSA_AMD_POINTER_INFO_ALLOC_FLAG_READONLY = 1 << 3,
+        HSA_AMD_POINTER_INFO_ALLOC_FLAG_HOST_ACCESS = 1 << 4,
+        HSA_AMD_POINTER_INFO_ALLOC_FLAG_ATOMIC_FULL = 1 << 5,
+        HSA_AMD_POINTER_INFO_ALLOC_FLAG_ATOMIC_PARTIAL = 1 << 6,
     }
 }
 
@@ -178,6 +194,8 @@ pub struct hsa_amd_pointer_info_t {
     pub agentOwner: hsa_agent_t,
     pub global_flags: u32,
     pub registered: bool,
+    /// A mask of `hsa_amd_pointer_info_alloc_flag_t`.
+    pub alloc_flags: u32,
 }
 
 pub type hsa_amd_deallocation_callback_t =

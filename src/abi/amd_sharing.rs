@@ -91,3 +91,39 @@ pub struct hsa_amd_ais_file_handle_t {
     /// In C: `union { void* handle; int fd; uint8_t pad[8]; }`
     pub handle: *mut c_void,
 }
+
+/// The caller sets `size`, and only the members within it are written.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_amd_vmem_handle_info_t {
+    pub size: usize,
+    pub alloc_size: usize,
+    pub agent: hsa_agent_t,
+}
+
+/// A name for GPU memory that other hosts can use.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_fabric_handle_t {
+    pub handle: [u8; 16],
+}
+
+c_enum! {
+    hsa_amd_external_semaphore_handle_type_t(u32) {
+        HSA_AMD_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_WIN32 = 0,
+        HSA_AMD_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_WIN32_KMT = 1,
+        HSA_AMD_EXTERNAL_SEMAPHORE_HANDLE_TYPE_OPAQUE_FD = 2,
+    }
+}
+
+c_handle! {
+    hsa_amd_external_semaphore_t
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, FromZeros)]
+pub struct hsa_amd_external_semaphore_handle_descriptor_t {
+    pub r#type: hsa_amd_external_semaphore_handle_type_t,
+    /// In C: `union { void* win32_handle; int fd; } handle`
+    pub handle: *mut c_void,
+}

@@ -17,6 +17,7 @@ mod macros;
 
 mod agent;
 mod amd_agent;
+mod amd_copy;
 mod amd_event;
 mod amd_memory;
 mod amd_packet;
@@ -48,6 +49,7 @@ mod tool_event;
 
 pub use agent::*;
 pub use amd_agent::*;
+pub use amd_copy::*;
 pub use amd_event::*;
 pub use amd_memory::*;
 pub use amd_packet::*;

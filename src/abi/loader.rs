@@ -100,3 +100,17 @@ c_function_table! {
         hsa_ven_amd_loader_iterate_executables,
     }
 }
+
+c_function_table! {
+    hsa_ven_amd_loader_1_04_pfn_t {
+        hsa_ven_amd_loader_query_host_address,
+        hsa_ven_amd_loader_query_segment_descriptors,
+        hsa_ven_amd_loader_query_executable,
+        hsa_ven_amd_loader_executable_iterate_loaded_code_objects,
+        hsa_ven_amd_loader_loaded_code_object_get_info,
+        hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size,
+        hsa_ven_amd_loader_iterate_executables,
+        hsa_ven_amd_loader_code_object_reader_get_load_size,
+        hsa_ven_amd_loader_executable_load_agent_code_object_at_address,
+    }
+}

@@ -8,6 +8,8 @@ c_enum! {
         HSA_ACCESS_PERMISSION_RO = 1,
         HSA_ACCESS_PERMISSION_WO = 2,
         HSA_ACCESS_PERMISSION_RW = 3,
+        /// May be added to the others in `hsa_amd_vmem_set_access`.
+        HSA_ACCESS_PERMISSION_EX = 4,
     }
 }
 

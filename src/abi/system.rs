@@ -60,6 +60,10 @@ c_enum! {
         HSA_AMD_SYSTEM_INFO_EXT_VERSION_MAJOR = 0x207,
         /// `uint16_t`
         HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR = 0x208,
+        /// `bool`
+        HSA_AMD_SYSTEM_INFO_FABRIC_HANDLES_SUPPORTED = 0x209,
+        /// `bool`, whether host pools give virtual memory handles
+        HSA_AMD_SYSTEM_INFO_HOST_ALLOC_DMA_BUF_SUPPORTED = 0x20A,
     }
 }
 

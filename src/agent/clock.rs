@@ -1,6 +1,7 @@
 //! The system timestamp, and the conversion of a GPU's timestamps to it.
 
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nix::time::{ClockId, clock_gettime};
 
@@ -9,6 +10,7 @@ use crate::error::Result;
 use crate::thunk::lock;
 
 pub const TICKS_PER_SECOND: u64 = 1_000_000_000;
+const PRECISE_READINGS: usize = 8;
 
 /// The clock that the kernel samples beside a GPU's.
 pub fn system_ticks() -> u64 {
@@ -59,11 +61,31 @@ struct Lines {
 }
 
 #[derive(Default)]
-pub(super) struct GpuClock(Mutex<Option<Lines>>);
+pub(super) struct GpuClock {
+    lines: Mutex<Option<Lines>>,
+    is_precise: AtomicBool,
+}
 
 impl Machine {
+    pub fn read_clocks_precisely(&self) {
+        self.gpus()
+            .for_each(|gpu| gpu.gpu.clock.is_precise.store(true, Relaxed));
+    }
+
+    /// The kernel reads one clock after the other, so the quickest call has them closest together.
     fn sample(&self, gpu: GpuAgent) -> Result<Sample> {
-        let counters = self.driver.clock_counters(gpu.gpu.device)?;
+        let read = || -> Result<_> {
+            let start = system_ticks();
+            let counters = self.driver.clock_counters(gpu.gpu.device)?;
+            Ok((system_ticks() - start, counters))
+        };
+        let (mut quickest, mut counters) = read()?;
+        for _ in (1..PRECISE_READINGS).take_while(|_| gpu.gpu.clock.is_precise.load(Relaxed)) {
+            let again = read()?;
+            if again.0 < quickest {
+                (quickest, counters) = again;
+            }
+        }
         Ok(Sample {
             gpu: counters.gpu_clock_counter,
             system: counters.system_clock_counter,
@@ -75,7 +97,7 @@ impl Machine {
     pub fn start_clocks(&self) {
         for gpu in self.gpus() {
             // A conversion tries again, and reports the failure.
-            *lock(&gpu.gpu.clock.0) = self.first_lines(gpu).ok();
+            *lock(&gpu.gpu.clock.lines) = self.first_lines(gpu).ok();
         }
     }
 
@@ -93,7 +115,7 @@ impl Machine {
     /// Converts the start and end of some work. Both are zero unless the GPU can have written them
     /// since the runtime started.
     pub fn to_system_span(&self, gpu: GpuAgent, ticks: [u64; 2]) -> Result<[u64; 2]> {
-        let start = lock(&gpu.gpu.clock.0)
+        let start = lock(&gpu.gpu.clock.lines)
             .as_ref()
             .map_or(0, |lines| lines.current.first.gpu);
         // A reset or a suspend can take the counter back before the start.
@@ -110,7 +132,7 @@ impl Machine {
         gpu: GpuAgent,
         ticks: [u64; N],
     ) -> Result<[u64; N]> {
-        let mut lines = lock(&gpu.gpu.clock.0);
+        let mut lines = lock(&gpu.gpu.clock.lines);
         let Lines { current, history } = match &mut *lines {
             Some(lines) => lines,
             none => none.insert(self.first_lines(gpu)?),

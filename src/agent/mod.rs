@@ -12,7 +12,7 @@ use crate::abi::*;
 use crate::config::Config;
 use crate::error::Result;
 use crate::gpu::{Isa, Processor, Traits};
-use crate::thunk::uapi::kfd::heap_type;
+use crate::thunk::uapi::kfd::{LinkFlags, heap_type};
 use crate::thunk::{self, Device, Driver, GpuSet, Link, Node, NodeProperties};
 
 /// Handles are small numbers under a tag, which no pointer or other kind of handle has.
@@ -208,5 +208,16 @@ impl Machine {
 
     pub fn link(&self, from: &Agent, to: &Agent) -> Option<Link> {
         self.driver.link(from.node, to.node)
+    }
+
+    /// Whether the GPU's atomics reach host memory.
+    pub fn has_host_atomics(&self, gpu: GpuAgent) -> bool {
+        self.link(gpu.agent, self.first_cpu())
+            .is_some_and(|link| link.allows(LinkFlags::NO_ATOMICS_64_BIT))
+    }
+
+    pub fn has_xgmi_to_host(&self, gpu: GpuAgent) -> bool {
+        self.link(gpu.agent, self.first_cpu())
+            .is_some_and(|link| link.is_xgmi())
     }
 }

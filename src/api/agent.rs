@@ -136,4 +136,41 @@ entry_points!(
             .queues
             .set_scratch_limit(runtime.machine.gpu(agent)?, threshold as u64)
     }
+
+    /// Does now what a GPU's first copy and first timestamp would have to. `flags` is a mask of
+    /// `hsa_amd_agent_preload_flag_t`.
+    fn hsa_amd_agent_preload(agent: hsa_agent_t, flags: u64) -> Result<()> {
+        let runtime = current!()?;
+        let gpu = runtime.machine.gpu(agent)?;
+        let skips = |flag: hsa_amd_agent_preload_flag_t| flags & u64::from(flag.0) != 0;
+        if !skips(HSA_AMD_AGENT_PRELOAD_SKIP_CLOCK_SYNC) {
+            // No line reaches so far, so this takes a sample.
+            runtime.machine.to_system_ticks(gpu, [u64::MAX >> 1])?;
+        }
+        if !skips(HSA_AMD_AGENT_PRELOAD_SKIP_BLITS) {
+            runtime.copies.preload(gpu)?;
+        }
+        Ok(())
+    }
+
+    /// None of these GPUs can keep data in its L2 cache, so the only size to ask for is 0.
+    fn hsa_amd_agent_set_attribute(
+        agent: hsa_agent_t,
+        attribute: hsa_amd_agent_attribute_t,
+        value: *mut c_void,
+    ) -> Result<()> {
+        current!()?.machine.gpu(agent)?;
+        ensure!(
+            attribute.name().is_some() && !value.is_null(),
+            INVALID_ARGUMENT
+        );
+        // SAFETY: the client passes the type that the attribute declares.
+        let bytes = unsafe { value.cast::<usize>().read_unaligned() };
+        ensure!(
+            bytes == 0,
+            INVALID_ARGUMENT,
+            "no L2 cache can persist, let alone {bytes} bytes"
+        );
+        Ok(())
+    }
 );

@@ -9,6 +9,13 @@ use crate::queue::{LEAST_PACKETS, MOST_PACKETS};
 use crate::thunk::uapi::kfd::Capability;
 
 const USUAL_CACHE_LINE: u32 = 64;
+/// None of these GPUs groups workgroups, so each is a cluster of its own.
+const LARGEST_CLUSTER: hsa_amd_dim3_t = hsa_amd_dim3_t { x: 1, y: 1, z: 1 };
+const MOST_GROUPS: hsa_amd_dim3_t = hsa_amd_dim3_t {
+    x: i32::MAX as u64,
+    y: u16::MAX as u64,
+    z: u16::MAX as u64,
+};
 
 pub fn put(runtime: &Runtime, agent: &Agent, value: Answer<hsa_agent_info_t>) -> Result<()> {
     let properties = agent.properties();
@@ -42,6 +49,12 @@ pub fn put(runtime: &Runtime, agent: &Agent, value: Answer<hsa_agent_info_t>) ->
         HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES => value.put(properties.shader_engines()),
         HSA_AMD_AGENT_INFO_NUM_SHADER_ARRAYS_PER_SE => value.put(properties.simd_arrays_per_engine),
         HSA_AMD_AGENT_INFO_AQL_EXTENSIONS => value.put([0u8; 8]),
+        HSA_AMD_AGENT_INFO_PM4_EMULATION => value.put(false),
+        HSA_AMD_AGENT_INFO_LUID => value.put(hsa_luid_t::new_zeroed()),
+        HSA_AMD_AGENT_INFO_CUID => value.put([0u8; 16]),
+        HSA_AMD_AGENT_INFO_HOST_ALLOC_DMABUF_SUPPORTED => {
+            value.put(runtime.machine.driver.is_at_least(15))
+        }
         _ => match agent.as_gpu() {
             Some(gpu) => put_for_gpu(runtime, gpu, value),
             None => put_for_cpu(agent, value),
@@ -149,6 +162,23 @@ fn put_for_gpu(runtime: &Runtime, gpu: GpuAgent, value: Answer<hsa_agent_info_t>
                 system_clock_frequency: counters.system_clock_freq,
             })
         }
+        HSA_AMD_AGENT_INFO_HAS_EXPERT_SCHED_MODE => {
+            // The kernel's trap handler saves the mode from this interface on.
+            value.put(gpu.traits().has_expert_scheduling && machine.driver.is_at_least(20))
+        }
+        HSA_AMD_AGENT_INFO_KERNEL_WG_MAX_DIM | HSA_AMD_AGENT_INFO_KERNEL_CLUSTER_MAX_DIM => {
+            value.put(MOST_GROUPS)
+        }
+        HSA_AMD_AGENT_INFO_KERNEL_WG_MAX_SIZE | HSA_AMD_AGENT_INFO_KERNEL_CLUSTER_MAX_SIZE => {
+            value.put(MOST_GROUPS.x * MOST_GROUPS.y * MOST_GROUPS.z)
+        }
+        HSA_AMD_AGENT_INFO_CLUSTER_MAX_DIM => value.put(LARGEST_CLUSTER),
+        HSA_AMD_AGENT_INFO_CLUSTER_MAX_SIZE => value.put(LARGEST_CLUSTER.x),
+        HSA_AMD_AGENT_INFO_MAX_DATA_PREFETCH_REGIONS => value.put(0u32),
+        HSA_AMD_AGENT_INFO_REQUEST_PERSISTING_L2_CACHE_SIZE
+        | HSA_AMD_AGENT_INFO_MAX_PERSISTING_L2_CACHE_SIZE => value.put(0usize),
+        HSA_AMD_AGENT_INFO_PCIE_STORES_NEED_FLUSH => value.put(!machine.has_xgmi_to_host(gpu)),
+        HSA_AMD_AGENT_INFO_HOST_ATOMICS_SUPPORTED => value.put(machine.has_xgmi_to_host(gpu)),
         _ => put_image_limit(
             value,
             if has_images() {

@@ -127,7 +127,7 @@ macro_rules! sizes {
 const SIZES: &[(&str, usize)] = sizes! {
     "char" = u8, "uint8_t" = u8, "uint16_t" = u16, "uint32_t" = u32, "uint64_t" = u64, "int64_t" = i64,
     "size_t" = usize, "void*" = usize, "const char*" = usize, ;
-    bool hsa_agent_feature_t hsa_agent_t hsa_amd_clock_counters_t hsa_amd_hdp_flush_t
+    bool hsa_agent_feature_t hsa_agent_t hsa_amd_clock_counters_t hsa_amd_dim3_t hsa_luid_t hsa_amd_hdp_flush_t
     hsa_amd_iommu_version_t hsa_amd_memory_pool_access_t hsa_amd_memory_pool_location_t
     hsa_amd_queue_engine_t hsa_amd_segment_t hsa_code_object_type_t hsa_default_float_rounding_mode_t hsa_device_type_t
     hsa_dim3_t hsa_endianness_t hsa_executable_state_t hsa_executable_t hsa_isa_t hsa_machine_model_t

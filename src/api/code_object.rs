@@ -139,6 +139,7 @@ entry_points!(
                 Some(machine.agent(agent)?),
                 reader,
                 options.text().unwrap_or_default(),
+                None,
             )
             .map(drop)
     }

@@ -10,7 +10,11 @@ use crate::signal::Signal;
 /// # Safety
 /// As for [`Transfer::new`], unless a pointer is null.
 #[inline]
-unsafe fn transfer(dst: *mut c_void, src: *const c_void, len: usize) -> Result<Transfer> {
+pub(super) unsafe fn transfer(
+    dst: *mut c_void,
+    src: *const c_void,
+    len: usize,
+) -> Result<Transfer> {
     ensure!(!dst.is_null() && !src.is_null(), INVALID_ARGUMENT);
     // SAFETY: the caller's promise.
     Ok(unsafe { Transfer::new(dst as usize, src as usize, len) })
@@ -22,6 +26,21 @@ fn ends(runtime: &Runtime, destination: hsa_agent_t, source: hsa_agent_t) -> Res
         destination: runtime.machine.agent(destination)?,
         source: runtime.machine.agent(source)?,
     })
+}
+
+/// # Safety
+/// As for [`Signals::get`](crate::signal::Signals::get), of each.
+#[inline(always)]
+pub(super) unsafe fn live_signals<'a>(
+    runtime: &'a Runtime,
+    handles: &[hsa_signal_t],
+) -> Result<SmallVec<[&'a Signal; 8]>> {
+    let mut signals = SmallVec::new();
+    for handle in handles {
+        // SAFETY: the caller's promise.
+        signals.push(unsafe { runtime.signals.get(*handle) }?);
+    }
+    Ok(signals)
 }
 
 /// Checks a copy's signals, and submits it unless it is empty.
@@ -36,11 +55,8 @@ unsafe fn ordered(
     is_empty: bool,
     submit: impl FnOnce(Order) -> Result<()>,
 ) -> Result<()> {
-    let mut signals = SmallVec::<[&Signal; 8]>::new();
-    for dependency in dependencies {
-        // SAFETY: the caller's promise.
-        signals.push(unsafe { runtime.signals.get(*dependency) }?);
-    }
+    // SAFETY: the caller's promise.
+    let signals = unsafe { live_signals(runtime, dependencies) }?;
     let order = Order {
         dependencies: &signals,
         // SAFETY: the caller's promise.
@@ -50,7 +66,11 @@ unsafe fn ordered(
 }
 
 /// One side of a rectangular copy of `range`, which must fit in the rows and slices of `array`.
-fn side(array: hsa_pitched_ptr_t, offset: hsa_dim3_t, range: hsa_dim3_t) -> Result<Side> {
+pub(super) fn side(
+    array: hsa_pitched_ptr_t,
+    offset: hsa_dim3_t,
+    range: hsa_dim3_t,
+) -> Result<Side> {
     let hsa_pitched_ptr_t { base, pitch, slice } = array;
     let end = |offset: u32, len: u32| offset as usize + len as usize;
     ensure!(

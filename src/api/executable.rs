@@ -1,5 +1,6 @@
 //! Reading code objects, and loading them into executables.
 
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
@@ -45,10 +46,15 @@ fn create(
     })
 }
 
-fn load(
+pub fn reader_at(runtime: &Runtime, reader: hsa_code_object_reader_t) -> Result<Arc<Reader>> {
+    let found = runtime.loader.readers.read(reader.handle, Arc::clone);
+    found.ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)
+}
+
+pub fn load(
     runtime: &Runtime,
     executable: hsa_executable_t,
-    agent: Option<hsa_agent_t>,
+    (agent, place): (Option<hsa_agent_t>, Option<Range<usize>>),
     reader: hsa_code_object_reader_t,
     options: Text,
     loaded: Out<hsa_loaded_code_object_t>,
@@ -57,10 +63,7 @@ fn load(
         loader, machine, ..
     } = runtime;
     loader.inspect(executable.handle, |_| ())?;
-    let reader = loader
-        .readers
-        .read(reader.handle, Arc::clone)
-        .ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)?;
+    let reader = reader_at(runtime, reader)?;
     let agent = agent.map(|agent| machine.agent(agent)).transpose()?;
     loaded.offer(hsa_loaded_code_object_t {
         handle: loader.load(
@@ -68,6 +71,7 @@ fn load(
             agent,
             reader,
             options.text().unwrap_or_default(),
+            place,
         )?,
     });
     Ok(())
@@ -190,7 +194,7 @@ entry_points!(
         load(
             current!()?,
             executable,
-            None,
+            (None, None),
             code_object_reader,
             options,
             loaded_code_object,
@@ -208,7 +212,7 @@ entry_points!(
         load(
             current!()?,
             executable,
-            Some(agent),
+            (Some(agent), None),
             code_object_reader,
             options,
             loaded_code_object,

@@ -37,6 +37,7 @@ fn table_len(extension: hsa_extension_t, major: u16, minor: u16) -> usize {
         (HSA_EXTENSION_AMD_LOADER, 1, 1) => size_of::<hsa_ven_amd_loader_1_01_pfn_t>(),
         (HSA_EXTENSION_AMD_LOADER, 1, 2) => size_of::<hsa_ven_amd_loader_1_02_pfn_t>(),
         (HSA_EXTENSION_AMD_LOADER, 1, 3) => size_of::<hsa_ven_amd_loader_1_03_pfn_t>(),
+        (HSA_EXTENSION_AMD_LOADER, 1, 4) => size_of::<hsa_ven_amd_loader_1_04_pfn_t>(),
         (HSA_EXTENSION_AMD_AQLPROFILE, 1, 0) => size_of::<hsa_ven_amd_aqlprofile_1_00_pfn_t>(),
         (HSA_EXTENSION_AMD_PC_SAMPLING, 1, 0) => size_of::<hsa_ven_amd_pc_sampling_1_00_pfn_t>(),
         _ => 0,

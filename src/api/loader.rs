@@ -1,7 +1,9 @@
 //! The vendor extension through which HIP and tools see what is loaded where.
 
-use super::executable::read_file;
+use super::executable::{load, read_file, reader_at};
 use super::prelude::*;
+use super::virtual_memory::range;
+use crate::code_object::CodeObject;
 use crate::handles;
 use crate::loader::{LoadedObject, Loader};
 
@@ -179,6 +181,44 @@ extension_entry_points!(
                 .executables()
                 .into_iter()
                 .map(|handle| hsa_executable_t { handle }),
+        )
+    }
+
+    /// Gives the bytes that the code object takes once it is loaded.
+    fn hsa_ven_amd_loader_code_object_reader_get_load_size(
+        code_object_reader: hsa_code_object_reader_t,
+        size: Out<usize>,
+    ) -> Result<()> {
+        let runtime = current!()?;
+        size.check()?;
+        size.put(CodeObject::parse(reader_at(runtime, code_object_reader)?.bytes())?.image_size)
+    }
+
+    /// As `hsa_executable_load_agent_code_object`, into pages that `hsa_amd_vmem_set_access` lets the
+    /// agent read and write. They stay the caller's, to unmap after the executable is destroyed.
+    fn hsa_ven_amd_loader_executable_load_agent_code_object_at_address(
+        executable: hsa_executable_t,
+        agent: hsa_agent_t,
+        code_object_reader: hsa_code_object_reader_t,
+        options: Text,
+        address: *mut c_void,
+        size: usize,
+        loaded_code_object: Out<hsa_loaded_code_object_t>,
+    ) -> Result<()> {
+        let (runtime, place) = (current!()?, range(address, size)?);
+        ensure!(
+            runtime.loader.locate(place.start).is_none(),
+            INVALID_ARGUMENT,
+            "other code is loaded at {address:?}"
+        );
+        let target = (Some(agent), Some(place));
+        load(
+            runtime,
+            executable,
+            target,
+            code_object_reader,
+            options,
+            loaded_code_object,
         )
     }
 );

@@ -105,7 +105,8 @@ entry_points!(
     ) -> Result<()> {
         let machine = &current!()?.machine;
         ensure!(
-            !ptr.is_null() && access != HSA_ACCESS_PERMISSION_NONE && access.name().is_some(),
+            !ptr.is_null()
+                && (HSA_ACCESS_PERMISSION_RO.0..=HSA_ACCESS_PERMISSION_RW.0).contains(&access.0),
             INVALID_ARGUMENT
         );
         machine.agent(agent).map(drop)

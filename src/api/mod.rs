@@ -12,6 +12,7 @@ mod arrays;
 mod boundary;
 mod code_object;
 mod copy;
+mod copy_batch;
 mod executable;
 mod extension;
 mod fences;
@@ -29,6 +30,7 @@ mod queue_index;
 mod queue_request;
 mod sampler;
 mod sampling;
+mod semaphore;
 mod sharing;
 mod signal;
 mod signal_value;
@@ -44,10 +46,11 @@ mod virtual_memory;
 /// The function behind each slot of the dispatch tables.
 mod functions {
     pub use super::{
-        agent::*, code_object::*, copy::*, executable::*, extension::*, finalizer::*, image::*,
-        isa::*, loader::*, memory::*, pointer::*, pool::*, profiling::*, queue::*, queue_index::*,
-        sampler::*, sampling::*, sharing::*, signal::*, signal_value::*, signal_wait::*,
-        storage::*, svm::*, symbol::*, system::*, tools::*, virtual_memory::*,
+        agent::*, code_object::*, copy::*, copy_batch::*, executable::*, extension::*,
+        finalizer::*, image::*, isa::*, loader::*, memory::*, pointer::*, pool::*, profiling::*,
+        queue::*, queue_index::*, queue_request::*, sampler::*, sampling::*, semaphore::*,
+        sharing::*, signal::*, signal_value::*, signal_wait::*, storage::*, svm::*, symbol::*,
+        system::*, tools::*, virtual_memory::*,
     };
 }
 

@@ -1,5 +1,8 @@
 //! Asking what is at an address.
 
+use std::mem::offset_of;
+use std::sync::atomic::Ordering::Relaxed;
+
 use zerocopy::FromZeros;
 
 use super::prelude::*;
@@ -29,15 +32,45 @@ fn describe(found: &PointerInfo) -> hsa_amd_pointer_info_t {
         agentOwner: found.owner.handle(),
         global_flags: grain.0 | kernarg,
         registered: true,
+        alloc_flags: allocation_flags(found),
     }
 }
 
-fn describe_reservation(runtime: &Runtime, address: usize) -> hsa_amd_pointer_info_t {
+#[inline]
+fn allocation_flags(found: &PointerInfo) -> u32 {
+    let gpu = found.owner.as_gpu();
+    let is_pinned = gpu.is_some() || found.kind == HSA_EXT_POINTER_TYPE_HSA_VMEM;
+    let flags = [
+        (
+            HSA_AMD_POINTER_INFO_ALLOC_FLAG_EXECUTABLE,
+            found.is_executable,
+        ),
+        (
+            HSA_AMD_POINTER_INFO_ALLOC_FLAG_CONTIGUOUS,
+            found.is_contiguous,
+        ),
+        (HSA_AMD_POINTER_INFO_ALLOC_FLAG_NONPAGED, is_pinned),
+        (
+            HSA_AMD_POINTER_INFO_ALLOC_FLAG_HOST_ACCESS,
+            gpu.is_none_or(|gpu| gpu.has_large_bar()),
+        ),
+    ];
+    flags
+        .iter()
+        .fold(0, |all, (flag, is_on)| all | (flag.0 * u32::from(*is_on)))
+}
+
+fn describe_reservation(runtime: &Runtime, address: usize, size: u32) -> hsa_amd_pointer_info_t {
+    // A client that was built before the last field does not know the type either.
+    let knows_svm = size as usize > offset_of!(hsa_amd_pointer_info_t, alloc_flags);
     let unknown = hsa_amd_pointer_info_t::new_zeroed();
     let described = runtime
         .memory
         .inspect_reservation(address, |start, reserved| hsa_amd_pointer_info_t {
-            r#type: HSA_EXT_POINTER_TYPE_RESERVED_ADDR,
+            r#type: match knows_svm && reserved.is_shared.load(Relaxed) {
+                true => HSA_EXT_POINTER_TYPE_SVM,
+                false => HSA_EXT_POINTER_TYPE_RESERVED_ADDR,
+            },
             hostBaseAddress: start as *mut _,
             sizeInBytes: reserved.size,
             registered: !reserved.with_pages,
@@ -73,9 +106,10 @@ entry_points!(
         let size = info.bytes().min(size_of::<hsa_amd_pointer_info_t>()) as u32;
         ensure!(!ptr.is_null() && size > 0, INVALID_ARGUMENT);
         let found = runtime.memory.pointer_info(ptr as usize);
-        let described = found
-            .as_ref()
-            .map_or_else(|| describe_reservation(runtime, ptr as usize), describe);
+        let described = found.as_ref().map_or_else(
+            || describe_reservation(runtime, ptr as usize, size),
+            describe,
+        );
         info.put(&hsa_amd_pointer_info_t { size, ..described })?;
         let wanted = alloc.filter(|_| !num_agents_accessible.is_null() && !accessible.is_null());
         let Some(alloc) = wanted.filter(|_| described.r#type != HSA_EXT_POINTER_TYPE_UNKNOWN)

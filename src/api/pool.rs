@@ -148,6 +148,7 @@ entry_points!(
             HSA_AMD_MEMORY_POOL_INFO_ALLOC_MAX_SIZE => {
                 value.put(pool.largest_allocation(&runtime.machine))
             }
+            HSA_AMD_MEMORY_POOL_INFO_SIGNAL_CAPABLE => value.put(pool.can_hold_signals()),
             HSA_AMD_MEMORY_POOL_INFO_ACCESSIBLE_BY_ALL => value.put(pool.is_host()),
             HSA_AMD_MEMORY_POOL_INFO_LOCATION if pool.is_host() => {
                 value.put(HSA_AMD_MEMORY_POOL_LOCATION_CPU)

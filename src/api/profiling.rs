@@ -60,4 +60,10 @@ entry_points!(
         system_tick.check()?;
         system_tick.put(machine.to_system_ticks(machine.gpu(agent)?, [agent_tick])?[0])
     }
+
+    /// From now on, pairs each GPU's clock with the system's by the quickest of several readings.
+    fn hsa_amd_enable_high_precision_timestamps() -> Result<()> {
+        current!()?.machine.read_clocks_precisely();
+        Ok(())
+    }
 );

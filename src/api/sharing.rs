@@ -1,10 +1,20 @@
 //! Memory and signals shared with other processes and drivers.
 
-use std::os::fd::IntoRawFd;
+use std::os::fd::{BorrowedFd, IntoRawFd};
 
 use super::prelude::*;
+use crate::agent::Agent;
 use crate::ipc::Ipc;
 use crate::thunk::Shared;
+
+pub(super) fn check_mapping_type(owner: &Agent, flags: u64) -> Result<()> {
+    let over_pcie = flags & u64::from(HSA_AMD_DMABUF_MAPPING_TYPE_PCIE.0) != 0;
+    ensure!(
+        !over_pcie || owner.as_gpu().is_none_or(|gpu| gpu.has_large_bar()),
+        HSA_STATUS_ERROR_NOT_SUPPORTED
+    );
+    Ok(())
+}
 
 fn export(
     runtime: &Runtime,
@@ -22,20 +32,43 @@ fn export(
     let found = memory
         .pointer_info(ptr as usize)
         .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
-    let gpu = found.owner.as_gpu();
     ensure!(
-        gpu.is_some() || found.kind == HSA_EXT_POINTER_TYPE_HSA_VMEM,
+        found.owner.gpu.is_some() || found.kind == HSA_EXT_POINTER_TYPE_HSA_VMEM,
         HSA_STATUS_ERROR_INVALID_AGENT
     );
-    let over_pcie = flags & u64::from(HSA_AMD_DMABUF_MAPPING_TYPE_PCIE.0) != 0;
-    ensure!(
-        !over_pcie || gpu.is_none_or(|gpu| gpu.has_large_bar()),
-        HSA_STATUS_ERROR_NOT_SUPPORTED
-    );
+    check_mapping_type(found.owner, flags)?;
     let (descriptor, start) = memory.export(ptr as usize, size)?;
     offset
         .put(start as u64)
         .and(dmabuf.put(descriptor.into_raw_fd()))
+}
+
+fn map_buffer(
+    Runtime {
+        memory, machine, ..
+    }: &Runtime,
+    agents: InArray<hsa_agent_t>,
+    dmabuf: Option<BorrowedFd>,
+    flags: u32,
+    (size, ptr, metadata_size, metadata): (
+        Out<usize>,
+        Out<*mut c_void>,
+        Out<usize>,
+        Out<*const c_void>,
+    ),
+) -> Result<()> {
+    let agents = agents.slice()?;
+    ensure!(
+        !agents.is_empty() && flags == 0 && !size.is_null() && !ptr.is_null(),
+        INVALID_ARGUMENT
+    );
+    let gpus = machine.gpu_set(agents)?;
+    let dmabuf = dmabuf.map(Shared::Dmabuf).ok_or(HSA_STATUS_ERROR)?;
+    let imported = memory.import(dmabuf, None, HSA_EXT_POINTER_TYPE_GRAPHICS, gpus)?;
+    metadata_size.offer(imported.metadata.len());
+    metadata.offer(imported.metadata.cast());
+    size.put(imported.range.len())
+        .and(ptr.put(imported.range.start as *mut _))
 }
 
 entry_points!(
@@ -130,20 +163,24 @@ entry_points!(
         metadata_size: Out<usize>,
         metadata: Out<*const c_void>,
     ) -> Result<()> {
-        let Runtime {
-            memory, machine, ..
-        } = current!()?;
-        ensure!(
-            num_agents > 0 && flags == 0 && !size.is_null() && !ptr.is_null(),
-            INVALID_ARGUMENT
-        );
-        let gpus = machine.gpu_set(agents.slice()?)?;
-        let dmabuf = interop_handle.map(Shared::Dmabuf).ok_or(HSA_STATUS_ERROR)?;
-        let imported = memory.import(dmabuf, None, HSA_EXT_POINTER_TYPE_GRAPHICS, gpus)?;
-        metadata_size.offer(imported.metadata.len());
-        metadata.offer(imported.metadata.cast());
-        size.put(imported.range.len())
-            .and(ptr.put(imported.range.start as *mut _))
+        let results = (size, ptr, metadata_size, metadata);
+        map_buffer(current!()?, agents, interop_handle, flags, results)
+    }
+
+    /// As `hsa_amd_interop_map_buffer`. A dma-buf knows its own size, so the hint is not needed.
+    fn hsa_amd_interop_map_buffer_with_size(
+        num_agents: u32,
+        #[reads(num_agents)] agents: *mut hsa_agent_t,
+        #[descriptor] interop_handle: hsa_handle_t,
+        flags: u32,
+        _size_hint: usize,
+        size: Out<usize>,
+        ptr: Out<*mut c_void>,
+        metadata_size: Out<usize>,
+        metadata: Out<*const c_void>,
+    ) -> Result<()> {
+        let results = (size, ptr, metadata_size, metadata);
+        map_buffer(current!()?, agents, interop_handle, flags, results)
     }
 
     fn hsa_amd_interop_unmap_buffer(ptr: *mut c_void) -> Result<()> {

@@ -1,7 +1,8 @@
 //! Creating and destroying signals, and their handlers.
 
 use super::prelude::*;
-use crate::signal::Condition;
+use crate::memory::Pool;
+use crate::signal::{Condition, Signal};
 
 #[inline(always)]
 fn create(
@@ -15,19 +16,55 @@ fn create(
     if attributes & u64::from(HSA_AMD_SIGNAL_IPC.0) != 0 {
         return signal.put(runtime.signals.create_shared(value)?.handle());
     }
-    let mut for_host = attributes & u64::from(HSA_AMD_SIGNAL_AMD_GPU_ONLY.0) == 0;
-    let consumers = if for_host { consumers.slice()? } else { &[] };
-    if !consumers.is_empty() {
-        ensure!(
-            consumers.iter().collect::<foldhash::HashSet<_>>().len() == consumers.len(),
-            INVALID_ARGUMENT
-        );
-        for_host = runtime
-            .machine
-            .cpus()
-            .any(|cpu| consumers.contains(&cpu.handle()));
-    }
+    let for_host = is_for_host(runtime, consumers, attributes)?;
     signal.put(runtime.signals.create(value, for_host)?.handle())
+}
+
+#[inline(always)]
+fn is_for_host(
+    runtime: &Runtime,
+    consumers: InArray<hsa_agent_t>,
+    attributes: u64,
+) -> Result<bool> {
+    if attributes & u64::from(HSA_AMD_SIGNAL_AMD_GPU_ONLY.0) != 0 {
+        return Ok(false);
+    }
+    let consumers = consumers.slice()?;
+    if consumers.is_empty() {
+        return Ok(true);
+    }
+    ensure!(
+        consumers.iter().collect::<foldhash::HashSet<_>>().len() == consumers.len(),
+        INVALID_ARGUMENT
+    );
+    let mut cpus = runtime.machine.cpus();
+    Ok(cpus.any(|cpu| consumers.contains(&cpu.handle())))
+}
+
+/// Adds to `made`, and leaves there what it has made before a failure.
+fn create_all<'a>(
+    runtime: &'a Runtime,
+    pool: Pool,
+    values: &[Value],
+    for_host: bool,
+    made: &mut Vec<&'a Signal>,
+) -> Result<()> {
+    let Runtime {
+        signals, machine, ..
+    } = runtime;
+    if let Some(gpu) = pool.owner.as_gpu() {
+        let users = machine
+            .gpus()
+            .filter(|it| {
+                pool.access_from(machine, it.agent) != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED
+            })
+            .map(|it| it.gpu.device.index);
+        made.extend(signals.create_in_vram(gpu, users.collect(), values, for_host)?);
+    }
+    for value in &values[made.len()..] {
+        made.push(signals.create(*value, for_host)?);
+    }
+    Ok(())
 }
 
 entry_points!(
@@ -50,6 +87,57 @@ entry_points!(
         signal: Out<hsa_signal_t>,
     ) -> Result<()> {
         create(current!()?, initial_value, consumers, attributes, signal)
+    }
+
+    /// Makes `count` signals in a pool that is `HSA_AMD_MEMORY_POOL_INFO_SIGNAL_CAPABLE`, or none.
+    /// `hsa_signal_destroy` ends each. They cannot be shared with other processes.
+    fn hsa_amd_signal_batch_create(
+        count: u32,
+        #[reads(count)] initial_values: *const hsa_signal_value_t,
+        num_consumers: u32,
+        #[reads(num_consumers)] consumers: *const hsa_agent_t,
+        attributes: u64,
+        pool: hsa_amd_memory_pool_t,
+        batch: Out<hsa_amd_signal_batch_t>,
+        #[writes(count)] signals: *mut hsa_signal_t,
+    ) -> Result<()> {
+        let (runtime, values) = (current!()?, initial_values.slice()?);
+        batch.check().and(signals.check())?;
+        ensure!(
+            count > 0 && attributes & u64::from(HSA_AMD_SIGNAL_IPC.0) == 0,
+            INVALID_ARGUMENT
+        );
+        let for_host = is_for_host(runtime, consumers, attributes)?;
+        let (pool, mut made) = (
+            super::pool::pool(runtime, pool)?,
+            Vec::with_capacity(values.len()),
+        );
+        ensure!(
+            pool.can_hold_signals(),
+            HSA_STATUS_ERROR_INVALID_MEMORY_POOL
+        );
+        let handle = create_all(runtime, pool, values, for_host, &mut made)
+            .and_then(|()| runtime.signal_batches.insert(()))
+            .inspect_err(|_| {
+                for signal in &made {
+                    // SAFETY: no one has been given it.
+                    let _ = unsafe { runtime.signals.destroy(signal) };
+                }
+            })?;
+        signals.put_all(&Vec::from_iter(made.into_iter().map(Signal::handle)))?;
+        batch.put(hsa_amd_signal_batch_t { handle })
+    }
+
+    /// Its signals stay, and their memory goes with the last of them.
+    fn hsa_amd_signal_batch_destroy(batch: hsa_amd_signal_batch_t) -> Result<()> {
+        required(current!()?.signal_batches.remove(batch.handle))
+    }
+
+    /// Gives the driver's event that a GPU fires for the signal, or 0. Signals may share one.
+    fn hsa_amd_signal_get_event_id(signal: hsa_signal_t, event_id: Out<u32>) -> Result<()> {
+        // SAFETY: the client keeps its signals during the call.
+        let signal = unsafe { current!()?.signals.get(signal) }?;
+        event_id.put(signal.interrupt().map_or(0, |(_, event)| event))
     }
 
     fn hsa_signal_destroy(signal: hsa_signal_t) -> Result<()> {

@@ -11,6 +11,15 @@ use crate::{lifecycle, status};
 const VERSION: [u16; 2] = [1, 1];
 const BUILD: &str = concat!("rocr-rs ", env!("CARGO_PKG_VERSION"), "\0");
 
+/// A process that knows no newer function is told the version that it knows.
+fn interface_minor(runtime: &Runtime) -> u16 {
+    const OF_ROCM_7_2: u16 = 15;
+    match runtime.images.vintages.any_names_a_newer_function() {
+        true => HSA_AMD_INTERFACE_VERSION_MINOR as u16,
+        false => OF_ROCM_7_2,
+    }
+}
+
 entry_points!(
     /// Starts the runtime, or counts one more user of it.
     fn hsa_init() -> Result<()> {
@@ -49,7 +58,9 @@ entry_points!(
             }
             HSA_AMD_SYSTEM_INFO_MWAITX_ENABLED => value.put(machine.config.mwaitx),
             HSA_AMD_SYSTEM_INFO_DMABUF_SUPPORTED => value.put(machine.driver.is_at_least(12)),
-            HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED => {
+            HSA_AMD_SYSTEM_INFO_FABRIC_HANDLES_SUPPORTED => value.put(false),
+            HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED
+            | HSA_AMD_SYSTEM_INFO_HOST_ALLOC_DMA_BUF_SUPPORTED => {
                 value.put(machine.driver.is_at_least(15))
             }
             HSA_AMD_SYSTEM_INFO_XNACK_ENABLED => value.put(machine.xnack),
@@ -57,7 +68,7 @@ entry_points!(
                 value.put(HSA_AMD_INTERFACE_VERSION_MAJOR as u16)
             }
             HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR => {
-                value.put(HSA_AMD_INTERFACE_VERSION_MINOR as u16)
+                value.put(interface_minor(current!()?))
             }
             _ => Err(INVALID_ARGUMENT),
         })

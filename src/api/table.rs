@@ -166,8 +166,8 @@ impl Slot {
     }
 }
 
-pub fn loader() -> hsa_ven_amd_loader_1_03_pfn_t {
-    hsa_ven_amd_loader_1_03_pfn_t!(filled)
+pub fn loader() -> hsa_ven_amd_loader_1_04_pfn_t {
+    hsa_ven_amd_loader_1_04_pfn_t!(filled)
 }
 
 /// Fills an extension's table with what its exports would call, so that tools see those calls too.

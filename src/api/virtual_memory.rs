@@ -5,8 +5,10 @@ use std::os::fd::IntoRawFd;
 
 use super::pool::pool;
 use super::prelude::*;
+use super::sharing::check_mapping_type;
+use crate::memory::Options;
 
-fn range(va: *mut c_void, size: usize) -> Result<Range<usize>> {
+pub(super) fn range(va: *mut c_void, size: usize) -> Result<Range<usize>> {
     ensure!(!va.is_null() && size > 0, INVALID_ARGUMENT);
     Ok(va as usize..required((va as usize).checked_add(size))?)
 }
@@ -32,6 +34,16 @@ fn reserve(
         alignment as usize,
         with_pages,
     )? as *mut _)
+}
+
+/// # Safety
+/// `info` must be null, or have as many bytes as its first field says while it is borrowed.
+unsafe fn fills_stated_words(info: &*mut hsa_amd_vmem_handle_info_t) -> Prefix<'_> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let stated = info.cast::<usize>().as_ref().map_or(0, |size| *size);
+        fills(info, stated - stated % size_of::<usize>())
+    }
 }
 
 entry_points!(
@@ -63,18 +75,20 @@ entry_points!(
         runtime.memory.free_addresses(va as usize, size)
     }
 
-    /// Allocates memory that has no address. `size` is a multiple of the pool's granule.
+    /// Allocates memory that has no address. `size` is a multiple of the pool's granule, and `flags`
+    /// are those of `hsa_amd_memory_pool_allocate`.
     fn hsa_amd_vmem_handle_create(
         pool: hsa_amd_memory_pool_t,
         size: usize,
         r#type: hsa_amd_memory_type_t,
-        _flags: u64,
+        flags: u64,
         memory_handle: Out<hsa_amd_vmem_alloc_handle_t>,
     ) -> Result<()> {
         let runtime = current!()?;
         memory_handle.check().and(required(r#type.name()))?;
         let pool = required(self::pool(runtime, pool).ok())?;
-        let handle = runtime.memory.create_handle(pool, size, r#type)?;
+        let options = Options::of_client(flags as u32);
+        let handle = runtime.memory.create_handle(pool, options, size, r#type)?;
         memory_handle.put(hsa_amd_vmem_alloc_handle_t { handle })
     }
 
@@ -117,7 +131,8 @@ entry_points!(
         let listed = desc.slice()?;
         ensure!(!listed.is_empty(), INVALID_ARGUMENT);
         let wanted = listed.iter().map(|access| {
-            required(access.permissions.name())?;
+            let known = HSA_ACCESS_PERMISSION_RW.0 | HSA_ACCESS_PERMISSION_EX.0;
+            ensure!(access.permissions.0 <= known, INVALID_ARGUMENT);
             Ok((machine.agent(access.agent_handle)?, access.permissions))
         });
         memory.set_access(range, &wanted.collect::<Result<Vec<_>>>()?)
@@ -135,14 +150,16 @@ entry_points!(
         perms.put(memory.access(va as usize, machine.agent(agent_handle)?)?)
     }
 
-    /// Gives a dma-buf descriptor, which the caller closes.
+    /// Gives a dma-buf descriptor, which the caller closes. `flags` is an
+    /// `hsa_amd_dma_buf_mapping_type_t`.
     fn hsa_amd_vmem_export_shareable_handle(
         dmabuf_fd: Out<c_int>,
         handle: hsa_amd_vmem_alloc_handle_t,
-        _flags: u64,
+        flags: u64,
     ) -> Result<()> {
         let memory = &current!()?.memory;
         dmabuf_fd.put(-1)?;
+        check_mapping_type(memory.describe_handle(handle.handle)?.pool.owner, flags)?;
         dmabuf_fd.put(memory.export_handle(handle.handle)?.into_raw_fd())
     }
 
@@ -178,8 +195,45 @@ entry_points!(
     ) -> Result<()> {
         let memory = &current!()?.memory;
         pool.check().and(r#type.check())?;
-        let (handle, kind) = memory.describe_handle(memory_handle.handle)?;
+        let found = memory.describe_handle(memory_handle.handle)?;
+        let handle = found.pool.handle();
         pool.put(hsa_amd_memory_pool_t { handle })
-            .and(r#type.put(kind))
+            .and(r#type.put(found.kind))
+    }
+
+    /// Set `info->size` first. It works for imported handles too.
+    fn hsa_amd_vmem_get_vmem_info(
+        memory_handle: hsa_amd_vmem_alloc_handle_t,
+        #[fills_stated_words] info: *mut hsa_amd_vmem_handle_info_t,
+    ) -> Result<()> {
+        let memory = &current!()?.memory;
+        ensure!(info.bytes() > size_of::<usize>(), INVALID_ARGUMENT);
+        let found = memory.describe_handle(memory_handle.handle)?;
+        info.put(&hsa_amd_vmem_handle_info_t {
+            size: info.bytes().min(size_of::<hsa_amd_vmem_handle_info_t>()),
+            alloc_size: found.size,
+            agent: found.pool.owner.handle(),
+        })
+    }
+
+    /// None of these GPUs is on a fabric between hosts, so this fails with `HSA_STATUS_ERROR_NOT_SUPPORTED`.
+    fn hsa_amd_vmem_export_fabric_handle(
+        fabric_handle: Out<hsa_fabric_handle_t>,
+        handle: hsa_amd_vmem_alloc_handle_t,
+        _flags: u64,
+    ) -> Result<()> {
+        let memory = &current!()?.memory;
+        fabric_handle.check()?;
+        memory.describe_handle(handle.handle)?;
+        Err(HSA_STATUS_ERROR_NOT_SUPPORTED)
+    }
+
+    /// Fails as the export does.
+    fn hsa_amd_vmem_import_fabric_handle(
+        _fabric_handle: hsa_fabric_handle_t,
+        handle: Out<hsa_amd_vmem_alloc_handle_t>,
+    ) -> Result<()> {
+        current!()?;
+        handle.check().and(Err(HSA_STATUS_ERROR_NOT_SUPPORTED))
     }
 );

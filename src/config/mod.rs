@@ -112,6 +112,8 @@ variables! {
     "HSA_ENABLE_SDMA_HDP_FLUSH" sdma_hdp_flush: bool = true, "1";
     /// Waits for an engine to drain before giving it more.
     "HSA_SDMA_WAIT_IDLE" sdma_wait_idle: bool = false, "0";
+    /// Gives each destination of a batch's broadcast a packet of its own, rather than one to two.
+    "HSA_SDMA_LINEAR_B2B" single_copies: Option<bool> = None, "1 from 16 KiB";
     /// Smaller copies within one GPU use SDMA, and others a kernel.
     "HSA_FORCE_SDMA_SIZE" force_sdma_size: u64 = 1 << 20, "1048576";
     /// Swaps the two agents of an async copy. The data still goes the same way.
@@ -144,6 +146,8 @@ variables! {
     "HSA_ENABLE_QUEUE_FAULT_MESSAGE" queue_fault_message: bool = true, "1";
     /// Writes no [GPU core dump](debugging.md), whatever `ulimit -c` allows.
     "HSA_DISABLE_COREDUMP_ON_EXCEPTION" disable_core_dump: bool = false, "0";
+    /// Leaves the program's buffers out of a GPU core dump, which keeps code, scratch and queues.
+    "HSA_ENABLE_LIGHTWEIGHT_COREDUMP" light_core_dump: bool = false, "0";
     /// Where a GPU core dump goes.
     "HSA_COREDUMP_PATTERN" core_dump_pattern: Option<CorePattern> = None, "the kernel's pattern, and `.gpu`";
     /// Says when a GPU core dump starts and ends, and where it goes.

@@ -1,5 +1,6 @@
 //! Copying memory, by SDMA engines, by kernels and by the CPU.
 
+mod batch;
 mod blocking;
 mod circle;
 mod held;
@@ -18,6 +19,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+pub use batch::{Operation, Piece};
 use policy::{INBOUND, OUTBOUND, PeerRoute, Policy, SHADER};
 use ring::{MOST_WORDS, SdmaRing};
 pub use route::Ends;
@@ -29,7 +31,7 @@ pub use transfer::Transfer;
 use crate::abi::*;
 use crate::agent::{GpuAgent, Machine};
 use crate::error::Result;
-use crate::gpu::rect::{Rect, TILE_WORDS};
+use crate::gpu::rect::{Rect, TILE_WORDS, Tile};
 use crate::gpu::sdma::{Encoder, LINEAR_COPY_WORDS, SignalWord};
 use crate::memory::Memory;
 use crate::queue::{InternalQueue, Queues};
@@ -56,6 +58,7 @@ enum Lane {
 /// One GPU's means of copying, each made when it is first used.
 struct Engines {
     policy: Policy,
+    has_atomics: bool,
     /// By slot. One without a ring copies by kernel.
     rings: Box<[OnceLock<Option<Arc<SdmaRing>>>]>,
     /// By lane.
@@ -113,6 +116,7 @@ impl Copies {
             );
             Box::new(Engines {
                 policy,
+                has_atomics: self.machine.has_host_atomics(gpu),
                 rings: (0..policy.slots()).map(|_| OnceLock::new()).collect(),
                 queues: Default::default(),
                 kernels: Lazy::new(),
@@ -186,6 +190,17 @@ impl Copies {
         self.engines(gpu)
             .kernels
             .get_or_try_init(|| Kernels::load(&self.queues, gpu))
+    }
+
+    /// Makes what copies to, from and within the GPU would make when they first need it.
+    pub fn preload(&self, gpu: GpuAgent) -> Result<()> {
+        self.kernels(gpu)?;
+        self.internal_queue(gpu, Lane::Usual)?;
+        self.ring(gpu, OUTBOUND);
+        if self.ring(gpu, INBOUND).is_none() {
+            self.internal_queue(gpu, Lane::Inbound)?;
+        }
+        Ok(())
     }
 
     pub fn set_profiling(&self, on: bool) -> Result<()> {
@@ -347,7 +362,7 @@ impl Copies {
         unsafe { ring.submit(gpu, after_waits) }
     }
 
-    /// Splits a copy among engines. Each follower takes its signal from 2 to 1, and the leader to 0.
+    /// Splits a copy among engines.
     fn submit_to_gang(
         &self,
         gpu: GpuAgent,
@@ -361,31 +376,43 @@ impl Copies {
         else {
             return self.submit_to_slot(gpu, SHADER, transfer, order);
         };
+        let share = transfer.len().div_ceil(rings.len());
+        self.submit_together(gpu, rings.len(), order, |member, order, followers| {
+            let part = transfer.part(member * share, share);
+            self.submit_linear(gpu, rings[member], part, order, followers)
+        })
+    }
+
+    /// Has the first member complete the order, after the others. Each of those followers takes its
+    /// signal from 2 to 1, and the leader to 0.
+    fn submit_together(
+        &self,
+        gpu: GpuAgent,
+        members: usize,
+        order: Order,
+        submit: impl Fn(usize, Order, &[&Signal]) -> Result<()>,
+    ) -> Result<()> {
         // Held throughout, so that two gangs never wait for each other on crossed rings.
         let mut spare = lock(&self.engines(gpu).gang_signals);
         // Only this lock's holder takes a signal from zero, so each that is counted stays idle.
         let is_idle = |signal: &&OwnedSignal| signal.load() == 0;
-        for _ in spare.iter().filter(is_idle).count()..rings.len() - 1 {
+        for _ in spare.iter().filter(is_idle).count()..members - 1 {
             spare.push(self.signals.create_owned(0, false)?);
         }
-        let idle = spare.iter().filter(is_idle).take(rings.len() - 1);
+        let idle = spare.iter().filter(is_idle).take(members - 1);
         let followers: Vec<&Signal> = idle.map(|signal| &**signal).collect();
-        let share = transfer.len().div_ceil(rings.len());
-        let part = |member: usize| transfer.part(member * share, share);
-        for (member, follower) in (1..).zip(&followers) {
-            follower.store_silently(2);
-            self.submit_linear(
-                gpu,
-                rings[member],
-                part(member),
+        for (member, &completion) in (1..).zip(&followers) {
+            completion.store_silently(2);
+            submit(
+                member,
                 Order {
-                    completion: follower,
+                    completion,
                     ..order
                 },
                 &[],
             )?;
         }
-        self.submit_linear(gpu, rings[0], part(0), order, &followers)
+        submit(0, order, &followers)
     }
 
     /// # Safety
@@ -400,15 +427,18 @@ impl Copies {
         let ring = self
             .ring(gpu, if from_host { INBOUND } else { OUTBOUND })
             .ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
-        // Clients try this first, and fall back on a kernel of their own.
-        let tiles = rect
-            .tiles(gpu.traits(), MOST_WORDS / TILE_WORDS)
-            .map_err(|reason| {
-                log::info!("a rectangular copy is refused: {reason}");
-                HSA_STATUS_ERROR_INVALID_ARGUMENT
-            })?;
+        let tiles = tiles_of(gpu, rect)?;
         let copy = |encoder: &mut Encoder| tiles.iter().for_each(|tile| encoder.copy_tile(tile));
         // SAFETY: the caller's promise.
         unsafe { self.submit_packets(gpu, ring, order, &[], copy) }
     }
+}
+
+/// Clients try an engine first, and fall back on a kernel of their own.
+fn tiles_of(gpu: GpuAgent, rect: &Rect) -> Result<Vec<Tile>> {
+    rect.tiles(gpu.traits(), MOST_WORDS / TILE_WORDS)
+        .map_err(|reason| {
+            log::info!("a rectangular copy is refused: {reason}");
+            HSA_STATUS_ERROR_INVALID_ARGUMENT
+        })
 }

@@ -12,7 +12,7 @@ use crate::gpu::sdma::{Dialect, Encoder};
 use crate::hooks::packet_log;
 use crate::memory::Ticket;
 use crate::queue::Queues;
-use crate::thunk::uapi::kfd::{AllocFlags, LinkFlags, MAX_QUEUE_PRIORITY};
+use crate::thunk::uapi::kfd::{AllocFlags, MAX_QUEUE_PRIORITY};
 use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, HardwareQueue, QueueKind, QueueSpec, page_size};
 
 /// As large as stock's, since a client blocks once it is full.
@@ -82,18 +82,13 @@ impl SdmaRing {
             write_index: pointers.address() + WRITE_POINTER,
             priority: MAX_QUEUE_PRIORITY,
         };
-        let host_link = machine.link(gpu.agent, machine.first_cpu());
-        let has_atomics = host_link
-            .as_ref()
-            .is_some_and(|link| link.allows(LinkFlags::NO_ATOMICS_64_BIT));
-        let flush_host_path =
-            config.sdma_hdp_flush && !host_link.is_some_and(|link| link.is_xgmi());
+        let flush_host_path = config.sdma_hdp_flush && !machine.has_xgmi_to_host(gpu);
         // SAFETY: the buffers are dropped after the queue, and only unsafe methods put packets in the ring.
         let queue = unsafe { HardwareQueue::create(driver, device, &spec) }?;
         Ok(Self {
             dialect: Dialect::new(
                 gpu.traits(),
-                has_atomics,
+                machine.has_host_atomics(gpu),
                 flush_host_path,
                 config.large_copy_packets,
             ),

@@ -70,10 +70,11 @@ fn gpu_area(line: &str) -> Option<Area> {
 }
 
 /// The areas that fit in `room` bytes. Smaller ones come first, since code and queues are small.
-fn choose_areas(mut room: u64) -> io::Result<Vec<Area>> {
+fn choose_areas(mut room: u64, is_wanted: impl Fn(Range<usize>) -> bool) -> io::Result<Vec<Area>> {
     let maps = fs::read("/proc/self/maps")?;
     let maps = String::from_utf8_lossy(&maps);
     let mut areas: Vec<Area> = maps.lines().filter_map(gpu_area).collect();
+    areas.retain(|area| is_wanted(area.range.start as usize..area.range.end as usize));
     let (all, size) = (areas.len(), |area: &Area| area.range.end - area.range.start);
     areas.sort_by_key(size);
     areas.truncate(usize::from(elf::PN_XNUM) - 2);
@@ -120,10 +121,18 @@ fn file_header(segments: usize) -> FileHeader64<LE> {
 }
 
 /// Writes at most `limit` bytes, in order, so `output` may be a pipe.
-pub fn write(output: &mut impl Write, snapshot: &Snapshot, limit: u64) -> io::Result<()> {
+pub fn write(
+    output: &mut impl Write,
+    snapshot: &Snapshot,
+    limit: u64,
+    is_wanted: impl Fn(Range<usize>) -> bool,
+) -> io::Result<()> {
     let note = note(snapshot);
     let room = limit.checked_sub((FILE_HEADER + PROGRAM_HEADER + note.len()) as u64);
-    let areas = choose_areas(room.ok_or(io::Error::other("ulimit -c leaves no room for it"))?)?;
+    let areas = choose_areas(
+        room.ok_or(io::Error::other("ulimit -c leaves no room for it"))?,
+        is_wanted,
+    )?;
     // This reads VRAM that the CPU cannot map, too.
     let memory = File::open("/proc/self/mem")?;
 

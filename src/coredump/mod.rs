@@ -3,6 +3,7 @@
 mod destination;
 mod elf;
 
+use std::ops::Range;
 use std::sync::Once;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -12,7 +13,8 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use crate::agent::{GpuAgent, Machine};
 use crate::logging::print_verbatim;
-use crate::thunk::ProcessLocal;
+use crate::memory::Memory;
+use crate::thunk::{HUGE_PAGE, ProcessLocal, page_size};
 
 struct State {
     dumped: Once,
@@ -51,8 +53,16 @@ fn size_limit() -> u64 {
     getrlimit(Resource::RLIMIT_CORE).map_or(0, |(soft, _)| soft)
 }
 
+/// Whether a kernel object holds allocations other than code. Those that share one are all alike.
+fn holds_buffers(memory: &Memory, object: Range<usize>) -> bool {
+    let mut pages = object.take(HUGE_PAGE).step_by(page_size());
+    let first = pages.find_map(|page| memory.pointer_info(page));
+    first.is_some_and(|it| !it.is_executable)
+}
+
 fn write(
     machine: &Machine,
+    memory: &Memory,
     limit: u64,
     set_running: impl Fn(bool),
 ) -> Result<(), Box<dyn std::error::Error>> {
@@ -70,7 +80,8 @@ fn write(
         } else {
             u64::MAX
         };
-        let written = elf::write(destination.writer(), snapshot, limit);
+        let is_wanted = |object| !machine.config.light_core_dump || !holds_buffers(memory, object);
+        let written = elf::write(destination.writer(), snapshot, limit, is_wanted);
         let name = destination.to_string();
         // A command's own failure explains a broken pipe.
         destination.close().and(written)?;
@@ -81,7 +92,12 @@ fn write(
 
 /// Dumps the GPUs' state at the process's first exception, if it dumps core at all.
 /// `set_running` takes every queue off the hardware, or puts it back.
-pub fn after_exception(machine: &Machine, gpu: GpuAgent, set_running: impl Fn(bool)) {
+pub fn after_exception(
+    machine: &Machine,
+    memory: &Memory,
+    gpu: GpuAgent,
+    set_running: impl Fn(bool),
+) {
     let (state, limit) = (STATE.get(), size_limit());
     let is_possible = machine.driver.has_queue_exceptions() && gpu.traits().can_dump_core;
     if machine.config.disable_core_dump || limit == 0 || !is_possible {
@@ -90,7 +106,7 @@ pub fn after_exception(machine: &Machine, gpu: GpuAgent, set_running: impl Fn(bo
     state.dumped.call_once(|| {
         if state.hindrances.load(Relaxed) > 0 {
             log::warn!("there is no GPU core dump, since PCs are being sampled");
-        } else if let Err(error) = write(machine, limit, set_running) {
+        } else if let Err(error) = write(machine, memory, limit, set_running) {
             log::error!("the GPU core dump failed: {error}");
         }
     });

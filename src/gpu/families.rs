@@ -30,6 +30,8 @@ pub const GFX9: Traits = Traits {
     has_mes: false,
     can_be_partitioned: false,
     has_precise_matrix_mode: false,
+    has_expert_scheduling: false,
+    has_vram_signals: false,
     reserves_float_modes: false,
     can_dump_core: true,
     shader_counters: &[1..=183, 255..=372],
@@ -57,6 +59,8 @@ pub const GFX9: Traits = Traits {
         least_words: 0,
         can_flush_host_path: true,
         polls_reliably: false,
+        can_broadcast: false,
+        can_swap: false,
         engines: EngineRoles::Alike,
         rect: RectFields {
             pitch: 19,
@@ -96,6 +100,7 @@ pub const GFX90A: Traits = Traits {
         most_bytes_per_copy: 0x3fff_ffff,
         most_bytes_per_fill: 1 << 30,
         polls_reliably: true,
+        can_broadcast: true,
         engines: EngineRoles::FirstIsInbound,
         ..GFX908.sdma
     },
@@ -109,6 +114,7 @@ pub const GFX94: Traits = Traits {
     passes_for_siblings: false,
     withholds_cooperative_units: false,
     can_be_partitioned: true,
+    has_vram_signals: true,
     queues: QueueTraits {
         aql_needs_end_of_pipe: false,
         ..GFX90A.queues
@@ -119,6 +125,7 @@ pub const GFX94: Traits = Traits {
     },
     sdma: SdmaTraits {
         most_bytes_per_copy: 0x3f_ffff,
+        can_swap: true,
         engines: EngineRoles::Recommended,
         ..GFX90A.sdma
     },
@@ -162,6 +169,7 @@ pub const GFX101: Traits = Traits {
     sdma: SdmaTraits {
         can_flush_host_path: false,
         polls_reliably: true,
+        can_broadcast: true,
         engines: EngineRoles::Separate,
         ..GFX9.sdma
     },
@@ -241,6 +249,7 @@ pub const GFX117: Traits = Traits {
 
 pub const GFX12: Traits = Traits {
     generic: Some("gfx12-generic"),
+    has_expert_scheduling: true,
     has_extended_coherence: false,
     can_dump_core: true,
     scratch: ScratchTraits {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Traits, split};
+use crate::abi::*;
 
 const COPY: u32 = 1;
 const FENCE: u32 = 5;
@@ -14,6 +15,9 @@ const TIMESTAMP: u32 = 13;
 const CACHE_CONTROL: u32 = 17;
 
 pub const LINEAR_COPY_WORDS: usize = 7;
+pub const SWAP_ALIGNMENT: usize = 64;
+/// The two destinations of a packet must be a multiple of this apart.
+pub const BROADCAST_ALIGNMENT: usize = 32;
 pub(super) const COPY_RECT: u32 = COPY | 4 << 8;
 
 /// How one GPU's engines must be spoken to.
@@ -32,6 +36,22 @@ pub struct SignalWord {
     pub address: usize,
     /// Its value at submission.
     pub value: i64,
+}
+
+/// Holds when the masked 64-bit word at `address` is to `value` as `function` says.
+#[derive(Clone, Copy)]
+pub struct Comparison {
+    pub address: usize,
+    pub function: hsa_amd_memory_copy_wait_function_t,
+    pub value: u64,
+    pub mask: u64,
+}
+
+/// Of a 64-bit word.
+#[derive(Clone, Copy)]
+pub enum Change {
+    Store(u64),
+    Add(u64),
 }
 
 pub struct Encoder<'a> {
@@ -58,6 +78,11 @@ impl Dialect {
         }
     }
 
+    /// The longest packet that leaves the next one's addresses as aligned as its own.
+    pub fn most_aligned_bytes(&self) -> usize {
+        self.most_bytes_per_copy / SWAP_ALIGNMENT * SWAP_ALIGNMENT
+    }
+
     /// Starts a submission in `words`.
     pub fn encoder<'a>(&'a self, words: &'a mut Vec<u32>) -> Encoder<'a> {
         words.clear();
@@ -80,17 +105,41 @@ impl Encoder<'_> {
 
     /// Holds the engine until the word at `address` equals `value`.
     pub fn poll(&mut self, address: usize, value: u32) {
-        const MEMORY_EQUALS: u32 = 1 << 31 | 3 << 28;
+        self.poll_masked(address, HSA_AMD_MEMORY_COPY_WAIT_EQ, value, u32::MAX);
+    }
+
+    /// The interface numbers the comparisons as the engine does.
+    fn poll_masked(
+        &mut self,
+        address: usize,
+        function: hsa_amd_memory_copy_wait_function_t,
+        value: u32,
+        mask: u32,
+    ) {
+        const MEMORY: u32 = 1 << 31;
         const RETRY_FOREVER: u32 = 0xfff << 16 | 4;
-        let [low, high] = split(address);
-        self.emit([
-            POLL | MEMORY_EQUALS,
-            low,
-            high,
-            value,
-            u32::MAX,
-            RETRY_FOREVER,
-        ]);
+        let ([low, high], header) = (split(address), POLL | MEMORY | function.0 << 28);
+        self.emit([header, low, high, value, mask, RETRY_FOREVER]);
+    }
+
+    /// An engine compares 32 bits at a time. So the low half must pass by itself, once the high half
+    /// does not stand in the way.
+    pub fn wait_until(&mut self, comparison: Comparison) {
+        let Comparison {
+            address, function, ..
+        } = comparison;
+        let [value, mask] = [comparison.value, comparison.mask].map(|word| split(word as usize));
+        let of_high = match function {
+            _ if mask[0] | value[0] == 0 && mask[1] != 0 => {
+                return self.poll_masked(address + 4, function, value[1], mask[1]);
+            }
+            HSA_AMD_MEMORY_COPY_WAIT_LT => HSA_AMD_MEMORY_COPY_WAIT_LE,
+            HSA_AMD_MEMORY_COPY_WAIT_GT => HSA_AMD_MEMORY_COPY_WAIT_GE,
+            HSA_AMD_MEMORY_COPY_WAIT_NE => HSA_AMD_MEMORY_COPY_WAIT_ALWAYS,
+            _ => function,
+        };
+        self.poll_masked(address + 4, of_high, value[1], mask[1]);
+        self.poll_masked(address, function, value[0], mask[0]);
     }
 
     pub fn wait_for_zero(&mut self, signal: SignalWord) {
@@ -134,22 +183,30 @@ impl Encoder<'_> {
     }
 
     pub fn copy(&mut self, destination: usize, source: usize, len: usize) {
+        let most = self.dialect.most_bytes_per_copy;
+        self.linear(COPY, [source, destination], len, most);
+    }
+
+    pub fn broadcast(&mut self, [first, second]: [usize; 2], source: usize, len: usize) {
+        const TWO_DESTINATIONS: u32 = 1 << 27;
+        let most = self.dialect.most_aligned_bytes();
+        self.linear(COPY | TWO_DESTINATIONS, [source, first, second], len, most);
+    }
+
+    pub fn swap(&mut self, both: [usize; 2], len: usize) {
+        const SWAP: u32 = 9 << 8;
+        self.linear(COPY | SWAP, both, len, self.dialect.most_aligned_bytes());
+    }
+
+    #[inline]
+    fn linear<const N: usize>(&mut self, header: u32, starts: [usize; N], len: usize, most: usize) {
         let mut done = 0;
         while done < len {
-            let bytes = (len - done).min(self.dialect.most_bytes_per_copy);
-            let ([from, from_high], [to, to_high]) = (
-                split(source.wrapping_add(done)),
-                split(destination.wrapping_add(done)),
-            );
-            self.emit::<LINEAR_COPY_WORDS>([
-                COPY,
-                bytes as u32 - 1,
-                0,
-                from,
-                from_high,
-                to,
-                to_high,
-            ]);
+            let bytes = (len - done).min(most);
+            self.emit([header, bytes as u32 - 1, 0]);
+            for start in starts {
+                self.emit(split(start.wrapping_add(done)));
+            }
             done += bytes;
         }
     }
@@ -179,11 +236,26 @@ impl Encoder<'_> {
         ]);
     }
 
-    pub fn decrement(&mut self, signal: SignalWord) {
+    /// An addition to host memory needs atomics.
+    #[inline]
+    pub fn change(&mut self, address: usize, change: Change) {
         const ADD_64: u32 = 47 << 25;
+        match change {
+            Change::Add(amount) => {
+                let ([low, high], by) = (split(address), split(amount as usize));
+                self.emit([ATOMIC | ADD_64, low, high, by[0], by[1], 0, 0, 0]);
+            }
+            Change::Store(value) => {
+                let [low, high] = split(value as usize);
+                self.store(address + 4, high);
+                self.store(address, low);
+            }
+        }
+    }
+
+    pub fn decrement(&mut self, signal: SignalWord) {
         if self.dialect.has_atomics {
-            let [low, high] = split(signal.address);
-            return self.emit([ATOMIC | ADD_64, low, high, u32::MAX, u32::MAX, 0, 0, 0]);
+            return self.change(signal.address, Change::Add(u64::MAX));
         }
         let [low, high] = split(signal.value.wrapping_sub(1) as usize);
         if high != split(signal.value as usize)[1] {

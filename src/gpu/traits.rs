@@ -28,6 +28,10 @@ pub struct Traits {
     pub has_precise_matrix_mode: bool,
     /// The bits for IEEE mode and clamping must be zero in a descriptor of its built-in kernels.
     pub reserves_float_modes: bool,
+    /// Its waves can turn off the hardware's checks for dependencies between instructions.
+    pub has_expert_scheduling: bool,
+    /// Its firmware can complete and poll signals in VRAM.
+    pub has_vram_signals: bool,
     pub can_dump_core: bool,
     /// The ids of its shader block's performance counters.
     pub shader_counters: &'static [RangeInclusive<u64>],
@@ -98,6 +102,9 @@ pub struct SdmaTraits {
     pub can_flush_host_path: bool,
     /// Otherwise a poll can pass before its signal is zero.
     pub polls_reliably: bool,
+    /// Whether a packet can have two destinations.
+    pub can_broadcast: bool,
+    pub can_swap: bool,
     pub engines: EngineRoles,
     pub rect: RectFields,
 }

@@ -157,6 +157,10 @@ impl Vintages {
         found
     }
 
+    pub fn any_names_a_newer_function(&self) -> bool {
+        self.search(|_| true).iter().any(|it| it.newer_function)
+    }
+
     /// Whether the descriptor at this address has a mipmap filter. The call returns to `caller`, unless that is 0.
     pub fn has_mipmap_filter(&self, descriptor: usize, caller: usize) -> Result<bool> {
         // A tail call hides its maker, whose descriptor then cannot be on its stack.

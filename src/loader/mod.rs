@@ -9,6 +9,7 @@ mod symbols;
 mod target;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -25,7 +26,7 @@ use crate::copy::{Copies, Transfer};
 use crate::error::Result;
 use crate::handles::{self, HandleTable};
 use crate::memory::{Allocation, Memory, Options, Pool, PoolKind};
-use crate::thunk::{GpuSet, lock};
+use crate::thunk::{GpuSet, lock, page_size};
 
 /// The agent of a symbol that belongs to the whole program.
 pub const PROGRAM: hsa_agent_t = hsa_agent_t { handle: 0 };
@@ -34,7 +35,9 @@ pub struct LoadedObject {
     agent: usize,
     pub reader: Arc<Reader>,
     pub file_offset: usize,
-    vram: Allocation,
+    address: usize,
+    /// Absent if the client has provided the memory.
+    vram: Option<Allocation>,
     /// What freezing uploads. It stays, for clients that read code without the GPU's help.
     pub image: Box<[u8]>,
     version: u32,
@@ -65,7 +68,7 @@ pub struct Loader {
 
 impl LoadedObject {
     pub fn address(&self) -> usize {
-        self.vram.address()
+        self.address
     }
 }
 
@@ -175,12 +178,14 @@ impl Loader {
     }
 
     /// Returns the handle of the loaded code object. A failure leaves the executable as it was.
+    /// The code goes to `place` if there is one, which the client must have mapped for the agent.
     pub fn load(
         &self,
         handle: u64,
         agent: Option<&Agent>,
         reader: Arc<Reader>,
         options: &[u8],
+        place: Option<Range<usize>>,
     ) -> Result<u64> {
         self.change(handle, |executable| {
             let appended = self
@@ -199,29 +204,9 @@ impl Loader {
             }
             options.save("isa", || dump::code(&object));
             let gpu = target::gpu_for(object.isa, agent)?;
-            let pool = Pool {
-                owner: gpu.agent,
-                kind: PoolKind::Coarse,
-            };
-            let vram = Allocation::new(
-                &self.memory,
-                pool,
-                Options::EXECUTABLE,
-                object.image_size,
-                GpuSet::EMPTY,
-            )
-            .map_err(|_| {
-                explained!(
-                    HSA_STATUS_ERROR_OUT_OF_RESOURCES,
-                    "no room in VRAM for {} bytes of code",
-                    object.image_size
-                )
-            })?;
-            let (base, agent, symbols) = (
-                vram.address() as u64,
-                gpu.agent.handle(),
-                &mut executable.symbols,
-            );
+            let (address, vram) = self.find_room(gpu.agent, object.image_size, place)?;
+            let (base, agent, symbols) =
+                (address as u64, gpu.agent.handle(), &mut executable.symbols);
             let mut image = object.image()?;
             object.relocate(&mut image, base, |name| {
                 symbols
@@ -239,7 +224,7 @@ impl Loader {
                 .map(|definition| Ok(definition?.placed(index as u32, agent, base)));
             symbols.extend(object.names(), object.symbol_count(), defined)?;
             let (file_offset, loaded) = (object.file_offset, handles::whole(handle) | index as u64);
-            lock(&self.by_address).insert(vram.address(), loaded);
+            lock(&self.by_address).insert(address, loaded);
             if self.machine.config.log_loads.0 {
                 log::warn!(
                     "loaded {} at {base:#x} on node {}: {}",
@@ -253,6 +238,7 @@ impl Loader {
                 agent: gpu.agent.index,
                 reader,
                 file_offset,
+                address,
                 vram,
                 image,
                 version,
@@ -261,6 +247,40 @@ impl Loader {
             options.save("exec", || dump::executable(executable));
             Ok(loaded)
         })
+    }
+
+    fn find_room(
+        &self,
+        owner: &Agent,
+        size: usize,
+        place: Option<Range<usize>>,
+    ) -> Result<(usize, Option<Allocation>)> {
+        if let Some(place) = place {
+            ensure!(
+                place.len() >= size
+                    && place.start.is_multiple_of(page_size())
+                    && self.memory.is_open_to(place.clone(), owner)
+                    && lock(&self.by_address)
+                        .range(place.start..place.start + size)
+                        .next()
+                        .is_none(),
+                HSA_STATUS_ERROR_INVALID_ARGUMENT,
+                "code needs {size} free bytes from the start of a page, mapped for its GPU to read and write, and {place:#x?} is not that"
+            );
+            return Ok((place.start, None));
+        }
+        let pool = Pool {
+            owner,
+            kind: PoolKind::Coarse,
+        };
+        let vram = Allocation::new(&self.memory, pool, Options::EXECUTABLE, size, GpuSet::EMPTY)
+            .map_err(|_| {
+                explained!(
+                    HSA_STATUS_ERROR_OUT_OF_RESOURCES,
+                    "no room in VRAM for {size} bytes of code"
+                )
+            })?;
+        Ok((vram.address(), Some(vram)))
     }
 
     pub fn freeze(&self, executable: u64) -> Result<()> {
@@ -286,13 +306,18 @@ impl Loader {
         );
         // The memory may be reused. Neither the CPU nor an engine writes through the GPU's cache, so
         // old variables that are still dirty there must go out first, or they would land on the code.
-        if self.written_gpus.load(Ordering::Relaxed) & gpu.agent.gpu_set().0 != 0 {
+        if object.vram.is_none()
+            || self.written_gpus.load(Ordering::Relaxed) & gpu.agent.gpu_set().0 != 0
+        {
             self.copies.invalidate_code(gpu, destination, len, true)?;
         }
-        if gpu.has_large_bar() && len as u64 <= self.machine.config.code_dma_size {
-            object.vram.write_through(&object.image)?;
+        if let Some(vram) = &object.vram
+            && gpu.has_large_bar()
+            && len as u64 <= self.machine.config.code_dma_size
+        {
+            vram.write_through(&object.image)?;
         } else {
-            // SAFETY: the source is the image, and the destination is the object's own VRAM.
+            // SAFETY: the source is the image, and the destination is the object's own until it is destroyed.
             let upload = unsafe { Transfer::new(destination, object.image.as_ptr() as usize, len) };
             self.copies.copy(upload)?;
         }

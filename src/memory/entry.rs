@@ -1,7 +1,7 @@
 //! What the book knows of memory that is not from a pool.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use crate::abi::*;
@@ -59,6 +59,8 @@ pub struct Reserved {
     pub size: usize,
     /// It is ordinary memory, for shared virtual memory.
     pub with_pages: bool,
+    /// It has been given attributes of shared virtual memory.
+    pub is_shared: AtomicBool,
 }
 
 pub struct Entry {

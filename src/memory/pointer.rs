@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Backing, Entry, Holder, Memory};
+use super::{Backing, Entry, Holder, Memory, Options};
 use crate::abi::*;
 use crate::agent::Agent;
 use crate::error::Result;
@@ -18,6 +18,8 @@ pub struct PointerInfo<'a> {
     pub size: usize,
     pub owner: &'a Agent,
     pub cache_flags: AllocFlags,
+    pub is_executable: bool,
+    pub is_contiguous: bool,
     pub gpus: GpuSet,
     pub user_data: usize,
 }
@@ -52,6 +54,8 @@ impl Memory {
             size: found.size,
             owner: pool.owner,
             cache_flags: pool.cache_flags(options),
+            is_executable: options.contains(Options::EXECUTABLE),
+            is_contiguous: options.contains(Options::CONTIGUOUS) && !pool.is_host(),
             gpus: GpuSet(found.record.gpus.load(Relaxed)),
             user_data: found.record.user_data.load(Relaxed),
         })
@@ -81,6 +85,8 @@ impl Memory {
                 .iter()
                 .find(|agent| agent.node.id == node)?,
             cache_flags: entry.flags,
+            is_executable: entry.flags.contains(AllocFlags::EXECUTABLE),
+            is_contiguous: entry.flags.contains(AllocFlags::CONTIGUOUS),
             gpus: entry.users(),
             user_data: entry.user_data,
         })

@@ -115,6 +115,17 @@ impl<'a> Pool<'a> {
         self.owner.gpu.is_none()
     }
 
+    pub fn can_hold_signals(self) -> bool {
+        match self.owner.as_gpu() {
+            Some(gpu) => {
+                self.kind == PoolKind::Extended
+                    && gpu.traits().has_vram_signals
+                    && gpu.has_large_bar()
+            }
+            None => matches!(self.kind, PoolKind::Fine | PoolKind::Kernarg),
+        }
+    }
+
     pub fn size(self) -> usize {
         match self.kind {
             PoolKind::Group => (self.owner.properties().lds_size_in_kb as usize) << 10,

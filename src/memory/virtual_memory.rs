@@ -17,10 +17,18 @@ struct Handle {
     memory: Physical,
     pool: u64,
     kind: hsa_amd_memory_type_t,
+    options: Options,
     cpu_access: bool,
     /// How often the client has yet to release it, and how often it is mapped.
     retained: usize,
     mapped: usize,
+}
+
+pub struct HandleInfo<'a> {
+    pub pool: Pool<'a>,
+    pub kind: hsa_amd_memory_type_t,
+    pub size: usize,
+    options: Options,
 }
 
 #[derive(Default)]
@@ -34,7 +42,9 @@ pub(super) struct VirtualMemory {
 type SharedMapping = Arc<Mutex<Mapping>>;
 
 fn protection(permission: hsa_access_permission_t) -> i32 {
-    match permission {
+    // GPUs may run whatever they may read, and the CPU runs none of it.
+    match hsa_access_permission_t(permission.0 & HSA_ACCESS_PERMISSION_RW.0) {
+        HSA_ACCESS_PERMISSION_NONE if permission == HSA_ACCESS_PERMISSION_EX => libc::PROT_READ,
         HSA_ACCESS_PERMISSION_RO => libc::PROT_READ,
         HSA_ACCESS_PERMISSION_WO => libc::PROT_WRITE,
         HSA_ACCESS_PERMISSION_RW => libc::PROT_READ | libc::PROT_WRITE,
@@ -229,6 +239,7 @@ impl Memory {
                 region,
                 size,
                 with_pages,
+                is_shared: false.into(),
             },
         );
         Ok(start)
@@ -266,13 +277,35 @@ impl Memory {
         Some(look(reserved.region.start(), reserved))
     }
 
-    fn add_handle(&self, memory: Physical, pool: Pool, kind: hsa_amd_memory_type_t) -> Result<u64> {
+    /// The reservation that has `range`, if it is of ordinary memory.
+    pub fn ordinary_pages_around(&self, range: &Range<usize>) -> Result<Arc<Region>> {
+        let entries = self.book.open();
+        let found = self.reservation_around(&entries, range).ok();
+        found
+            .filter(|it| it.with_pages)
+            .map(|it| it.region.clone())
+            .ok_or_else(|| {
+                explained!(
+                    HSA_STATUS_ERROR_INVALID_ARGUMENT,
+                    "{range:#x?} is not within addresses that were reserved as ordinary memory"
+                )
+            })
+    }
+
+    fn add_handle(
+        &self,
+        memory: Physical,
+        pool: Pool,
+        options: Options,
+        kind: hsa_amd_memory_type_t,
+    ) -> Result<u64> {
         let cpu_access =
             !memory.in_vram || pool.owner.as_gpu().is_none_or(|gpu| gpu.has_large_bar());
         self.virtual_memory.handles.insert(Handle {
             memory,
             pool: pool.handle(),
             kind,
+            options,
             cpu_access,
             retained: 1,
             mapped: 0,
@@ -282,6 +315,7 @@ impl Memory {
     pub fn create_handle(
         &self,
         pool: Pool,
+        options: Options,
         size: usize,
         kind: hsa_amd_memory_type_t,
     ) -> Result<u64> {
@@ -302,11 +336,11 @@ impl Memory {
                 AllocFlags::GTT,
             ),
         };
-        let flags = pool.kernel_flags(Options::empty()) | place;
+        let flags = pool.kernel_flags(options) | place;
         let memory = self.relieving(pool.owner, || {
             Ok(Physical::new(self.machine.driver, device, size, flags)?)
         })?;
-        self.add_handle(memory, pool, kind)
+        self.add_handle(memory, pool, options, kind)
     }
 
     pub fn import_handle(&self, dmabuf: BorrowedFd) -> Result<u64> {
@@ -327,6 +361,7 @@ impl Memory {
                 owner,
                 kind: PoolKind::Coarse,
             },
+            Options::empty(),
             MEMORY_TYPE_PINNED,
         )
     }
@@ -349,10 +384,15 @@ impl Memory {
         Ok((self.export_handle(handle)?, offset + address - range.start))
     }
 
-    /// The handle of its pool, and its type.
-    pub fn describe_handle(&self, handle: u64) -> Result<(u64, hsa_amd_memory_type_t)> {
-        self.virtual_memory
-            .with_handle(handle, |handle| Ok((handle.pool, handle.kind)))
+    pub fn describe_handle(&self, handle: u64) -> Result<HandleInfo<'_>> {
+        self.virtual_memory.with_handle(handle, |handle| {
+            Ok(HandleInfo {
+                pool: Pool::by_handle(&self.machine, handle.pool).ok_or(HSA_STATUS_ERROR)?,
+                kind: handle.kind,
+                size: handle.memory.len,
+                options: handle.options,
+            })
+        })
     }
 
     /// The handle that is mapped at `address`, which must be released once more.
@@ -381,13 +421,8 @@ impl Memory {
     pub fn map_handle(&self, range: Range<usize>, handle: u64, offset: usize) -> Result<()> {
         const INVALID: hsa_status_t = HSA_STATUS_ERROR_INVALID_ARGUMENT;
         let changing = self.changing();
-        let pool = self
-            .describe_handle(handle)
-            .ok()
-            .and_then(|(pool, _)| Pool::by_handle(&self.machine, pool));
-        let pool = pool
-            .filter(|_| offset.is_multiple_of(page_size()))
-            .ok_or(INVALID)?;
+        let HandleInfo { pool, options, .. } = self.describe_handle(handle).or(Err(INVALID))?;
+        ensure!(offset.is_multiple_of(page_size()), INVALID);
         let region = self
             .reservation_around(&self.book.open(), &range)?
             .region
@@ -413,7 +448,7 @@ impl Memory {
             Backing::Mapping(Arc::new(mapping.into())),
             HSA_EXT_POINTER_TYPE_HSA_VMEM,
             pool.owner.node.id,
-            pool.cache_flags(Options::empty()),
+            pool.kernel_flags(options) - AllocFlags::PUBLIC,
         );
         self.book.open().insert(entry);
         Ok(())
@@ -478,6 +513,15 @@ impl Memory {
         let _changing = self.changing();
         self.run_from(range.start, range.end)
             .all(|(_, mapping)| lock(&mapping).range.allows(protection(needed)))
+    }
+
+    /// Whether mappings that `agent` may read and write cover all of `range`.
+    pub fn is_open_to(&self, range: Range<usize>, agent: &Agent) -> bool {
+        let is_open = |(part, _): (Range<usize>, _)| {
+            let access = self.access(part.start, agent);
+            access.is_ok_and(|it| protection(it) == protection(HSA_ACCESS_PERMISSION_RW))
+        };
+        self.is_mapped(range.clone()) && self.run_from(range.start, range.end).all(is_open)
     }
 
     /// Whether mappings cover all of `range`, which may start and end inside them.

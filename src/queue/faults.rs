@@ -69,7 +69,7 @@ fn causes(fault: &MemoryException) -> Vec<(hsa_amd_memory_fault_reason_t, &'stat
 
 impl Queues {
     pub(super) fn dump_core(&self, gpu: GpuAgent) {
-        crate::coredump::after_exception(&self.machine, gpu, |running| {
+        crate::coredump::after_exception(&self.machine, &self.memory, gpu, |running| {
             for queue in self.monitored_queues() {
                 if let Err(error) = lock(&queue.state).set_running(running) {
                     log::warn!("{error}");

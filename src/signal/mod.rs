@@ -87,7 +87,26 @@ impl Signals {
     #[inline]
     pub fn create(&self, value: i64, with_interrupt: bool) -> Result<&Signal> {
         let signal = self.take_slot()?;
-        let index = signal.address() / size_of::<Signal>() % EVENTS;
+        let number = signal.address() / size_of::<Signal>();
+        // SAFETY: the slot is this pool's.
+        unsafe { self.start(signal, number, value, with_interrupt, LIVE) };
+        Ok(signal)
+    }
+
+    /// Neighbours have consecutive numbers, and so different events.
+    ///
+    /// # Safety
+    /// The slot must be this pool's, and free.
+    #[inline(always)]
+    unsafe fn start(
+        &self,
+        signal: &Signal,
+        number: usize,
+        value: i64,
+        with_interrupt: bool,
+        flags: u32,
+    ) {
+        let index = number % EVENTS;
         let wanted = with_interrupt && self.machine.config.interrupts;
         let event = wanted
             .then(|| {
@@ -97,17 +116,16 @@ impl Signals {
             })
             .flatten();
         let group = if event.is_some() { index } else { POLLED };
-        // SAFETY: the slot is this pool's.
+        // SAFETY: the caller's promise.
         unsafe { signal.open(self, value, group, event) };
         signal.flags.store(
             if with_interrupt || !self.machine.config.interrupts {
-                LIVE | FOR_HOST
+                flags | FOR_HOST
             } else {
-                LIVE
+                flags
             },
             Release,
         );
-        Ok(signal)
     }
 
     #[cold]

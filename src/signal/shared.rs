@@ -4,6 +4,8 @@
 //! the runtime's own fields start the second, so no process sees or trusts another's pointers. The shared
 //! page starts with a list of the processes to wake when the value changes.
 
+mod vram;
+
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Release, SeqCst};
@@ -20,7 +22,8 @@ pub(super) struct SharedSignal {
     /// It lies in the two pages.
     signal: &'static Signal,
     page: Arc<Buffer>,
-    _own_page: Buffer,
+    /// Absent in VRAM, where one buffer has the pages of a whole batch.
+    _own_page: Option<Buffer>,
     /// How many sleepers and watchers it has here.
     observers: usize,
     /// This mapping's bit among the [`Listeners`], if it has one.
@@ -40,7 +43,7 @@ impl Signal {
     fn listeners(&self) -> Option<&Listeners> {
         let page = self.address() + size_of::<amd_signal_t>() - page_size();
         // SAFETY: a shared slot's first half ends this page, and any bytes are valid atomics.
-        self.is_shared()
+        self.is_exposed()
             .then(|| unsafe { &*(page as *const Listeners) })
     }
 }
@@ -97,7 +100,7 @@ impl Signals {
             SharedSignal {
                 signal,
                 page: Arc::new(page),
-                _own_page: own_page,
+                _own_page: Some(own_page),
                 observers: 0,
                 place: 0,
             },
@@ -145,6 +148,7 @@ impl Signals {
     pub unsafe fn shared_page(&self, signal: &Signal) -> Option<Weak<Buffer>> {
         lock(&self.shared)
             .get(&signal.address())
+            .filter(|_| signal.is_exposed())
             .map(|shared| Arc::downgrade(&shared.page))
     }
 

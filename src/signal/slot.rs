@@ -27,7 +27,7 @@ pub(super) const HANDLED: u32 = 2;
 pub(super) const DEPENDED_ON: u32 = 4;
 /// It was not created for GPUs alone, so it may have handlers.
 pub(super) const FOR_HOST: u32 = 8;
-/// Other processes may have its first half mapped.
+/// Its first half is in a page of its own, which other processes may have mapped unless it is in VRAM.
 pub(super) const SHARED: u32 = 16;
 /// Stores by the host call a function instead.
 const REDIRECTED: u32 = 32;
@@ -37,8 +37,10 @@ const STORES_INDEX: u32 = REDIRECTED;
 pub(super) const PLAIN: u32 = 64;
 /// A store that had no fence may be on its way to memory.
 pub(super) const MAY_LAG: u32 = 128;
+/// That page is in VRAM, and GPUs do not see the second half.
+pub(super) const IN_VRAM: u32 = 256;
 /// The bits from here up count those who keep the slot from being reused.
-pub(super) const HOLD: u32 = 256;
+pub(super) const HOLD: u32 = 512;
 
 /// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs. A reference borrows the
 /// pool, which keeps the slot mapped.
@@ -222,6 +224,17 @@ impl Signal {
     }
 
     #[inline]
+    pub(super) fn is_in_vram(&self) -> bool {
+        self.flags.load(Relaxed) & IN_VRAM != 0
+    }
+
+    /// Whether other processes may have its first half.
+    #[inline]
+    pub(super) fn is_exposed(&self) -> bool {
+        self.flags.load(Relaxed) & (SHARED | IN_VRAM) == SHARED
+    }
+
+    #[inline]
     pub fn address(&self) -> usize {
         std::ptr::from_ref(self) as usize
     }
@@ -249,7 +262,7 @@ impl Signal {
     #[inline]
     pub fn interrupt(&self) -> Option<(usize, u32)> {
         let mailbox = self.mailbox.load(Relaxed);
-        (mailbox != 0 && !self.is_shared()).then(|| (mailbox, self.event_id.load(Relaxed)))
+        (mailbox != 0 && !self.is_exposed()).then(|| (mailbox, self.event_id.load(Relaxed)))
     }
 
     #[inline]
@@ -284,7 +297,7 @@ impl Signal {
             return;
         }
         if self.is_shared() {
-            self.update_shared(move |word| word.swap(value, SeqCst));
+            self.store_shared(value);
         } else {
             self.value.store(value, Release);
             compiler_fence(SeqCst);
@@ -292,6 +305,20 @@ impl Signal {
                 self.finish_store();
             }
         }
+    }
+
+    #[cold]
+    fn store_shared(&self, value: i64) {
+        self.update_shared(|word| {
+            if !self.is_in_vram() {
+                return word.swap(value, SeqCst);
+            }
+            // An exchange over PCIe would lock the bus. The read ends only once the store has arrived.
+            word.store(value, Release);
+            drain_write_combining();
+            fence(SeqCst);
+            word.load(SeqCst)
+        });
     }
 
     #[inline(never)]
@@ -383,7 +410,7 @@ impl Signal {
         self.flags.load(SeqCst) & LIVE != 0
     }
 
-    /// Fails if the signal is gone already, or has 16 million holds.
+    /// Fails if the signal is gone already, or has 8 million holds.
     pub(super) fn hold(&self) -> Option<Hold<'_>> {
         // The last place in the count is kept for `destroy`.
         let add = |flags: u32| {
@@ -412,10 +439,18 @@ impl Signal {
         ]
     }
 
+    fn copy_words(&self) -> [&AtomicU64; 2] {
+        if !self.is_in_vram() {
+            return [&self.copy_start, &self.copy_end];
+        }
+        // SAFETY: the rest of the page before such a slot is its own, and any bytes are valid atomics.
+        [64, 32].map(|before| unsafe { &*((self.address() - before) as *const AtomicU64) })
+    }
+
     /// Prepares to time a copy by `agent`, and returns the words for its start and end.
     pub fn time_copy(&self, agent: usize) -> [&AtomicU64; 2] {
         self.copy_agent.store(agent as u32 + 1, Relaxed);
-        [&self.copy_start, &self.copy_end].map(|tick| {
+        self.copy_words().map(|tick| {
             tick.store(0, Relaxed);
             tick
         })
@@ -424,7 +459,7 @@ impl Signal {
     /// The agent that made the last timed copy, and its ticks. A kernel's copy is timed as a dispatch.
     pub fn copy_ticks(&self) -> Option<(usize, [u64; 2])> {
         let agent = self.copy_agent.load(Relaxed).checked_sub(1)? as usize;
-        let ticks = [self.copy_start.load(Acquire), self.copy_end.load(Acquire)];
+        let ticks = self.copy_words().map(|tick| tick.load(Acquire));
         Some((
             agent,
             if ticks[1] == 0 {

@@ -78,6 +78,7 @@ static const char *const RECIPES[][3] = {
     {"gpu_signal", "hsa_amd_signal_create 1 0 0 1 result"},
     {"ipc_signal", "hsa_amd_signal_create 1 0 0 2 result"},
     {"group", "hsa_signal_group_create 1 &done 1 &cpu result"},
+    {"batch", "hsa_amd_signal_batch_create 1 &0 0 0 0 host_pool result out"},
     {"new_queue", "hsa_queue_create gpu 64 0 0 0 -1 -1 result"},
     {"counted_queue", "hsa_amd_counted_queue_acquire gpu 0 1 0 0 0 result"},
     {"reader", "hsa_code_object_reader_create_from_memory elf elf_size result"},
@@ -142,6 +143,10 @@ static word named(const char *name) {
   if (IS("locked")) return first = value("heap"), make("hsa_amd_memory_lock first 8192 0 0 out"), first;
   if (IS("idle_gpu")) return hsa_amd_spm_release(gpu->handle), value("gpu");
   if (IS("streaming_gpu")) return hsa_amd_spm_acquire(gpu->handle), value("gpu");
+  if (IS("copy_operation")) {
+    const word fields[] = {1, value("signal"), value("host"), value("cpu"), value("gpu"), value("vram"), BYTES};
+    return (word)memcpy(zeros(), fields, sizeof fields);
+  }
   if (IS("pitched")) {
     hsa_pitched_ptr_t *pitched = (void *)zeros();
     *pitched = (hsa_pitched_ptr_t){(void *)value("vram"), 256, 1024};

@@ -10,9 +10,10 @@ use crate::model::{Function, Interface, Kind, THUNK};
 use crate::{c, files_under, repository, stem};
 
 /// The header of a function, by the first prefix of its name that matches.
-const HOMES: [(&str, &str); 10] = [
+const HOMES: [(&str, &str); 11] = [
     ("hsaKmt", "hsakmt"),
     ("hsa_amd_queue_intercept_", "hsa_api_trace"),
+    ("hsa_amd_enable_high_precision_", "hsa_api_trace"),
     ("hsa_amd_runtime_queue_", "hsa_api_trace"),
     ("hsa_ven_amd_aqlprofile_", "hsa_ven_amd_aqlprofile"),
     ("hsa_ven_amd_loader_", "hsa_ven_amd_loader"),

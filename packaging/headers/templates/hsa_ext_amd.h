@@ -21,7 +21,7 @@ static inline bool hsa_flag_isset64(uint8_t* value, uint32_t bit) {
   return (value[bit >> 3] >> (bit & 7)) & 1;
 }
 
-@types hsa_ext_amd amd_agent amd_queue amd_packet amd_memory amd_sharing amd_event
+@types hsa_ext_amd amd_agent amd_queue amd_packet amd_memory amd_copy amd_sharing amd_event
 
 @functions
 

@@ -16,10 +16,16 @@ const HEADERS_WE_LACK: [&str; 1] = ["Brig.h"];
 const NAMES_WE_LACK: [&str; 1] = ["AMD_HSA_ABI_VERSION"];
 
 /// The fields that AMD has added to stock's structures, as `TYPE.FIELD`.
-const NEWER_FIELDS: &[&str] = &[];
+const NEWER_FIELDS: &[&str] = &["hsa_amd_pointer_info_t.alloc_flags"];
 
 /// The facts that AMD has changed since, each as the start of its line.
-const NEWER_FACTS: &[&str] = &["size hsa_ext_images_1_pfn_t"];
+const NEWER_FACTS: &[&str] = &[
+    "size hsa_ext_images_1_pfn_t",
+    "size hsa_amd_pointer_info_t",
+    "size AmdExtTable",
+    "value HSA_AMD_EXT_API_TABLE_STEP_VERSION",
+    "value HSA_AMD_INTERFACE_VERSION_MINOR",
+];
 
 static STOCK_ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
     output(&mut Command::new(repository().join("scripts/rocm-root")))

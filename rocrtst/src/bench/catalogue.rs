@@ -8,7 +8,7 @@ use rocrtst::{
 
 use crate::measure::{Sample, once};
 use crate::operations::*;
-use crate::{features, hip, scaling, waiting};
+use crate::{features, hip, newer, scaling, waiting};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Unit {
@@ -69,9 +69,10 @@ const fn other(name: &'static str, unit: Unit, measure: fn(&Path) -> Sample) -> 
     }
 }
 
-pub const TABLES: [(&str, &[Operation]); 5] = [
+pub const TABLES: [(&str, &[Operation]); 6] = [
     ("Core", CORE),
     ("Features", FEATURES),
+    ("Newer calls", NEWER),
     ("HIP", HIP),
     ("Scaling", SCALING),
     ("Waiting", WAITING),
@@ -118,6 +119,15 @@ const FEATURES: &[Operation] = &[
     timed("Blocking 4 KiB copy from ordinary memory", |_| features::blocking_copy()),
     on("gfx1100", "Image create and destroy", |_| features::image_lifetime()),
     on("gfx1100", "Image import, 64 by 64", |_| features::image_import()),
+];
+
+#[rustfmt::skip]
+const NEWER: &[Operation] = &[
+    timed("Batch of 16 copies, each (stock: single calls)", |_| newer::copies(false)),
+    timed("List of 16 copies, each (stock: single calls)", |_| newer::copies(true)),
+    timed("Batch of 256 signals, each (stock: single calls)", |_| newer::signals()),
+    timed("Queue by descriptor (stock: hsa_queue_create)", |_| newer::described_queue()),
+    timed("Counted queue (stock: hsa_queue_create)", |_| newer::counted_queue()),
 ];
 
 #[rustfmt::skip]

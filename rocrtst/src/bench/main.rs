@@ -5,6 +5,7 @@ mod chart;
 mod features;
 mod hip;
 mod measure;
+mod newer;
 mod operations;
 mod report;
 mod scaling;

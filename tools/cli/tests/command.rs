@@ -313,6 +313,39 @@ fn a_trace_has_the_calls_kernels_and_copies_of_every_process() {
 }
 
 #[test]
+fn a_trace_follows_queues_by_descriptor_and_batches() {
+    let folder = tempfile::tempdir().unwrap();
+    let (file, suite) = (
+        folder.path().join("trace"),
+        project().join("target/debug/rocrtst"),
+    );
+    let count = |case: &str, name: &str| {
+        let mut command = rocr("--gpu gfx942", "run --trace");
+        printed(
+            command
+                .arg(&file)
+                .arg("--")
+                .arg(&suite)
+                .args(["--in-process", case]),
+            0,
+        );
+        let events: Vec<Value> = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+        events.iter().filter(|it| it["name"] == name).count()
+    };
+    assert_ne!(
+        count("queue_request::a_compute_queue_runs_kernels", "axpy"),
+        0
+    );
+    assert_eq!(
+        count(
+            "copy_batch::boxes_land_in_their_places",
+            "Copy of 148 bytes"
+        ),
+        1
+    );
+}
+
+#[test]
 fn output_that_cannot_be_written_is_a_failure() {
     for words in [
         "env",

@@ -51,13 +51,13 @@ fn vendor_slot(offset: usize) -> *const c_void {
     }
 }
 
-fn loader_table() -> hsa_ven_amd_loader_1_03_pfn_t {
+fn loader_table() -> hsa_ven_amd_loader_1_04_pfn_t {
     let (loader, size) = (
         HSA_EXTENSION_AMD_LOADER.0 as u16,
-        size_of::<hsa_ven_amd_loader_1_03_pfn_t>(),
+        size_of::<hsa_ven_amd_loader_1_04_pfn_t>(),
     );
     // SAFETY: `size` is the size of the table that `out` provides.
-    let table = out(|table: *mut hsa_ven_amd_loader_1_03_pfn_t| unsafe {
+    let table = out(|table: *mut hsa_ven_amd_loader_1_04_pfn_t| unsafe {
         call!(hsa_system_get_major_extension_table(
             loader,
             1,

@@ -2,6 +2,7 @@
 
 use crate::bench::{Machine, Runtime};
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 /// The attributes whose answers are meant to differ.
 const DELIBERATE: [&str; 4] = [
@@ -14,7 +15,22 @@ const DELIBERATE: [&str; 4] = [
 ];
 
 /// The attributes that AMD added after stock, which it refuses.
-const NEWER: [&str; 1] = ["GPU queue 0x2"];
+const NEWER: [(&str, RangeInclusive<u32>); 4] = [
+    ("queue", 2..=2),
+    ("pool", 19..=19),
+    ("system", 0x209..=0x20a),
+    ("agent", 0xa119..=0xa120),
+];
+
+fn is_newer(subject: &str) -> bool {
+    let named = |(kind, numbers): (&'static str, RangeInclusive<u32>)| {
+        numbers.map(move |it| format!("{kind} {it:#x}"))
+    };
+    NEWER
+        .into_iter()
+        .flat_map(named)
+        .any(|it| subject.ends_with(&it))
+}
 
 /// The object and attribute of a line of the sweep, whichever GPU it is about.
 fn subject(line: &str) -> String {
@@ -43,7 +59,7 @@ pub fn agree(machine: Machine) {
         .lines()
         .zip(ours.lines())
         .filter(|(stock, ours)| stock != ours)
-        .filter(|(stock, _)| !(stock.ends_with(" 0x1001") && NEWER.contains(&&*subject(stock))))
+        .filter(|(stock, _)| !(stock.ends_with(" 0x1001") && is_newer(&subject(stock))))
         .collect();
     let unexpected: Vec<_> = differing
         .iter()

@@ -157,6 +157,26 @@ unsafe fn assert_dumps_to(name: &str) {
 }
 
 cases!(
+    #[newer]
+    #[simulates("--gpu gfx942")]
+    #[faults]
+    #[env("HSA_ENABLE_LIGHTWEIGHT_COREDUMP", "1")]
+    fn hsa_enable_lightweight_coredump() {
+        let (_folder, system) = (allow_dumps(1 << 30, Some("dump")), start());
+        let (first, program) = (system.vram(SIZE), Program::basic(system.gpu));
+        let buffers = [system.vram(SIZE), system.vram(8 * MIB)];
+        drop(first);
+        let queue = abort_wave(&system);
+        let dump = Dump::read("dump");
+        dump.assert_describes(&system, &queue);
+        assert!(buffers.iter().all(|it| dump.memory(it).is_none()));
+        let code: usize = program
+            .symbol(c"axpy.kd")
+            .info(HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT);
+        let has_code = |[_, start, size]: [usize; 3]| (start..start + size).contains(&code);
+        assert!(dump.segments(PT_LOAD).into_iter().any(has_code));
+    }
+
     #[simulates("--gpu gfx942,gfx1201")]
     #[faults]
     #[prints(|text| !text.contains("GPU core dump"))]

@@ -53,17 +53,59 @@ fn without<A: Copy>(attributes: &[(A, &'static str)], parts: &[&str]) -> Vec<(A,
     attributes.iter().filter(wanted).copied().collect()
 }
 
+type Attributes<A> = Vec<(A, &'static str)>;
+
+/// Those that ROCm 7.2 has, and those that it lacks.
+fn by_age<A: Copy>(
+    attributes: &[(A, &'static str)],
+    is_newer: fn(A) -> bool,
+) -> (Attributes<A>, Attributes<A>) {
+    attributes.iter().partition(|it| !is_newer(it.0))
+}
+
+fn of_system() -> (Attributes<hsa_system_info_t>, Attributes<hsa_system_info_t>) {
+    by_age(hsa_system_info_t::ALL, |it| it.0 > 0x208)
+}
+
+fn of_agents() -> (Attributes<hsa_agent_info_t>, Attributes<hsa_agent_info_t>) {
+    by_age(&without(hsa_agent_info_t::ALL, &["HSA_EXT_"]), |it| {
+        it.0 > 0xa118
+    })
+}
+
 cases!(
+    #[newer]
+    fn newer_widths() {
+        let system = System::start();
+        assert_widths(&of_system().1, &[], |it, value| {
+            hsa_system_get_info(it, value)
+        });
+        let of_gpus_alone = [
+            "_SCHED_",
+            "_WG_",
+            "_CLUSTER_",
+            "_PREFETCH_",
+            "_L2_",
+            "_PCIE_",
+            "_ATOMICS_",
+        ];
+        for (agent, refused) in [(system.gpu, &[][..]), (system.cpu, &of_gpus_alone)] {
+            assert_widths(&of_agents().1, refused, |it, value| {
+                hsa_agent_get_info(agent, it, value)
+            });
+        }
+    }
+
     fn system_widths() {
         let _system = System::start();
-        assert_widths(hsa_system_info_t::ALL, &[], |it, value| {
+        assert_widths(&of_system().0, &[], |it, value| {
             hsa_system_get_info(it, value)
         });
     }
 
     fn gpu_widths() {
         let system = System::start();
-        let attributes = without(hsa_agent_info_t::ALL, &["HSA_EXT_"]);
+        let attributes = of_agents().0;
         assert_widths(&attributes, &[], |it, value| {
             hsa_agent_get_info(system.gpu, it, value)
         });
@@ -71,7 +113,7 @@ cases!(
 
     fn cpu_widths() {
         let system = System::start();
-        let attributes = without(hsa_agent_info_t::ALL, &["HSA_EXT_"]);
+        let attributes = of_agents().0;
         let refused = [
             "_MEMORY_WIDTH",
             "_MEMORY_MAX_",
@@ -95,7 +137,11 @@ cases!(
         let _system = System::start();
         for pool in agents().into_iter().flat_map(hsa_agent_t::global_pools) {
             let query = |it, value| hsa_amd_memory_pool_get_info(pool, it, value);
-            assert_widths(hsa_amd_memory_pool_info_t::ALL, &[], query);
+            assert_widths(
+                &without(hsa_amd_memory_pool_info_t::ALL, &["_SIGNAL_CAPABLE"]),
+                &[],
+                query,
+            );
             for agent in agents() {
                 let query = |it, value| hsa_amd_agent_memory_pool_get_info(agent, pool, it, value);
                 assert_widths(hsa_amd_agent_memory_pool_info_t::ALL, &[], query);
@@ -145,7 +191,7 @@ cases!(
             system_info(HSA_SYSTEM_INFO_MACHINE_MODEL)
         );
         let version: u16 = system_info(HSA_AMD_SYSTEM_INFO_EXT_VERSION_MINOR);
-        assert_eq!(u32::from(version), HSA_AMD_INTERFACE_VERSION_MINOR);
+        assert!((15..=HSA_AMD_INTERFACE_VERSION_MINOR).contains(&version.into()));
     }
 
     fn timestamp_runs_at_its_frequency() {

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::os::fd::AsRawFd;
 
 use super::support::*;
+use super::virtual_memory;
 
 unsafe fn object_info<T: FromZeros>(
     program: &Program,
@@ -53,6 +54,58 @@ unsafe fn debugger_list() -> Vec<(u64, String)> {
     entries
         .map(|it| (it.delta, CStr::from_ptr(it.name).to_str().unwrap().into()))
         .collect()
+}
+
+/// A reader of the basic kernels, and pages of the first GPU that it may not use yet.
+struct Placement {
+    reader: hsa_code_object_reader_t,
+    address: *mut c_void,
+    load_size: usize,
+    _image: Vec<u8>,
+}
+
+impl Placement {
+    const ROOM: usize = 2 * MIB;
+
+    unsafe fn new(gpu: hsa_agent_t) -> Self {
+        let (image, address) = (object("basic", gpu), virtual_memory::reserve(Self::ROOM));
+        let reader = out(|it| {
+            hsa_code_object_reader_create_from_memory(image.as_ptr().cast(), image.len(), it)
+        });
+        hsa_amd_vmem_map(
+            address,
+            Self::ROOM,
+            0,
+            virtual_memory::create(gpu, Self::ROOM),
+            0,
+        )
+        .check();
+        let load_size = out(|it| hsa_ven_amd_loader_code_object_reader_get_load_size(reader, it));
+        Self {
+            reader,
+            address,
+            load_size,
+            _image: image,
+        }
+    }
+
+    unsafe fn allow(&self, gpu: hsa_agent_t) {
+        let all = hsa_access_permission_t(HSA_ACCESS_PERMISSION_RW.0 | HSA_ACCESS_PERMISSION_EX.0);
+        virtual_memory::allow(self.address, Self::ROOM, gpu, all);
+    }
+
+    unsafe fn load(&self, program: &Program, offset: usize, size: usize) -> hsa_status_t {
+        let load = hsa_ven_amd_loader_executable_load_agent_code_object_at_address;
+        load(
+            program.executable,
+            program.gpu,
+            self.reader,
+            null(),
+            self.address.add(offset),
+            size,
+            null_mut(),
+        )
+    }
 }
 
 cases!(
@@ -183,5 +236,82 @@ cases!(
         assert_eq!(debugger_list(), expected);
         drop(first);
         assert_eq!(debugger_list(), expected[1..]);
+    }
+
+    #[newer]
+    fn code_runs_in_the_clients_own_pages() {
+        let system = virtual_memory::start();
+        let (place, queue) = (Placement::new(system.gpu), Queue::new(system.gpu));
+        let usual = Program::basic(system.gpu);
+        assert_eq!(
+            place.load_size,
+            object_info(&usual, HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_SIZE)
+        );
+        place.allow(system.gpu);
+        for _ in 0..2 {
+            let program = Program::empty(system.gpu);
+            place.load(&program, MIB, place.load_size).check();
+            let program = program.frozen();
+            assert_eq!(
+                place.address as usize + MIB,
+                object_info(
+                    &program,
+                    HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_LOAD_BASE
+                )
+            );
+            assert_computes(&system, &queue, &program);
+        }
+        hsa_amd_vmem_unmap(place.address, Placement::ROOM).check();
+    }
+
+    #[newer]
+    fn a_place_that_will_not_do_is_refused() {
+        const INVALID: hsa_status_t = HSA_STATUS_ERROR_INVALID_ARGUMENT;
+        let system = virtual_memory::start();
+        let (place, programs) = (
+            Placement::new(system.gpu),
+            [(); 2].map(|()| Program::empty(system.gpu)),
+        );
+        let (size, program) = (place.load_size, &programs[0]);
+        place.load(program, 0, size).is(INVALID);
+        place.allow(system.gpu);
+        place.load(&programs[1], MIB, size).check();
+        for (offset, size) in [
+            (0, size - 1),
+            (256, size),
+            (0, 3 * MIB),
+            (MIB, size),
+            (MIB - 4 * KIB, size),
+        ] {
+            place.load(program, offset, size).is(INVALID);
+        }
+        assert!(loaded_objects(program).is_empty());
+        let load_size = hsa_ven_amd_loader_code_object_reader_get_load_size;
+        load_size(place.reader, null_mut()).is(INVALID);
+        hsa_code_object_reader_destroy(place.reader).check();
+        load_size(place.reader, &mut 0).is(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER);
+    }
+
+    #[newer]
+    #[needs_imitation("to make calls fail")]
+    fn a_failed_upload_to_the_clients_pages_can_be_repeated() {
+        let system = virtual_memory::start();
+        let (place, program) = (Placement::new(system.gpu), Program::empty(system.gpu));
+        place.allow(system.gpu);
+        place.load(&program, 0, place.load_size).check();
+        while_failing("CREATE_QUEUE", || {
+            hsa_executable_freeze(program.executable, null())
+        })
+        .is(HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+        assert_computes(&system, &Queue::new(system.gpu), &program.frozen());
+    }
+
+    fn each_older_table_keeps_its_length() {
+        let _system = System::start();
+        for (minor, length) in (0..).zip([3, 5, 6, 7]) {
+            let (loader, mut slots) = (HSA_EXTENSION_AMD_LOADER.0 as u16, [0usize; 10]);
+            hsa_system_get_extension_table(loader, 1, minor, slots.as_mut_ptr().cast()).check();
+            assert_eq!(slots.iter().filter(|it| **it != 0).count(), length);
+        }
     }
 );

@@ -318,4 +318,33 @@ cases!(
             hsa_amd_memory_unlock(address).check();
         }
     }
+
+    #[newer]
+    fn pointer_info_has_flags_for_a_client_with_room() {
+        let system = System::start();
+        let (pool, flag) = (
+            system.gpu.pool(COARSE),
+            HSA_AMD_MEMORY_POOL_EXECUTABLE_FLAG.0,
+        );
+        let code = Buffer::adopt(
+            out(|it| hsa_amd_memory_pool_allocate(pool, KIB, flag, it)),
+            KIB,
+        );
+        let flags = |buffer: &Buffer| pointer_info(buffer.address).alloc_flags;
+        let plain = flags(&system.vram(KIB));
+        let (pinned, host_access) = (
+            HSA_AMD_POINTER_INFO_ALLOC_FLAG_NONPAGED.0,
+            HSA_AMD_POINTER_INFO_ALLOC_FLAG_HOST_ACCESS.0,
+        );
+        let is_visible = access(system.cpu, pool) != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED;
+        assert_eq!(plain, pinned | (host_access * u32::from(is_visible)));
+        assert_eq!(
+            flags(&code),
+            plain | HSA_AMD_POINTER_INFO_ALLOC_FLAG_EXECUTABLE.0
+        );
+        assert_eq!(flags(&system.host(KIB)), host_access);
+        assert_eq!(pointer_info(code.address).size, 64);
+        let older = older_pointer_info(code.address);
+        assert_eq!((older.size, older.alloc_flags), (56, u32::MAX));
+    }
 );

@@ -10,9 +10,11 @@ mod trace;
 mod arguments;
 mod caches;
 mod copy;
+mod copy_batch;
 mod core_dump;
 mod counted_queue;
 mod deprecated;
+mod discard;
 mod dkms;
 mod early_calls;
 mod engines;
@@ -27,6 +29,7 @@ mod loader;
 mod loader_extension;
 mod locking;
 mod memory;
+mod newer_agent;
 mod peer;
 mod performance;
 mod preemption;
@@ -40,6 +43,7 @@ mod scratch;
 mod scratch_policy;
 mod sharing;
 mod signal;
+mod signal_batch;
 mod stress;
 mod svm;
 mod tools;
@@ -51,20 +55,24 @@ mod waiting;
 areas!(
     lifetime,
     info,
+    newer_agent,
     arguments,
     memory,
     svm,
+    discard,
     locking,
     virtual_memory,
     sharing,
     image,
     signal,
+    signal_batch,
     handler,
     waiting,
     queue,
     queue_request,
     counted_queue,
     copy,
+    copy_batch,
     caches,
     peer,
     stress,

@@ -4,7 +4,7 @@ use super::support::*;
 
 /// Runs `work`, which returns a start and an end, and checks that they lie within its duration.
 #[track_caller]
-fn assert_timed(work: impl FnOnce() -> (u64, u64)) {
+pub fn assert_timed(work: impl FnOnce() -> (u64, u64)) {
     // The two clocks are related by sampling, which a busy machine disturbs.
     let slack = ticks(20);
     pause();
@@ -166,5 +166,27 @@ cases!(
         assert_eq!(shares_given_by(1), []);
         assert_eq!(shares_given_by(0), [0, 100]);
         assert_computes(&system, &queue, &program);
+    }
+
+    #[newer]
+    fn an_operation_of_a_batch_is_timed() {
+        for by_engine in ["1", "0"] {
+            std::env::set_var("HSA_ENABLE_SDMA", by_engine);
+            let (system, done) = (System::start(), Signal::new(1));
+            let (host, vram) = (system.host(8 * KIB), system.vram(8 * KIB));
+            let halves = [0, 4 * KIB].map(|at| ((vram.at(at), system.gpu), host.at(at), 4 * KIB));
+            let entries = Entries::new(halves);
+            hsa_amd_profiling_async_copy_enable(true).check();
+            assert_timed(|| {
+                start_batch(
+                    &[entries.operation(HSA_AMD_MEMORY_COPY_OP_LINEAR, system.cpu, &done)],
+                    &[],
+                )
+                .check();
+                done.wait();
+                let time = out(|it| hsa_amd_profiling_get_async_copy_time(*done, it));
+                (time.start, time.end)
+            });
+        }
     }
 );

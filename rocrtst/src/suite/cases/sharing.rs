@@ -125,6 +125,33 @@ unsafe fn assert_two_processes_share() {
     );
 }
 
+/// Exports `data`, and maps it with a hint of its size. Gives its new address.
+unsafe fn map_with_hint(
+    system: &System,
+    data: &Buffer,
+    hint: usize,
+) -> Result<*mut c_void, hsa_status_t> {
+    let (mut gpu, mut descriptor, mut size, mut start) = (system.gpu, 0, 0, null_mut());
+    out(|it| hsa_amd_portable_export_dmabuf(data.address, data.size, &mut descriptor, it));
+    let status = hsa_amd_interop_map_buffer_with_size(
+        1,
+        &mut gpu,
+        descriptor,
+        0,
+        hint,
+        &mut size,
+        &mut start,
+        null_mut(),
+        null_mut(),
+    );
+    hsa_amd_portable_close_dmabuf(descriptor).check();
+    if status != HSA_STATUS_SUCCESS {
+        return Err(status);
+    }
+    assert_eq!(size, data.size);
+    Ok(start)
+}
+
 cases!(
     /// Each is allocated after the last has been detached and before it is freed. In Linux 6.12 and
     /// later, that gives it a GEM handle which is about to be deleted.
@@ -448,5 +475,34 @@ cases!(
                 .number("queue")
         };
         assert_ne!(engine(mapped), engine(system.host(SIZE).address));
+    }
+
+    #[newer]
+    fn an_interop_buffer_has_its_own_size_whatever_the_hint() {
+        let (system, bytes) = (System::start(), pattern(6, 2 * MIB));
+        let data = system.vram(bytes.len()).holding(&bytes);
+        for hint in [0, 400, bytes.len()] {
+            let mapped = map_with_hint(&system, &data, hint).unwrap();
+            assert_bytes(
+                &read_by_kernel(&system, system.gpu, mapped.add(MIB), 400),
+                &bytes[MIB..][..400],
+            );
+            hsa_amd_interop_unmap_buffer(mapped).check();
+        }
+    }
+
+    #[newer]
+    #[needs_imitation("to make calls fail")]
+    fn a_refused_interop_buffer_leaves_nothing() {
+        let system = System::start();
+        let (data, _queue) = (system.vram(2 * MIB), Queue::new(system.gpu));
+        let objects = counter(c"objects");
+        for call in ["GET_DMABUF_INFO", "IMPORT_DMABUF", "MAP_MEMORY_TO_GPU"] {
+            assert!(
+                while_failing(call, || map_with_hint(&system, &data, 0)).is_err(),
+                "{call}"
+            );
+            assert_eq!(counter(c"objects"), objects);
+        }
     }
 );

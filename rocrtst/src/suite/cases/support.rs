@@ -137,6 +137,17 @@ pub unsafe fn gpus_with_access(address: *const c_void) -> Vec<hsa_agent_t> {
         .collect()
 }
 
+/// What a client that was built for ROCm 7.2 is told. The rest of the structure is ones.
+pub unsafe fn older_pointer_info(address: *const c_void) -> hsa_amd_pointer_info_t {
+    let mut info = hsa_amd_pointer_info_t {
+        size: 56,
+        alloc_flags: u32::MAX,
+        ..FromZeros::new_zeroed()
+    };
+    hsa_amd_pointer_info(address, &mut info, None, null_mut(), null_mut()).check();
+    info
+}
+
 /// Runs a scratch kernel in workgroups of `group`, and checks what each work-item read back.
 #[track_caller]
 pub fn assert_scratch_works(

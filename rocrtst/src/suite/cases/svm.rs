@@ -2,7 +2,7 @@
 
 use super::support::*;
 
-const SIZE: usize = 64 * KIB;
+pub const SIZE: usize = 64 * KIB;
 
 pub fn system() -> System {
     let system = System::start();
@@ -13,7 +13,7 @@ pub fn system() -> System {
 }
 
 /// Pages of the process that no GPU has been told of.
-unsafe fn start() -> (System, *mut c_void) {
+pub unsafe fn start() -> (System, *mut c_void) {
     let (system, flags) = (system(), HSA_AMD_VMEM_ADDRESS_NO_REGISTER.0.into());
     (
         system,
@@ -40,7 +40,7 @@ pub unsafe fn set(
     hsa_amd_svm_attributes_set(pages, size, list.as_mut_ptr(), list.len())
 }
 
-unsafe fn ask(
+pub unsafe fn ask(
     pages: *mut c_void,
     kind: hsa_amd_svm_attribute_t,
     value: u64,

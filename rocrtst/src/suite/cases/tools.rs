@@ -135,16 +135,36 @@ cases!(
         let version = |it: ApiTableVersion| [it.major_id, it.minor_id, it.step_id];
         assert_eq!(version(root.version), [3, 64, 1]);
         assert_eq!(version((*root.core_).version), [2, 1016, 0]);
-        assert_eq!(version((*root.amd_ext_).version), [2, 624, 8]);
+        let vendor = version((*root.amd_ext_).version);
+        assert!(
+            [[2, 624, 8], [2, 792, 0x17]].contains(&vendor),
+            "{vendor:?}"
+        );
         assert_eq!(version((*root.image_ext_).version), [2, 128, 1]);
         assert_eq!(version((*root.tools_).version), [1, 64, 0]);
         assert_eq!(version((*root.pc_sampling_ext_).version), [1, 72, 0]);
         for (table, size) in [
             (root.core_.cast::<usize>(), 1016),
-            (root.amd_ext_.cast(), 624),
+            (root.amd_ext_.cast(), vendor[1] as usize),
         ] {
             assert!(!std::slice::from_raw_parts(table, size / 8)[2..].contains(&0));
         }
+    }
+
+    #[newer]
+    fn newer_functions_go_through_their_slots() {
+        let (system, vendor) = (start_with_tool(|| true), tables().amd_ext_);
+        assert_eq!(
+            (*vendor).version.step_id,
+            HSA_AMD_EXT_API_TABLE_STEP_VERSION
+        );
+        // AMD's profiler numbers them from 1, after the version.
+        for number in [80, 87, 95] {
+            *vendor.cast::<usize>().add(1 + number) = marked as *const () as usize;
+        }
+        hsa_amd_agent_preload(system.gpu, 0).is(marked());
+        hsa_amd_queue_create(system.gpu, null_mut(), 0).is(marked());
+        hsa_amd_enable_high_precision_timestamps().is(marked());
     }
 
     fn a_patch_catches_every_spelling_until_shutdown() {

@@ -5,7 +5,7 @@ use super::support::*;
 const SIZE: usize = 2 * MIB;
 const READ_WRITE: hsa_access_permission_t = HSA_ACCESS_PERMISSION_RW;
 
-fn start() -> System {
+pub fn start() -> System {
     let system = System::start();
     if !system_info::<bool>(HSA_AMD_SYSTEM_INFO_VIRTUAL_MEM_API_SUPPORTED) {
         skip("needs a kernel with virtual memory handles");
@@ -39,6 +39,15 @@ unsafe fn mapped(handle: hsa_amd_vmem_alloc_handle_t, gpu: hsa_agent_t) -> *mut 
     hsa_amd_vmem_map(address, SIZE, 0, handle, 0).check();
     allow(address, SIZE, gpu, READ_WRITE);
     address
+}
+
+/// The status, and the three words of an `hsa_amd_vmem_handle_info_t` that says it has `size` bytes.
+unsafe fn handle_info(handle: hsa_amd_vmem_alloc_handle_t, size: u64) -> (hsa_status_t, [u64; 3]) {
+    let mut words = [size, 7, 7];
+    (
+        hsa_amd_vmem_get_vmem_info(handle, words.as_mut_ptr().cast()),
+        words,
+    )
 }
 
 unsafe fn upload(system: &System, address: *mut c_void, bytes: &[u8]) {
@@ -287,5 +296,82 @@ cases!(
             .check();
             assert_eq!(count, 0);
         }
+    }
+
+    #[newer]
+    fn a_handle_tells_its_size_and_owner_as_far_as_there_is_room() {
+        let system = start();
+        let owner = *system.gpus.last().unwrap();
+        let (handle, size) = (create(owner, 2 * SIZE), 2 * SIZE as u64);
+        let descriptor = out(|it| hsa_amd_vmem_export_shareable_handle(it, handle, 0));
+        let imported = out(|it| hsa_amd_vmem_import_shareable_handle(descriptor, it));
+        for handle in [handle, imported] {
+            assert_eq!(
+                handle_info(handle, 24),
+                (HSA_STATUS_SUCCESS, [24, size, owner.handle])
+            );
+            assert_eq!(handle_info(handle, 20), (HSA_STATUS_SUCCESS, [16, size, 7]));
+            handle_info(handle, 8)
+                .0
+                .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
+            hsa_amd_vmem_handle_release(handle).check();
+            handle_info(handle, 24)
+                .0
+                .is(HSA_STATUS_ERROR_INVALID_ALLOCATION);
+        }
+    }
+
+    #[newer]
+    #[needs_imitation("to make calls fail")]
+    fn describing_a_handle_needs_no_driver() {
+        let system = start();
+        let handle = create(system.gpu, SIZE);
+        assert_eq!(
+            while_failing("", || handle_info(handle, 24)).1[1],
+            SIZE as u64
+        );
+    }
+
+    #[newer]
+    #[traced]
+    fn a_handle_takes_a_pools_flags() {
+        let system = start();
+        let flags = HSA_AMD_MEMORY_POOL_UNCACHED_FLAG.0 | HSA_AMD_MEMORY_POOL_EXECUTABLE_FLAG.0;
+        let (pool, mut handle) = (system.gpu.pool(COARSE), FromZeros::new_zeroed());
+        let trace = Trace::of(|| {
+            hsa_amd_vmem_handle_create(pool, SIZE, MEMORY_TYPE_PINNED, flags.into(), &mut handle)
+                .check()
+        });
+        let given = trace.last("ioctl ALLOC_MEMORY_OF_GPU").text("flags");
+        assert!(
+            given.contains("UNCACHED") && given.contains("EXECUTABLE"),
+            "{given}"
+        );
+        let told = pointer_info(mapped(handle, system.gpu)).alloc_flags;
+        assert_ne!(told & HSA_AMD_POINTER_INFO_ALLOC_FLAG_EXECUTABLE.0, 0);
+    }
+
+    #[newer]
+    #[machine("--machine desktop")]
+    fn an_export_over_pcie_needs_a_large_bar() {
+        let system = start();
+        let (handle, flags) = (
+            create(system.gpu, SIZE),
+            HSA_AMD_DMABUF_MAPPING_TYPE_PCIE.0.into(),
+        );
+        hsa_amd_vmem_export_shareable_handle(&mut 0, handle, flags)
+            .is(HSA_STATUS_ERROR_NOT_SUPPORTED);
+    }
+
+    #[newer]
+    fn there_are_no_fabric_handles() {
+        let (system, mut name) = (start(), FromZeros::new_zeroed());
+        let mut handle = create(system.gpu, SIZE);
+        assert!(!system_info::<bool>(
+            HSA_AMD_SYSTEM_INFO_FABRIC_HANDLES_SUPPORTED
+        ));
+        hsa_amd_vmem_export_fabric_handle(&mut name, handle, 0).is(HSA_STATUS_ERROR_NOT_SUPPORTED);
+        hsa_amd_vmem_import_fabric_handle(name, &mut handle).is(HSA_STATUS_ERROR_NOT_SUPPORTED);
+        hsa_amd_vmem_handle_release(handle).check();
     }
 );

@@ -63,13 +63,70 @@ unsafe fn traced(
 ) -> hsa_status_t {
     collect(Some(signal));
     let (submitted, status) = (timeline::now(), timed(name, submit));
-    if status == HSA_STATUS_SUCCESS && bytes > 0 {
-        let copy = Copy {
-            route: route(),
-            bytes,
-            submitted,
-        };
-        lock(&COPIES).pending.insert(signal.handle, copy);
+    if status == HSA_STATUS_SUCCESS {
+        expect(signal, route(), bytes, submitted);
+    }
+    status
+}
+
+fn expect(signal: hsa_signal_t, route: String, bytes: usize, submitted: u64) {
+    if bytes > 0 {
+        lock(&COPIES).pending.insert(
+            signal.handle,
+            Copy {
+                route,
+                bytes,
+                submitted,
+            },
+        );
+    }
+}
+
+fn volume(range: &hsa_dim3_t) -> usize {
+    [range.x, range.y, range.z]
+        .iter()
+        .fold(1, |bytes, side| bytes.saturating_mul(*side as usize))
+}
+
+/// The route and bytes of an operation that the runtime has accepted.
+unsafe fn describe(op: &hsa_amd_memory_copy_op_t) -> (String, usize) {
+    if op.num_entries == 0 {
+        return (between(op.dst_agent, op.src_agent), op.size);
+    }
+    let bytes = |index| match hsa_amd_memory_copy_op_type_t(op.r#type.into()) {
+        HSA_AMD_MEMORY_COPY_OP_LINEAR_BROADCAST => op.size,
+        HSA_AMD_MEMORY_COPY_OP_RECT => volume(&*(op.size as *const hsa_dim3_t).add(index)),
+        _ => *(op.size as *const usize).add(index),
+    };
+    let route = format!("in lists from {}", names::agent(op.src_agent));
+    (
+        route,
+        (0..op.num_entries.into())
+            .map(bytes)
+            .fold(0, usize::saturating_add),
+    )
+}
+
+unsafe extern "C" fn batch(
+    ops: *const hsa_amd_memory_copy_op_t,
+    count: u32,
+    gates: u32,
+    dependencies: *const hsa_signal_t,
+) -> hsa_status_t {
+    let each = || {
+        (0..count as usize)
+            .filter(|_| !ops.is_null())
+            .map(|index| &*ops.add(index))
+    };
+    each().for_each(|op| collect(Some(op.completion_signal)));
+    let submit = || calls::hsa_amd_memory_async_batch_copy(ops, count, gates, dependencies);
+    let (submitted, status) = (
+        timeline::now(),
+        timed("hsa_amd_memory_async_batch_copy", submit),
+    );
+    for op in each().filter(|_| status == HSA_STATUS_SUCCESS) {
+        let (route, bytes) = describe(op);
+        expect(op.completion_signal, route, bytes, submitted);
     }
     status
 }
@@ -104,7 +161,7 @@ traced_copy!(
         source_offset: *const hsa_dim3_t, range: *const hsa_dim3_t, gpu: hsa_agent_t, direction: hsa_amd_copy_direction_t;
     ),
     format!("of boxes by {}", names::agent(gpu)),
-    range.as_ref().map_or(0, |range| [range.x, range.y, range.z].iter().fold(1usize, |bytes, side| bytes.saturating_mul(*side as usize)))
+    range.as_ref().map_or(0, volume)
 );
 
 unsafe extern "C" fn destroy_signal(signal: hsa_signal_t) -> hsa_status_t {
@@ -125,6 +182,7 @@ pub unsafe fn attach(core: &mut CoreApiTable, amd: &mut AmdExtTable) {
     amd.hsa_amd_memory_async_copy = hsa_amd_memory_async_copy as _;
     amd.hsa_amd_memory_async_copy_on_engine = hsa_amd_memory_async_copy_on_engine as _;
     amd.hsa_amd_memory_async_copy_rect = hsa_amd_memory_async_copy_rect as _;
+    amd.hsa_amd_memory_async_batch_copy = batch as _;
     amd.hsa_amd_profiling_async_copy_enable = keep_profiling as _;
 }
 

@@ -167,19 +167,70 @@ unsafe extern "C" fn create(
         )
     });
     if status == HSA_STATUS_SUCCESS {
-        let lanes = Lanes::new(format!("{}, queue {}", names::agent(gpu), (**queue).id));
-        lock(&QUEUES).insert(
-            *queue as usize,
-            Queue {
-                gpu,
-                lanes,
-                pending: VecDeque::new(),
-            },
-        );
-        calls::hsa_amd_profiling_set_profiler_enabled(*queue, 1);
-        calls::hsa_amd_queue_intercept_register(*queue, Some(intercept), (*queue).cast());
+        follow(gpu, *queue);
     }
     status
+}
+
+unsafe fn follow(gpu: hsa_agent_t, queue: *mut hsa_queue_t) {
+    let lanes = Lanes::new(format!("{}, queue {}", names::agent(gpu), (*queue).id));
+    let pending = VecDeque::new();
+    lock(&QUEUES).insert(
+        queue as usize,
+        Queue {
+            gpu,
+            lanes,
+            pending,
+        },
+    );
+    calls::hsa_amd_profiling_set_profiler_enabled(queue, 1);
+    calls::hsa_amd_queue_intercept_register(queue, Some(intercept), queue.cast());
+}
+
+/// Replaces a compute queue that the runtime has made by one that can be intercepted, if it can.
+unsafe fn replace(gpu: hsa_agent_t, request: &mut hsa_amd_queue_create_desc_t) {
+    let (compute, size) = (request.engine.compute, (*request.queue).size);
+    let (callback, data, private_bytes) = (
+        request.callback,
+        request.callback_data,
+        compute.private_segment_size,
+    );
+    let mut queue = std::ptr::null_mut();
+    let status = calls::hsa_amd_queue_intercept_create(
+        gpu,
+        size,
+        compute.r#type,
+        callback,
+        data,
+        private_bytes,
+        u32::MAX,
+        &mut queue,
+    );
+    if status == HSA_STATUS_SUCCESS {
+        calls::hsa_queue_destroy(std::mem::replace(&mut request.queue, queue));
+        calls::hsa_amd_queue_set_priority(queue, request.priority);
+        if compute.cu_mask_count > 0 {
+            calls::hsa_amd_queue_cu_set_mask(queue, compute.cu_mask_count, compute.cu_mask);
+        }
+        follow(gpu, queue);
+    }
+}
+
+unsafe extern "C" fn create_described(
+    gpu: hsa_agent_t,
+    requests: *mut hsa_amd_queue_create_desc_t,
+    count: u32,
+) -> hsa_status_t {
+    timed("hsa_amd_queue_create", || {
+        let status = calls::hsa_amd_queue_create(gpu, requests, count);
+        for index in (0..count as usize).filter(|_| status == HSA_STATUS_SUCCESS) {
+            let request = &mut *requests.add(index);
+            if u32::from(request.engine_type) == HSA_AMD_QUEUE_ENGINE_COMPUTE.0 {
+                replace(gpu, request);
+            }
+        }
+        status
+    })
 }
 
 unsafe extern "C" fn destroy(queue: *mut hsa_queue_t) -> hsa_status_t {
@@ -208,6 +259,7 @@ pub fn attach(core: &mut CoreApiTable, amd: &mut AmdExtTable) {
     // A forked child has its parent's list, and none of its queues.
     forget_all();
     (core.hsa_queue_create, core.hsa_queue_destroy) = (create as _, destroy as _);
+    amd.hsa_amd_queue_create = create_described as _;
     amd.hsa_amd_profiling_set_profiler_enabled = keep_profiling as _;
 }
 

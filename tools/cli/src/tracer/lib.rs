@@ -57,11 +57,20 @@ unsafe extern "C" fn OnLoad(
     if !timeline::open() {
         return false;
     }
-    let (core, amd) = (&mut *(*tables).core_, &mut *(*tables).amd_ext_);
+    // An older runtime's table is shorter, so a copy is patched.
+    let (core, theirs) = (&mut *(*tables).core_, (*tables).amd_ext_);
+    let known = size_of::<AmdExtTable>().min((*theirs).version.minor_id as usize);
+    let amd = &mut std::mem::zeroed::<AmdExtTable>();
+    theirs
+        .cast::<u8>()
+        .copy_to(std::ptr::from_mut(amd).cast(), known);
     calls::time_all(core, amd, &mut *(*tables).image_ext_);
     names::attach(core);
     dispatches::attach(core, amd);
     copies::attach(core, amd);
+    theirs
+        .cast::<u8>()
+        .copy_from(std::ptr::from_mut(amd).cast(), known);
     calls::hsa_amd_register_system_event_handler(Some(on_system_event), std::ptr::null_mut());
     static HOOKS: std::sync::Once = std::sync::Once::new();
     HOOKS.call_once(|| {

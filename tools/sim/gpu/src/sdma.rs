@@ -23,6 +23,8 @@ enum Kind {
     Nop,
     Copy,
     CopyRect,
+    /// The kernel never sends it, so its layout and limits are those that AMD's runtime keeps to.
+    Swap,
     Write,
     Fence,
     Trap,
@@ -48,6 +50,7 @@ impl Kind {
             (1, 0) if header & BROADCAST != 0 => (Kind::Copy, 9),
             (1, 0) => (Kind::Copy, 7),
             (1, 4) => (Kind::CopyRect, 13),
+            (1, 9) if (90400..100000).contains(&gpu.version) => (Kind::Swap, 7),
             (2, 0) => (Kind::Write, 4),
             (5, 0) => (Kind::Fence, 4),
             (6, 0) => (Kind::Trap, 2),
@@ -76,6 +79,7 @@ impl Kind {
             Kind::Nop => ("sdma.nop", &[]),
             Kind::Copy => ("sdma.copy", &[("from", 3), ("to", 5)]),
             Kind::CopyRect => ("sdma.copy_rect", &[("from", 1), ("to", 6)]),
+            Kind::Swap => ("sdma.swap", &[("from", 3), ("to", 5)]),
             Kind::Write => ("sdma.write", &[("to", 1)]),
             Kind::Fence => ("sdma.fence", &[("to", 1)]),
             Kind::Trap => ("sdma.trap", &[]),
@@ -173,6 +177,19 @@ impl Sdma {
         match kind {
             // The CPU's caches stand in for the GPU's, so only the trace shows a flush.
             Kind::Nop | Kind::CacheControl => {}
+            Kind::Swap => {
+                hang_unless((address(3) | address(5)).is_multiple_of(64), || {
+                    "an SDMA swap's addresses are not multiples of 64".into()
+                })?;
+                let both = [3, 5].map(|index| address(index).wrapping_add(self.done));
+                return self.advance(length(words[1]), SLICE, |slice| {
+                    let mut held = [0, 1].map(|_| vec![0; slice as usize]);
+                    bus.read_bytes(both[0], &mut held[0], Access::Write)?;
+                    bus.read_bytes(both[1], &mut held[1], Access::Write)?;
+                    bus.write_bytes(both[0], &held[1])?;
+                    Ok(bus.write_bytes(both[1], &held[0])?)
+                });
+            }
             Kind::Copy => {
                 let done = self.done;
                 let at = |index| address(index).wrapping_add(done);
