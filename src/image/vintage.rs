@@ -15,7 +15,7 @@ use crate::logging::without_forks;
 use crate::thunk::lock;
 
 /// Functions that no header with the old layout declares, or the starts of their names.
-const NEWER: [&str; 17] = [
+const NEWER: [&str; 21] = [
     "hsa_ext_image_create_v2",
     "hsa_ext_image_data_get_info_v2",
     "hsa_ext_image_destroy_v2",
@@ -23,15 +23,19 @@ const NEWER: [&str; 17] = [
     "hsa_ext_sampler_create_v3",
     "hsa_amd_agent_preload",
     "hsa_amd_agent_set_attribute",
+    "hsa_amd_enable_high_precision_timestamps",
     "hsa_amd_external_semaphore_",
     "hsa_amd_image_create_v2",
     "hsa_amd_interop_map_buffer_with_size",
     "hsa_amd_memory_async_batch_copy",
     "hsa_amd_queue_create",
+    "hsa_amd_queue_signal_external_semaphore",
+    "hsa_amd_queue_wait_external_semaphore",
     "hsa_amd_signal_batch_",
     "hsa_amd_signal_get_event_id",
     "hsa_amd_svm_discard_",
     "hsa_amd_vmem_export_fabric_handle",
+    "hsa_amd_vmem_get_vmem_info",
     "hsa_amd_vmem_import_fabric_handle",
 ];
 
