@@ -59,7 +59,15 @@ cases!(
     #[newer]
     #[simulates("--gpu gfx942")]
     #[env("HSA_XNACK", "1")]
+    #[env("HSA_OVERRIDE_CPU_AFFINITY_DEBUG", "0")]
     fn only_whole_pages_are_dropped_and_only_after_the_dependencies() {
+        // The kernel does not drop pages that are still on another CPU's lists.
+        let mut one_cpu = std::mem::zeroed();
+        libc::CPU_SET(libc::sched_getcpu() as usize, &mut one_cpu);
+        assert_eq!(
+            libc::sched_setaffinity(0, size_of_val(&one_cpu), &one_cpu),
+            0
+        );
         let ((_system, pages), gate, done) = (start_with_ones(), Signal::new(1), Signal::new(1));
         let ranges = [(pages.add(100), 20 * KIB), (pages.add(32 * KIB), 16 * KIB)];
         discard(&ranges, None, &[*gate], &done).check();
@@ -67,14 +75,15 @@ cases!(
         assert_eq!(dropped(pages), []);
         gate.store(0);
         done.wait();
-        let (dropped, whole) = (
+        let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+        let is_whole = |at: &usize| {
+            ranges.iter().any(|&(start, size)| {
+                start <= pages.add(*at) && pages.add(at + page) <= start.add(size)
+            })
+        };
+        assert_eq!(
             dropped(pages),
-            [4, 8, 12, 16, 32, 36, 40, 44].map(|it| it * KIB),
-        );
-        // The kernel may keep pages that are still on another CPU's lists.
-        assert!(
-            !dropped.is_empty() && dropped.iter().all(|it| whole.contains(it)),
-            "{dropped:?}"
+            Vec::from_iter((0..SIZE).step_by(page).filter(is_whole))
         );
         assert_held(&done, 0);
     }
