@@ -123,9 +123,9 @@ const FEATURES: &[Operation] = &[
 
 #[rustfmt::skip]
 const NEWER: &[Operation] = &[
-    timed("Batch of 16 copies, each (stock: single calls)", |_| newer::copies(false)),
-    timed("List of 16 copies, each (stock: single calls)", |_| newer::copies(true)),
-    timed("Batch of 256 signals, each (stock: single calls)", |_| newer::signals()),
+    timed("Batch of 16 copies, each (stock: singly)", |_| newer::copies(false)),
+    timed("List of 16 copies, each (stock: singly)", |_| newer::copies(true)),
+    timed("Batch of 256 signals, each (stock: singly)", |_| newer::signals()),
     timed("Queue by descriptor (stock: hsa_queue_create)", |_| newer::described_queue()),
     timed("Counted queue (stock: hsa_queue_create)", |_| newer::counted_queue()),
 ];
