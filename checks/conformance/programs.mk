@@ -4,24 +4,19 @@ HERE := $(dir $(lastword $(MAKEFILE_LIST)))
 VPATH := $(HERE)hip $(HERE)probe $(HERE)opencl
 RULES := $(lastword $(MAKEFILE_LIST))
 
-GPUS := gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151 gfx1201
-# The simulator loads their code, and does not run it.
-OLDER := gfx900 gfx906 gfx908 gfx1010
+GPUS := gfx900 gfx906 gfx908 gfx90a gfx90c gfx942 gfx950 gfx1010 gfx1030 gfx1100 gfx1103 gfx1150 gfx1151 gfx1201
 RDNA := $(filter gfx1%,$(GPUS))
 SAMPLER_CALLERS := $(addsuffix .so,old new old-dlsym new-dlsym new-unnamed our-headers old-tool new-tool)
 # Fusing is off so that the device rounds as the host does.
 HIPCC := hipcc -std=c++17 -ffp-contract=off -Wall -Werror
 
-all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images module.hsaco attributes calls descriptors samplers $(SAMPLER_CALLERS) buffers pictures probe $(GPUS:%=%.hsaco) $(OLDER:%=%.hsaco)
+all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images module.hsaco attributes calls descriptors samplers $(SAMPLER_CALLERS) buffers pictures probe $(GPUS:%=%.hsaco)
 
 %: %.hip check.h $(RULES)
 	$(HIPCC) -O2 $(GPUS:%=--offload-arch=%) $< -o $@
 
-# Its kernels are trivial, so it is built only for the machines that run it.
-sharing: GPUS := gfx90a gfx942 gfx1100 gfx1201
-
 # gfx942 and gfx950 have no image hardware.
-images: GPUS := gfx90a gfx1030 gfx1100 gfx1201
+images: GPUS := $(filter-out gfx942 gfx950,$(GPUS))
 
 %-O0: %.hip check.h $(RULES)
 	$(HIPCC) -O0 $(GPUS:%=--offload-arch=%) $< -o $@

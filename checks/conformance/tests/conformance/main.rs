@@ -248,9 +248,16 @@ machines! {
     xnack: "--gpu gfx942,gfx942" with "HSA_XNACK=1" => sharing;
     legacy_ipc: "--dkms --gpu gfx942,gfx942" with "HSA_ENABLE_IPC_MODE_LEGACY=1" => sharing;
     no_sdma: "--gpu gfx942,gfx942" with "HSA_ENABLE_SDMA=0" => services;
-    gfx900: "--gpu gfx900,gfx906,gfx908,gfx1010" => rocminfo, attributes, queues;
-    gfx1010: "--gpu gfx1010,gfx1031" => rocminfo, queues;
-    gfx1102: "--gpu gfx1102,gfx1101,gfx1200" => rocminfo, queues;
+    older: "--gpu gfx900,gfx906,gfx908,gfx1010" => rocminfo, attributes, queues;
+    apus: "--gpu gfx90c,gfx1103,gfx1150" => rocminfo, attributes, queues;
+    siblings: "--gpu gfx1102,gfx1031,gfx1101,gfx1200" => rocminfo, queues;
+    gfx900: "--gpu gfx900,gfx900" => hip, images, sharing, traces;
+    gfx906: "--gpu gfx906,gfx906" => hip, images, sharing, traces;
+    gfx908: "--gpu gfx908,gfx908" => hip, images, sharing, traces;
+    gfx90c: "--gpu gfx90c,gfx900" => hip, images, sharing, traces;
+    gfx1010: "--gpu gfx1010,gfx1010" => hip, images, sharing, traces;
+    gfx1103: "--gpu gfx1103,gfx1100" => hip, images, sharing, traces;
+    gfx1150: "--gpu gfx1150,gfx1100" => hip, images, sharing, traces;
 }
 
 /// Stock knows only the older layout.

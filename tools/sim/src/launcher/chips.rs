@@ -107,7 +107,7 @@ const RX7900: Chip = Chip {
     ..RX6900
 };
 
-/// For chips that Linux drives and no published product has. The shape is a small APU's.
+/// A small APU. Chips that Linux drives and no published product has keep its name.
 #[rustfmt::skip]
 const UNNAMED_APU: Chip = Chip {
     product: "Radeon Graphics", device_id: 0xffff, compute_units: 8, shader_engines: 1, vram_mib: 8192,
@@ -136,6 +136,10 @@ pub const CHIPS: &[Chip] = &[
            vram_mib: 32_752, xgmi_engines: 6, firmware: 67, sdma_firmware: 18, capability: 0x2c73_a280,
            register_kib: 512, ..VEGA },
     MI210,
+    Chip { version: 90012, product: "Radeon Vega 8", device_id: 0x1638, family: 142, revision: 0xa1, compute_units: 8,
+           shader_engines: 1, clock_mhz: 2000, vram_mib: 8192, memory_width: 128, cache_kib: [16, 1024, 0],
+           sdma_engines: 1, xgmi_engines: 0, queues_per_engine: 2, firmware: 472, sdma_firmware: 40,
+           capability: 0x2803_a280, apu: true, ..VEGA },
     MI300X,
     Chip { version: 90500, product: "Instinct MI355X", device_id: 0x75a3, compute_units: 256, lds_kib: 160,
            clock_mhz: 2400, vram_mib: 294_896, memory_mhz: 2000, firmware: 32, sdma_firmware: 12, ..MI300X },
@@ -149,6 +153,10 @@ pub const CHIPS: &[Chip] = &[
            vram_mib: 16_368, memory_width: 256, cache_kib: [32, 4096, 65_536], revision: 0x20, ..RX7900 },
     Chip { version: 110002, product: "Radeon RX 7600", device_id: 0x7480, compute_units: 32, shader_engines: 2,
            vram_mib: 8176, memory_width: 128, cache_kib: [32, 2048, 32_768], revision: 0x10, register_kib: 256, ..RX7900 },
+    Chip { version: 110003, product: "Radeon 780M", device_id: 0x15bf, family: 148, compute_units: 12, clock_mhz: 2700,
+           cache_kib: [32, 2048, 0], firmware: 40, sdma_firmware: 21, ..UNNAMED_APU },
+    Chip { version: 110500, product: "Radeon 890M", device_id: 0x150e, family: 150, compute_units: 16, clock_mhz: 2900,
+           cache_kib: [32, 2048, 0], firmware: 31, sdma_firmware: 14, ..UNNAMED_APU },
     Chip { version: 110501, product: "Radeon 8060S", device_id: 0x1586, family: 150, compute_units: 40,
            shader_engines: 2, clock_mhz: 2900, vram_mib: 32_768, memory_width: 256, cache_kib: [32, 2048, 32_768],
            sdma_engines: 1, firmware: 31, sdma_firmware: 14, apu: true, revision: 0xc1, ..RX7900 },
@@ -159,20 +167,45 @@ pub const CHIPS: &[Chip] = &[
     RX9070,
 ];
 
+/// A name without its case, spacing and brands: `7900xtx` for "AMD Radeon RX 7900 XTX".
+fn model(name: &str) -> String {
+    let mut name = name.to_ascii_lowercase();
+    name.retain(|c| c.is_ascii_alphanumeric());
+    let brands = ["amd", "radeon", "instinct", "rx"];
+    brands
+        .iter()
+        .fold(name.as_str(), |rest, brand| {
+            rest.strip_prefix(brand).unwrap_or(rest)
+        })
+        .to_owned()
+}
+
 impl Chip {
     pub fn name(&self) -> String {
         target_name(self.version)
     }
 
-    /// Finds a chip by the name a user typed.
+    /// Finds a chip by its own name or its product's, as a user typed it.
     pub fn parse(name: &str) -> Result<Chip, String> {
-        let found = CHIPS
-            .iter()
-            .find(|chip| chip.name().eq_ignore_ascii_case(name.trim()));
-        found.copied().ok_or_else(|| {
-            let known: Vec<_> = CHIPS.iter().map(Chip::name).collect();
-            format!("the known GPUs are {}", known.join(", "))
-        })
+        let typed = model(name);
+        let matching = |matches: &dyn Fn(&str) -> bool| -> Vec<&Chip> {
+            let is_named = |chip: &&Chip| matches(&chip.name()) || matches(&model(chip.product));
+            CHIPS.iter().filter(is_named).collect()
+        };
+        let list = |chips: &[&Chip]| {
+            let describe = |chip: &&Chip| format!("{} ({})", chip.name(), chip.product);
+            Vec::from_iter(chips.iter().map(describe)).join(", ")
+        };
+        // Part of a name is only a hint, since an RX 7900 XT is not an RX 7900 XTX.
+        let similar = matching(&|name| !typed.is_empty() && name.contains(&typed));
+        match matching(&|name| name == typed)[..] {
+            [chip] => Ok(*chip),
+            _ if similar.is_empty() => {
+                Err(format!("the known GPUs are {}", list(&matching(&|_| true))))
+            }
+            _ if similar.len() == 1 => Err(format!("the nearest known GPU is {}", list(&similar))),
+            _ => Err(format!("it could be any of {}", list(&similar))),
+        }
     }
 
     pub fn of(version: u32) -> Option<&'static Chip> {

@@ -44,7 +44,7 @@ const FAILED: i32 = 125;
 #[derive(Parser)]
 #[command(name = "kfdsim", version, after_help = gpu_list())]
 struct Options {
-    /// The GPUs, separated by commas [default: gfx942; gfx1030 in a desktop; gfx90a with --linux]
+    /// The GPUs, such as gfx942 or MI300X, separated by commas [default: gfx942; gfx1030 in a desktop; gfx90a with --linux]
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = Chip::parse)]
     gpu: Vec<Chip>,
     /// Boot this release of Linux in QEMU, and let its own amdgpu drive the GPUs

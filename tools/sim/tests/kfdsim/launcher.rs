@@ -42,12 +42,19 @@ fn names_are_taken_as_people_type_them() {
         versions(&["--gpu", "GFX90A, gfx1100", "--gpu=gfx1201"]),
         [90010, 110000, 120001]
     );
+    assert_eq!(
+        versions(&[
+            "--gpu",
+            "MI300X,RX 7900 XTX,7900xtx,AMD Radeon 780m,instinct-mi 50"
+        ]),
+        [90402, 110000, 110000, 110003, 90006]
+    );
     assert_eq!(versions(&["--machine", "CPX"]).len(), 64);
 }
 
 #[test]
 fn mistakes_are_explained() {
-    let cases: [(&[&str], i32, &str); 10] = [
+    let cases: [(&[&str], i32, &str); 14] = [
         (&["--linux", "6.1", "true"], 125, "scripts/linux-root 6.1"),
         (
             &["--linux", "6.1", "--gpu", "gfx900", "true"],
@@ -56,6 +63,18 @@ fn mistakes_are_explained() {
         ),
         (&["--linux", "6.1", "--dkms", "true"], 2, "--dkms"),
         (&["--gpu", "gfx9000", "true"], 2, "gfx942"),
+        (&["--gpu", "", "true"], 2, "the known GPUs are"),
+        (
+            &["--gpu", "RX 7900 XT", "true"],
+            2,
+            "nearest known GPU is gfx1100 (Radeon RX 7900 XTX)",
+        ),
+        (
+            &["--gpu", "mi3", "true"],
+            2,
+            "any of gfx942 (Instinct MI300X), gfx950",
+        ),
+        (&["--gpu", "Radeon Graphics", "true"], 2, "any of gfx1154"),
         (&["--kfd-version", "2.0", "true"], 2, "1.23"),
         (&["--gpu", "gfx942"], 2, "COMMAND"),
         (

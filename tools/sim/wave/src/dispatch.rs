@@ -43,7 +43,7 @@ pub struct Dispatch {
 pub struct Scratch {
     /// The GPU address of the backing memory, with any process-wide base already added.
     pub base: u64,
-    /// The buffer descriptor that gfx90a and gfx10 kernels receive in user SGPRs.
+    /// The buffer descriptor that kernels of gfx9.0 and gfx10 receive in user SGPRs.
     pub descriptor: [u32; 4],
     /// COMPUTE_TMPRING_SIZE. Its wave count is per XCC, and from gfx11 per shader engine.
     pub tmpring_size: u32,

@@ -150,12 +150,22 @@ impl<'a> Launch<'a> {
         let entry = dispatch
             .kernel_object
             .wrapping_add(u64::from(word(16)) | u64::from(word(20)) << 32);
-        let vgpr_granule = if major == 9 || lanes == 32 { 8 } else { 4 };
+        let vgpr_granule = if dispatch.target.has_unified_registers() || lanes == 32 {
+            8
+        } else {
+            4
+        };
+        let granted = vgpr_granule * (1 + (rsrc1 & 63) as usize);
+        // gfx908 grants as many again, from a separate file of accumulation registers.
+        let (vgprs, first_agpr) = match dispatch.target {
+            Target::Gfx908 => (2 * granted, granted as u16),
+            _ => (granted, 4 * (1 + (rsrc3 & 63) as u16)),
+        };
         Ok(Self {
             dispatch,
             isa: Isa {
                 target: dispatch.target,
-                first_agpr: 4 * (1 + (rsrc3 & 63) as u16),
+                first_agpr,
             },
             entry: entry.wrapping_add(if preload_count > 0 {
                 PRELOAD_PROLOGUE_BYTES
@@ -170,7 +180,7 @@ impl<'a> Launch<'a> {
                 usize::MAX
             },
             lanes,
-            vgprs: vgpr_granule * (1 + (rsrc1 & 63) as usize),
+            vgprs,
             waves_per_group,
             lds_bytes: (dispatch.group_segment_size as usize).next_multiple_of(LDS_GRANULE),
             setup,
@@ -287,8 +297,12 @@ impl<'a> Launch<'a> {
         wave.hwregs[hwreg::MODE] =
             self.rsrc1 >> 12 & 0xff | if major < 12 { legacy_modes } else { 0 };
         let (vgprs, first_agpr) = (self.vgprs as u32, u32::from(self.isa.first_agpr));
+        let sgprs = (GFX9_SGPRS / 16 - 1) << 24;
         wave.hwregs[hwreg::GPR_ALLOC] = match major {
-            9 => (vgprs / 8 - 1) << 6 | (first_agpr / 4 - 1) << 12 | (GFX9_SGPRS / 16 - 1) << 24,
+            9 if self.dispatch.target.has_unified_registers() => {
+                (vgprs / 8 - 1) << 6 | (first_agpr / 4 - 1) << 12 | sgprs
+            }
+            9 => (self.rsrc1 & 63) << 8 | sgprs,
             10 => (vgprs / 4 - 1) << 8,
             _ => (vgprs / 4 - 1) << 12,
         };
@@ -304,7 +318,7 @@ impl<'a> Launch<'a> {
         scratch_offset: u64,
     ) {
         let target = self.dispatch.target;
-        let passes_offset = matches!(target, Target::Gfx90a | Target::Gfx1030);
+        let passes_offset = !target.sets_flat_scratch();
         let enabled = |bit: u32| self.rsrc2 >> bit & 1 != 0;
         let info = u32::from(index == 0) << 31
             | count as u32
@@ -368,8 +382,9 @@ impl<'a> Launch<'a> {
             first_item / size[0] % size[1],
             first_item / size[0] / size[1],
         ];
+        let is_packed = self.dispatch.target.packs_item_ids();
         for lane in 0..active as usize {
-            if self.dispatch.target == Target::Gfx1030 {
+            if !is_packed {
                 (0..axes).for_each(|axis| wave.row_mut(axis)[lane] = id[axis]);
             } else {
                 wave.row_mut(0)[lane] =

@@ -25,11 +25,12 @@ impl Decoder<'_> {
             inst.op.action,
             Action::Image(ImageOp::Sample | ImageOp::Gather)
         );
+        let has_accumulators = self.isa.target.has_unified_registers();
         let (dimension, [unnormalised, short_coordinates, short_data], unusual) = match self.major {
             9 => (
                 None,
                 [word.bit(12), word.bit(15), second.bit(31)],
-                word.bit(17),
+                word.bit(17) || word.bit(16) && !has_accumulators,
             ),
             10 => (
                 Some(word.field(5, 3)),
@@ -92,7 +93,7 @@ impl Decoder<'_> {
             dimension,
             unnormalised,
         };
-        self.set_texels(&mut inst, texels, data, self.major == 9 && word.bit(16));
+        self.set_texels(&mut inst, texels, data, has_accumulators && word.bit(16));
         inst.src[2] = self.sgpr(descriptor, Type::Dwords(8));
         if samples {
             inst.src[3] = self.sgpr(sampler, Type::Dwords(4));

@@ -65,7 +65,10 @@ impl Decoder<'_> {
         // A global wave sync has its data in the address field.
         let wave_sync = inst.opcode.name.starts_with("gws");
         self.refuse_if(word.bit(global_bit) && !wave_sync)?;
-        let (op, accumulator) = (inst.op, self.major == 9 && word.bit(25));
+        let (op, accumulator) = (
+            inst.op,
+            self.isa.target.has_unified_registers() && word.bit(25),
+        );
         inst.immediate = word.field(15, 0) as i32;
         inst.dst = self.vgpr_or_agpr(registers.field(31, 24), accumulator, op.dst);
         inst.src[0] = self.vgpr_or_agpr(registers.field(7, 0), accumulator && wave_sync, op.src[0]);
@@ -109,7 +112,7 @@ impl Decoder<'_> {
             (_, Encoding::Flat) => word.field(11, 0) as i32,
             _ => word.signed(12, 0),
         };
-        let lds_bit = matches!(self.isa.target, Target::Gfx90a | Target::Gfx1030) && word.bit(13);
+        let lds_bit = !self.isa.target.sets_flat_scratch() && word.bit(13);
         inst.modifiers.to_lds = lds_bit || inst.opcode.name.starts_with("load_lds");
         let data = match self.major {
             12 => Data {
@@ -127,9 +130,9 @@ impl Decoder<'_> {
         let (vector, scalar) = match encoding {
             Encoding::Scratch => {
                 let has_vector = match self.isa.target {
-                    Target::Gfx90a => !has_base,
+                    Target::Gfx900 | Target::Gfx906 | Target::Gfx908 | Target::Gfx90a => !has_base,
                     Target::Gfx942 | Target::Gfx950 => word.bit(13),
-                    Target::Gfx1030 => base == sgpr::NULL.into(),
+                    Target::Gfx1010 | Target::Gfx1030 => base == sgpr::NULL.into(),
                     Target::Gfx1100 | Target::Gfx1151 => second.bit(23),
                     Target::Gfx1201 => second.bit(17),
                 };
@@ -163,7 +166,11 @@ impl Decoder<'_> {
         let (flags, offset_bit, reports_status) = match self.major {
             12 => (second, 30, word.bit(22)),
             11 => (second, 22, second.bit(21)),
-            major => (word, 12, major == 10 && second.bit(23)),
+            _ => (
+                word,
+                12,
+                !self.isa.target.has_unified_registers() && second.bit(23),
+            ),
         };
         self.refuse_if(reports_status)?;
         let (offset_in_vgpr, indexed) = (flags.bit(offset_bit), flags.bit(offset_bit + 1));
@@ -215,7 +222,7 @@ impl Decoder<'_> {
         Data {
             dst: register,
             src: register,
-            accumulator: self.major == 9 && second.bit(23),
+            accumulator: self.isa.target.has_unified_registers() && second.bit(23),
             atomic_returns,
         }
     }

@@ -38,7 +38,7 @@ impl Decoder<'_> {
                     Type::Dwords(op.factor(index, inst.modifiers.fields).bits() as u8);
             }
             if self.major == 9 {
-                let sums = word.bit(15);
+                let sums = word.bit(15) || !self.isa.target.has_unified_registers();
                 self.move_to_agprs(
                     &mut inst,
                     [sources.bit(27), sources.bit(28), sums && !op.sparse, sums],

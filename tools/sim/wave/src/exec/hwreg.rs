@@ -1,6 +1,7 @@
 //! `s_getreg_b32` and `s_setreg_b32`.
 
 use super::Core;
+use crate::Target;
 use crate::inst::Inst;
 use crate::wave::Wave;
 use crate::wave::hwreg::*;
@@ -42,7 +43,9 @@ impl Core<'_> {
             }
             (GFX9_TMA_LO, ..=10) => self.first_level_tma() as u32,
             (GFX9_TMA_HI, ..=10) => (self.first_level_tma() >> 32) as u32,
-            (SHADER_CYCLES, 10 | 11) => self.machine.clock() as u32 & 0xf_ffff,
+            (SHADER_CYCLES, 10 | 11) if self.dispatch.target != Target::Gfx1010 => {
+                self.machine.clock() as u32 & 0xf_ffff
+            }
             (SHADER_CYCLES, 12) => self.machine.clock() as u32,
             (GFX12_SHADER_CYCLES_HI, 12) => (self.machine.clock() >> 32) as u32,
             _ => wave.hwregs[number],

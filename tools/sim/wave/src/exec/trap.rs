@@ -95,17 +95,22 @@ impl Core<'_> {
             wave.pc = handler.tba;
             return;
         }
-        // The kernel's handler clears gfx9's replay counters and gfx12's scheduling mode, and leaves
-        // it to this one to put them back.
+        // The kernel's handler clears the replay counters of gfx9 and gfx10.1, and gfx12's scheduling
+        // mode. It leaves it to this one to put them back.
         let mut take = |register: usize, shift: u32, mask: u32| {
             let field = wave.hwregs[register] >> shift & mask;
             wave.hwregs[register] &= !(mask << shift);
-            field << 26
+            field
         };
-        let (saved_replay, marks) = match self.dispatch.target.major() {
-            9 => (take(hwreg::IB_STS, 15, 0x3f), marks),
-            12 => (0, marks | take(hwreg::GFX12_SCHED_MODE, 0, 3)),
-            _ => (0, marks),
+        let target = self.dispatch.target;
+        let (replay, saved_replay, marks) = match target.major() {
+            9 => (0x3f << 26, take(hwreg::IB_STS, 15, 0x3f) << 26, marks),
+            10 if target == Target::Gfx1010 => {
+                let counters = take(hwreg::IB_STS, 15, 0x7f) | take(hwreg::IB_STS, 25, 1) << 7;
+                (0xff << 24, counters << 24, marks)
+            }
+            12 => (0, 0, marks | take(hwreg::GFX12_SCHED_MODE, 0, 3) << 26),
+            _ => (0, 0, marks),
         };
         let ttmps = wave.ttmps();
         ttmps[..2].copy_from_slice(&[pc_low, pc_high & 0xffff | marks]);
@@ -113,14 +118,12 @@ impl Core<'_> {
         ttmps[12] = state;
         ttmps[14..].copy_from_slice(&halves(handler.tma));
         // No debugger is attached.
-        let (debugger, replay) = (1 << 23, 0xfc00_0000);
-        match self.dispatch.target {
-            Target::Gfx942 | Target::Gfx950 => {
-                ttmps[13] = ttmps[13] & !(debugger | replay) | saved_replay
-            }
-            Target::Gfx90a => ttmps[11] = ttmps[11] & !(debugger | replay) | saved_replay,
-            _ => ttmps[11] &= !debugger,
-        }
+        let debugger = 1 << 23;
+        let flags = match target {
+            Target::Gfx942 | Target::Gfx950 => &mut ttmps[13],
+            _ => &mut ttmps[11],
+        };
+        *flags = *flags & !(debugger | replay) | saved_replay;
         // The kernel's handler has just tested the address that it jumps to.
         wave.scc = true;
         wave.pc = handler.tba;

@@ -1,9 +1,9 @@
 //! Which instruction each opcode is, per target.
 //!
 //! A table is made of sections. A header lists the encodings that the section is for and, unless
-//! it is for the whole generation, the targets. Each line gives an opcode and the mnemonics from
-//! there on, less the encoding's prefix. An opcode that is not listed is an illegal instruction,
-//! except among the image instructions, of which only those that are run are listed.
+//! it is for the whole generation, the targets, where `+` adds all later ones. Each line gives an opcode
+//! and the mnemonics from there on, less the encoding's prefix. An opcode that is not listed is an illegal
+//! instruction, except among the image instructions, of which only those that are run are listed.
 
 use std::sync::OnceLock;
 
@@ -102,7 +102,12 @@ fn parse(target: Target) -> Vec<Vec<Slot>> {
     let mut table = Vec::from(ENCODINGS.map(|_| Vec::new()));
     for section in text.split('[').skip(1) {
         let (header, body) = section.split_once(']').expect("a section has a header");
-        if header.contains("gfx") && !header.contains(target.name()) {
+        let from =
+            |first: Target| first <= target && header.contains(&format!("{}+", first.name()));
+        if header.contains("gfx")
+            && !header.contains(target.name())
+            && !Target::ALL.into_iter().any(from)
+        {
             continue;
         }
         for (slots, (encoding, _)) in table.iter_mut().zip(ENCODINGS) {

@@ -22,7 +22,7 @@ fn shared_widths(name: &str) -> Option<Op> {
         ("xor", "b16" | "b32") => op(|a: u32, b: u32| a ^ b),
         ("cndmask", "b16" | "b32") => op(|a: u32, b: u32, second: bool| if second { b } else { a }),
         ("bitop3", "b16" | "b32") => op(truth_table),
-        ("mul_lo", "u16" | "u32") => op(u32::wrapping_mul),
+        ("mul_lo", "u16" | "u32" | "i32") => op(u32::wrapping_mul),
         ("add", "u16" | "u32") => op(u32::wrapping_add).saturating(u32::saturating_add),
         ("add", "i16" | "i32") => op(i32::wrapping_add).saturating(i32::saturating_add),
         ("sub", "u16" | "u32") => op(u32::wrapping_sub).saturating(u32::saturating_sub),

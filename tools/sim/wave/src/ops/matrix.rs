@@ -106,10 +106,10 @@ pub fn lookup(target: Target, name: &str) -> Option<Op> {
     let (sum, factors) = (element(sum)?, [first, types.next().unwrap_or(first)]);
     let (size, depth): (usize, usize) = (size.parse().ok()?, depth.parse().ok()?);
 
-    // gfx90a's names leave the block count out. It is what fills the factors' registers.
+    // Names up to gfx90a leave the block count out. It is what fills the factors' registers.
     let factor_bits = match (first, name.ends_with("_1k")) {
         (Element::Float(Format::F32) | Element::Integer { .. }, _) => 32,
-        (Element::Float(Format::BF16), false) if target == Target::Gfx90a => 32,
+        (Element::Float(Format::BF16), false) if target <= Target::Gfx90a => 32,
         _ => 64,
     };
     let blocks = if family == Family::Mfma {

@@ -79,7 +79,7 @@ pub fn lookup(target: Target, encoding: Encoding, name: &str) -> Option<Op> {
     let words: Vec<&str> = name.trim_start_matches("atomic_").split('_').collect();
     let has = |word: &str| words.contains(&word);
     if [
-        "format", "b4", "b6", "block", "gs", "bvh", "scratch", "ordered", "gws",
+        "format", "b4", "b6", "block", "gs", "bvh", "scratch", "ordered", "gws", "src2",
     ]
     .into_iter()
     .any(has)
@@ -151,8 +151,8 @@ pub fn lookup(target: Target, encoding: Encoding, name: &str) -> Option<Op> {
     {
         src[0] = U32;
     }
-    // The gfx9 chips here have ECC on their registers, and so load whole ones. Libraries rely on it.
-    let rest = if target.major() == 9 {
+    // Chips with ECC on their registers load whole ones. Libraries rely on it.
+    let rest = if target.has_sram_ecc() {
         Rest::Zero
     } else {
         Rest::Keep

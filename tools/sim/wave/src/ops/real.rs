@@ -75,15 +75,23 @@ fn half_only(stem: &str) -> Option<Op> {
     })
 }
 
+#[inline(always)]
+fn flushed(a: f32) -> f32 {
+    if a.is_subnormal() {
+        0f32.copysign(a)
+    } else {
+        a
+    }
+}
+
+/// As `v_mad_f32`, for an instruction whose f16 operands keep their denormals.
+#[inline(always)]
+pub fn unfused(a: f32, b: f32, c: f32) -> f32 {
+    flushed(flushed(flushed(a) * flushed(b)) + flushed(c))
+}
+
 fn single_only(stem: &str) -> Option<Op> {
     let legacy_product = |a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b };
-    let flushed = |a: f32| {
-        if a.is_subnormal() {
-            0f32.copysign(a)
-        } else {
-            a
-        }
-    };
     let cube = |part: usize| op(move |x, y, z| cube_face(x, y, z)[part]);
     Some(match stem {
         "mad" => op(move |a: f32, b: f32, c: f32| flushed(a * b) + c).denormals(Denormals::Flush),

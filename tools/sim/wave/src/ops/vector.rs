@@ -7,9 +7,9 @@ use crate::inst::Type;
 
 pub fn lookup(target: Target, name: &str) -> Option<Op> {
     let mov = || op(|a: u32| a);
-    let mixed = |high_result| {
-        let fma = op(|a: f32, b: f32, c: f32| f64::from(a.mul_add(b, c)));
-        fma.writing(Type::F16)
+    let mixed = |sum: Op| {
+        let high_result = name.contains("mixhi");
+        sum.writing(Type::F16)
             .packing(Packing::Mixed { high_result })
     };
     let relative = |dst, src, split| mov().form(Form::Relative { dst, src, split });
@@ -38,8 +38,11 @@ pub fn lookup(target: Target, name: &str) -> Option<Op> {
             .form(Form::MoveHalves)
             .packing(Packing::Packed),
         "fma_mix_f32" => lookup(target, "fma_f32")?.packing(Packing::Mixed { high_result: false }),
-        "fma_mixlo_f16" => mixed(false),
-        "fma_mixhi_f16" => mixed(true),
+        "fma_mixlo_f16" | "fma_mixhi_f16" => {
+            mixed(op(|a: f32, b: f32, c: f32| f64::from(a.mul_add(b, c))))
+        }
+        "mad_mix_f32" => op(real::unfused).packing(Packing::Mixed { high_result: false }),
+        "mad_mixlo_f16" | "mad_mixhi_f16" => mixed(op(|a, b, c| f64::from(real::unfused(a, b, c)))),
         _ => match name.split_once('_')? {
             ("pk", name) => lookup(target, name)?.packing(Packing::Packed),
             ("s", name) => lookup(target, name)?.form(Form::ScalarResult),

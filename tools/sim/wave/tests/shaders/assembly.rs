@@ -22,7 +22,10 @@ impl Program {
     /// Its result is v1. `directives` go in the descriptor, and `appendix` after the code.
     pub fn with(target: Target, body: &str, directives: &str, appendix: &str) -> Self {
         let (lanes, all_lanes, accumulators) = match target.major() {
-            9 => (64, "s_mov_b64 exec, -1", ".amdhsa_accum_offset 32"),
+            9 if target.has_unified_registers() => {
+                (64, "s_mov_b64 exec, -1", ".amdhsa_accum_offset 32")
+            }
+            9 => (64, "s_mov_b64 exec, -1", ""),
             _ => (32, "s_mov_b32 exec_lo, -1", ".amdhsa_wavefront_size32 1"),
         };
         let body = body.replace(';', "\n");

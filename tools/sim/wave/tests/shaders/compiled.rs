@@ -119,9 +119,9 @@ fn compare(file: &str, target: Target, flags: &str) {
 }
 
 macro_rules! builds {
-    ($($name:ident: $target:ident, $flags:literal;)*) => {$(
+    ($($name:ident: $target:ident, $flags:literal $(, $more:ident)?;)*) => {$(
         mod $name {
-            builds!(@files $target, $flags, integer real memory lanes matrix);
+            builds!(@files $target, $flags, integer real memory lanes $($more)?);
         }
     )*};
     (@files $target:ident, $flags:literal, $($file:ident)*) => {$(
@@ -133,18 +133,22 @@ macro_rules! builds {
 }
 
 builds! {
-    gfx90a_o0: Gfx90a, "-O0";
-    gfx90a_o2: Gfx90a, "-O2";
-    gfx942_o0: Gfx942, "-O0";
-    gfx942_o3: Gfx942, "-O3";
-    gfx950_os_preloading: Gfx950, "-Os -mllvm -amdgpu-kernarg-preload-count=3";
+    gfx900_o2: Gfx900, "-O2";
+    gfx906_o1: Gfx906, "-O1";
+    gfx908_o3: Gfx908, "-O3", matrix;
+    gfx90a_o0: Gfx90a, "-O0", matrix;
+    gfx90a_o2: Gfx90a, "-O2", matrix;
+    gfx942_o0: Gfx942, "-O0", matrix;
+    gfx942_o3: Gfx942, "-O3", matrix;
+    gfx950_os_preloading: Gfx950, "-Os -mllvm -amdgpu-kernarg-preload-count=3", matrix;
+    gfx1010_o2: Gfx1010, "-O2";
     gfx1030_o0: Gfx1030, "-O0";
     gfx1030_o3: Gfx1030, "-O3";
     gfx1030_o1_wave64: Gfx1030, "-O1 -mwavefrontsize64";
-    gfx1100_o0_wave64: Gfx1100, "-O0 -mwavefrontsize64";
-    gfx1100_o3: Gfx1100, "-O3";
-    gfx1151_o2: Gfx1151, "-O2";
-    gfx1201_o0: Gfx1201, "-O0";
-    gfx1201_o3: Gfx1201, "-O3";
-    gfx1201_o2_wave64: Gfx1201, "-O2 -mwavefrontsize64";
+    gfx1100_o0_wave64: Gfx1100, "-O0 -mwavefrontsize64", matrix;
+    gfx1100_o3: Gfx1100, "-O3", matrix;
+    gfx1151_o2: Gfx1151, "-O2", matrix;
+    gfx1201_o0: Gfx1201, "-O0", matrix;
+    gfx1201_o3: Gfx1201, "-O3", matrix;
+    gfx1201_o2_wave64: Gfx1201, "-O2 -mwavefrontsize64", matrix;
 }

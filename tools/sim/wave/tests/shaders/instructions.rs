@@ -183,6 +183,8 @@ fn halves_that_an_instruction_leaves() {
     );
     let load = format!("{ones}; v_mov_b32 v2, 0; global_load_short_d16_hi v1, v2, s[4:5]");
     value(Gfx942, &load, DATA << 16);
+    value(Gfx906, &load, DATA << 16);
+    value(Gfx900, &load, DATA << 16 | 0xffff);
     value(Gfx1030, &load, DATA << 16 | 0xffff);
     let sdwa = "v_mov_b32 v1, 0x11223344; v_mov_b32 v2, 0x8000; v_mov_b32_sdwa v1, sext(v2) dst_sel:BYTE_2";
     for (unused, expected) in [
@@ -339,4 +341,33 @@ fn clocks() {
         "s_sendmsg_rtn_b64 s[8:9], sendmsg(MSG_RTN_GET_REALTIME); v_mov_b32 v1, s8",
         0x3456_789a,
     );
+}
+
+#[test]
+fn mad_rounds_its_product_and_fma_does_not() {
+    // The square of 1 + 2^-12 ends in 2^-24, which f32 has no room for. The addend is an f16.
+    let operands = "v_mov_b32 v2, 0x3f800800; v_mov_b32 v3, 0xbc00";
+    let mixed = |name| format!("{operands}; v_{name}_mix_f32 v1, v2, v2, v3 op_sel_hi:[0,0,1]");
+    let rounded = 2f32.powi(-11);
+    value(Gfx900, &mixed("mad"), rounded.to_bits());
+    value(Gfx906, &mixed("fma"), (rounded + 2f32.powi(-24)).to_bits());
+    let accumulate = format!("{operands}; v_mov_b32 v1, -1.0; v_mac_f32 v1, v2, v2");
+    value(Gfx1010, &accumulate, rounded.to_bits());
+    let high =
+        format!("{operands}; v_mov_b32 v1, 7; v_mad_mixhi_f16 v1, v2, v2, v3 op_sel_hi:[0,0,1]");
+    value(Gfx900, &high, 0x1000_0007);
+    // Only f32's denormals are lost.
+    let tiny =
+        |halves| format!("v_mov_b32 v2, 1; v_mad_mix_f32 v1, v2, 1.0, 0 op_sel_hi:[{halves},0,0]");
+    value(Gfx900, &tiny(1), 2f32.powi(-24).to_bits());
+    value(Gfx900, &tiny(0), 0);
+}
+
+#[test]
+fn gfx908_has_an_accumulation_register_beside_each_vector_register() {
+    let body =
+        "v_mov_b32 v63, 1; v_mov_b32 v4, 2; v_accvgpr_write_b32 a0, 4; v_accvgpr_write_b32 a62, 8
+        v_accvgpr_write_b32 a63, 16; v_accvgpr_read_b32 v1, a0; v_accvgpr_read_b32 v2, a62
+        v_accvgpr_read_b32 v3, a63; v_add3_u32 v1, v1, v2, v3; v_add3_u32 v1, v1, v4, v63";
+    value(Gfx908, body, 31);
 }

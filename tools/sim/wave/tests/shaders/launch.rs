@@ -15,7 +15,7 @@ fn cause(program: &Program) -> Cause {
 fn every_item_of_a_ragged_grid_runs_once() {
     let (grid, group) = ([11, 7, 5], [8, 3, 4]);
     for target in Target::ALL {
-        let items = if target == Gfx1030 {
+        let items = if matches!(target, Gfx900 | Gfx906 | Gfx908 | Gfx1010 | Gfx1030) {
             "v_mov_b32 v1, v30"
         } else {
             "v_bfe_u32 v1, v0, 10, 10; v_bfe_u32 v2, v0, 20, 10; v_and_b32 v0, 0x3ff, v0"

@@ -23,8 +23,9 @@ const STATES: [(u64, u64, u32); 3] = [
 fn binary(source: &str, target: Target) -> String {
     let built_for = match (source, target) {
         ("sampling", Gfx90a) => "gfx90a",
-        (_, Gfx90a) => "gfx900",
+        (_, Gfx900 | Gfx906 | Gfx908 | Gfx90a) => "gfx900",
         (_, Gfx942 | Gfx950) => "gfx942",
+        (_, Gfx1010) => "gfx1010",
         (_, Gfx1030) => "gfx1030",
         (_, Gfx1100 | Gfx1151) => "gfx1100",
         (_, Gfx1201) => "gfx1200",
@@ -37,6 +38,7 @@ fn binary(source: &str, target: Target) -> String {
 fn wave(target: Target, (exec, vcc, scc): (u64, u64, u32), event: &str, handler: &str) -> Program {
     let (register, value, status) = match target.major() {
         9 => ("HW_REG_IB_STS", 0x2b << 15, "HW_REG_STATUS"),
+        10 if target == Gfx1010 => ("HW_REG_IB_STS", 0x6b << 15 | 1 << 25, "HW_REG_STATUS"),
         12 => ("HW_REG_WAVE_SCHED_MODE", 2, "HW_REG_STATE_PRIV"),
         _ => ("HW_REG_IB_STS", 0, "HW_REG_STATUS"),
     };
@@ -130,7 +132,8 @@ fn messages(program: &Program) -> Vec<u32> {
 fn a_wave_goes_on_unchanged_after_a_breakpoint() {
     for target in Target::ALL {
         let mut handlers = vec![binary("handler", target)];
-        handlers.extend(matches!(target.major(), 9 | 12).then(|| binary("sampling", target)));
+        let can_sample = matches!(target, Gfx90a | Gfx942 | Gfx950 | Gfx1201);
+        handlers.extend(can_sample.then(|| binary("sampling", target)));
         if target == Gfx1201 {
             handlers.extend(
                 handlers

@@ -61,6 +61,8 @@ const NOT_RUN: [(&str, &[&str]); 7] = [
             "s_scratch_",
             "buffer_store_lds",
             "ds_condxchg32",
+            "_src2_",
+            "s_get_waveid",
             "v_swaprel",
             "v_cvt_pkaccum",
             "v_mqsad_u32_u8",
@@ -94,7 +96,12 @@ fn meaningless(target: Target, text: &str) -> bool {
         word.strip_prefix("0x")
             .is_some_and(|bits| half_bits.contains(&bits))
     });
+    let names_accumulator = text.split(' ').skip(1).take(3).any(|word| {
+        let number = word.strip_prefix("a[").or(word.strip_prefix('a'));
+        number.is_some_and(|number| number.starts_with(|c: char| c.is_ascii_digit()))
+    });
     respelt
+        || names_accumulator && !text.contains("v_") && !target.has_unified_registers()
         || text.contains("/*")
         || text.contains("src_flat_scratch")
         || writes_constant
@@ -281,9 +288,13 @@ macro_rules! sweeps {
 }
 
 sweeps! {
+    gfx900: Gfx900,
+    gfx906: Gfx906,
+    gfx908: Gfx908,
     gfx90a: Gfx90a,
     gfx942: Gfx942,
     gfx950: Gfx950,
+    gfx1010: Gfx1010,
     gfx1030: Gfx1030,
     gfx1100: Gfx1100,
     gfx1151: Gfx1151,

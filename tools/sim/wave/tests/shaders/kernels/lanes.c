@@ -52,7 +52,9 @@ DPP(row_shr, 0x115, COLUMN >= 5, LANE - 5)
 DPP(row_ror, 0x122, 1, COLUMN >= 2 ? LANE - 2 : LANE + 14)
 DPP(row_mirror, 0x140, 1, LANE - COLUMN + 15 - COLUMN)
 DPP(row_half_mirror, 0x141, 1, LANE - LANE % 8 + 7 - LANE % 8)
+#if GFX >= 0x90a
 DPP(row_share, 0x157, 1, LANE - COLUMN + 7)
+#endif
 #if GFX9
 DPP(wave_shl, 0x130, LANE < 63, LANE + 1)
 DPP(wave_ror, 0x13c, 1, (LANE + 63) % 64)
@@ -82,6 +84,7 @@ ITEM(byte_distance, u32, return (u32)EITHER(B(sad_u8)(a, b, c), c + SUM(4, __bui
 ITEM(masked_distance, u32, return (u32)EITHER(B(msad_u8)(a, b, c), c + SUM(4, BYTE(b) ? __builtin_abs(BYTE(a) - BYTE(b)) : 0)))
 ITEM(byte_mean, u32, return (u32)EITHER(B(lerp)(a, b, c), SUM(4, (i64)((BYTE(a) + BYTE(b) + BYTE(c) % 2) / 2) << 8 * n)))
 ITEM(align_bytes, u32, return (u32)EITHER(B(alignbyte)(a, b, c), ((u64)a << 32 | b) >> 8 * (c % 4)))
+#if GFX != 0x900 && GFX != 0x1010
 ITEM(clamped_dot, u32, return EITHER(B(udot4)(a, b, c, true), MIN(c + SUM(4, BYTE(a) * BYTE(b)), (i64)0xffffffff)))
 #if GFX < 0x1100
 ITEM(nibble_dot, u32, return (u32)EITHER(B(sdot8)(a, b, c, false), c + SUM(8, NIBBLE(a) * NIBBLE(b))))
@@ -89,6 +92,7 @@ ITEM(nibble_dot, u32, return (u32)EITHER(B(sdot8)(a, b, c, false), c + SUM(8, NI
 ITEM(mixed_sign_dot, u32, return (u32)EITHER(B(sudot4)(true, a, false, b, c, false), c + SUM(4, (i8)BYTE(a) * BYTE(b))))
 #endif
 ITEM(half_dot, i8x4, return f32_bits(EITHER(B(fdot2)((f16x2){a.x, -a.y}, (f16x2){b.x, b.y}, c.x, false), a.x * b.x - a.y * b.y + c.x)))
+#endif
 ITEM(pack_saturated, i32, return (u32)EITHER(AS(u32, B(cvt_pk_i16)(a, b)), (u16)MIN(MAX(a, -32768), 32767) | (u32)MIN(MAX(b, -32768), 32767) << 16))
 ITEM(pack_toward_zero, u16, return EITHER(AS(u32, B(cvt_pkrtz)(2048 + a % 2048, -2.0f)), 0xc0006800 + a % 2048 / 2))
 ITEM(fraction, f32, return f32_bits(EITHER(B(fractf)(a), a - a != 0 ? a - a : MIN(a - __builtin_floorf(a), 0x1.fffffep-1f))))
@@ -98,7 +102,7 @@ ITEM(wrapping_counters, u32,
     *cell = a;
     return EITHER((B(atomic_inc32)(cell, b, __ATOMIC_RELAXED, ""), B(atomic_dec32)(cell, c, __ATOMIC_RELAXED, ""), *(volatile u32 *)cell),
         up == 0 || up > c ? c : up - 1))
-#if GFX9 || GFX == 0x1201
+#if GFX9 && GFX >= 0x90a || GFX == 0x1201
 ITEM(packed_half_atomic, i8x4,
     f16x2 *cell = (f16x2 *)(work + i), old = {a.x, a.y}, more = {b.x, b.y};
     *cell = old;

@@ -54,7 +54,7 @@ INLINE u8 to_byte(i32 x, int mantissa_bits) {
         for (u32 row = 0; row < size; row++) \
             for (u32 column = 0; column < size; column++)
 
-#if GFX < 0x1000
+#if GFX >= 0x908 && GFX < 0x1000
 // The layout in the terms of the CDNA manuals: rows in groups of H, and blocks and groups across lanes.
 #define MFMA_HOST(size, depth, blocks, count, H, a_block, b_from) \
     u32 across_blocks = (64 * H + size * size - 1) / (size * size), across_groups = 64 / across_blocks / size; \
@@ -74,16 +74,18 @@ MFMA(f32_32x32x2f32, 32, 2, 1, f32, , f32, f32)
 MFMA(f32_16x16x4f32, 16, 4, 1, f32, , f32, f32)
 MFMA(f32_32x32x8f16, 32, 8, 1, f16, , VECTOR(f16, 4), f32)
 MFMA(f32_16x16x4f16, 16, 4, 4, f16, , VECTOR(f16, 4), f32)
-MFMA(f32_16x16x16bf16_1k, 16, 16, 1, u16, to_bf16, VECTOR(i16, 4), f32)
 MFMA(i32_4x4x4i8, 4, 4, 16, i8, , i32, i32)
-MFMA(f64_16x16x4f64, 16, 4, 1, f64, , f64, f64)
 #define ROTATED(lane) (((lane) + 16) % 64)
 PRODUCT(broadcast_and_rotate, f32, 1, , , f32, f32, 16, B(mfma_f32_16x16x1f32)(x, y, z, 1, 1, 3), MFMA_HOST(16, 1, 4, 1, 4, (block | 1), ROTATED))
 #endif
-#if GFX == 0x90a
+#if GFX >= 0x90a && GFX < 0x1000
+MFMA(f32_16x16x16bf16_1k, 16, 16, 1, u16, to_bf16, VECTOR(i16, 4), f32)
+MFMA(f64_16x16x4f64, 16, 4, 1, f64, , f64, f64)
+#endif
+#if GFX == 0x908 || GFX == 0x90a
 MFMA(f32_32x32x2bf16, 32, 2, 2, u16, to_bf16, VECTOR(i16, 2), f32)
 MFMA(i32_16x16x16i8, 16, 16, 1, i8, , i32, i32)
-#elif GFX < 0x1000
+#elif GFX == 0x942 || GFX == 0x950
 MFMA(i32_32x32x16_i8, 32, 16, 1, i8, , long, i32)
 MIXED_MFMA(f32_16x16x32_fp8_bf8, 16, 32, 1, u8, to_fp8, to_bf8, long, f32)
 #endif

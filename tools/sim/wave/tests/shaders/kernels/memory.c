@@ -66,7 +66,7 @@ static u32 (*const FUNCTIONS[])(u32) = {twice, square, deep};
 CASE(indirect_call, u32, FUNCTIONS[a % 3](b))
 
 // Where scratch is a buffer, LLVM 22 takes the wave-scaled stack pointer for the array's address.
-#if GFX != 0x90a && GFX != 0x1030
+#if GFX > 0x90a && GFX >> 8 != 0x10
 ITEM(variable_stack, u32,
     volatile u32 array[a % 16 + 1];
     for (u32 n = 0; n <= a % 16; n++) array[n] = b + n;
