@@ -16,6 +16,7 @@ ROCRTST := $(SUITES)/rocrtst --kfdsim $(OUT)/kfdsim
 KFDTEST := $(SUITES)/kfdtest --kfdsim $(OUT)/kfdsim
 DIFFERENTIAL := scripts/rocm-root -- $(SUITES)/rocr-differential --kfdsim $(OUT)/kfdsim --ours $(STAGE)/lib
 USE_OURS := LD_LIBRARY_PATH=$(STAGE)/lib
+GENERATIONS := gfx900 gfx906 gfx908 gfx90a gfx90c gfx942 gfx950 gfx1010 gfx1030 gfx1100 gfx1103 gfx1150 gfx1151 gfx1201
 
 .PHONY: all lib kfdsim install uninstall demo test conformance bench lint headers kernels clean
 .PHONY: command soak fuzz differential
@@ -108,7 +109,7 @@ fuzz: test-tools kfdsim
 	scripts/fuzz $(OUT)/kfdsim
 
 test-generations: all
-	set -e; for gpus in gfx90a gfx942 gfx950 gfx1030 gfx1100 gfx1151 gfx1201 gfx942,gfx942; do \
+	set -e; for gpus in $(GENERATIONS) gfx942,gfx942; do \
 	  $(USE_OURS) $(KFDTEST) --quiet --gpu $$gpus; $(USE_OURS) $(ROCRTST) --quiet --gpu $$gpus; \
 	done
 
@@ -141,6 +142,9 @@ conformance: test-tools all
 	scripts/rocm-root
 	KFDSIM=$(OUT)/kfdsim $(CARGO) test --locked --package rocr-headers --features stock --test stock
 	scripts/rocm-root -- $(ROCRTST) --stock
+	set -e; for gpu in $(GENERATIONS); do \
+	  scripts/rocm-root -- $(ROCRTST) --quiet --gpu $$gpu --stock fault::; $(USE_OURS) $(ROCRTST) --quiet --gpu $$gpu fault::; \
+	done
 	$(CARGO) test --locked --package conformance
 	$(CARGO) build --locked --package conformance
 	$(DIFFERENTIAL) --seed 1 --count 12

@@ -159,6 +159,8 @@ int main(int count, char **arguments) {
   RUN(managed_advice);
   RUN(virtual_memory);
   RUN(stream_ordered_memory);
-  RUN(cooperative_launch);
+  int can_cooperate;
+  HIP(hipDeviceGetAttribute(&can_cooperate, hipDeviceAttributeCooperativeLaunch, 0));
+  if (can_cooperate) RUN(cooperative_launch);
   RUN(between_processes);
 }

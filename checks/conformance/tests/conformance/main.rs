@@ -79,6 +79,12 @@ fn hip_services(machine: Machine, runtime: Runtime) {
     );
 }
 
+fn sharing(machine: Machine, runtime: Runtime) {
+    // Linux gives gfx10.1 no global wave sync, and so no cooperative launch.
+    let cases = if machine.name == "gfx1010" { 5 } else { 6 };
+    checked(machine, runtime, &["./sharing"], cases);
+}
+
 fn same_listing(machine: Machine, program: &str) {
     let [stock, ours] = [Runtime::Stock, Runtime::Ours]
         .map(|runtime| clean(machine.run(runtime, &[program])).output);
@@ -197,7 +203,7 @@ macro_rules! machines {
     (@hip) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_programs(MACHINE, runtime)); };
     (@services) => { machines!(@both hip_under_stock, hip_under_ours, |runtime| hip_services(MACHINE, runtime)); };
     (@numa) => { machines!(@both numa_under_stock, numa_under_ours, |runtime| numa_placement(MACHINE, runtime)); };
-    (@sharing) => { machines!(@both sharing_under_stock, sharing_under_ours, |runtime| checked(MACHINE, runtime, &["./sharing"], 6)); };
+    (@sharing) => { machines!(@both sharing_under_stock, sharing_under_ours, |runtime| sharing(MACHINE, runtime)); };
     (@opencl) => {
         #[test]
         fn clinfo() { same_listing(MACHINE, "clinfo") }
