@@ -86,6 +86,18 @@ cases!(
         assert_queue_error("abort_wave", HSA_STATUS_ERROR_EXCEPTION, |_| {});
     }
 
+    #[machine("--gpu gfx900 --kfd-version 1.11")]
+    #[faults]
+    fn an_old_kernel_reports_traps_on_gfx900() {
+        assert_queue_error("abort_wave", HSA_STATUS_ERROR_EXCEPTION, |_| {});
+    }
+
+    #[machine("--gpu gfx1010 --kfd-version 1.11")]
+    #[faults]
+    fn an_old_kernel_reports_traps_on_gfx1010() {
+        assert_queue_error("abort_wave", HSA_STATUS_ERROR_EXCEPTION, |_| {});
+    }
+
     #[machine("--gpu gfx90a --kfd-version 1.11")]
     #[faults]
     fn an_old_kernel_reports_traps_on_gfx90a() {

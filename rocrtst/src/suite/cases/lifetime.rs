@@ -46,14 +46,11 @@ cases!(
     fn statuses_have_descriptions() {
         let _system = System::start();
         let describe = |status| std::ffi::CStr::from_ptr(out(|it| hsa_status_string(status, it)));
-        // Stock has no text for the two newest, nor for those of other extensions.
-        let newest = [
-            HSA_STATUS_ERROR_RESOURCE_BUSY,
-            HSA_STATUS_ERROR_NOT_SUPPORTED,
-        ];
+        // Stock has no text for the newest, nor for those of other extensions.
+        let newest = HSA_STATUS_ERROR_RESOURCE_BUSY.0..=HSA_STATUS_ERROR_RESOURCE_NOT_READY.0;
         for (status, name) in hsa_status_t::ALL
             .iter()
-            .filter(|it| it.1.starts_with("HSA_STATUS") && !newest.contains(&it.0))
+            .filter(|it| it.1.starts_with("HSA_STATUS") && !newest.contains(&it.0.0))
         {
             assert!(
                 describe(*status).to_str().unwrap().starts_with(name),

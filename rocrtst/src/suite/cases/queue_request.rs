@@ -103,7 +103,7 @@ cases!(
     #[newer]
     #[traced]
     fn placement_priority_and_cu_mask_reach_the_driver() {
-        let (system, mask) = (System::start(), 0xf0c);
+        let (system, mask) = (System::start(), 0xcc);
         skip_without_large_bar(&system);
         let mut request = compute();
         (request.flags, request.priority) = (IN_VRAM, HSA_AMD_QUEUE_PRIORITY_HIGH);
@@ -113,7 +113,7 @@ cases!(
         let created = trace.last("create.compute");
         assert_eq!(created.number("priority"), 11);
         assert!(created.text("ring").contains("<VRAM"), "{created:?}");
-        assert_eq!(trace.last("cu_mask").number("words"), 0xf0c);
+        assert_eq!(trace.last("cu_mask").number("words"), 0xcc);
     }
 
     #[newer]
@@ -138,6 +138,8 @@ cases!(
         submit(queue, barrier(hsa_packet_type_t(0xff), &[], &done));
         let error = errors.recv().unwrap();
         assert_eq!(error, (HSA_STATUS_ERROR_INVALID_PACKET_FORMAT, queue as _));
+        // The callback may still be inside the channel.
+        hsa_queue_destroy(queue).check();
     }
 
     #[newer]

@@ -95,8 +95,8 @@ cases!(
             let trace = Trace::of(|| hsa_amd_queue_set_priority(queue.raw, priority).check());
             assert_eq!(trace.last("update").number("priority"), number);
         }
-        let trace = Trace::of(|| hsa_amd_queue_cu_set_mask(queue.raw, 32, &0xf0c).check());
-        assert_eq!(trace.last("cu_mask").number("words"), 0xf0c);
+        let trace = Trace::of(|| hsa_amd_queue_cu_set_mask(queue.raw, 32, &0xcc).check());
+        assert_eq!(trace.last("cu_mask").number("words"), 0xcc);
     }
 
     #[machine("--gpu gfx942")]

@@ -102,7 +102,13 @@ cases!(
     }
 
     fn hsa_sdma_wait_idle() {
-        assert!(submits_behind_a_held_copy(&System::start()));
+        let system = System::start();
+        let name = system.gpu.text(HSA_AGENT_INFO_NAME);
+        if name.starts_with("gfx90") && name != "gfx90a" {
+            skip("needs an engine that waits for dependencies itself");
+        }
+        assert!(submits_behind_a_held_copy(&system));
+        drop(system);
         assert!(!submits_behind_a_held_copy(&start_with(
             "HSA_SDMA_WAIT_IDLE",
             "1"

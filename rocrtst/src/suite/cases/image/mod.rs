@@ -24,42 +24,42 @@ macro_rules! image_cases {
                 checks::$check(&Fixture::start(0));
             })*
 
-            #[machine("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[machine("--gpu gfx90a,gfx900,gfx1030,gfx1100,gfx1201")]
             fn on_every_generation() {
                 on_each_gpu(|fixture| {
                     $(checks::$check(fixture);)*
                 });
             }
 
-            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[simulates("--gpu gfx90a,gfx900,gfx1030,gfx1100,gfx1201")]
             fn a_drivers_layout_is_used_with_the_clients_format() {
                 on_each_gpu(|fixture| foreign::a_drivers_layout_is_used_with_the_clients_format(fixture));
             }
 
-            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[simulates("--gpu gfx90a,gfx900,gfx1010,gfx1030,gfx1100,gfx1201")]
             fn a_drivers_tiled_image_is_transferred() {
                 on_each_gpu(|fixture| foreign::a_drivers_tiled_image_is_transferred(fixture));
             }
 
-            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[simulates("--gpu gfx90a,gfx900,gfx1010,gfx1030,gfx1100,gfx1201")]
             fn seeded_shapes_keep_their_texels_within_their_memory() {
                 on_each_gpu(|fixture| tiled::seeded_shapes_keep_their_texels_within_their_memory(fixture));
             }
 
-            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[simulates("--gpu gfx90a,gfx900,gfx1010,gfx1030,gfx1100,gfx1201")]
             #[env("HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG", "1")]
             fn so_do_tiles_that_span_slices() {
                 on_each_gpu(|fixture| tiled::seeded_shapes_keep_their_texels_within_their_memory(fixture));
             }
 
-            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[simulates("--gpu gfx90a,gfx900,gfx1010,gfx1030,gfx1100,gfx1201")]
             fn copies_cross_between_tilings_and_geometries() {
                 on_each_gpu(|fixture| tiled::copies_cross_between_tilings_and_geometries(fixture));
             }
 
             $(
                 #[newer]
-                #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+                #[simulates("--gpu gfx90a,gfx900,gfx1010,gfx1030,gfx1100,gfx1201")]
                 fn $newer() {
                     on_each_gpu(|fixture| mipmaps::$newer(fixture));
                 }
@@ -88,7 +88,7 @@ macro_rules! image_cases {
                 libc::fflush(std::ptr::null_mut());
             }
 
-            #[simulates("--gpu gfx90a,gfx1030,gfx1100,gfx1201")]
+            #[simulates("--gpu gfx90a,gfx900,gfx1010,gfx1030,gfx1100,gfx1201")]
             #[stock_fails("faults on memory that the GPU has not been given")]
             fn ordinary_memory_keeps_the_bytes_between_its_rows() {
                 on_each_gpu(|fixture| checks::ordinary_memory_keeps_the_bytes_between_its_rows(fixture));
