@@ -351,19 +351,16 @@ impl Memory {
             )
         };
         let info = self.machine.driver.dmabuf_info(dmabuf).map_err(refused)?;
-        let owner = self
-            .owner_of(&info)
-            .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
+        // The kernel files host memory under a GPU, and an APU's VRAM as host memory.
+        let (owner, kind) = if info.flags.contains(AllocFlags::VRAM) || info.device.is_apu()? {
+            (self.owner_of(&info), PoolKind::Coarse)
+        } else {
+            (Some(self.machine.first_cpu()), PoolKind::Fine)
+        };
+        let owner = owner.ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         let memory = Physical::import(self.machine.driver, dmabuf, &info).map_err(refused)?;
-        self.add_handle(
-            memory,
-            Pool {
-                owner,
-                kind: PoolKind::Coarse,
-            },
-            Options::empty(),
-            MEMORY_TYPE_PINNED,
-        )
+        let pool = Pool { owner, kind };
+        self.add_handle(memory, pool, Options::empty(), MEMORY_TYPE_PINNED)
     }
 
     pub fn export_handle(&self, handle: u64) -> Result<OwnedFd> {

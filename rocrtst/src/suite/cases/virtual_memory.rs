@@ -322,6 +322,19 @@ cases!(
     }
 
     #[newer]
+    fn imported_host_memory_belongs_to_a_cpu() {
+        let system = start();
+        skip_on_an_apu(system.gpu);
+        let pool = system.cpu.pool(FINE);
+        let handle = out(|it| hsa_amd_vmem_handle_create(pool, SIZE, MEMORY_TYPE_PINNED, 0, it));
+        let descriptor = out(|it| hsa_amd_vmem_export_shareable_handle(it, handle, 0));
+        let imported = out(|it| hsa_amd_vmem_import_shareable_handle(descriptor, it));
+        assert_eq!(handle_info(imported, 24).1[2], system.cpu.handle);
+        let address = mapped(imported, system.gpu);
+        assert_eq!(pointer_info(address).agentOwner, system.cpu);
+    }
+
+    #[newer]
     #[needs_imitation("to make calls fail")]
     fn describing_a_handle_needs_no_driver() {
         let system = start();
