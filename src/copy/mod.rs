@@ -203,8 +203,13 @@ impl Copies {
         Ok(())
     }
 
+    /// Queues go on timing once they have begun, since HIP turns this off as soon as it has submitted
+    /// a copy, which may not have run yet.
     pub fn set_profiling(&self, on: bool) -> Result<()> {
         self.profiling.store(on, SeqCst);
+        if !on {
+            return Ok(());
+        }
         let queues = self
             .engines
             .iter()
@@ -212,7 +217,7 @@ impl Copies {
             .flat_map(|engines| &engines.queues);
         queues
             .filter_map(Lazy::get)
-            .try_for_each(|queue| queue.set_profiling(on))
+            .try_for_each(|queue| queue.set_profiling(true))
     }
 
     /// Starts a copy on the engine that suits it.

@@ -119,6 +119,23 @@ cases!(
         assert_copies_are_timed();
     }
 
+    #[env("HSA_ENABLE_SDMA", "0")]
+    #[stock_fails("stops the queue's timing at once")]
+    fn a_copy_is_timed_if_profiling_was_on_when_it_was_submitted() {
+        let (system, gate, done) = (System::start(), Signal::new(1), Signal::new(1));
+        let (host, vram) = (system.host(4 * KIB), system.vram(4 * KIB));
+        let (to, from) = ((vram.at(0), system.gpu), (host.at(0), system.cpu));
+        assert_timed(|| {
+            hsa_amd_profiling_async_copy_enable(true).check();
+            start_copy(to, from, 4 * KIB, &[*gate], &done);
+            hsa_amd_profiling_async_copy_enable(false).check();
+            gate.store(0);
+            done.wait();
+            let time = out(|it| hsa_amd_profiling_get_async_copy_time(*done, it));
+            (time.start, time.end)
+        });
+    }
+
     fn an_unused_signal_has_no_copy_time() {
         let _system = System::start();
         hsa_amd_profiling_get_async_copy_time(*Signal::new(0), &mut FromZeros::new_zeroed())
