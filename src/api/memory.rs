@@ -31,6 +31,8 @@ unsafe fn lock(
     ensure!(address != 0 && size > 0, INVALID_ARGUMENT);
     agent_ptr.put(std::ptr::null_mut())?;
     let gpus = runtime.machine.gpus_or_all(agents)?;
+    // HIP tries this on each IPC signal that it opens, and expects no message from the refusal.
+    ensure!(!runtime.signals.is_shared_at(address), HSA_STATUS_ERROR);
     // SAFETY: the caller's promise.
     agent_ptr.put(unsafe { runtime.memory.lock(pool, address, size, gpus) }? as *mut _)
 }

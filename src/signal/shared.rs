@@ -152,6 +152,10 @@ impl Signals {
             .map(|shared| Arc::downgrade(&shared.page))
     }
 
+    pub fn is_shared_at(&self, address: usize) -> bool {
+        self.find_shared(address).is_some()
+    }
+
     #[cold]
     pub(super) fn find_shared(&self, address: usize) -> Option<&Signal> {
         lock(&self.shared).get(&address).map(|shared| shared.signal)
