@@ -10,7 +10,7 @@ SAMPLER_CALLERS := $(addsuffix .so,old new old-dlsym new-dlsym new-unnamed our-h
 # Fusing is off so that the device rounds as the host does.
 HIPCC := hipcc -std=c++17 -ffp-contract=off -Wall -Werror
 
-all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images module.hsaco attributes calls descriptors samplers $(SAMPLER_CALLERS) buffers pictures probe $(GPUS:%=%.hsaco)
+all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images module.hsaco attributes calls descriptors samplers $(SAMPLER_CALLERS) buffers pictures probe newest-hip $(GPUS:%=%.hsaco)
 
 %: %.hip check.h $(RULES)
 	$(HIPCC) -O2 $(GPUS:%=--offload-arch=%) $< -o $@
@@ -45,5 +45,14 @@ $(SAMPLER_CALLERS): sampler_caller.c $(RULES)
 
 probe attributes calls descriptors samplers: %: %.c harness.h $(RULES)
 	gcc -O1 -Wall -Werror $< -o $@ -lhsa-runtime64
+
+# Stock lacks its functions, so it is built against this project's headers and library. It binds at load, as HIP does.
+OURS := ../stage/lib
+NEWEST_HIP := $(filter-out %/kernels.c,$(wildcard $(HERE)newest_hip/*.c))
+newest-hip: $(NEWEST_HIP) $(HERE)newest_hip/client.h $(wildcard $(HERE)../../include/hsa/*.h) $(RULES) | $(GPUS:%=newest-hip.%.hsaco)
+	gcc -O1 -g -Wall -Werror -I$(HERE)../../include $(NEWEST_HIP) -o $@ $(OURS)/libhsa-runtime64.so.1 -Wl,-z,now
+
+newest-hip.%.hsaco: $(HERE)newest_hip/kernels.c $(addprefix $(HERE)../../rocrtst/kernels/,basic.c image.c kernel.h) $(RULES)
+	clang-22 -O2 -Wall -Werror --target=amdgcn-amd-amdhsa -mcpu=$* -nogpulib -ffreestanding -fvisibility=protected $< -o $@
 
 .DELETE_ON_ERROR:

@@ -77,6 +77,7 @@ pub struct Machine {
 
 pub struct Run {
     pub output: String,
+    pub errors: String,
     pub trace: String,
 }
 
@@ -147,6 +148,7 @@ impl Machine {
         );
         Run {
             output,
+            errors,
             trace: fs::read_to_string(trace).unwrap(),
         }
     }

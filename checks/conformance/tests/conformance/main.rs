@@ -7,7 +7,7 @@ mod statuses;
 mod trace;
 
 use bench::{Machine, Run, Runtime};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Scenarios of the probe that end well, and those in which the GPU meets an error on purpose.
 const SCENARIOS: [&str; 13] = [
@@ -83,6 +83,38 @@ fn sharing(machine: Machine, runtime: Runtime) {
     // Linux gives gfx10.1 no global wave sync, and so no cooperative launch.
     let cases = if machine.name == "gfx1010" { 5 } else { 6 };
     checked(machine, runtime, &["./sharing"], cases);
+}
+
+/// Stock cannot run this client. It may skip only the cases that need what the machine lacks, and may
+/// work around only the refusals that are listed here.
+fn newest_hip(machine: Machine) {
+    let (lacking, refusing): (&[&str], &[&str]) = match machine.name {
+        "gfx942" | "xnack" => (&["images"], &[]),
+        "desktop" => (&["a GPU within reach"], &[]),
+        "old_kernel" => (&["dma-buf", "virtual memory"], &[]),
+        "no_sdma" => (
+            &["an engine", "images"],
+            &[
+                "hsa_amd_memory_async_batch_copy",
+                "hsa_amd_memory_async_copy_rect",
+            ],
+        ),
+        _ => (&[], &[]),
+    };
+    let command = [&["./newest-hip", "."], refusing].concat();
+    let Run { output, errors, .. } = clean(machine.run(Runtime::Ours, &command));
+    let lacked: BTreeSet<_> = output
+        .lines()
+        .filter_map(|line| Some(line.split_once(", for want of ")?.1))
+        .collect();
+    assert_eq!(lacked, lacking.iter().copied().collect(), "{output}");
+    let refused = |function| output.contains(&format!("refused {function}("));
+    assert!(refusing.iter().all(refused), "{output}");
+    let is_needless = |line: &str| line.starts_with("rocr:") && !line.contains("XNACK");
+    assert!(
+        !refusing.is_empty() || !errors.lines().any(is_needless),
+        "{errors}"
+    );
 }
 
 fn same_listing(machine: Machine, program: &str) {
@@ -214,6 +246,10 @@ macro_rules! machines {
         #[test]
         fn descriptors() { same_listing(MACHINE, "./descriptors") }
     };
+    (@newest_hip) => {
+        #[test]
+        fn newest_hip_client() { newest_hip(MACHINE) }
+    };
     (@statuses) => {
         #[test]
         fn statuses() { statuses::agree(MACHINE) }
@@ -239,21 +275,21 @@ machines! {
     dkms: "--dkms --gpu gfx90a" => statuses, pictures;
     textures: "--gpu gfx900,gfx90a,gfx1010,gfx1030,gfx1100,gfx1151,gfx1201" => descriptors;
     deep_textures: "--gpu gfx90a,gfx1010,gfx1030,gfx1100,gfx1201" with "HSA_IMAGE_ENABLE_3D_SWIZZLE_DEBUG=1" => descriptors;
-    gfx942: "--gpu gfx942,gfx942" => rocminfo, hip, sharing, traces;
+    gfx942: "--gpu gfx942,gfx942" => rocminfo, hip, sharing, traces, newest_hip;
     gfx90a: "--gpu gfx90a,gfx90a" => rocminfo, hip, images, sharing, traces;
     gfx950: "--gpu gfx950,gfx950" => rocminfo, hip, traces;
     gfx1030: "--gpu gfx1030,gfx1030" => rocminfo, hip, images, traces;
-    gfx1100: "--gpu gfx1100,gfx1100" => rocminfo, hip, images, sharing, traces;
+    gfx1100: "--gpu gfx1100,gfx1100" => rocminfo, hip, images, sharing, traces, newest_hip;
     gfx1151: "--gpu gfx1151,gfx1100" => rocminfo, hip, traces;
-    gfx1201: "--gpu gfx1201,gfx1201" => rocminfo, hip, images, sharing, traces;
-    desktop: "--machine desktop --gpu gfx1030,gfx1100" => rocminfo, attributes, services, traces;
+    gfx1201: "--gpu gfx1201,gfx1201" => rocminfo, hip, images, sharing, traces, newest_hip;
+    desktop: "--machine desktop --gpu gfx1030,gfx1100" => rocminfo, attributes, services, traces, newest_hip;
     mixed: "--gpu gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1151,gfx1201" => rocminfo, attributes, every_gpu;
     server: "--machine server" => rocminfo, every_gpu, numa, traces;
     cpx: "--machine cpx" => rocminfo, every_gpu;
-    old_kernel: "--gpu gfx90a,gfx90a --kfd-version 1.11" => rocminfo, every_gpu, queues;
-    xnack: "--gpu gfx942,gfx942" with "HSA_XNACK=1" => sharing;
+    old_kernel: "--gpu gfx90a,gfx90a --kfd-version 1.11" => rocminfo, every_gpu, queues, newest_hip;
+    xnack: "--gpu gfx942,gfx942" with "HSA_XNACK=1" => sharing, newest_hip;
     legacy_ipc: "--dkms --gpu gfx942,gfx942" with "HSA_ENABLE_IPC_MODE_LEGACY=1" => sharing;
-    no_sdma: "--gpu gfx942,gfx942" with "HSA_ENABLE_SDMA=0" => services;
+    no_sdma: "--gpu gfx942,gfx942" with "HSA_ENABLE_SDMA=0" => services, newest_hip;
     older: "--gpu gfx900,gfx906,gfx908,gfx1010" => rocminfo, attributes, queues;
     apus: "--gpu gfx90c,gfx1103,gfx1150" => rocminfo, attributes, queues;
     siblings: "--gpu gfx1102,gfx1031,gfx1101,gfx1200" => rocminfo, queues;

@@ -1,0 +1,42 @@
+// HIP is bound when it is loaded, so it needs even the functions that it never calls. These are the
+// ones that no case calls.
+
+#include "client.h"
+
+__attribute__((used)) static void *const IMPORTS[] = {
+    hsa_amd_agent_set_async_scratch_limit,
+    hsa_amd_agent_set_attribute,
+    hsa_amd_ais_file_read,
+    hsa_amd_ais_file_write,
+    hsa_amd_coherency_set_type,
+    hsa_amd_enable_logging,
+    hsa_amd_external_semaphore_handle_close,
+    hsa_amd_external_semaphore_handle_open,
+    hsa_amd_image_create,
+    hsa_amd_image_create_v2,
+    hsa_amd_interop_map_buffer,
+    hsa_amd_interop_map_buffer_with_size,
+    hsa_amd_interop_unmap_buffer,
+    hsa_amd_ipc_memory_attach,
+    hsa_amd_ipc_memory_create,
+    hsa_amd_ipc_memory_detach,
+    hsa_amd_queue_cu_set_mask,
+    hsa_amd_queue_set_priority,
+    hsa_amd_queue_signal_external_semaphore,
+    hsa_amd_queue_wait_external_semaphore,
+    hsa_amd_vmem_export_fabric_handle,
+    hsa_amd_vmem_import_fabric_handle,
+    hsa_executable_agent_global_variable_define,
+    hsa_executable_get_info,
+    hsa_ext_image_export,
+    hsa_ext_image_import,
+    hsa_ext_sampler_create_v2,
+    hsa_memory_copy,
+    hsa_memory_deregister,
+    hsa_memory_register,
+    hsa_queue_add_write_index_screlease,
+    hsa_queue_create,
+    hsa_queue_load_write_index_scacquire,
+    hsa_signal_store_relaxed,
+    hsa_status_string,
+};
