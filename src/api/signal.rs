@@ -52,13 +52,12 @@ fn create_all<'a>(
     let Runtime {
         signals, machine, ..
     } = runtime;
-    if let Some(gpu) = pool.owner.as_gpu() {
-        let users = machine
-            .gpus()
-            .filter(|it| {
-                pool.access_from(machine, it.agent) != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED
-            })
-            .map(|it| it.gpu.device.index);
+    // HIP has one GPU wait for another's signals without asking whether it can reach them.
+    let is_within_reach = machine
+        .gpus()
+        .all(|it| pool.access_from(machine, it.agent) != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED);
+    if let Some(gpu) = pool.owner.as_gpu().filter(|_| is_within_reach) {
+        let users = machine.gpus().map(|it| it.gpu.device.index);
         made.extend(signals.create_in_vram(gpu, users.collect(), values, for_host)?);
     }
     for value in &values[made.len()..] {

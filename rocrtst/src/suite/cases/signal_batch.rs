@@ -140,6 +140,18 @@ cases!(
     }
 
     #[newer]
+    #[simulates("--no-p2p --gpu gfx942,gfx1100")]
+    fn a_gpu_that_cannot_reach_the_pool_can_wait_for_them() {
+        let (system, done) = (System::start(), Signal::new(1));
+        let gate = signal_batch(vram_pool(&system), &[1], GPU_ONLY).unwrap();
+        let queue = Queue::new(*system.gpus.last().unwrap());
+        queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[*gate[0]], &done));
+        assert_held(&done, 1);
+        gate[0].store(0);
+        done.wait();
+    }
+
+    #[newer]
     #[needs_imitation("to make calls fail")]
     fn a_failing_driver_leaves_no_signal() {
         let system = System::start();
