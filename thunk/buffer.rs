@@ -183,6 +183,10 @@ impl Buffer {
         self.object.export()
     }
 
+    pub(super) fn map_again(&self, device: &Device) -> Result<()> {
+        self.object.map_again(device)
+    }
+
     pub(super) fn doorbells(
         driver: &'static Driver,
         device: &'static Device,

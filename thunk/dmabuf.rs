@@ -279,5 +279,10 @@ impl Drop for GpuMapping {
         }) {
             log::warn!("{error}; {:#x} stays mapped", self.request.va_address);
         }
+        // Linux 6.12 leaves the old pages in the TLB. A GPU without doorbells has run nothing of ours.
+        let device = self.gem.device;
+        if let Some(Err(error)) = device.doorbells.get().map(|page| page.map_again(device)) {
+            log::warn!("{error}; {:#x} may stay in use", self.request.va_address);
+        }
     }
 }

@@ -296,6 +296,21 @@ impl Object {
         result
     }
 
+    /// Has the kernel flush `device`'s TLB if it is stale, as it does after any call to map.
+    pub(super) fn map_again(&self, device: &Device) -> Result<()> {
+        let Some(handle) = self.handle else {
+            return Ok(());
+        };
+        let request = kfd::MapMemory {
+            handle,
+            device_ids_array_ptr: &raw const device.gpu_id as u64,
+            n_devices: 1,
+            n_success: 0,
+        };
+        // SAFETY: the kernel only reads the id.
+        persistently(|| unsafe { self.driver.kfd.call_with_addresses(request) }).map(drop)
+    }
+
     fn reachable_from(&self, gpus: GpuSet) -> GpuSet {
         let Some(home) = self.home else { return gpus };
         gpus.iter()

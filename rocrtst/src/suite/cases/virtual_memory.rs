@@ -145,6 +145,26 @@ cases!(
         upload(&system, address, &[1; 4]);
     }
 
+    #[stock_may_fail("leaves the old pages in the TLB on Linux 6.12")]
+    fn an_address_that_is_mapped_again_shows_the_new_handle() {
+        let system = start();
+        let contents = [4, 5].map(|seed| pattern(seed, 400));
+        let handles = contents.each_ref().map(|bytes| {
+            let handle = create(system.gpu, SIZE);
+            upload(&system, mapped(handle, system.gpu), bytes);
+            handle
+        });
+        // Nothing is allocated in the loop, since that would flush the TLB.
+        let (address, found) = (reserve(SIZE), system.host(400));
+        for index in [0, 1, 0, 1] {
+            hsa_amd_vmem_map(address, SIZE, 0, handles[index], 0).check();
+            allow(address, SIZE, system.gpu, READ_WRITE);
+            copy((found.address, system.cpu), (address, system.gpu), 400);
+            assert_bytes(found.bytes(), &contents[index]);
+            hsa_amd_vmem_unmap(address, SIZE).check();
+        }
+    }
+
     fn an_imported_handle_shows_the_same_memory() {
         let (system, bytes) = (start(), pattern(2, 400));
         let handle = create(system.gpu, SIZE);
