@@ -1,13 +1,12 @@
 //! Reading code objects, and loading them into executables.
 
-use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 
 use super::agent::check_profile;
 
 use super::prelude::*;
-use crate::loader::{PROGRAM, Reader};
+use crate::loader::{PROGRAM, Place, Reader};
 
 fn publish(runtime: &Runtime, reader: Reader, handle: Out<hsa_code_object_reader_t>) -> Result<()> {
     handle.put(hsa_code_object_reader_t {
@@ -54,7 +53,7 @@ pub fn reader_at(runtime: &Runtime, reader: hsa_code_object_reader_t) -> Result<
 pub fn load(
     runtime: &Runtime,
     executable: hsa_executable_t,
-    (agent, place): (Option<hsa_agent_t>, Option<Range<usize>>),
+    (agent, place): (Option<hsa_agent_t>, Option<Place>),
     reader: hsa_code_object_reader_t,
     options: Text,
     loaded: Out<hsa_loaded_code_object_t>,

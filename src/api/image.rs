@@ -72,7 +72,9 @@ fn data_info((_, _, layout): (GpuAgent, Description, Layout)) -> hsa_ext_image_d
     }
 }
 
-fn create(
+/// # Safety
+/// `data` must be null, or as [`Images::create`](crate::image::Images::create) needs.
+unsafe fn create(
     runtime: &Runtime,
     agent: hsa_agent_t,
     descriptor: Result<hsa_ext_image_descriptor_v2_t>,
@@ -84,15 +86,12 @@ fn create(
     let access = HSA_ACCESS_PERMISSION_RW;
     let (gpu, described, layout) = lay_out(runtime, agent, descriptor, access, pitches)?;
     ensure!(!data.is_null() && !image.is_null(), INVALID_ARGUMENT);
-    image.put(
-        runtime
-            .images
-            .create(gpu, described, layout, data as usize)?,
-    )
+    // SAFETY: the caller's promise.
+    image.put(unsafe { runtime.images.create(gpu, described, layout, data as usize) }?)
 }
 
 /// # Safety
-/// `metadata` must be null, or all that its version has.
+/// As for [`create`], and `metadata` must be null, or all that its version has.
 unsafe fn adopt(
     runtime: &Runtime,
     agent: hsa_agent_t,
@@ -115,7 +114,8 @@ unsafe fn adopt(
     // SAFETY: version 1 has a descriptor of eight words after its version and device.
     let [_, _, theirs @ ..] = unsafe { metadata.cast::<[u32; 10]>() }.get()?;
     let described = Description::new(&named)?;
-    image.put(runtime.images.adopt(gpu, described, address, theirs)?)
+    // SAFETY: the caller's promise.
+    image.put(unsafe { runtime.images.adopt(gpu, described, address, theirs) }?)
 }
 
 fn destroy(runtime: &Runtime, agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<()> {
@@ -234,14 +234,17 @@ entry_points!(
         _access_permission: hsa_access_permission_t,
         image: Out<hsa_ext_image_t>,
     ) -> Result<()> {
-        create(
-            current!()?,
-            agent,
-            one_level(image_descriptor),
-            image_data,
-            None,
-            image,
-        )
+        // SAFETY: the client keeps the data for as long as it uses the image.
+        unsafe {
+            create(
+                current!()?,
+                agent,
+                one_level(image_descriptor),
+                image_data,
+                None,
+                image,
+            )
+        }
     }
 
     /// Import, export, copy and clear reach the first level. The others need views.
@@ -252,14 +255,17 @@ entry_points!(
         _access_permission: hsa_access_permission_t,
         image: Out<hsa_ext_image_t>,
     ) -> Result<()> {
-        create(
-            current!()?,
-            agent,
-            image_descriptor.get(),
-            image_data,
-            None,
-            image,
-        )
+        // SAFETY: the client keeps the data for as long as it uses the image.
+        unsafe {
+            create(
+                current!()?,
+                agent,
+                image_descriptor.get(),
+                image_data,
+                None,
+                image,
+            )
+        }
     }
 
     /// Makes a view of one level, to be destroyed like any image. Of `image_descriptor`, which may be
@@ -291,14 +297,17 @@ entry_points!(
     ) -> Result<()> {
         current!().and(check_linear(image_data_layout))?;
         let pitches = Some([image_data_row_pitch, image_data_slice_pitch]);
-        create(
-            current!()?,
-            agent,
-            one_level(image_descriptor),
-            image_data,
-            pitches,
-            image,
-        )
+        // SAFETY: the client keeps the data for as long as it uses the image.
+        unsafe {
+            create(
+                current!()?,
+                agent,
+                one_level(image_descriptor),
+                image_data,
+                pitches,
+                image,
+            )
+        }
     }
 
     /// Makes an image of a buffer from `hsa_amd_interop_map_buffer`. `image_layout` is its metadata.
@@ -311,7 +320,7 @@ entry_points!(
         image: Out<hsa_ext_image_t>,
     ) -> Result<()> {
         let (runtime, named) = (current!()?, one_level(image_descriptor));
-        // SAFETY: the client passes whole metadata.
+        // SAFETY: the client passes whole metadata, and keeps the data for as long as it uses the image.
         unsafe { adopt(runtime, agent, named, image_layout, image_data, image) }
     }
 
@@ -326,9 +335,10 @@ entry_points!(
     ) -> Result<()> {
         let (runtime, named) = (current!()?, image_descriptor.get());
         if image_layout.get().is_err() {
-            return create(runtime, agent, named, image_data, None, image);
+            // SAFETY: the client keeps the data for as long as it uses the image.
+            return unsafe { create(runtime, agent, named, image_data, None, image) };
         }
-        // SAFETY: the client passes whole metadata.
+        // SAFETY: the client passes whole metadata, and keeps the data for as long as it uses the image.
         unsafe { adopt(runtime, agent, named, image_layout, image_data, image) }
     }
 
@@ -412,16 +422,17 @@ entry_points!(
     ) -> Result<()> {
         let (image, region) = (image_of(current!()?, agent, image)?, image_region.get()?);
         ensure!(!data.is_null(), INVALID_ARGUMENT);
-        let count =
-            if image.described.named_format.channel_order == HSA_EXT_IMAGE_CHANNEL_ORDER_DEPTH.0 {
-                1
-            } else {
-                4
-            };
+        let count = if image.described().named_format.channel_order
+            == HSA_EXT_IMAGE_CHANNEL_ORDER_DEPTH.0
+        {
+            1
+        } else {
+            4
+        };
         // SAFETY: the client passed that many components.
         let component = |index| unsafe { data.cast::<u32>().add(index).read_unaligned() };
         let texel = image
-            .described
+            .described()
             .format
             .encode(&(0..count).map(component).collect::<Vec<_>>());
         let (place, texels) = image.region(region.offset, region.range)?;

@@ -5,7 +5,7 @@ use super::prelude::*;
 use super::virtual_memory::range;
 use crate::code_object::CodeObject;
 use crate::handles;
-use crate::loader::{LoadedObject, Loader};
+use crate::loader::{LoadedObject, Loader, Place};
 
 fn segment_of(
     loader: &Loader,
@@ -211,7 +211,8 @@ extension_entry_points!(
             INVALID_ARGUMENT,
             "other code is loaded at {address:?}"
         );
-        let target = (Some(agent), Some(place));
+        // SAFETY: the client gives up these pages until it has destroyed the executable.
+        let target = (Some(agent), Some(unsafe { Place::new(place) }));
         load(
             runtime,
             executable,

@@ -45,6 +45,7 @@ pub(super) unsafe fn error_callback(
     let (callback, data) = (callback?, Opaque::new(data));
     let queues = Arc::downgrade(&runtime.queues);
     Some(Box::new(move |status, queue| {
+        let queue = queue.address();
         let queue = queues
             .upgrade()
             .map_or(queue, |queues| queues.client_address(queue));

@@ -114,7 +114,7 @@ entry_points!(
             let made = gpu.and_then(|gpu| {
                 // SAFETY: the client answers for what its descriptors point to.
                 let address = unsafe { create(runtime, gpu, request) }?;
-                runtime.queues.announce(address, gpu);
+                runtime.queues.announce(address, gpu)?;
                 Ok(address)
             });
             request.queue = made.unwrap_or(0) as *mut _;

@@ -74,7 +74,7 @@ fn isotropic(
 const NO_FILTER: u32 = HSA_EXT_SAMPLER_FILTER_MODE_NONE.0;
 
 /// # Safety
-/// The descriptor must have the layout that its caller was built with.
+/// The descriptor must have the layout that the settings give, or else that its caller's names imply.
 unsafe fn read_either_layout(
     runtime: &Runtime,
     descriptor: In<hsa_ext_sampler_descriptor_v2_t>,

@@ -6,7 +6,7 @@ use super::prelude::*;
 use super::queue::hsa_queue_create;
 use crate::gpu::aql::Packet;
 use crate::hooks::packet_log;
-use crate::queue::write_intercepted;
+use crate::queue::{LiveQueue, write_intercepted};
 
 /// # Safety
 /// There must be `count` packets, which are as [`write_intercepted`] needs.
@@ -107,7 +107,9 @@ extension_entry_points!(
             Opaque::new(user_data),
         );
         // SAFETY: the tool's callback takes its own data.
-        let notify = move |queue, agent| unsafe { callback(queue as *const _, agent, data.get()) };
+        let notify = move |queue: LiveQueue, agent| unsafe {
+            callback(queue.address() as *const _, agent, data.get())
+        };
         queues
             .internal_observer
             .set(Box::new(notify))

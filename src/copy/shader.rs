@@ -82,7 +82,7 @@ pub struct Kernels {
     fill: usize,
     copy_rows: usize,
     /// Absent on a GPU that has no image instructions.
-    pub move_texels: Option<usize>,
+    move_texels: Option<usize>,
     _code: Buffer,
 }
 
@@ -118,6 +118,10 @@ impl Kernels {
             move_texels: address_of(b"move_texels.kd").ok(),
             _code: code,
         })
+    }
+
+    pub fn move_texels(&self) -> Option<usize> {
+        self.move_texels
     }
 
     pub fn run(

@@ -139,7 +139,7 @@ impl Copies {
         from: Place,
         texels: TexelBox,
     ) -> Result<()> {
-        let kernel = self.kernels(gpu)?.move_texels.ok_or_else(|| {
+        let kernel = self.kernels(gpu)?.move_texels().ok_or_else(|| {
             explained!(
                 HSA_STATUS_ERROR_INVALID_AGENT,
                 "{} has no image instructions, so it cannot reach a tiled image",

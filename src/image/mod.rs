@@ -30,7 +30,7 @@ use crate::thunk::lock;
 
 #[derive(Clone, Copy)]
 pub struct Image {
-    pub described: Description,
+    described: Description,
     /// The index of its agent.
     gpu: usize,
     traits: &'static ImageTraits,
@@ -43,6 +43,10 @@ pub struct Image {
 }
 
 impl Image {
+    pub fn described(&self) -> &Description {
+        &self.described
+    }
+
     fn new(
         gpu: GpuAgent,
         described: Description,
@@ -98,7 +102,10 @@ impl Images {
         Ok(handle)
     }
 
-    pub fn create(
+    /// # Safety
+    /// `layout` must be one of `described`. Whenever the image or a view of it is transferred, that
+    /// much memory at `address` must be the caller's to read and write.
+    pub unsafe fn create(
         &self,
         gpu: GpuAgent,
         described: Description,
@@ -116,7 +123,10 @@ impl Images {
     }
 
     /// `theirs` is the descriptor that a graphics driver made for the image's buffer.
-    pub fn adopt(
+    ///
+    /// # Safety
+    /// As for [`Self::create`], of the memory that `theirs` describes.
+    pub unsafe fn adopt(
         &self,
         gpu: GpuAgent,
         described: Description,

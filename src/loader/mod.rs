@@ -3,18 +3,19 @@
 mod debugger;
 mod dump;
 mod options;
+mod place;
 mod reader;
 mod stored;
 mod symbols;
 mod target;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use debugger::_amdgpu_r_debug;
 pub use options::Options as LoadOptions;
+pub use place::Place;
 pub use reader::Reader;
 pub use stored::StoredObject;
 pub use symbols::{Origin, Symbol, Symbols};
@@ -185,7 +186,7 @@ impl Loader {
         agent: Option<&Agent>,
         reader: Arc<Reader>,
         options: &[u8],
-        place: Option<Range<usize>>,
+        place: Option<Place>,
     ) -> Result<u64> {
         self.change(handle, |executable| {
             let appended = self
@@ -253,9 +254,9 @@ impl Loader {
         &self,
         owner: &Agent,
         size: usize,
-        place: Option<Range<usize>>,
+        place: Option<Place>,
     ) -> Result<(usize, Option<Allocation>)> {
-        if let Some(place) = place {
+        if let Some(place) = place.map(Place::into_range) {
             ensure!(
                 place.len() >= size
                     && place.start.is_multiple_of(page_size())

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::descriptor::{DeviceFields, Header, READ_INDEX, WRITE_INDEX};
 use super::kit::Kit;
-use super::{LEAST_PACKETS, MOST_PACKETS, PerGpu, Queues, SpareKit};
+use super::{LEAST_PACKETS, LiveQueue, MOST_PACKETS, PerGpu, Queues, SpareKit};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
@@ -19,8 +19,7 @@ pub const NORMAL_PRIORITY: u32 = 7;
 /// How many destroyed queues' buffers a GPU keeps.
 const SPARE_KITS: usize = 4;
 
-/// Takes the error and the queue's address.
-pub type ErrorCallback = Box<dyn Fn(hsa_status_t, usize) + Send + Sync>;
+pub type ErrorCallback = Box<dyn Fn(hsa_status_t, LiveQueue) + Send + Sync>;
 
 /// What a queue starts as.
 #[derive(Clone, Copy)]

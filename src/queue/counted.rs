@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::aql::{AqlQueue, ErrorCallback, Shape};
 use super::descriptor::Snapshot;
-use super::{Queue, Queues};
+use super::{LiveQueue, Queue, Queues};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
@@ -55,7 +55,7 @@ pub unsafe fn descriptor_behind(queue: usize) -> usize {
 }
 
 impl CountedHandle {
-    fn address(&self) -> usize {
+    pub(super) fn address(&self) -> usize {
         self.copy.0.get() as usize
     }
 }
@@ -153,7 +153,7 @@ impl Queues {
         for handle in &handles {
             // An earlier callback may have released it.
             if let (Some(callback), Ok(_)) = (&handle.callback, self.get(handle.address())) {
-                callback(status, handle.address());
+                callback(status, LiveQueue::of_handle(handle));
             }
         }
         !handles.is_empty()

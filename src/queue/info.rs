@@ -35,7 +35,7 @@ impl Queues {
         if let Queue::Sdma(queue) = &entry {
             return Ok(QueueInfo {
                 sdma_engine: Some(queue.engine),
-                ..of(queue.agent, queue.doorbell.load() as u64)
+                ..of(queue.agent, queue.doorbell_address())
             });
         }
         let queue = entry.clone().on_gpu();

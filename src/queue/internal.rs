@@ -30,7 +30,7 @@ impl InternalQueue {
     pub fn new(queues: &Arc<Queues>, gpu: GpuAgent) -> Result<Self> {
         let payloads = queues.firmware_buffer(gpu, PAYLOADS * PAYLOAD_BYTES)?;
         let queue = queues.open(gpu, Shape::of(PACKETS), None)?;
-        queues.announce(queue.address(), gpu);
+        queues.tell_observer(&queue.kit.descriptor, gpu);
         Ok(Self {
             queues: queues.clone(),
             queue,

@@ -9,6 +9,7 @@ mod info;
 mod intercept;
 mod internal;
 mod kit;
+mod live;
 mod monitor;
 mod scratch;
 mod sdma;
@@ -28,6 +29,7 @@ use intercept::InterceptQueue;
 pub use intercept::write as write_intercepted;
 pub use internal::InternalQueue;
 use kit::{Kit, Ring};
+pub use live::LiveQueue;
 use sdma::SdmaQueue;
 use trap_messages::Messages;
 
@@ -53,7 +55,7 @@ pub struct SoftQueue {
 }
 
 /// Is told the address and agent of each queue that the runtime makes for itself, or from a descriptor.
-pub type QueueObserver = Box<dyn Fn(usize, hsa_agent_t) + Send + Sync>;
+pub type QueueObserver = Box<dyn Fn(LiveQueue, hsa_agent_t) + Send + Sync>;
 
 #[derive(Clone)]
 enum Queue {
@@ -81,7 +83,7 @@ impl Queue {
             Self::Soft(queue) => &queue.descriptor,
             Self::Intercept(queue) => &queue.real.kit.descriptor,
             Self::Counted(handle) => &handle.real.kit.descriptor,
-            Self::Sdma(queue) => &queue.descriptor,
+            Self::Sdma(queue) => queue.descriptor(),
         }
     }
 }
@@ -307,9 +309,14 @@ impl Queues {
     }
 
     /// Tells the tool that has asked of a queue that `hsa_queue_create` did not make.
-    pub fn announce(&self, address: usize, gpu: GpuAgent) {
+    pub fn announce(&self, address: usize, gpu: GpuAgent) -> Result<()> {
+        self.tell_observer(self.get(address)?.descriptor(), gpu);
+        Ok(())
+    }
+
+    fn tell_observer(&self, descriptor: &Descriptor, gpu: GpuAgent) {
         if let Some(observer) = self.internal_observer.get() {
-            observer(address, gpu.agent.handle());
+            observer(LiveQueue::of(descriptor), gpu.agent.handle());
         }
     }
 

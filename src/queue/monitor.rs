@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::Queues;
 use super::aql::AqlQueue;
 use super::scratch::{FINISHED_WITH_SCRATCH, NEEDS_WAVE32, NEEDS_WAVE64};
+use super::{LiveQueue, Queues};
 use crate::abi::*;
 use crate::error::Result;
 use crate::logging::print_verbatim;
@@ -215,7 +215,7 @@ impl Queues {
             self.dump_core(self.machine.gpu_at(queue.agent));
         }
         if let Some(callback) = &queue.callback {
-            callback(status, queue.address());
+            callback(status, LiveQueue::of(&queue.kit.descriptor));
         } else if !self.tell_sharers(queue, status) && self.machine.config.queue_fault_message {
             let description = crate::status::describe(status)
                 .unwrap_or_default()

@@ -20,12 +20,21 @@ pub struct SdmaQueue {
     hardware: Mutex<Option<HardwareQueue>>,
     pub(super) agent: usize,
     pub(super) engine: u32,
-    pub(super) doorbell: OwnedSignal,
-    pub(super) descriptor: Descriptor,
+    /// Its stores write to the descriptor, so it is lent to no one.
+    doorbell: OwnedSignal,
+    descriptor: Descriptor,
     _ring: Buffer,
 }
 
 impl SdmaQueue {
+    pub(super) fn descriptor(&self) -> &Descriptor {
+        &self.descriptor
+    }
+
+    pub(super) fn doorbell_address(&self) -> u64 {
+        self.doorbell.load() as u64
+    }
+
     pub(super) fn inactivate(&self) {
         self.doorbell.mute_doorbell();
         lock(&self.hardware).take();
@@ -89,7 +98,7 @@ impl Queues {
         let hardware = unsafe { HardwareQueue::create(driver, gpu.gpu.device, &spec) }?;
         if let Some(register) = hardware.doorbell() {
             doorbell.become_doorbell(register, address);
-            // SAFETY: the signal is dropped before the descriptor.
+            // SAFETY: only the client stores to the signal, which is dropped before the descriptor.
             unsafe { doorbell.also_store_write_index() };
         }
         let queue = SdmaQueue {

@@ -31,16 +31,16 @@ pub(super) const FOR_HOST: u32 = 8;
 pub(super) const SHARED: u32 = 16;
 /// Stores by the host call a function instead.
 const REDIRECTED: u32 = 32;
-/// What that bit means for a doorbell: stores also go to its queue's write index.
-const STORES_INDEX: u32 = REDIRECTED;
 /// Stores by the host need no fence, since nobody observes it.
 pub(super) const PLAIN: u32 = 64;
 /// A store that had no fence may be on its way to memory.
 pub(super) const MAY_LAG: u32 = 128;
 /// That page is in VRAM, and GPUs do not see the second half.
 pub(super) const IN_VRAM: u32 = 256;
+/// It is a doorbell whose stores also go to its queue's write index.
+const STORES_INDEX: u32 = 512;
 /// The bits from here up count those who keep the slot from being reused.
-pub(super) const HOLD: u32 = 512;
+pub(super) const HOLD: u32 = 1024;
 
 /// An `amd_signal_t`, which GPUs use, followed by what only the runtime needs. A reference borrows the
 /// pool, which keeps the slot mapped.
@@ -191,7 +191,7 @@ impl Signal {
     /// An SDMA engine goes by the index in memory whenever its queue comes back onto the hardware.
     ///
     /// # Safety
-    /// It must be a doorbell, and its queue's descriptor must outlive it.
+    /// It must be a doorbell and stay that queue's, whose descriptor must outlast every store to it.
     pub unsafe fn also_store_write_index(&self) {
         self.flags.fetch_or(STORES_INDEX, SeqCst);
     }
@@ -410,7 +410,7 @@ impl Signal {
         self.flags.load(SeqCst) & LIVE != 0
     }
 
-    /// Fails if the signal is gone already, or has 8 million holds.
+    /// Fails if the signal is gone already, or has 4 million holds.
     pub(super) fn hold(&self) -> Option<Hold<'_>> {
         // The last place in the count is kept for `destroy`.
         let add = |flags: u32| {
