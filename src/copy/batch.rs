@@ -167,7 +167,7 @@ impl Copies {
                 dependencies,
                 completion: relay.as_ref().map_or(operation.completion, |it| it),
             };
-            // SAFETY: the caller's promise, and the relay lasts until it is zero.
+            // SAFETY: the caller's promise, and the relay's slot is held until it is zero.
             unsafe { self.carry_out(plan, order) }?;
         }
         Ok(())
@@ -243,12 +243,13 @@ impl Copies {
 
     /// A signal that has the host decrement `completion` after `reports` decrements of its own.
     #[cold]
-    fn relay(&self, reports: usize, completion: &Signal) -> Result<Arc<OwnedSignal>> {
-        let relay = Arc::new(self.signals.create_owned(reports as i64, true)?);
-        let (timed, completion) = (relay.clone(), completion.keep()?);
+    fn relay(&self, reports: usize, completion: &Signal) -> Result<OwnedSignal> {
+        let relay = self.signals.create_owned(reports as i64, true)?;
+        // The pool holds this work, so work that owned the relay would keep the pool past a shutdown.
+        let (timed, completion) = (relay.keep()?, completion.keep()?);
         let pass_on = move || {
             completion.with(|completion| {
-                if let Some((agent, ticks)) = timed.copy_ticks() {
+                if let Some((agent, ticks)) = timed.with(Signal::copy_ticks).flatten() {
                     let words = completion.time_copy(agent).into_iter().zip(ticks);
                     words.for_each(|(word, tick)| word.store(tick, Release));
                 }

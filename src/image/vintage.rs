@@ -54,7 +54,11 @@ struct Names {
 impl Names {
     fn find_in(&mut self, bytes: &[u8]) {
         for start in memchr::memmem::find_iter(bytes, b"hsa_") {
-            let is = |name: &str| bytes[start..].starts_with(name.as_bytes());
+            // Byte by byte, since a sanitizer aborts a `memcmp` that reaches past a string's end.
+            let is = |name: &str| {
+                let mut pairs = name.bytes().zip(start..);
+                pairs.all(|(wanted, at)| bytes.get(at) == Some(&wanted))
+            };
             self.the_function |= is("hsa_ext_sampler_create_v2");
             self.extension_tables |=
                 is("hsa_system_get_major_extension_table") || is("hsa_system_get_extension_table");
