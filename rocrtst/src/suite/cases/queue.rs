@@ -250,8 +250,8 @@ cases!(
         let mask = |queue: &Queue| out(|it| hsa_amd_queue_cu_get_mask(queue.raw, 32, it));
         let (queue, program) = (Queue::new(system.gpu), Program::basic(system.gpu));
         let all = mask(&queue);
-        hsa_amd_queue_cu_set_mask(queue.raw, 32, &0xff).check();
-        assert_eq!(mask(&queue), 0xff);
+        hsa_amd_queue_cu_set_mask(queue.raw, 32, &0x3c).check();
+        assert_eq!(mask(&queue), 0x3c);
         assert_computes(&system, &queue, &program);
         drop(queue);
         assert_eq!(mask(&Queue::new(system.gpu)), all);
