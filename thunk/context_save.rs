@@ -3,7 +3,6 @@
 use super::NodeProperties;
 
 const PAGE: u32 = 4096;
-pub const SCALAR_REGISTER_BYTES: u32 = 0x4000;
 
 /// Sizes in bytes, each for one XCC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +37,6 @@ impl Layout {
     fn new(gpu: &NodeProperties, vector_register_bytes: u32) -> Self {
         /// The header, and a word that ends the stack.
         const STACK_OVERHEAD: u64 = 48;
-        const SCALAR_AND_HARDWARE_REGISTERS: u64 = SCALAR_REGISTER_BYTES as u64 + 0x1000;
         let traits = &gpu.traits().queues;
         let units = u64::from(gpu.compute_units() / gpu.xccs());
         let most_waves = traits
@@ -49,7 +47,8 @@ impl Layout {
         let stack = pages(STACK_OVERHEAD + waves * traits.control_stack_per_wave)
             .min(traits.largest_control_stack.unwrap_or(u64::MAX));
         let lds = u64::from(gpu.lds_size_in_kb) << 10;
-        let per_unit = u64::from(vector_register_bytes) + SCALAR_AND_HARDWARE_REGISTERS + lds;
+        let others = traits.scalar_register_bytes + traits.hardware_register_bytes;
+        let per_unit = u64::from(vector_register_bytes + others) + lds;
         let stated_or = |stated: u32, computed: u64| match stated {
             0 => u32::try_from(computed).unwrap_or(u32::MAX),
             _ => stated,

@@ -24,6 +24,7 @@ properties! {
         wave_front_size: u32,
         array_count: u32,
         simd_arrays_per_engine: u32,
+        cu_per_simd_array: u32,
         simd_per_cu: u32,
         max_slots_scratch_cu: u32,
         gfx_target_version: u32,

@@ -178,6 +178,12 @@ typedef enum hsa_amd_agent_memory_properties_s {
   HSA_AMD_MEMORY_PROPERTY_AGENT_IS_APU = 0x1,
 } hsa_amd_agent_memory_properties_t;
 
+/** Each is the number of a bit of `HSA_AMD_AGENT_INFO_AQL_EXTENSIONS`. */
+typedef enum hsa_amd_agent_aql_properties_s {
+  HSA_AMD_AQL_PROPERTY_EXT_DISPATCH = 1,
+  HSA_AMD_AQL_PROPERTY_SIGNAL_HINTS = 2,
+} hsa_amd_agent_aql_properties_t;
+
 typedef struct hsa_amd_hdp_flush_s {
   uint32_t* HDP_MEM_FLUSH_CNTL;
   uint32_t* HDP_REG_FLUSH_CNTL;

@@ -28,6 +28,15 @@ c_enum! {
     }
 }
 
+c_enum! {
+    /// Each is the number of a bit of `HSA_AMD_AGENT_INFO_AQL_EXTENSIONS`.
+    #[doc(alias = "hsa_amd_agent_aql_properties_s")]
+    hsa_amd_agent_aql_properties_t(u32) {
+        HSA_AMD_AQL_PROPERTY_EXT_DISPATCH = 1,
+        HSA_AMD_AQL_PROPERTY_SIGNAL_HINTS = 2,
+    }
+}
+
 #[repr(C)]
 #[derive(Clone, Copy, Debug, FromZeros)]
 pub struct hsa_amd_hdp_flush_t {

@@ -61,6 +61,13 @@ fn describe_gpu(
 ) -> Result<Gpu, String> {
     let node = driver.node_of(device);
     let [chip, presented] = identify(node, config)?;
+    let revision = (node.properties).capability_field(Capability::ASIC_REVISION_MASK);
+    if revision < chip.traits.first_revision {
+        let name = chip.name;
+        return Err(format!(
+            "revision {revision} of {name} runs {name} code wrongly, and is not supported"
+        ));
+    }
     let misreported = !driver.is_at_least(4);
     if misreported
         && chip.traits.sramecc == SramEcc::UnknownIfMisreported

@@ -108,6 +108,17 @@ impl Agent {
 }
 
 impl GpuAgent<'_> {
+    /// In workgroups. A cluster runs on one shader engine.
+    pub fn largest_cluster(self) -> u64 {
+        let properties = self.properties();
+        let per_engine = properties.simd_arrays_per_engine * properties.cu_per_simd_array;
+        if self.traits().has_clusters {
+            per_engine.into()
+        } else {
+            1
+        }
+    }
+
     pub fn traits(self) -> &'static Traits {
         self.gpu.chip.traits
     }

@@ -9,8 +9,6 @@ use crate::queue::{LEAST_PACKETS, MOST_PACKETS};
 use crate::thunk::uapi::kfd::Capability;
 
 const USUAL_CACHE_LINE: u32 = 64;
-/// None of these GPUs groups workgroups, so each is a cluster of its own.
-const LARGEST_CLUSTER: hsa_amd_dim3_t = hsa_amd_dim3_t { x: 1, y: 1, z: 1 };
 const MOST_GROUPS: hsa_amd_dim3_t = hsa_amd_dim3_t {
     x: i32::MAX as u64,
     y: u16::MAX as u64,
@@ -48,7 +46,10 @@ pub fn put(runtime: &Runtime, agent: &Agent, value: Answer<hsa_agent_info_t>) ->
         HSA_AMD_AGENT_INFO_NUM_SIMDS_PER_CU => value.put(properties.simd_per_cu),
         HSA_AMD_AGENT_INFO_NUM_SHADER_ENGINES => value.put(properties.shader_engines()),
         HSA_AMD_AGENT_INFO_NUM_SHADER_ARRAYS_PER_SE => value.put(properties.simd_arrays_per_engine),
-        HSA_AMD_AGENT_INFO_AQL_EXTENSIONS => value.put([0u8; 8]),
+        HSA_AMD_AGENT_INFO_AQL_EXTENSIONS => {
+            let has_clusters = agent.as_gpu().is_some_and(|gpu| gpu.traits().has_clusters);
+            value.put(u64::from(has_clusters) << HSA_AMD_AQL_PROPERTY_EXT_DISPATCH.0)
+        }
         HSA_AMD_AGENT_INFO_PM4_EMULATION => value.put(false),
         HSA_AMD_AGENT_INFO_LUID => value.put(hsa_luid_t::new_zeroed()),
         HSA_AMD_AGENT_INFO_CUID => value.put([0u8; 16]),
@@ -172,8 +173,15 @@ fn put_for_gpu(runtime: &Runtime, gpu: GpuAgent, value: Answer<hsa_agent_info_t>
         HSA_AMD_AGENT_INFO_KERNEL_WG_MAX_SIZE | HSA_AMD_AGENT_INFO_KERNEL_CLUSTER_MAX_SIZE => {
             value.put(MOST_GROUPS.x * MOST_GROUPS.y * MOST_GROUPS.z)
         }
-        HSA_AMD_AGENT_INFO_CLUSTER_MAX_DIM => value.put(LARGEST_CLUSTER),
-        HSA_AMD_AGENT_INFO_CLUSTER_MAX_SIZE => value.put(LARGEST_CLUSTER.x),
+        HSA_AMD_AGENT_INFO_CLUSTER_MAX_DIM => {
+            let most = gpu.largest_cluster();
+            value.put(hsa_amd_dim3_t {
+                x: most,
+                y: most,
+                z: most,
+            })
+        }
+        HSA_AMD_AGENT_INFO_CLUSTER_MAX_SIZE => value.put(gpu.largest_cluster()),
         HSA_AMD_AGENT_INFO_MAX_DATA_PREFETCH_REGIONS => value.put(0u32),
         HSA_AMD_AGENT_INFO_REQUEST_PERSISTING_L2_CACHE_SIZE
         | HSA_AMD_AGENT_INFO_MAX_PERSISTING_L2_CACHE_SIZE => value.put(0usize),

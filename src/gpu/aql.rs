@@ -88,6 +88,19 @@ pub fn run_pm4(commands: usize, words: usize, completion: usize) -> Packet {
     vendor
 }
 
+/// AMD's two vendor packets for a dispatch whose workgroups come in clusters.
+fn is_clustered(packet: &Packet) -> bool {
+    let [kind, _, format, _] = packet[0].to_le_bytes();
+    u32::from(kind) == HSA_PACKET_TYPE_VENDOR_SPECIFIC.0 && matches!(format, 3 | 4)
+}
+
+fn clustered_grid(packet: &Packet, group: [u32; 3]) -> [u32; 3] {
+    let clusters = [packet[3], packet[4] & 0xffff, packet[4] >> 16];
+    let groups_in_each = packet[5].to_le_bytes();
+    [0, 1, 2]
+        .map(|axis| clusters[axis].saturating_mul(u32::from(groups_in_each[axis]) * group[axis]))
+}
+
 /// The fields of a dispatch packet, whatever its header says.
 pub struct Launch {
     pub group: [u32; 3],
@@ -100,9 +113,13 @@ pub struct Launch {
 impl Launch {
     pub fn of(packet: &Packet) -> Self {
         let address = |word: usize| u64::from(packet[word]) | u64::from(packet[word + 1]) << 32;
+        let group = [packet[1] & 0xffff, packet[1] >> 16, packet[2] & 0xffff];
         Self {
-            group: [packet[1] & 0xffff, packet[1] >> 16, packet[2] & 0xffff],
-            grid: [packet[3], packet[4], packet[5]],
+            group,
+            grid: match is_clustered(packet) {
+                true => clustered_grid(packet, group),
+                false => [packet[3], packet[4], packet[5]],
+            },
             private_bytes: packet[6],
             kernel: address(8) as usize,
             completion: hsa_signal_t {
@@ -112,7 +129,23 @@ impl Launch {
     }
 
     pub fn needing_scratch(packet: &Packet) -> Option<Self> {
-        let is_dispatch = packet[0] & 0xff == HSA_PACKET_TYPE_KERNEL_DISPATCH.0;
+        let is_dispatch =
+            packet[0] & 0xff == HSA_PACKET_TYPE_KERNEL_DISPATCH.0 || is_clustered(packet);
         Some(Self::of(packet)).filter(|launch| is_dispatch && launch.private_bytes > 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_clustered_dispatch_needs_scratch_for_its_whole_grid() {
+        let mut packet = Packet::default();
+        packet[..7].copy_from_slice(&[3 << 16, 64 | 2 << 16, 1, 10, 5 | 3 << 16, 0x01_02_04, 16]);
+        let grid = |packet: &Packet| Launch::needing_scratch(packet).map(|launch| launch.grid);
+        assert_eq!(grid(&packet), Some([10 * 4 * 64, 5 * 2 * 2, 3]));
+        packet[0] = 2 << 16;
+        assert_eq!(grid(&packet), None);
     }
 }

@@ -26,7 +26,10 @@ pub const GFX9: Traits = Traits {
     pairs_compute_units: false,
     withholds_cooperative_units: false,
     has_layered_caches: false,
+    has_scoped_caches: false,
     has_extended_coherence: true,
+    has_clusters: false,
+    first_revision: 0,
     has_mes: false,
     can_be_partitioned: false,
     has_precise_matrix_mode: false,
@@ -38,6 +41,8 @@ pub const GFX9: Traits = Traits {
     queues: QueueTraits {
         aql_needs_end_of_pipe: true,
         vector_register_bytes: &[0x40000],
+        scalar_register_bytes: 0x4000,
+        hardware_register_bytes: 0x1000,
         waves_per_unit: 40,
         most_waves_per_engine: Some(512),
         control_stack_per_wave: 8,
@@ -279,6 +284,35 @@ pub const GFX12: Traits = Traits {
     ..GFX11
 };
 
+/// Faults are always retried, so its targets have no XNACK setting.
+pub const GFX125: Traits = Traits {
+    generic: Some("gfx12-5-generic"),
+    passes_for_siblings: false,
+    pairs_compute_units: false,
+    has_scoped_caches: true,
+    has_extended_coherence: true,
+    has_clusters: true,
+    first_revision: 1,
+    sdma: SdmaTraits {
+        // That packet has no scopes.
+        can_broadcast: false,
+        ..GFX12.sdma
+    },
+    queues: QueueTraits {
+        vector_register_bytes: &[0x80000],
+        scalar_register_bytes: 0x8000,
+        hardware_register_bytes: 0x8000,
+        waves_per_unit: 64,
+        ..GFX12.queues
+    },
+    images: ImageTraits {
+        are_supported: false,
+        ..GFX12.images
+    },
+    code: code!("gfx1250", "gfx1250"),
+    ..GFX12
+};
+
 /// The best guess for a processor that the table lacks, which the thunk's own interface still drives.
 pub fn nearest(Version(major, minor, _): Version) -> &'static Traits {
     const OLDER: Traits = Traits {
@@ -295,7 +329,8 @@ pub fn nearest(Version(major, minor, _): Version) -> &'static Traits {
         (11, ..5) => &GFX11,
         (11, 5..7) => &GFX115,
         (11, _) => &GFX117,
-        _ => &GFX12,
+        (12, ..5) => &GFX12,
+        _ => &GFX125,
     }
 }
 

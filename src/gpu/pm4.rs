@@ -48,8 +48,19 @@ pub fn invalidate_code(gpu: &Traits, address: usize, len: usize, write_back: boo
         const L1: u32 = 1 << 9;
         const L2: u32 = 1 << 14;
         const L2_WRITE_BACK: u32 = 1 << 15;
-        let actions =
-            INSTRUCTION | SCALAR | VECTOR | L1 | L2 | (u32::from(write_back) * L2_WRITE_BACK);
+        /// Such a GPU has no L1, and reaches only the lines of a scope unless it is given this.
+        const EVERY_SCOPE: u32 = 2 << 4;
+        let beside_l2 = if gpu.has_scoped_caches {
+            EVERY_SCOPE
+        } else {
+            L1
+        };
+        let actions = INSTRUCTION
+            | SCALAR
+            | VECTOR
+            | beside_l2
+            | L2
+            | (u32::from(write_back) * L2_WRITE_BACK);
         vec![
             header(ACQUIRE_MEM, 8),
             0,

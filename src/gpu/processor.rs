@@ -96,6 +96,7 @@ pub(super) static PROCESSORS: &[Processor] = &[
     chip("gfx1172", Version(11, 7, 2), 0x5c, &GFX117),
     chip("gfx1200", Version(12, 0, 0), 0x48, &GFX12.with_registers(&[0x60000])),
     chip("gfx1201", Version(12, 0, 1), 0x4e, &GFX12.with_registers(&[0x60000])),
+    chip("gfx1250", Version(12, 5, 0), 0x49, &GFX125),
     generic("gfx9-generic", 0x51, &GFX9),
     generic("gfx9-4-generic", 0x5f, &GFX94),
     generic("gfx10-1-generic", 0x52, &GFX101),
@@ -103,6 +104,7 @@ pub(super) static PROCESSORS: &[Processor] = &[
     generic("gfx11-generic", 0x54, &GFX11),
     generic("gfx11-7-generic", 0x62, &GFX117),
     generic("gfx12-generic", 0x59, &GFX12),
+    generic("gfx12-5-generic", 0x5b, &GFX125),
 ];
 
 impl PartialEq for Processor {

@@ -137,7 +137,8 @@ impl Encoder<'_> {
         let (rect, shift) = (tile.rect, tile.element_shift);
         let pitch_position = 32 - self.gpu().sdma.rect.pitch;
         let less_one = |bytes: usize| ((bytes >> shift) as u32).wrapping_sub(1);
-        self.emit([COPY_RECT | shift << 29]);
+        let [scoped, scopes] = self.copy_scopes();
+        self.emit([COPY_RECT | scoped | shift << 29]);
         for side in [rect.source, rect.destination] {
             let [low, high] = split(side.start & !3);
             let slice = if rect.extent[2] > 1 {
@@ -155,7 +156,7 @@ impl Encoder<'_> {
         }
         self.emit([
             less_one(rect.extent[0]) | (rect.extent[1] as u32 - 1) << 16,
-            rect.extent[2] as u32 - 1,
+            (rect.extent[2] as u32 - 1) | scopes,
         ]);
     }
 }

@@ -28,6 +28,8 @@ pub struct Dialect {
     /// Whether the engine can decrement a word in host memory. Otherwise it stores the new value.
     has_atomics: bool,
     flush_host_path: bool,
+    /// The code of the system's scope, or zero where packets name none.
+    scope: u32,
 }
 
 /// A signal as the engine sees it.
@@ -75,6 +77,7 @@ impl Dialect {
             },
             has_atomics,
             flush_host_path: flush_host_path && gpu.sdma.can_flush_host_path,
+            scope: if gpu.has_scoped_caches { 3 } else { 0 },
         }
     }
 
@@ -103,6 +106,13 @@ impl Encoder<'_> {
         self.dialect.gpu
     }
 
+    /// What a copy has in its header, and in the word of its options. AMD's runtime sets the NPD bit
+    /// wherever it names scopes.
+    pub(super) fn copy_scopes(&self) -> [u32; 2] {
+        let scope = self.dialect.scope;
+        [(scope & 1) << 28, scope << 18 | scope << 26]
+    }
+
     /// Holds the engine until the word at `address` equals `value`.
     pub fn poll(&mut self, address: usize, value: u32) {
         self.poll_masked(address, HSA_AMD_MEMORY_COPY_WAIT_EQ, value, u32::MAX);
@@ -119,7 +129,8 @@ impl Encoder<'_> {
         const MEMORY: u32 = 1 << 31;
         const RETRY_FOREVER: u32 = 0xfff << 16 | 4;
         let ([low, high], header) = (split(address), POLL | MEMORY | function.0 << 28);
-        self.emit([header, low, high, value, mask, RETRY_FOREVER]);
+        let options = RETRY_FOREVER | self.dialect.scope << 28;
+        self.emit([header, low, high, value, mask, options]);
     }
 
     /// An engine compares 32 bits at a time. So the low half must pass by itself, once the high half
@@ -153,7 +164,7 @@ impl Encoder<'_> {
     pub fn timestamp(&mut self, address: usize) {
         const GET_GLOBAL: u32 = 2 << 8;
         let [low, high] = split(address);
-        self.emit([TIMESTAMP | GET_GLOBAL, low, high]);
+        self.emit([TIMESTAMP | GET_GLOBAL | self.dialect.scope << 24, low, high]);
     }
 
     /// Makes the writes of the host and of kernels visible to the engine.
@@ -177,7 +188,7 @@ impl Encoder<'_> {
         const FROM_USER: u32 = 1 << 8;
         /// Writes back the scalar and L2 caches.
         const WRITE_BACK: u32 = 1 << 22 | 1 << 31;
-        if self.gpu().has_layered_caches {
+        if self.gpu().has_layered_caches && self.dialect.scope == 0 {
             self.emit([CACHE_CONTROL | FROM_USER, 0, WRITE_BACK | invalidate, 0, 0]);
         }
     }
@@ -200,10 +211,10 @@ impl Encoder<'_> {
 
     #[inline]
     fn linear<const N: usize>(&mut self, header: u32, starts: [usize; N], len: usize, most: usize) {
-        let mut done = 0;
+        let (mut done, [scoped, scopes]) = (0, self.copy_scopes());
         while done < len {
             let bytes = (len - done).min(most);
-            self.emit([header, bytes as u32 - 1, 0]);
+            self.emit([header | scoped, bytes as u32 - 1, scopes]);
             for start in starts {
                 self.emit(split(start.wrapping_add(done)));
             }
@@ -214,26 +225,20 @@ impl Encoder<'_> {
     /// Fills as the kernel's own wipes do, with the sizes that it trusts each engine with.
     pub fn zero(&mut self, range: Range<usize>) {
         let most = self.gpu().sdma.most_bytes_per_fill;
+        let header = FILL | self.dialect.scope << 24 | (self.dialect.scope & 1) << 29;
         for start in range.clone().step_by(most) {
             let ([low, high], bytes) = (split(start), most.min(range.end - start));
-            self.emit([FILL, low, high, 0, bytes as u32 - 1]);
+            self.emit([header, low, high, 0, bytes as u32 - 1]);
         }
     }
 
     pub fn store(&mut self, address: usize, value: u32) {
         const UNCACHED: u32 = 3 << 16;
-        let [low, high] = split(address);
-        self.emit([
-            FENCE
-                | if self.gpu().has_layered_caches {
-                    UNCACHED
-                } else {
-                    0
-                },
-            low,
-            high,
-            value,
-        ]);
+        const IN_SYSTEM: u32 = 1 << 20;
+        let ([low, high], scope) = (split(address), self.dialect.scope);
+        let uncached = u32::from(self.gpu().has_layered_caches) * UNCACHED;
+        let header = FENCE | uncached | scope << 24 | ((scope & 1) * IN_SYSTEM);
+        self.emit([header, low, high, value]);
     }
 
     /// An addition to host memory needs atomics.
@@ -243,7 +248,8 @@ impl Encoder<'_> {
         match change {
             Change::Add(amount) => {
                 let ([low, high], by) = (split(address), split(amount as usize));
-                self.emit([ATOMIC | ADD_64, low, high, by[0], by[1], 0, 0, 0]);
+                let header = ATOMIC | ADD_64 | self.dialect.scope << 20;
+                self.emit([header, low, high, by[0], by[1], 0, 0, 0]);
             }
             Change::Store(value) => {
                 let [low, high] = split(value as usize);
@@ -281,5 +287,37 @@ impl Encoder<'_> {
             self.words.push((skipped as u32) << 16);
             self.words.resize(self.dialect.gpu.sdma.least_words, 0);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gpu::Version;
+
+    #[test]
+    fn gfx1250_names_the_systems_scope_in_place_of_flushes() {
+        let (dialect, mut words) = (
+            Dialect::new(Traits::of(Version(12, 5, 0)), true, false, true),
+            Vec::new(),
+        );
+        let mut encoder = dialect.encoder(&mut words);
+        encoder.poll(0x10, 0);
+        encoder.acquire();
+        encoder.copy(0x30, 0x20, 4);
+        encoder.zero(0x40..0x44);
+        encoder.release();
+        encoder.timestamp(0x50);
+        encoder.change(0x60, Change::Add(1));
+        encoder.store(0x70, 7);
+        let packets: [&[u32]; 6] = [
+            &[0xb000_0008, 0x10, 0, 0, u32::MAX, 0x3fff_0004],
+            &[0x1000_0001, 3, 0x0c0c_0000, 0x20, 0, 0x30, 0],
+            &[0x2300_000b, 0x40, 0, 0, 3],
+            &[0x0300_020d, 0x50, 0],
+            &[0x5e30_000a, 0x60, 0, 1, 0, 0, 0, 0],
+            &[0x0313_0005, 0x70, 0, 7],
+        ];
+        assert_eq!(words, packets.concat());
     }
 }

@@ -21,7 +21,13 @@ pub struct Traits {
     pub withholds_cooperative_units: bool,
     /// Its caches are layered, and one word of a packet says what each of them does.
     pub has_layered_caches: bool,
+    /// Its L2 caches obey scopes. Each access of a copy engine names one, in place of a flush.
+    pub has_scoped_caches: bool,
     pub has_extended_coherence: bool,
+    /// It takes AMD's dispatch packet, whose workgroups come in clusters.
+    pub has_clusters: bool,
+    /// Earlier silicon needs its code rewritten, which this runtime does not do.
+    pub first_revision: u32,
     /// The MES firmware schedules its queues. It reads their write index through GART.
     pub has_mes: bool,
     pub can_be_partitioned: bool,
@@ -68,6 +74,8 @@ pub struct QueueTraits {
     pub aql_needs_end_of_pipe: bool,
     /// The size of a CU's vector registers, and any other that some kernel assumes.
     pub vector_register_bytes: &'static [u32],
+    pub scalar_register_bytes: u32,
+    pub hardware_register_bytes: u32,
     pub waves_per_unit: u64,
     pub most_waves_per_engine: Option<u64>,
     pub control_stack_per_wave: u64,

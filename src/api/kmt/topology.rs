@@ -7,7 +7,6 @@ use zerocopy::FromZeros;
 use super::libdrm;
 use super::prelude::*;
 use crate::gpu::Version;
-use crate::thunk::context_save::SCALAR_REGISTER_BYTES;
 use crate::thunk::{Link, Node, Properties};
 
 /// As much of `text` as leaves room for a terminator, and then zeros.
@@ -97,7 +96,7 @@ impl Session {
             AMDName: name(format!("GFX{major:02x}{minor:02x}{stepping:02x}").bytes()),
             Integrated: device.is_apu()?.into(),
             VGPRSizePerCU: node.properties.traits().queues.vector_register_bytes[0],
-            SGPRSizePerCU: SCALAR_REGISTER_BYTES,
+            SGPRSizePerCU: node.properties.traits().queues.scalar_register_bytes,
             NumXcc: node.properties.xccs(),
             KFDGpuID: device.gpu_id,
             FamilyID: device.info()?.family,

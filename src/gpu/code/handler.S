@@ -1,7 +1,7 @@
 // The second-level trap handler, to which the kernel's own passes every trap but a context save.
 // It tells the host why the wave trapped, and leaves the wave halted where debuggers expect it.
 //
-// build-kernels: text gfx900 gfx942 gfx1010 gfx1030 gfx1100 gfx1200
+// build-kernels: text gfx900 gfx942 gfx1010 gfx1030 gfx1100 gfx1200 gfx1250
 //
 // On entry ttmp0-1 hold the PC and the trap id, and ttmp12 the status to restore. Only ttmp2 and
 // ttmp3 are free: the others belong to debuggers. The message for the host is built in ttmp3.
@@ -101,6 +101,11 @@
   s_cbranch_scc1 stop
 .endm
 
+.macro restore_replay_field saved_at, first, width
+  s_lshr_b32 ttmp2, KERNEL_FLAGS, \saved_at
+  s_setreg_b32 hwreg(HW_REG_XNACK_STATE_PRIV, \first, \width), ttmp2
+.endm
+
 .text
 entry:
 #include "scheduling.S"
@@ -143,6 +148,13 @@ stop:
   // For debuggers, ttmp6 has the trap id in bits 28:25, the wave's own halt bit in 29, and "stopped" in 30.
   s_bfe_u32 ttmp2, ttmp1, TRAP_ID
   s_min_u32 ttmp2, ttmp2, 15
+#ifdef __gfx1250__
+  // Here a cluster's coordinates have those bits, and the id goes in the top of ttmp11.
+  s_lshl_b32 ttmp2, ttmp2, 28
+  s_andn2_b32 ttmp11, ttmp11, 0xf << 28
+  s_or_b32 ttmp11, ttmp11, ttmp2
+  s_bfe_u32 ttmp2, ttmp6, FIELD(25, 4)
+#endif
   s_bitcmp1_b32 ttmp12, HALT_BIT
   s_cselect_b32 ttmp3, 0x30, 0x20
   s_or_b32 ttmp2, ttmp2, ttmp3
@@ -225,7 +237,7 @@ send:
   WAIT_FOR_MESSAGES
   s_mov_b32 m0, ttmp2
 
-#if !defined(__gfx942__) && !defined(__gfx1030__)
+#if !defined(__gfx942__) && !defined(__gfx1030__) && !defined(__gfx1250__)
   // These chips cannot halt a wave at an s_endpgm, so it halts in the loop below instead.
   // Debuggers find its real PC in PARKED_PC and in bits 22:7 of ttmp11.
   s_mov_b32 PARKED_PC, ttmp0
@@ -280,6 +292,18 @@ resume:
   s_cselect_b32 ttmp3, 1 << 25, 0
   s_or_b32 ttmp2, ttmp2, ttmp3
   s_setreg_b32 hwreg(HW_REG_IB_STS), ttmp2
+#elif defined(__gfx1250__)
+  s_and_b32 ttmp1, ttmp1, (1 << 25) - 1
+  s_wait_idle
+  // A pending context save is asked for again, so that the wave comes back for it.
+  s_getreg_b32 ttmp2, hwreg(CAUSES, 5, 1)
+  s_cmp_eq_u32 ttmp2, 0
+  s_cbranch_scc1 restore_replay
+  s_setreg_imm32_b32 hwreg(CAUSES, 5, 1), 1
+restore_replay:
+  restore_replay_field 14, 0, 7
+  restore_replay_field 21, 16, 1
+  restore_replay_field 22, 18, 1
 #endif
   // Writing the registers is the only way to restore their "is zero" flags.
   s_and_b64 exec, exec, exec
@@ -289,10 +313,14 @@ resume:
 #else
   // Only the bits from SCC to the poison flag, as in the kernel's handler. The others may have
   // changed meanwhile, as when a barrier completes or another wave wakes this one.
+#ifdef SCHED_MODE
   s_lshr_b32 ttmp2, ttmp1, SCHED_MODE_SHIFT
+#endif
   s_lshr_b32 ttmp12, ttmp12, 9
   s_setreg_b32 hwreg(HW_REG_STATE_PRIV, 9, 7), ttmp12
+#ifdef SCHED_MODE
   s_setreg_b32 SCHED_MODE, ttmp2
+#endif
 #endif
   s_rfe_b64 ttmp[0:1]
 

@@ -1,6 +1,6 @@
 // The kernels that copy and fill memory where no SDMA engine does.
 //
-// build-kernels: hsaco gfx9-generic gfx908 gfx90a gfx9-4-generic gfx10-1-generic gfx10-3-generic gfx11-generic gfx12-generic
+// build-kernels: hsaco gfx9-generic gfx908 gfx90a gfx9-4-generic gfx10-1-generic gfx10-3-generic gfx11-generic gfx12-generic gfx1250
 
 typedef unsigned char u8;
 typedef unsigned int u32;

@@ -58,7 +58,9 @@ impl Kind {
             (10, 0) => (Kind::Atomic, 8),
             (11, 0) => (Kind::Fill, 5),
             (13, 2) => (Kind::Timestamp, 3),
-            (17, 1) if gpu.major() >= 10 => (Kind::CacheControl, 5),
+            (17, 1) if gpu.major() >= 10 => {
+                (Kind::CacheControl, 5 + usize::from(gpu.version >= 120500))
+            }
             (4, 0) if privileged => (Kind::Indirect, 6),
             (8, 4) if privileged && gpu.major() >= 10 => (Kind::InvalidateTlb, 4),
             (17, 0) if privileged && gpu.major() >= 10 => (Kind::CacheControl, 5),

@@ -103,13 +103,19 @@ impl Gpu {
         let units = self.compute_units / self.xccs;
         let (waves, stack_per_wave) = match self.major() {
             9 => ((units * 40).min(self.shader_engines / self.xccs * 512), 8),
+            _ if self.version >= 120500 => (units * 64, 12),
             _ => (units * 32, 12),
         };
         let mut control_stack = (48 + waves * stack_per_wave).next_multiple_of(PAGE as u32);
         if self.major() == 10 {
             control_stack = control_stack.min(0x7000);
         }
-        let wave_state = units * (self.vector_register_bytes + 0x5000 + self.lds_bytes);
+        let other_registers = if self.version >= 120500 {
+            0x10000
+        } else {
+            0x5000
+        };
+        let wave_state = units * (self.vector_register_bytes + other_registers + self.lds_bytes);
         ContextSave {
             control_stack,
             size: control_stack + wave_state.next_multiple_of(PAGE as u32),

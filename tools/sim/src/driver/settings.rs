@@ -166,7 +166,7 @@ impl Process {
         let supported = self
             .devices
             .iter()
-            .all(|device| (90010..100000).contains(&device.gpu.version));
+            .all(|device| matches!(device.gpu.version, 90010..100000 | 120500..));
         require(supported || !enable, EPERM, "a GPU cannot retry faults")?;
         self.xnack.store(enable, Relaxed);
         Ok(())

@@ -165,6 +165,9 @@ pub const CHIPS: &[Chip] = &[
     Chip { version: 120000, product: "Radeon RX 9060 XT", device_id: 0x7590, compute_units: 32, shader_engines: 2,
            memory_width: 128, cache_kib: [32, 4096, 32_768], revision: 0x40, ..RX9070 },
     RX9070,
+    // Linux gives no product's shape, so this is a small one with several XCCs.
+    Chip { version: 120500, product: "Instinct", device_id: 0xffff, compute_units: 32, shader_engines: 4, xccs: 2,
+           lds_kib: 320, register_kib: 512, capability: 0x6843_a280, host_trap_us: 0, ..RX9070 },
 ];
 
 /// A name without its case, spacing and brands: `7900xtx` for "AMD Radeon RX 7900 XTX".

@@ -235,7 +235,7 @@ cases!(
     }
 
     #[machine(
-        "--gpu gfx900,gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1010,gfx1030,gfx1031,gfx1100,gfx1101,gfx1102,gfx1151,gfx1154,gfx1170,gfx1200,gfx1201 --kfd-version 1.16"
+        "--gpu gfx900,gfx906,gfx908,gfx90a,gfx942,gfx950,gfx1010,gfx1030,gfx1031,gfx1100,gfx1101,gfx1102,gfx1151,gfx1154,gfx1170,gfx1200,gfx1201,gfx1250 --kfd-version 1.16"
     )]
     #[stock_fails("knows only the early size for gfx1151")]
     fn every_chip_gets_a_queue_where_sysfs_has_no_sizes() {
@@ -244,14 +244,29 @@ cases!(
             said_during(|| system.gpus.iter().for_each(|gpu| drop(Queue::new(*gpu)))),
             ""
         );
-        assert_eq!(system.gpus.len(), 17);
+        assert_eq!(system.gpus.len(), 18);
     }
 
-    #[machine("--gpu gfx1154,gfx1170")]
+    #[machine("--gpu gfx1250,gfx1100")]
+    #[needs_imitation("to change the machine's files")]
+    #[ours_only("does not know gfx1250")]
+    fn the_first_revision_of_gfx1250_is_skipped() {
+        edit_node(1, "capability", |bits| bits & !(0xf << 22));
+        assert_one_line(
+            &assert_starts_with(&["gfx1100"]),
+            &["revision 0 of gfx1250"],
+        );
+    }
+
+    #[machine("--gpu gfx1154,gfx1170,gfx1250")]
     #[ours_only("does not know them")]
-    fn the_newest_apus_copy_and_name_their_generic_targets() {
+    fn the_newest_gpus_copy_and_name_their_generic_targets() {
         let system = System::start();
-        let targets = [["gfx1154", "gfx11-generic"], ["gfx1170", "gfx11-7-generic"]];
+        let targets = [
+            ["gfx1154", "gfx11-generic"],
+            ["gfx1170", "gfx11-7-generic"],
+            ["gfx1250", "gfx12-5-generic"],
+        ];
         for (&gpu, targets) in system.gpus.iter().zip(targets) {
             let name = |isa| {
                 let name: [u8; 64] = info(|it| hsa_isa_get_info_alt(isa, HSA_ISA_INFO_NAME, it));
