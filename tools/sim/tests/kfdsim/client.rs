@@ -161,17 +161,20 @@ impl Kfd {
                 read(node, "properties")?,
             ))
         });
-        let gpu = |(minor, (id, properties))| Gpu {
-            id,
-            render: open(&format!("/dev/dri/renderD{minor}")),
-            properties,
+        let gpu = |(id, properties): (u32, String)| {
+            let minor = properties
+                .lines()
+                .find_map(|it| it.strip_prefix("drm_render_minor "));
+            let render = open(&format!("/dev/dri/renderD{}", minor.unwrap()));
+            Gpu {
+                id,
+                render,
+                properties,
+            }
         };
         Kfd {
             file: open("/dev/kfd"),
-            gpus: (128..)
-                .zip(nodes.filter(|node| node.0 != 0))
-                .map(gpu)
-                .collect(),
+            gpus: nodes.filter(|node| node.0 != 0).map(gpu).collect(),
         }
     }
 
