@@ -10,13 +10,16 @@ SAMPLER_CALLERS := $(addsuffix .so,old new old-dlsym new-dlsym new-unnamed our-h
 # Fusing is off so that the device rounds as the host does.
 HIPCC := hipcc -std=c++17 -ffp-contract=off -Wall -Werror
 
-all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images module.hsaco attributes calls descriptors samplers $(SAMPLER_CALLERS) buffers pictures probe newest-hip $(GPUS:%=%.hsaco)
+all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images mistakes module.hsaco attributes calls descriptors samplers $(SAMPLER_CALLERS) buffers pictures probe newest-hip $(GPUS:%=%.hsaco)
 
 %: %.hip check.h $(RULES)
 	$(HIPCC) -O2 $(GPUS:%=--offload-arch=%) $< -o $@
 
 # gfx942 and gfx950 have no image hardware.
 images: GPUS := $(filter-out gfx942 gfx950,$(GPUS))
+
+mistakes: GPUS := gfx90a gfx942 gfx1100 gfx1201
+mistakes: HIPCC += -gline-tables-only
 
 %-O0: %.hip check.h $(RULES)
 	$(HIPCC) -O0 $(GPUS:%=--offload-arch=%) $< -o $@

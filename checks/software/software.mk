@@ -1,7 +1,7 @@
-# Real GPU software on kfdsim. CASES holds shell patterns; checks/software/run describes GPUS, RUNTIMES and LINUX.
+# Real GPU software on kfdsim. CASES holds shell patterns; checks/software/run describes GPUS, RUNTIMES, LINUX and CHECK.
 
 .PHONY: software software-slice
-export CASES GPUS RUNTIMES LINUX
+export CASES GPUS RUNTIMES LINUX CHECK
 
 software: lib kfdsim
 	@set -f; checks/software/run $(OUT)/kfdsim $(STAGE)/lib $$CASES

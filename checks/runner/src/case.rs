@@ -24,6 +24,7 @@ pub struct Case {
     pub prints: Option<fn(&str) -> bool>,
     pub on_stock: Option<(OnStock, &'static str)>,
     pub needs_hardware: Option<&'static str>,
+    pub unchecked: Option<&'static str>,
 }
 
 /// How a case ends on AMD's library, if that is not simply by passing.
@@ -77,7 +78,13 @@ impl Case {
     /// Makes the GPU fault, which can reset a real one.
     pub fn faults(&mut self) {
         self.faults = true;
+        self.unchecked("makes the GPU fault");
         self.env("HSA_DISABLE_COREDUMP_ON_EXCEPTION", "1");
+    }
+
+    /// Is skipped with `--check`. The reason says what the case does on purpose, or what the checker changes.
+    pub fn unchecked(&mut self, reason: &'static str) {
+        self.unchecked = Some(reason);
     }
 
     /// Must end in `abort`.

@@ -85,6 +85,12 @@ impl Judge {
             Some(format!("tests an addition of ours: stock {reason}"))
         } else if let Some(reason) = case.needs_hardware.filter(|_| self.machine.is_simulated) {
             Some(format!("needs a real GPU: kfdsim {reason}"))
+        } else if let Some(reason) = case
+            .unchecked
+            .or_else(|| beyond_checking(case))
+            .filter(|_| options.check)
+        {
+            Some(format!("is not for --check: it {reason}"))
         } else if case.no_driver && (real || Path::new("/dev/kfd").exists()) {
             Some("needs a machine without /dev/kfd".into())
         } else if let Some(purpose) = case.needs_imitation.filter(|_| real) {
@@ -112,10 +118,11 @@ impl Judge {
 
     fn launch(&self, case: &Case) -> Result<Ended> {
         let options = &self.options;
-        let machine = match case.machine {
+        let mut machine: Vec<_> = match case.machine {
             Some(words) => words.split_whitespace().map(String::from).collect(),
             None => options.gpus(case.gpus),
         };
+        machine.extend(options.check.then(|| "--check".into()));
         let mut launch = Launch::new(options, (!case.no_driver).then_some(machine))?;
         if case.traced {
             launch.trace();
@@ -180,6 +187,15 @@ impl Judge {
             None
         }
     }
+}
+
+fn beyond_checking(case: &Case) -> Option<&'static str> {
+    let words = Vec::from_iter(case.machine?.split_whitespace());
+    let minor = |pair: &[&str]| pair[1].strip_prefix("1.")?.parse::<u32>().ok();
+    let is_old = words
+        .windows(2)
+        .any(|pair| pair[0] == "--kfd-version" && minor(pair) < Some(13));
+    (is_old || words.contains(&"--retire-only")).then_some("needs a machine that cannot be checked")
 }
 
 #[cfg(test)]

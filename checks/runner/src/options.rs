@@ -23,6 +23,9 @@ pub struct Options {
         value_delimiter = ','
     )]
     pub gpu: Vec<String>,
+    /// Run each case with the simulator's --check, and fail it on any finding
+    #[arg(long, requires = "kfdsim")]
+    pub check: bool,
     /// Test the GPU of this topology node, not the first GPU. CPUs are nodes too
     #[arg(long, value_name = "NUMBER")]
     pub node: Option<u32>,

@@ -153,6 +153,7 @@ impl Physical {
             host: window.0.as_ptr() as u64 + offset - before,
             pages: Some(window),
             is_vram: matches!(target, Address::Vram(_)),
+            traits: Default::default(),
         })
     }
 

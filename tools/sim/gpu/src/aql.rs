@@ -1,4 +1,4 @@
-//! The AQL packet processor. Packets run one at a time, as if each had its barrier bit set.
+//! The AQL packet processor. Packets run one at a time, and only an auditor heeds their barrier bits and fences.
 
 use crate::bus::Bus;
 use crate::descriptor::{Descriptor, FIRMWARE_RECLAIMS, PROFILING, USE_SCRATCH_ONCE};
@@ -8,8 +8,8 @@ use crate::queue::Processor;
 use crate::shader::ShaderThread;
 use crate::signal::Signal;
 use crate::stream::{Ring, hex, write_pointer};
-use crate::{Interrupt, Progress, Queue, Step, Trouble, bits, exception, hang_unless, wide};
-use kfdsim_wave::Access;
+use crate::{Interrupt, Note, Progress, Queue, Step, Trouble, bits, exception, hang_unless, wide};
+use kfdsim_wave::{Access, Scope};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use zerocopy::transmute;
@@ -49,6 +49,16 @@ impl Packet {
         (1..=5)
             .map(|index| Signal(self.quad(index)))
             .filter(|signal| signal.0 != 0)
+    }
+
+    fn has_barrier_bit(&self) -> bool {
+        bits(self.words[0], 8, 1) != 0
+    }
+
+    /// Its acquire and its release.
+    fn fences(&self) -> [Scope; 2] {
+        let scopes = [Scope::Wave, Scope::Agent, Scope::System, Scope::System];
+        [9, 11].map(|first| scopes[bits(self.words[0], first, 2) as usize])
     }
 
     /// The packet's type and, for a vendor packet, its format.
@@ -159,6 +169,12 @@ impl Aql {
             queue.trace("descriptor", || descriptor.describe(queue, bus));
         }
         self.trace_packet(queue, bus);
+        queue.note(|| Note::Begin {
+            doorbell: self.index(),
+        });
+        if self.packet.has_barrier_bit() {
+            queue.note(|| Note::Drain);
+        }
         self.enter(State::Decoded)
     }
 
@@ -174,6 +190,7 @@ impl Aql {
                         hex(jump)
                     )
                 })?;
+                queue.note(|| Note::Acquire(packet.fences()[0]));
                 return self.enter(State::Commands(Pm4::jumping_to(jump)));
             }
             (kind @ (BARRIER_AND | BARRIER_OR), _) => {
@@ -181,18 +198,23 @@ impl Aql {
                     .dependencies()
                     .map(|signal| signal.value(bus))
                     .collect::<Result<Vec<_>, _>>()?;
-                if kind == BARRIER_AND {
+                let passed = if kind == BARRIER_AND {
                     values.iter().all(|&value| value == 0)
                 } else {
                     values.is_empty() || values.contains(&0)
-                }
+                };
+                let zeros = packet
+                    .dependencies()
+                    .zip(values)
+                    .filter(|it| passed && it.1 == 0);
+                zeros.for_each(|(signal, value)| signal.note_wait(queue, value));
+                passed
             }
             (VENDOR, VENDOR_BARRIER_VALUE) if packet.quad(1) == 0 => true,
             (VENDOR, VENDOR_BARRIER_VALUE) => {
-                let (value, reference) = (
-                    Signal(packet.quad(1)).value(bus)? & packet.quad(3) as i64,
-                    packet.quad(2) as i64,
-                );
+                let signal = Signal(packet.quad(1));
+                let whole = signal.value(bus)?;
+                let (value, reference) = (whole & packet.quad(3) as i64, packet.quad(2) as i64);
                 let outcomes = [
                     value == reference,
                     value != reference,
@@ -200,9 +222,13 @@ impl Aql {
                     value >= reference,
                 ];
                 let condition = packet.words[8];
-                *outcomes
+                let passed = *outcomes
                     .get(condition as usize)
-                    .ok_or_else(|| Trouble::Hang(format!("a barrier has condition {condition}")))?
+                    .ok_or_else(|| Trouble::Hang(format!("a barrier has condition {condition}")))?;
+                if passed {
+                    signal.note_wait(queue, whole);
+                }
+                passed
             }
             (VENDOR, format) => {
                 return reject(
@@ -222,6 +248,7 @@ impl Aql {
             }
         };
         if passed {
+            queue.note(|| Note::Acquire(packet.fences()[0]));
             self.retire(queue, bus)
         } else {
             Ok(Progress::Waiting)
@@ -243,6 +270,7 @@ impl Aql {
             return self.enter(State::AwaitingScratch);
         }
         queue.port.count_dispatch();
+        queue.note(|| Note::Acquire(self.packet.fences()[0]));
         self.packet.started = queue.port.clock();
         if queue.setup.model.retire_only {
             return self.finish_kernel(queue, bus);
@@ -283,11 +311,14 @@ impl Aql {
         if completion.0 != 0 && Descriptor::read(queue, bus)?.properties & PROFILING != 0 {
             completion.stamp(bus, started, queue.port.clock().max(started + 1))?;
         }
+        // Kernels end in order. Any other packet may pass one.
+        let (scope, after_all) = (self.packet.fences()[1], self.packet.kind().0 == DISPATCH);
+        queue.note(|| Note::Release { scope, after_all });
         bus.store32(address, words[0] & !0xffff | INVALID)?;
         self.read_index = Some(self.index() + 1);
         bus.store64(queue.setup.read_pointer, self.index())?;
         if completion.0 != 0 {
-            completion.decrement(queue, bus)?;
+            completion.decrement(queue, bus, after_all)?;
         }
         self.enter(State::Fetching)
     }

@@ -5,6 +5,7 @@
 //! packet holds up only its own queue. Kernels run on a thread that belongs to their queue.
 
 mod aql;
+mod audit;
 mod bus;
 mod code_cache;
 mod compute;
@@ -22,11 +23,14 @@ mod shader;
 mod signal;
 mod stream;
 
+pub use audit::{Auditor, KernelAudit, Note};
 pub use bus::Bus;
 pub use code_cache::CodeCache;
 pub use kfdsim_wave::{Access, ControlStack, Sample, SaveArea, SaveSetup, TrapHandler};
 pub use model::{Model, target_name};
-pub use port::{Fault, FaultKind, Interrupt, Memory, Pages, Port, Privileged, Region, Witness};
+pub use port::{
+    Fault, FaultKind, Interrupt, Memory, MemoryTraits, Pages, Port, Privileged, Region, Witness,
+};
 pub use queue::{Format, Queue, QueueSetup};
 pub use scheduler::Scheduler;
 pub use stream::Ring;

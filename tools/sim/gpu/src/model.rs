@@ -19,7 +19,7 @@ pub struct Model {
 }
 
 impl Model {
-    pub(crate) fn major(&self) -> u32 {
+    pub fn major(&self) -> u32 {
         self.version / 10000
     }
 

@@ -4,7 +4,9 @@ use crate::bus::Bus;
 use crate::compute::Compute;
 use crate::queue::Processor;
 use crate::stream::{Cursor, Ring, hex};
-use crate::{Privileged, Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
+use crate::{
+    Access, Note, Privileged, Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide,
+};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -136,7 +138,9 @@ impl Pm4 {
         match (bits(command[0], 8, 8), &command[1..]) {
             (NOP, _) => {}
             // A kernel has ended before the next command starts.
-            (EVENT_WRITE, &[event]) if bits(event, 0, 6) == CS_PARTIAL_FLUSH => {}
+            (EVENT_WRITE, &[event]) if bits(event, 0, 6) == CS_PARTIAL_FLUSH => {
+                queue.note(|| Note::Drain)
+            }
             (SET_SH_REG, [offset, values @ ..]) if let Some(compute) = &mut self.compute => {
                 compute.set_registers(*offset, values)?
             }
@@ -173,6 +177,15 @@ impl Pm4 {
                 } != 0
                 {
                     queue.port.code().invalidate();
+                    let base = wide(body[3], body[4]) << 8;
+                    queue
+                        .port
+                        .note_new_code(base..base.saturating_add(wide(body[1], body[2]) << 8));
+                }
+                let has = |bit| bits(body[0], bit, 1) != 0;
+                match gfx9 {
+                    true => queue.note_fences(has(18), [has(22) || has(27), has(23)], false),
+                    false => queue.note_cache_control(body[6], false),
                 }
             }
             (WRITE_DATA, &[control, low, high, ref data @ ..])
@@ -186,6 +199,9 @@ impl Pm4 {
                         hex(data)
                     )
                 });
+                data.first()
+                    .into_iter()
+                    .for_each(|&word| queue.note_signal(address, word));
                 let stride = if bits(control, 16, 1) == 0 { 4 } else { 0 };
                 (0..)
                     .zip(data)
@@ -194,13 +210,11 @@ impl Pm4 {
             (WAIT_REG_MEM, &[control, low, high, reference, mask, _])
                 if bits(control, 4, 4) == 1 =>
             {
-                if !poll_passes(
-                    bits(control, 0, 3),
-                    bus.load32(wide(low, high))? & mask,
-                    reference,
-                ) {
+                let (address, value) = (wide(low, high), bus.load32(wide(low, high))?);
+                if !poll_passes(bits(control, 0, 3), value & mask, reference) {
                     return Ok(Progress::Waiting);
                 }
+                queue.note(|| Note::Waited { address, value });
                 queue.trace("pm4.wait_reg_mem", || {
                     format!(
                         "control={control:#x} address={} reference={reference:#x}",
@@ -215,6 +229,13 @@ impl Pm4 {
                         "event={event:#x} control={control:#x} to={}",
                         queue.at(address)
                     )
+                });
+                let writes_back = bits(event, if gfx9 { 15 } else { 21 }, 1) != 0;
+                queue.note_fences(writes_back, [false; 2], true);
+                queue.note(|| Note::Signal {
+                    address,
+                    value: data_low,
+                    after_all: true,
                 });
                 match bits(control, 29, 3) {
                     0 => {}
@@ -236,7 +257,7 @@ impl Pm4 {
             (ATOMIC_MEM, &[SWAP_64, low, high, data_low, data_high, _, _, _]) => {
                 let address = wide(low, high);
                 queue.trace("pm4.atomic_mem", || format!("to={}", queue.at(address)));
-                let word = bus.atomic64(address, kfdsim_wave::Access::Write)?;
+                let word = bus.atomic64(address, Access::Write)?;
                 self.atomic_result = word.swap(wide(data_low, data_high), SeqCst);
             }
             (COPY_DATA, &[control, _, _, low, high])
@@ -251,7 +272,9 @@ impl Pm4 {
                 queue.trace("pm4.dma_data", || {
                     format!("from={} to={}", queue.at(from), queue.at(to))
                 });
-                bus.copy(to, from, bits(count, 0, 26).into())?;
+                let len = bits(count, 0, 26).into();
+                queue.note_transfer(len, [(from, Access::Read), (to, Access::Write)]);
+                bus.copy(to, from, len)?;
             }
             _ if let Some(kernel) = queue.port.privileged() => {
                 return execute_privileged(queue, kernel, command);
@@ -325,7 +348,11 @@ impl Processor for Pm4Queue {
         if self.cursor.is_drained() {
             return Ok(Progress::Waiting);
         }
+        queue.note(|| Note::Begin {
+            doorbell: self.cursor.position / 4 + 1,
+        });
         let progress = self.commands.run_next(queue, bus, ring, &mut self.cursor)?;
+        queue.note(|| Note::Consumed);
         bus.store32(
             queue.setup.read_pointer,
             (self.cursor.position % ring.size / 4) as u32,

@@ -1,10 +1,11 @@
 //! All that a queue needs of the machine around it: memory, interrupts and a witness.
 
-use crate::CodeCache;
+use crate::{Auditor, CodeCache, QueueSetup};
 use kfdsim_wave::{Access, Sample, TrapHandler};
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FaultKind {
@@ -36,6 +37,17 @@ pub trait Pages: Send + Sync {
     fn discard(&self, host: u64, length: u64) -> bool;
 }
 
+/// What a checker needs to know of a mapping.
+#[derive(Clone, Copy, Default)]
+pub struct MemoryTraits {
+    /// The GPU's caches do not hold it.
+    pub is_coherent: bool,
+    /// It is this GPU's own VRAM.
+    pub is_local: bool,
+    /// It is a whole object of the driver's, and not pages that the process shares as they are.
+    pub is_object: bool,
+}
+
 /// Whole pages of GPU addresses that are contiguous on the host and have one set of permissions.
 #[derive(Clone)]
 pub struct Region {
@@ -44,6 +56,7 @@ pub struct Region {
     pub host: u64,
     pub pages: Option<Arc<dyn Pages>>,
     pub is_vram: bool,
+    pub traits: MemoryTraits,
 }
 
 /// One address space of one GPU.
@@ -96,6 +109,19 @@ pub trait Witness {
     fn report(&self, message: &str);
 
     fn count_dispatch(&self) {}
+
+    /// Code may have been loaded in this range.
+    fn note_new_code(&self, _range: Range<u64>) {}
+
+    /// Names the kernel that starts at `entry`, and the source of its instruction at `pc`.
+    fn describe_code(&self, _entry: u64, _pc: u64) -> Option<String> {
+        None
+    }
+
+    /// What is to check all that a new queue does.
+    fn auditor(self: Arc<Self>, _setup: &QueueSetup) -> Option<Box<dyn Auditor>> {
+        None
+    }
 }
 
 /// What only the kernel's own queues can reach.
@@ -139,6 +165,11 @@ pub trait Port: Memory + Witness {
 
     /// The instruction cache, which the queues of an address space share.
     fn code(&self) -> &CodeCache;
+
+    /// A kernel that runs for longer is taken to hang.
+    fn kernel_time_limit(&self) -> Option<Duration> {
+        None
+    }
 
     fn trap_handler(&self) -> Option<TrapHandler>;
 

@@ -3,9 +3,12 @@
 use crate::bus::Bus;
 use crate::context::Context;
 use crate::stream::Ring;
-use crate::{Fault, Interrupt, Model, Port, Progress, Scheduler, Step, Trouble, aql, pm4, sdma};
+use crate::{
+    Auditor, Fault, Interrupt, Model, Note, Port, Progress, Scheduler, Step, Trouble, aql, pm4,
+    sdma,
+};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize, fence};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, fence};
 use std::sync::{Arc, Mutex};
 use std::thread::sleep;
 use std::time::Duration;
@@ -55,6 +58,7 @@ pub struct QueueSetup {
 
 pub struct Queue {
     pub(crate) port: Arc<dyn Port>,
+    pub(crate) auditor: Option<Box<dyn Auditor>>,
     pub(crate) scheduler: &'static Scheduler,
     pub setup: QueueSetup,
     /// Whether the queue holds the GWS.
@@ -86,6 +90,7 @@ impl Queue {
             ring: setup.ring,
         };
         let queue = Arc::new(Queue {
+            auditor: port.clone().auditor(&setup),
             port,
             scheduler,
             setup,
@@ -167,7 +172,15 @@ impl Queue {
         self.scheduler.remove(self);
         let running = self.running.lock().unwrap().take();
         // This waits for the shader thread, which may be waiting for the lock.
-        drop(running);
+        if let Some(running) = running {
+            drop(running);
+            self.note(|| Note::Stopped);
+        }
+    }
+
+    /// The value in a doorbell that its queue has yet to take.
+    pub fn untaken(doorbell: &AtomicU64) -> Option<u64> {
+        Some(doorbell.load(Acquire)).filter(|&value| value != NOT_RUNG)
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
@@ -196,8 +209,10 @@ impl Queue {
                  ring,
              }| {
                 let doorbell = self.port.doorbell();
-                if doorbell.load(Relaxed) != NOT_RUNG {
+                if let Some(rung) = Self::untaken(doorbell) {
+                    self.note(|| Note::Rung(rung));
                     let value = doorbell.swap(NOT_RUNG, Acquire);
+                    self.note(|| Note::Rung(value));
                     self.trace("doorbell", || format!("value={value:#x}"));
                     processor.ring(self, bus, Some(value))?;
                 }

@@ -3,7 +3,7 @@
 use crate::bus::Bus;
 use crate::queue::Processor;
 use crate::stream::{Cursor, Ring, hex};
-use crate::{Model, Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
+use crate::{Model, Note, Progress, Queue, Step, Trouble, bits, hang_unless, poll_passes, wide};
 use kfdsim_wave::Access;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::AcqRel;
@@ -138,6 +138,7 @@ impl Processor for Sdma {
             });
         }
         self.done = 0;
+        queue.note(|| Note::Consumed);
         let cursor = match &mut self.buffer {
             Some((_, cursor)) if in_buffer => cursor,
             _ => &mut self.cursor,
@@ -159,6 +160,12 @@ impl Sdma {
         }
         if words[0] != 0 {
             queue.trace(kind.layout().0, || describe(queue, kind, &words));
+            if queue.auditor.is_some() {
+                queue.note(|| Note::Begin {
+                    doorbell: self.cursor.position + 1,
+                });
+                announce(queue, bus, kind, &words)?;
+            }
         }
         Ok((kind, words))
     }
@@ -174,10 +181,9 @@ impl Sdma {
         let gpu = &queue.setup.model;
         let header = words[0];
         let address = |index: usize| wide(words[index], words[index + 1]);
-        let wide_counts = (90010..100000).contains(&gpu.version) || gpu.version >= 100300;
-        let length = |count: u32| u64::from(bits(count, 0, if wide_counts { 30 } else { 22 })) + 1;
+        let length = |count| length(gpu, count);
         match kind {
-            // The CPU's caches stand in for the GPU's, so only the trace shows a flush.
+            // The CPU's caches stand in for the GPU's, so only the trace and an auditor see a flush.
             Kind::Nop | Kind::CacheControl => {}
             Kind::Swap => {
                 hang_unless((address(3) | address(5)).is_multiple_of(64), || {
@@ -224,11 +230,12 @@ impl Sdma {
             Kind::Trap => queue.notify(bits(words[1], 0, 28)),
             Kind::Timestamp => bus.store64(address(1), queue.port.clock())?,
             Kind::Poll if header >> 31 == 1 => {
-                return Ok(poll_passes(
-                    bits(header, 28, 3),
-                    bus.load32(address(1))? & words[4],
-                    words[3],
-                ));
+                let (address, value) = (address(1), bus.load32(address(1))?);
+                let passed = poll_passes(bits(header, 28, 3), value & words[4], words[3]);
+                if passed {
+                    queue.note(|| Note::Waited { address, value });
+                }
+                return Ok(passed);
             }
             Kind::Poll if let Some(kernel) = queue.port.privileged() => {
                 let [polled, request] = [words[1] / 4, words[2] / 4];
@@ -307,15 +314,64 @@ impl Sdma {
         } = rectangle;
         let end = (rows * slices).min(self.done + SLICE.div_ceil(*row_bytes).min(4096));
         for row in self.done..end {
-            let locate = |side: &Side| {
-                side.first
-                    .wrapping_add(row / rows * side.slice_pitch + row % rows * side.row_pitch)
-            };
-            bus.copy(locate(to), locate(from), *row_bytes)?;
+            bus.copy(to.row(row, *rows), from.row(row, *rows), *row_bytes)?;
         }
         self.done = end;
         Ok(end == rows * slices)
     }
+}
+
+fn length(gpu: &Model, count: u32) -> u64 {
+    let has_wide_counts = (90010..100000).contains(&gpu.version) || gpu.version >= 100300;
+    u64::from(bits(count, 0, if has_wide_counts { 30 } else { 22 })) + 1
+}
+
+/// Tells the auditor what a packet is about to do.
+fn announce(queue: &Queue, bus: &mut Bus, kind: Kind, words: &[u32]) -> Result<(), Trouble> {
+    use Access::{Read, Write};
+    let gpu = &queue.setup.model;
+    let address = |index: usize| wide(words[index], words[index + 1]);
+    match kind {
+        Kind::Copy => {
+            let targets = (5..words.len()).step_by(2).map(|to| (address(to), Write));
+            queue.note_transfer(
+                length(gpu, words[1]),
+                [(address(3), Read)].into_iter().chain(targets),
+            );
+        }
+        Kind::Swap => {
+            let ends = [Read, Write]
+                .into_iter()
+                .flat_map(|access| [3, 5].map(|at| (address(at), access)));
+            queue.note_transfer(length(gpu, words[1]), ends);
+        }
+        Kind::Fill => queue.note_transfer(length(gpu, words[4]), [(address(1), Write)]),
+        Kind::CopyRect => {
+            let Rectangle {
+                from,
+                to,
+                row_bytes,
+                rows,
+                slices,
+            } = Rectangle::decode(words, gpu)?;
+            queue.note(|| Note::Transfer {
+                bytes: row_bytes * rows * slices,
+            });
+            for row in 0..rows * slices {
+                queue.note_move(from.row(row, rows), row_bytes, Read);
+                queue.note_move(to.row(row, rows), row_bytes, Write);
+            }
+        }
+        Kind::Write => queue.note_transfer(4 * (words.len() as u64 - 4), [(address(1), Write)]),
+        Kind::Fence => queue.note_signal(address(1), words[3]),
+        Kind::Atomic => {
+            queue.note_signal(address(1), bus.load32(address(1))?.wrapping_add(words[3]))
+        }
+        Kind::CacheControl => queue.note_cache_control(words[2] >> 16, true),
+        Kind::Poll if words[0] >> 31 == 0 => queue.note(|| Note::FlushHostPath),
+        _ => {}
+    }
+    Ok(())
 }
 
 /// One end of a rectangular copy, in bytes.
@@ -323,6 +379,14 @@ struct Side {
     first: u64,
     row_pitch: u64,
     slice_pitch: u64,
+}
+
+impl Side {
+    /// Where the `index`th row starts, with `rows` of them in each slice.
+    fn row(&self, index: u64, rows: u64) -> u64 {
+        self.first
+            .wrapping_add(index / rows * self.slice_pitch + index % rows * self.row_pitch)
+    }
 }
 
 struct Rectangle {

@@ -2,10 +2,10 @@
 
 use crate::bus::Bus;
 use crate::stream::hex;
-use crate::{Fault, FaultKind, Interrupt, Pages, Queue, Trouble, exception};
+use crate::{Fault, FaultKind, Interrupt, KernelAudit, Pages, Queue, Trouble, exception};
 use kfdsim_wave::{
-    Access, Cause, Checkpoint, Dispatch, FetchError, Machine, Mapping, Sample, SaveSetup, Stop,
-    TrapHandler,
+    Access, Cause, Checkpoint, Dispatch, Event, FetchError, Machine, Mapping, Path, Sample,
+    SaveSetup, Site, Stop, Touch, TrapHandler, Watcher,
 };
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub struct ShaderThread {
     /// Both are `None` only during `drop`.
@@ -70,7 +70,11 @@ impl Drop for ShaderThread {
 /// The GPU as one dispatch sees it, until it ends or is saved.
 struct Surroundings<'a> {
     queue: &'a Queue,
-    code: Mutex<Bus>,
+    entry: u64,
+    /// When it started, and how long it may run.
+    time_limit: Option<(Instant, Duration)>,
+    audit: Option<&'a dyn KernelAudit>,
+    code: Mutex<(Bus, Option<Box<dyn Watcher + Send + 'a>>)>,
     /// All pages that the interpreter has been given, by identity, so that none is unmapped under it.
     held: Mutex<BTreeMap<usize, Arc<dyn Pages>>>,
     /// The kinds of memory reached, for the trace.
@@ -118,13 +122,21 @@ unsafe impl Machine for Surroundings<'_> {
     }
 
     fn fetch(&self, address: u64) -> Result<u32, FetchError> {
-        let word = self
-            .code
-            .lock()
-            .unwrap()
+        let (bus, watcher) = &mut *self.code.lock().unwrap();
+        let word = bus
             .atomic32(address, Access::Execute)
             .or(Err(FetchError::Fault))?
             .load(Relaxed);
+        if let Some(watcher) = watcher {
+            let site = Site {
+                pc: address,
+                ..Site::default()
+            };
+            watcher.see(
+                &site,
+                Event::Touch(&Touch::uniform(Path::Fetch, &address, 4)),
+            );
+        }
         if self.queue.port.code().agrees(address, word) {
             Ok(word)
         } else {
@@ -149,6 +161,10 @@ unsafe impl Machine for Surroundings<'_> {
 
     fn sample(&self, instructions: u32, trap: &mut dyn FnMut(Sample, TrapHandler)) -> bool {
         self.queue.port.sample(instructions, trap)
+    }
+
+    fn watcher(&self) -> Option<Box<dyn Watcher + '_>> {
+        Some(self.audit?.watcher())
     }
 
     fn wants_save(&self) -> bool {
@@ -183,19 +199,32 @@ unsafe impl Machine for Surroundings<'_> {
             self.leave();
             self.enter();
         }
-        !self.queue.is_stopped()
+        !self.queue.is_stopped() && self.exceeded_limit().is_none()
     }
 }
 
 impl Surroundings<'_> {
+    fn exceeded_limit(&self) -> Option<Duration> {
+        let (start, limit) = self.time_limit?;
+        (start.elapsed() > limit).then_some(limit)
+    }
+
     fn explain_stop(&self, stop: &Stop) -> Trouble {
         let queue = self.queue;
         let port = &queue.port;
+        let is_mistake = !queue.is_stopped() && !matches!(stop.cause, Cause::Halted { .. });
+        let code = is_mistake
+            .then(|| port.describe_code(self.entry, stop.pc))
+            .flatten();
+        let code = code.map_or(String::new(), |code| format!(", in {code}"));
         let place = format!(
-            "at pc {:#x} in workgroup {:?} of queue {}",
+            "at pc {:#x} in workgroup {:?} of queue {}{code}",
             stop.pc, stop.group, queue.setup.id
         );
         match stop.cause {
+            Cause::Cancelled if let Some(limit) = self.exceeded_limit().filter(|_| is_mistake) => {
+                return Trouble::Hang(format!("the time limit of {limit:?} ran out {place}"));
+            }
             Cause::Cancelled => {}
             // The wave was waiting to try again.
             Cause::MemoryFault { .. } if queue.is_stopped() => {}
@@ -239,7 +268,7 @@ impl Surroundings<'_> {
                     return Trouble::Hang("the wave cannot go on".into());
                 }
             }
-            _ => return Trouble::Hang(stop.to_string()),
+            _ => return Trouble::Hang(format!("{stop}{code}")),
         }
         Trouble::Halted
     }
@@ -247,7 +276,9 @@ impl Surroundings<'_> {
 
 fn run(queue: &Queue, dispatch: &Dispatch, setup: Option<SaveSetup>) -> Result<(), Trouble> {
     let Some(setup) = setup else {
-        return interpret(queue, |machine| kfdsim_wave::run(machine, dispatch));
+        return interpret(queue, dispatch, |machine| {
+            kfdsim_wave::run(machine, dispatch)
+        });
     };
     let outcome = run_between_saves(queue, dispatch, setup);
     queue.context.end_kernel();
@@ -260,7 +291,7 @@ fn run_between_saves(
     mut setup: SaveSetup,
 ) -> Result<(), Trouble> {
     let mut from = Checkpoint::default();
-    while let Some(saved) = interpret(queue, |machine| {
+    while let Some(saved) = interpret(queue, dispatch, |machine| {
         kfdsim_wave::run_until_saved(machine, dispatch, &setup, from)
     })? {
         from = saved;
@@ -275,11 +306,20 @@ fn run_between_saves(
 
 fn interpret<T>(
     queue: &Queue,
+    dispatch: &Dispatch,
     work: impl FnOnce(&dyn Machine) -> Result<T, Stop>,
 ) -> Result<T, Trouble> {
+    let audit = queue.auditor.as_ref().map(|it| it.launch(dispatch));
+    let audit = audit.as_deref();
     let surroundings = Surroundings {
         queue,
-        code: Mutex::new(Bus::new(queue.port.clone())),
+        entry: dispatch.entry(),
+        time_limit: queue
+            .port
+            .kernel_time_limit()
+            .map(|limit| (Instant::now(), limit)),
+        audit,
+        code: Mutex::new((Bus::new(queue.port.clone()), audit.map(|it| it.watcher()))),
         held: Mutex::default(),
         touched: Mutex::default(),
         raised_exception: AtomicBool::new(false),

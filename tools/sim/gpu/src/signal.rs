@@ -1,7 +1,7 @@
 //! Signals, as firmware reads and writes them.
 
 use crate::bus::Bus;
-use crate::{Queue, Trouble};
+use crate::{Note, Queue, Trouble};
 use kfdsim_wave::Access;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::AcqRel;
@@ -30,7 +30,22 @@ impl Signal {
         bus.store64(self.field(END_TIME), end)
     }
 
-    pub fn decrement(self, queue: &Queue, bus: &mut Bus) -> Result<(), Trouble> {
+    /// A wait for it has ended.
+    pub fn note_wait(self, queue: &Queue, value: i64) {
+        let (address, value) = (self.field(VALUE), value as u32);
+        queue.note(|| Note::Waited { address, value });
+    }
+
+    /// `after_all` says that the queue's earlier kernels have ended.
+    pub fn decrement(self, queue: &Queue, bus: &mut Bus, after_all: bool) -> Result<(), Trouble> {
+        if queue.auditor.is_some() {
+            let (address, value) = (self.field(VALUE), (self.value(bus)? as u32).wrapping_sub(1));
+            queue.note(|| Note::Signal {
+                address,
+                value,
+                after_all,
+            });
+        }
         self.change(queue, bus, |value| value.fetch_sub(1, AcqRel))
     }
 

@@ -33,6 +33,8 @@ pub const DEVICE_NUMBERS: i64 = 1024;
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
 pub struct Settings {
     pub system_memory: u64,
+    /// How long a kernel may run, or 0 for ever.
+    pub kernel_limit_ms: u64,
     /// The kernel is one of those that count too few registers for gfx1151, and demand that size.
     pub early_gfx1151: u32,
     /// The driver is AMD's own, with the calls that Linux lacks.

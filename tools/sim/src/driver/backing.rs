@@ -335,6 +335,9 @@ impl Backing {
 impl Drop for Backing {
     fn drop(&mut self) {
         if let Some(&view) = self.view.get() {
+            if let Some(checker) = super::Process::existing().and_then(|it| it.checker.as_ref()) {
+                checker.forget_pages(view..view + self.size);
+            }
             // SAFETY: the view is ours, and whoever used it held a reference to `self`.
             unsafe { libc::syscall(libc::SYS_munmap, view, self.size) };
         }

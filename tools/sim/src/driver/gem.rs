@@ -279,6 +279,10 @@ impl Client<'_> {
             va::OP_MAP | va::OP_REPLACE => Some(self.mapping(arguments)?),
             _ => None,
         };
+        self.process
+            .checker
+            .iter()
+            .for_each(|it| it.mapped(start..end));
         let memory = &mut *self.process.memory.write().unwrap();
         let Some(space) = self.space(memory) else {
             return Ok(());

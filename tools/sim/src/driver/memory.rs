@@ -491,6 +491,9 @@ impl Process {
                     )?;
                 }
                 for start in object.placements() {
+                    self.checker
+                        .iter()
+                        .for_each(|it| it.mapped(start..start + object.size));
                     space.mappings.insert(
                         start,
                         Mapping {

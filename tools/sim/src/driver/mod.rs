@@ -35,6 +35,7 @@ pub use notifier::PageChange;
 pub use settings::Setup;
 
 use crate::log::{self, Log};
+use kfdsim_check::{Checker, CodeObjects, FINDINGS};
 use kfdsim_gpu::{CodeCache, Scheduler};
 use kfdsim_machine::{DESCRIPTION, Gpu, PAGE, Settings, TRACE};
 use libc::c_int;
@@ -99,6 +100,8 @@ pub struct Process {
     pid: u32,
     pub settings: Settings,
     pub log: Log,
+    pub checker: Option<Checker>,
+    code_objects: CodeObjects,
     devices: Vec<Device>,
     store: Arc<backing::Store>,
     budget: budget::Budget,
@@ -202,6 +205,12 @@ impl Process {
             pid: std::process::id(),
             settings,
             log: Log::open(&root.join(TRACE)),
+            checker: root
+                .join(FINDINGS)
+                .exists()
+                .then(|| Checker::new(root, devices.len(), log::say))
+                .transpose()?,
+            code_objects: CodeObjects::default(),
             store: backing::Store::new()?,
             budget: budget::Budget::join(&root.join("vram"))?,
             // amdgpu's offsets start at 4 GiB.

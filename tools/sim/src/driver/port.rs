@@ -2,13 +2,17 @@
 
 use super::{Backing, Device, Process};
 use crate::host;
+use kfdsim_check::Stream;
 use kfdsim_gpu::{
-    Access, CodeCache, Fault, Interrupt, Memory, Pages, Port, Region, Sample, TrapHandler, Witness,
+    Access, Auditor, CodeCache, Fault, Interrupt, Memory, Pages, Port, QueueSetup, Region, Sample,
+    TrapHandler, Witness,
 };
 use rocr_uapi::kfd::CreateQueue;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::time::Duration;
 
 pub struct QueuePort {
     pub process: &'static Process,
@@ -59,6 +63,25 @@ impl Witness for QueuePort {
     fn count_dispatch(&self) {
         self.process.dispatches.fetch_add(1, Relaxed);
     }
+
+    fn note_new_code(&self, range: Range<u64>) {
+        self.process.code_objects.forget(range);
+    }
+
+    fn describe_code(&self, entry: u64, pc: u64) -> Option<String> {
+        self.process.code_objects.describe(entry, pc)
+    }
+
+    fn auditor(self: Arc<Self>, setup: &QueueSetup) -> Option<Box<dyn Auditor>> {
+        let (process, gpu) = (self.process, self.device.index);
+        let shared = (process.checker.as_ref()?, &process.code_objects);
+        Some(Box::new(Stream::new(
+            shared,
+            Arc::<Self>::downgrade(&self),
+            *setup,
+            gpu,
+        )))
+    }
 }
 
 impl Port for QueuePort {
@@ -89,6 +112,11 @@ impl Port for QueuePort {
 
     fn code(&self) -> &CodeCache {
         &self.device.code
+    }
+
+    fn kernel_time_limit(&self) -> Option<Duration> {
+        let limit = self.process.settings.kernel_limit_ms;
+        (limit != 0).then(|| Duration::from_millis(limit))
     }
 
     fn trap_handler(&self) -> Option<TrapHandler> {

@@ -187,6 +187,7 @@ impl Process {
             )?;
             self.call_every_mes("RUNTIME_ENABLE");
             self.ever_enabled.store(true, Relaxed);
+            self.code_objects.use_list_at(arguments.r_debug);
         }
         *self.debug.runtime.lock().unwrap() = *arguments;
         self.runtime_enabled.store(enable, Relaxed);

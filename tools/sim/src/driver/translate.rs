@@ -5,7 +5,7 @@ use super::svm::SvmRange;
 use super::{Device, Process};
 use crate::host;
 use bitflags::Flags;
-use kfdsim_gpu::{Access, Fault, FaultKind, Region};
+use kfdsim_gpu::{Access, Fault, FaultKind, MemoryTraits, Region};
 use kfdsim_machine::PAGE;
 use rocr_uapi::kfd::{AllocFlags, SvmFlags};
 use std::sync::atomic::Ordering::Relaxed;
@@ -58,11 +58,19 @@ impl Process {
                 }
                 Pages::User(host) => (*host, None),
             };
+            let is_vram = mapping.flags.contains(AllocFlags::VRAM);
             region = Region {
                 range: start..mapping.end,
                 host,
                 pages,
-                is_vram: mapping.flags.contains(AllocFlags::VRAM),
+                is_vram,
+                traits: MemoryTraits {
+                    is_coherent: mapping.flags.intersects(
+                        AllocFlags::COHERENT | AllocFlags::EXT_COHERENT | AllocFlags::UNCACHED,
+                    ),
+                    is_local: is_vram && mapping.owner == device.index,
+                    is_object: true,
+                },
             };
             writable = mapping.flags.contains(AllocFlags::WRITABLE);
             executable = mapping.flags.contains(AllocFlags::EXECUTABLE);
@@ -75,6 +83,12 @@ impl Process {
                 host: start,
                 pages: None,
                 is_vram: false,
+                traits: MemoryTraits {
+                    is_coherent: range
+                        .flags
+                        .intersects(SvmFlags::COHERENT | SvmFlags::EXT_COHERENT),
+                    ..MemoryTraits::default()
+                },
             };
             writable = !range.flags.contains(SvmFlags::GPU_RO);
             executable = range.flags.contains(SvmFlags::GPU_EXEC);
@@ -103,6 +117,12 @@ impl Process {
             }
         }
         Ok(region)
+    }
+
+    /// How the first GPU that has `address` finds it.
+    pub fn region_of(&self, address: u64) -> Option<Region> {
+        let found = |device| self.translate(device, address, Access::Read).ok();
+        self.devices.iter().find_map(found)
     }
 
     /// The kind and flags of the memory that a GPU finds at `address`, for the trace.

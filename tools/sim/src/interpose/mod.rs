@@ -3,6 +3,7 @@
 //! Each forwards to the real function unless its path or descriptor belongs to the simulated machine.
 
 mod calls;
+mod client;
 mod failures;
 mod files;
 mod numa;

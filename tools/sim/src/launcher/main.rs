@@ -1,6 +1,7 @@
 //! `kfdsim`: runs a command on a machine with simulated AMD GPUs.
 
 mod capture;
+mod check;
 mod child;
 mod chips;
 mod layout;
@@ -19,12 +20,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 const LIBRARY: &str = "libkfdsim.so";
 /// The minor versions of the KFD interface that the driver can present.
 const KFD_MINORS: std::ops::RangeInclusive<u32> = 3..=23;
 /// The options that shape the imitated driver and its machine, which `--linux` does without.
-const IMITATED: [&str; 11] = [
+const IMITATED: [&str; 13] = [
+    "kernel_limit",
+    "check",
     "machine",
     "topology",
     "no_p2p",
@@ -92,6 +96,11 @@ struct Options {
     /// Record the decoded ioctls, queue descriptors and packets
     #[arg(long, value_name = "FILE")]
     trace: Option<PathBuf>,
+    #[command(flatten)]
+    checking: check::Options,
+    /// Take a kernel that runs for longer than this to hang, and name it
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    kernel_limit: Option<Duration>,
     /// Complete kernels without running them, to measure the host's costs
     #[arg(long)]
     retire_only: bool,
@@ -119,6 +128,17 @@ fn gpu_list() -> String {
         .map(|chip| format!("\n  {:8} {}", chip.name(), chip.product))
         .collect();
     format!("GPUs:{rows}")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let number = text
+        .trim()
+        .parse()
+        .ok()
+        .filter(|it| (0.001..1e9).contains(it));
+    number
+        .map(Duration::from_secs_f64)
+        .ok_or("expected a number of seconds, at least 0.001")
 }
 
 fn kfd_minor(text: &str) -> Result<u32, String> {
@@ -198,8 +218,12 @@ impl Options {
             !self.early_gfx1151 || kfd_minor <= 16,
             "--early-gfx1151 needs --kfd-version 1.16 or less"
         );
+        self.checking.prepare(root.path(), kfd_minor)?;
         let settings = machine::Settings {
             system_memory,
+            kernel_limit_ms: self
+                .kernel_limit
+                .map_or(0, |limit| limit.as_millis() as u64),
             dkms: self.dkms.into(),
             p2p: self.has_p2p().into(),
             iommu: self.iommu.into(),
@@ -218,8 +242,8 @@ impl Options {
     }
 }
 
-/// The value for `LD_PRELOAD`: what it holds already, then the simulator.
-fn preload_list(root: &Root) -> Result<OsString> {
+/// The simulator's library, by a name that a list can hold.
+fn library(root: &Root) -> Result<PathBuf> {
     let program = std::env::current_exe().context("cannot find the kfdsim program's own path")?;
     let folder = program.parent().unwrap_or(Path::new("/"));
     // `cargo test` refreshes only the copy in deps/.
@@ -248,12 +272,17 @@ fn preload_list(root: &Root) -> Result<OsString> {
         symlink(&library, &link)?;
         library = link;
     }
-    let mut list = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+    Ok(library)
+}
+
+/// Adds to the end of a list that the environment may hold already.
+fn append(command: &mut Command, variable: &str, separator: &str, item: &Path) {
+    let mut list = std::env::var_os(variable).unwrap_or_default();
     if !list.is_empty() {
-        list.push(":");
+        list.push(separator);
     }
-    list.push(library);
-    Ok(list)
+    list.push(item);
+    command.env(variable, list);
 }
 
 fn run(options: &Options) -> Result<ExitStatus> {
@@ -280,8 +309,12 @@ fn run(options: &Options) -> Result<ExitStatus> {
     let mut command = Command::new(&options.command[0]);
     command
         .args(&options.command[1..])
-        .env("LD_PRELOAD", preload_list(&root)?)
         .env(machine::ROOT_VARIABLE, root.path());
+    let library = library(&root)?;
+    append(&mut command, "LD_PRELOAD", ":", &library);
+    if options.checking.check {
+        append(&mut command, "HSA_TOOLS_LIB", " ", &library);
+    }
     let rules: Vec<_> = options.fail.iter().map(|rule| &*rule.text).collect();
     command.env(rule::VARIABLE, rules.join("\n"));
     command.envs(
@@ -302,7 +335,7 @@ fn run(options: &Options) -> Result<ExitStatus> {
             file.display()
         );
     }
-    Ok(status)
+    options.checking.conclude(root.path(), status)
 }
 
 fn main() {

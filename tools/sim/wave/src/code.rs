@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::decode::{Isa, decode};
-use crate::exec::Step;
+use crate::exec::{Step, is_of_interest};
 use crate::inst::Inst;
 use crate::{Access, Cause, FetchError, Machine};
 
@@ -15,6 +15,7 @@ const PAGE_WORDS: u64 = 512;
 pub struct Code<'a> {
     machine: &'a dyn Machine,
     isa: Isa,
+    is_watched: bool,
     /// A run of `PAGE_WORDS` for each page that has been entered.
     slots: Vec<Option<Box<Step>>>,
     first_slots: BTreeMap<u64, usize>,
@@ -22,10 +23,11 @@ pub struct Code<'a> {
 }
 
 impl<'a> Code<'a> {
-    pub fn new(machine: &'a dyn Machine, isa: Isa) -> Self {
+    pub fn new(machine: &'a dyn Machine, isa: Isa, is_watched: bool) -> Self {
         Self {
             machine,
             isa,
+            is_watched,
             slots: Vec::new(),
             first_slots: BTreeMap::new(),
             current: (u64::MAX, 0),
@@ -35,8 +37,8 @@ impl<'a> Code<'a> {
     /// Also gives a way to decode other addresses.
     #[inline(always)]
     pub fn at(&mut self, pc: u64) -> Result<(&mut Step, impl Fn(u64) -> Decoded), Cause> {
-        let (machine, isa) = (self.machine, self.isa);
-        let decode = move |pc| fetch_and_decode(machine, isa, pc);
+        let (machine, isa, is_watched) = (self.machine, self.isa, self.is_watched);
+        let decode = move |pc| fetch_and_decode(machine, isa, is_watched, pc);
         let page = pc / 4 / PAGE_WORDS;
         if page != self.current.0 {
             self.enter(page);
@@ -59,7 +61,7 @@ impl<'a> Code<'a> {
 }
 
 #[cold]
-fn fetch_and_decode(machine: &dyn Machine, isa: Isa, pc: u64) -> Decoded {
+fn fetch_and_decode(machine: &dyn Machine, isa: Isa, is_watched: bool, pc: u64) -> Decoded {
     let fetch = |index| {
         let address = pc.wrapping_add(4 * index as u64);
         machine.fetch(address).map_err(|error| match error {
@@ -70,5 +72,7 @@ fn fetch_and_decode(machine: &dyn Machine, isa: Isa, pc: u64) -> Decoded {
             FetchError::Stale => Cause::StaleCode { address },
         })
     };
-    decode(isa, &fetch)
+    let mut inst = decode(isa, &fetch)?;
+    inst.modifiers.is_watched = is_watched && is_of_interest(&inst, isa.target);
+    Ok(inst)
 }

@@ -1,6 +1,7 @@
 //! One kernel launch, as the packet processor hands it to the shader engines.
 
 use crate::Target;
+use crate::wave::joined;
 
 #[derive(Clone, Debug)]
 pub struct Dispatch {
@@ -36,6 +37,23 @@ pub struct Dispatch {
     pub cooperative: bool,
     /// The most host threads to spread groups over, the caller's included.
     pub threads: usize,
+}
+
+impl Dispatch {
+    pub(crate) fn descriptor_word(&self, offset: usize) -> u32 {
+        u32::from_le_bytes(self.descriptor.as_chunks().0[offset / 4])
+    }
+
+    /// The address of the kernel's first instruction.
+    pub fn entry(&self) -> u64 {
+        let offset = joined([16, 20].map(|offset| self.descriptor_word(offset)));
+        self.kernel_object.wrapping_add(offset)
+    }
+
+    pub fn lanes(&self) -> usize {
+        let is_wave32 = self.target.major() >= 10 && self.descriptor_word(56) & 1 << 10 != 0;
+        if is_wave32 { 32 } else { 64 }
+    }
 }
 
 /// Scratch as the queue's registers give it. All zero when the queue has none.

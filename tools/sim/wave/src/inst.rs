@@ -2,6 +2,7 @@
 
 use crate::opcodes::Opcode;
 use crate::ops::Op;
+use crate::watch::Scope;
 
 /// Scalar register numbers. gfx11 swaps M0 and NULL in its encodings; the decoder undoes that.
 pub mod sgpr {
@@ -208,6 +209,9 @@ pub struct Modifiers {
     /// A load goes to LDS instead of registers.
     pub to_lds: bool,
     pub texels: Texels,
+    pub scope: Scope,
+    /// A watcher must see it run.
+    pub is_watched: bool,
 }
 
 /// The fields of an image instruction or a formatted buffer access.

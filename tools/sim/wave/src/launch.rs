@@ -81,15 +81,10 @@ impl<'a> Launch<'a> {
         setup: Option<&'a SaveSetup>,
         mut read_kernarg: impl FnMut(u64) -> Result<u32, Cause>,
     ) -> Result<Self, Cause> {
-        let word =
-            |offset: usize| u32::from_le_bytes(dispatch.descriptor.as_chunks().0[offset / 4]);
+        let word = |offset| dispatch.descriptor_word(offset);
         let (rsrc3, rsrc1, rsrc2, properties) = (word(44), word(48), word(52), word(56));
         let major = dispatch.target.major();
-        let lanes = if major >= 10 && properties & 1 << 10 != 0 {
-            32
-        } else {
-            64
-        };
+        let lanes = dispatch.lanes();
         let items: usize = dispatch
             .workgroup
             .iter()
@@ -147,9 +142,7 @@ impl<'a> Launch<'a> {
         user_sgprs.extend(dispatch.user_data.iter().flatten());
         user_sgprs.resize((rsrc2 >> 1 & 31) as usize, UNINITIALISED);
 
-        let entry = dispatch
-            .kernel_object
-            .wrapping_add(u64::from(word(16)) | u64::from(word(20)) << 32);
+        let entry = dispatch.entry();
         let vgpr_granule = if dispatch.target.has_unified_registers() || lanes == 32 {
             8
         } else {

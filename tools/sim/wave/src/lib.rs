@@ -24,11 +24,14 @@ mod simd;
 mod stop;
 mod target;
 mod texture;
+mod watch;
 mod wave;
 
 pub use dispatch::{Dispatch, Scratch, TrapHandler};
 pub use machine::{Access, FetchError, Interrupt, Machine, Mapping, Sample};
 pub use save::{Checkpoint, ControlStack, SaveArea, SaveSetup};
 pub use schedule::{run, run_until_saved};
+pub use simd::lanes_of;
 pub use stop::{Cause, Stop};
 pub use target::Target;
+pub use watch::{Event, Operation, Path, Scope, Site, Touch, Watcher};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Stop, TrapHandler};
+use crate::{Stop, TrapHandler, Watcher};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -103,6 +103,11 @@ pub unsafe trait Machine: Sync {
 
     /// Where a debugger lets a wave go on, once it has halted at `pc` with these trap registers.
     fn resume_at(&self, _pc: u64, _ttmps: &[u32; 16]) -> Option<u64> {
+        None
+    }
+
+    /// What is to be shown all that this thread's waves do to memory.
+    fn watcher(&self) -> Option<Box<dyn Watcher + '_>> {
         None
     }
 

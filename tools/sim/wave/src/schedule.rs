@@ -141,10 +141,8 @@ impl<'a> Grid<'a> {
 
     fn core(&self) -> (Code<'_>, Core<'_>) {
         let (launch, can_save) = (&self.launch, self.saver.is_some());
-        (
-            Code::new(self.machine, launch.isa),
-            Core::new(self.machine, launch.dispatch, &self.barrier, can_save),
-        )
+        let core = Core::new(self.machine, launch.dispatch, &self.barrier, can_save);
+        (Code::new(self.machine, launch.isa, core.is_watched()), core)
     }
 
     /// Every group is restored before any runs, since the next save overwrites their records.

@@ -66,6 +66,15 @@ impl Target {
         }
     }
 
+    /// Whether an atomic store has other bits than a plain one.
+    pub fn stores_show_scope(self) -> bool {
+        self.has_l2_per_xcc() || self.major() >= 12
+    }
+
+    pub fn has_l2_per_xcc(self) -> bool {
+        matches!(self, Self::Gfx942 | Self::Gfx950)
+    }
+
     pub fn major(self) -> u32 {
         match self {
             Self::Gfx900 | Self::Gfx906 | Self::Gfx908 => 9,

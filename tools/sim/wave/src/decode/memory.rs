@@ -5,7 +5,7 @@ use super::{Decoder, Word};
 use crate::inst::{Inst, Operand, Place, Texels, Type, sgpr};
 use crate::opcodes::Encoding;
 use crate::ops::{Action, Addressing, MemoryOp, Transfer};
-use crate::{Cause, Target};
+use crate::{Cause, Scope, Target};
 
 /// The register fields of a FLAT or MUBUF instruction, wherever its generation keeps them.
 struct Data {
@@ -13,6 +13,12 @@ struct Data {
     src: u32,
     accumulator: bool,
     atomic_returns: bool,
+}
+
+const SCOPES: [Scope; 4] = [Scope::Wave, Scope::Group, Scope::Agent, Scope::System];
+
+fn coherent_if(glc: bool) -> Scope {
+    if glc { Scope::Agent } else { Scope::Wave }
 }
 
 fn memory_op(inst: &Inst) -> Option<&'static MemoryOp> {
@@ -32,6 +38,10 @@ impl Decoder<'_> {
         };
         let mut inst = self.begin(Encoding::Smem, number)?;
         inst.dst = self.sgpr(word.field(12, 6), inst.op.dst);
+        inst.modifiers.scope = match self.major {
+            12 => SCOPES[word.field(22, 21) as usize],
+            major => coherent_if(word.bit(if major == 11 { 14 } else { 16 })),
+        };
         let Some(op) = memory_op(&inst) else {
             return Ok(inst);
         };
@@ -102,6 +112,8 @@ impl Decoder<'_> {
         let encoding = [Encoding::Flat, Encoding::Scratch, Encoding::Global].get(segment as usize);
         let encoding = *encoding.ok_or_else(|| self.illegal())?;
         let mut inst = self.begin(encoding, number)?;
+        inst.modifiers.scope =
+            self.scope(word, second, [if self.major == 11 { 14 } else { 16 }, 25]);
         let Some(op) = memory_op(&inst) else {
             return Ok(inst);
         };
@@ -160,6 +172,7 @@ impl Decoder<'_> {
             return Err(self.foreign("MTBUF", number - 128));
         }
         let mut inst = self.begin(Encoding::Mubuf, number)?;
+        inst.modifiers.scope = self.scope(word, second, [14, 15]);
         if matches!(inst.op.action, Action::Control(_)) {
             return Ok(inst);
         }
@@ -207,6 +220,17 @@ impl Decoder<'_> {
         inst.src[2] = self.sgpr(descriptor, Type::Dwords(4));
         inst.src[3] = self.source(offset, Type::U32)?;
         Ok(inst)
+    }
+
+    /// `low` is where GLC or SC0 is, and `high` where SC1 is. In an atomic, GLC and SC0 mean something else.
+    fn scope(&self, word: Word, second: Word, [low, high]: [u32; 2]) -> Scope {
+        match self.major {
+            12 => SCOPES[second.field(19, 18) as usize],
+            _ if self.isa.target.stores_show_scope() => {
+                SCOPES[usize::from(word.bit(low)) + 2 * usize::from(word.bit(high))]
+            }
+            _ => coherent_if(word.bit(low)),
+        }
     }
 
     /// As MUBUF has them, with one register field for both directions.

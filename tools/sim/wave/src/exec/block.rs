@@ -96,6 +96,7 @@ impl Block {
 /// Whether the instruction can be lowered to passes.
 pub fn can_lower(inst: &Inst) -> bool {
     match &inst.op.action {
+        _ if inst.modifiers.is_watched => false,
         Action::Scalar(_) | Action::Vector(_) | Action::Scaled(_) | Action::Cross(_) => true,
         Action::Memory(op) => lds::is_plain(inst, op),
         Action::Control(control) => matches!(

@@ -7,7 +7,7 @@ use super::{Barrier, Core, Flow};
 use crate::inst::{Inst, Place, sgpr};
 use crate::ops::{Condition, Control};
 use crate::wave::{State, UNINITIALISED, Wave, hwreg};
-use crate::{Cause, Interrupt};
+use crate::{Cause, Event, Interrupt};
 
 /// The bit of gfx9's MODE that makes M0 index vector registers.
 pub const INDEXING: u32 = 1 << 27;
@@ -31,8 +31,11 @@ impl Core<'_> {
     ) -> Result<Flow, Cause> {
         let source = wave.read(&inst.src[0]);
         let (next, immediate) = (wave.pc, inst.immediate as u32);
-        let retry_unless = |wave: &mut Wave, passed, flow| {
-            wave.pc -= if passed { 0 } else { inst.bytes.into() };
+        let retry_unless = |core: &mut Self, wave: &mut Wave, passed, (event, flow)| {
+            match passed {
+                true => core.show(wave, event),
+                false => wave.pc -= u64::from(inst.bytes),
+            }
             Ok(if passed { Flow::Continue } else { flow })
         };
         let set_m0 = |wave: &mut Wave, mask: u32, bits: u32| {
@@ -49,6 +52,7 @@ impl Core<'_> {
                 wave.write(&inst.dst, next);
             }
             Control::End => {
+                self.show(wave, Event::End);
                 wave.state = State::Ended;
                 barrier.leave(wave.barrier_ticket);
                 return Ok(Flow::Yield);
@@ -80,7 +84,7 @@ impl Core<'_> {
             Control::Sleep => return Ok(Flow::Sleep),
             Control::Barrier => {
                 let passed = barrier.signal_once_and_pass(&mut wave.barrier_ticket);
-                return retry_unless(wave, passed, Flow::Yield);
+                return retry_unless(self, wave, passed, (Event::Barrier, Flow::Yield));
             }
             Control::BarrierSignal { reports_first } => {
                 let first = barrier.signal(&mut wave.barrier_ticket);
@@ -88,9 +92,12 @@ impl Core<'_> {
             }
             Control::BarrierWait => {
                 let passed = barrier.pass(&mut wave.barrier_ticket);
-                return retry_unless(wave, passed, Flow::Yield);
+                return retry_unless(self, wave, passed, (Event::Barrier, Flow::Yield));
             }
             Control::GridBarrier => {
+                if wave.barrier_ticket.is_none() {
+                    self.show(wave, Event::GridArrival);
+                }
                 let mut barrier = self
                     .grid_barrier
                     .lock()
@@ -98,7 +105,8 @@ impl Core<'_> {
                 barrier.members =
                     1 + wave.row(inst.src[0].vgpr())[super::cross::first_lane(wave)] as usize;
                 let passed = barrier.signal_once_and_pass(&mut wave.barrier_ticket);
-                return retry_unless(wave, passed, Flow::Sleep);
+                drop(barrier);
+                return retry_unless(self, wave, passed, (Event::GridBarrier, Flow::Sleep));
             }
             Control::Message | Control::MessageWithReply => return self.message(wave, inst),
             Control::Clock => wave.write(&inst.dst, self.machine.clock()),

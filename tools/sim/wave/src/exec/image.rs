@@ -9,7 +9,7 @@ use crate::ops::ImageOp;
 use crate::simd::lanes_of;
 use crate::texture::{Color, Image, Level, Sampler, TexelFormat};
 use crate::wave::Wave;
-use crate::{Access, Cause};
+use crate::{Access, Cause, Event, Operation, Path, Touch};
 
 const DIMENSION_1D_ARRAY: u32 = 4;
 
@@ -77,7 +77,7 @@ impl Core<'_> {
                     };
                     sampler.taps(axis, value * scale as f64, size, linear)
                 });
-                self.sample(inst, op, (level, &image.format), &sampler, taps)
+                self.sample(inst, (op, lane), (level, &image.format), &sampler, taps)
             };
             // Without a level of detail, the first level is sampled: no derivatives are taken.
             let (first, weight) = sampler.levels(real(level), image.levels.len());
@@ -103,7 +103,7 @@ impl Core<'_> {
     fn sample(
         &mut self,
         inst: &Inst,
-        op: ImageOp,
+        (op, lane): (ImageOp, usize),
         (level, format): (&Level, &TexelFormat),
         sampler: &Sampler,
         taps: [([i64; 2], f64); 3],
@@ -112,7 +112,7 @@ impl Core<'_> {
         let mut texel = |corner: usize| match level
             .address([0, 1, 2].map(|axis| taps[axis].0[corner >> axis & 1]))
         {
-            Some(address) => self.read_texel(address, format),
+            Some(address) => self.read_texel(lane, address, format),
             None => Ok(sampler.border(format)),
         };
         if op == ImageOp::Gather {
@@ -152,13 +152,14 @@ impl Core<'_> {
     ) -> Result<(), Cause> {
         if inst.dst.exists() {
             let color = address.map_or(Ok(format.decode(0)), |address| {
-                self.read_texel(address, format)
+                self.read_texel(lane, address, format)
             })?;
             write_color(wave, inst, lane, format, color, false);
         } else if let Some(address) = address {
             let bytes = format
                 .encode(read_color(wave, inst, lane, format))
                 .to_le_bytes();
+            self.show_texel(lane, address, format, Some(bytes));
             for (address, &byte) in (address..).zip(&bytes[..format.bytes()]) {
                 let host = self.tlb.whole(address, 1, Access::Write)?;
                 // SAFETY: `whole` has found the byte in writable memory.
@@ -168,7 +169,32 @@ impl Core<'_> {
         Ok(())
     }
 
-    fn read_texel(&mut self, address: u64, format: &TexelFormat) -> Result<Color, Cause> {
+    fn show_texel(
+        &mut self,
+        lane: usize,
+        address: u64,
+        format: &TexelFormat,
+        stored: Option<[u8; 16]>,
+    ) {
+        let Some(watch) = &mut self.watch else { return };
+        let words: [u32; 4] = zerocopy::transmute!(stored.unwrap_or_default());
+        let touch = Touch {
+            operation: stored.map_or(Operation::Load, |_| Operation::Store),
+            global: 1 << lane,
+            addresses: &[address; 64],
+            data: &words.map(|word| [word; 64]),
+            ..Touch::uniform(Path::Vector, &address, format.bytes())
+        };
+        watch.watcher.see(&watch.site, Event::Touch(&touch));
+    }
+
+    fn read_texel(
+        &mut self,
+        lane: usize,
+        address: u64,
+        format: &TexelFormat,
+    ) -> Result<Color, Cause> {
+        self.show_texel(lane, address, format, None);
         let mut bytes = [0; 16];
         for (address, byte) in (address..).zip(&mut bytes[..format.bytes()]) {
             let host = self.tlb.whole(address, 1, Access::Read)?;

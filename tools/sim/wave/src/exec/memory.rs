@@ -1,15 +1,18 @@
 //! Memory instructions: their addresses, and their data's way to and from registers.
 
+use zerocopy::IntoBytes;
+
 use super::result::merge_now;
 use super::space::{Addresses, Buffer, Located, Memories, Piece, Space};
 use super::transfer::{Data, Lanes};
+use super::watching::{self, Watch};
 use super::{Core, host};
 use crate::inst::{Inst, Operand, Part, Place, Type};
 use crate::opcodes::Encoding;
 use crate::ops::{Addressing, Atomic, MemoryOp, Row, Transfer, Transposition};
 use crate::simd::vectorised;
 use crate::wave::{Wave, halves, joined};
-use crate::{Access, Cause};
+use crate::{Access, Cause, Event, Operation, Path, Scope, Touch};
 
 /// Working space.
 #[repr(C, align(64))]
@@ -66,6 +69,23 @@ impl Core<'_> {
                 wave.sgpr_of(&inst.src[1], index + 1),
             ])
         };
+        let stored = self
+            .watch
+            .is_some()
+            .then(|| [0, 1, 2, 3].map(|index| [data(index) as u32; 64]));
+        let touch = stored.as_ref().map(|stored| Touch {
+            operation: watching::operation_of(inst, op),
+            scope: inst.modifiers.scope,
+            data: stored,
+            ..Touch::uniform(
+                Path::Scalar,
+                &address,
+                available.min(op.bytes as u64) as usize,
+            )
+        });
+        if let Some(touch) = touch.as_ref().filter(|it| it.bytes != 0) {
+            self.show(wave, Event::Touch(touch));
+        }
         let mut result = [0; 17];
         let mut done = 0;
         while done < op.bytes && (done as u64) < available {
@@ -97,6 +117,9 @@ impl Core<'_> {
             };
             result[done / 4..][..2].copy_from_slice(&halves(value));
             done += bytes;
+        }
+        if let Some((watch, touch)) = self.watch.as_mut().zip(touch.as_ref()) {
+            watch.show_loaded(wave, touch);
         }
         if let Place::Sgpr(first) = inst.dst.place {
             (first..)
@@ -163,22 +186,41 @@ impl Core<'_> {
                     data,
                 );
             }
-            access(
-                memories,
-                &Lanes {
-                    mask,
-                    space,
-                    addresses,
-                },
-                op,
-                data,
-            )?;
+            let lanes = &Lanes {
+                mask,
+                space,
+                addresses,
+            };
+            match &mut self.watch {
+                None => access(memories, lanes, op, data)?,
+                Some(watch) => {
+                    let what = (
+                        watching::operation_of(inst, op),
+                        inst.modifiers.scope,
+                        op.bytes,
+                    );
+                    watched(
+                        watch,
+                        wave,
+                        what,
+                        (memories, lanes, data),
+                        |memories, data| access(memories, lanes, op, data),
+                    )?
+                }
+            }
         }
         if let Some(transposition) = op.transposition {
             data[0] = transposed(&data[0], op.bytes, transposition, spreads);
         }
         if inst.modifiers.to_lds {
-            return store_to_lds(memories, wave, inst, dwords, &mut data[0]);
+            return store_to_lds(
+                memories,
+                self.watch.as_mut(),
+                wave,
+                inst,
+                dwords,
+                &mut data[0],
+            );
         }
         // Results are written last, since a second address may be in one of their registers.
         if inst.dst.exists() {
@@ -331,6 +373,7 @@ fn write_results(wave: &mut Wave, first: usize, op: &MemoryOp, rows: &[Row]) {
 /// Each lane's data goes to its own slot of a block that M0 and the instruction's offset place.
 fn store_to_lds(
     memories: &mut Memories,
+    watch: Option<&mut Watch>,
     wave: &Wave,
     inst: &Inst,
     dwords: usize,
@@ -345,13 +388,51 @@ fn store_to_lds(
         bytes: 4 * dwords,
         access: Access::Write,
     };
-    memories.transfer(
-        &Lanes {
-            mask: wave.exec(),
-            space: &Space::Lds,
-            addresses,
-        },
-        piece,
-        data,
-    )
+    let lanes = &Lanes {
+        mask: wave.exec(),
+        space: &Space::Lds,
+        addresses,
+    };
+    let store = |memories: &mut Memories, data: &mut Data| memories.transfer(lanes, piece, data);
+    match watch {
+        None => store(memories, data),
+        Some(watch) => watched(
+            watch,
+            wave,
+            (Operation::Store, Scope::Wave, piece.bytes),
+            (memories, lanes, data),
+            store,
+        ),
+    }
+}
+
+/// Makes an access in front of a watcher.
+#[inline(never)]
+fn watched(
+    watch: &mut Watch,
+    wave: &Wave,
+    (operation, scope, bytes): (Operation, Scope, usize),
+    (memories, lanes, data): (&mut Memories, &Lanes, &mut Data),
+    access: impl FnOnce(&mut Memories, &mut Data) -> Result<(), Cause>,
+) -> Result<(), Cause> {
+    let (addresses, [global, shared]) =
+        watching::resolve(wave, lanes.space, (lanes.mask, lanes.addresses), bytes);
+    let touch = Touch {
+        operation,
+        path: Path::Vector,
+        scope,
+        bytes,
+        global,
+        shared,
+        addresses: &addresses,
+        data: &[],
+        lds: &[],
+    };
+    if global | shared != 0 {
+        let (data, lds) = (&data[..], memories.lds.as_bytes());
+        watch.show(wave, Event::Touch(&Touch { data, lds, ..touch }));
+    }
+    access(memories, data)?;
+    watch.show_loaded(wave, &touch);
+    Ok(())
 }

@@ -22,12 +22,14 @@ mod transfer;
 mod trap;
 mod vector;
 mod waits;
+mod watching;
 
 use std::sync::Mutex;
 
 pub use barrier::Barrier;
 pub use block::Step;
 pub use tlb::Tlb;
+pub use watching::is_of_interest;
 
 use self::block::Block;
 use crate::code::Code;
@@ -35,7 +37,7 @@ use crate::inst::Inst;
 use crate::opcodes::Encoding;
 use crate::ops::Action;
 use crate::wave::{State, Wave};
-use crate::{Cause, Dispatch, Machine, Stop};
+use crate::{Cause, Dispatch, Event, Machine, Site, Stop};
 
 pub struct Group {
     pub id: [u32; 3],
@@ -63,6 +65,7 @@ pub struct Core<'a> {
     pub tlb: Tlb<'a>,
     matrices: matrix::Matrices,
     staging: Box<memory::Staging>,
+    watch: Option<watching::Watch<'a>>,
     pub executed: u64,
 }
 
@@ -91,7 +94,21 @@ impl<'a> Core<'a> {
             tlb: Tlb::new(machine),
             matrices: matrix::Matrices::default(),
             staging: memory::Staging::new(),
+            watch: machine.watcher().map(|watcher| watching::Watch {
+                watcher,
+                site: Site::default(),
+            }),
             executed: 0,
+        }
+    }
+
+    pub fn is_watched(&self) -> bool {
+        self.watch.is_some()
+    }
+
+    fn show(&mut self, wave: &Wave, event: Event) {
+        if let Some(watch) = &mut self.watch {
+            watch.show(wave, event);
         }
     }
 
@@ -103,10 +120,13 @@ impl<'a> Core<'a> {
         slice: u32,
     ) -> Result<bool, Stop> {
         let (mut asleep, mut busy) = (false, false);
-        for wave in &mut group.waves {
+        for (index, wave) in group.waves.iter_mut().enumerate() {
             if wave.state != State::Running {
                 asleep |= wave.state == State::Halted;
                 continue;
+            }
+            if let Some(watching::Watch { site, .. }) = &mut self.watch {
+                (site.resident, site.group, site.wave) = (group.resident, group.id, index);
             }
             match self.take_turn(code, wave, (&mut group.lds, &mut group.barrier), slice) {
                 Ok(Flow::Continue) => busy = true,
@@ -207,6 +227,12 @@ impl<'a> Core<'a> {
         if block::can_lower(inst) {
             block::run_alone(wave, lds, inst, self.dispatch.target.major());
             return Ok(Flow::Continue);
+        }
+        if let Some(watch) = &mut self.watch {
+            watch.site.pc = wave.pc;
+            if let Some(fence) = watching::fence_of(inst, self.dispatch.target) {
+                watch.show(wave, fence);
+            }
         }
         wave.pc += u64::from(inst.bytes);
         match &inst.op.action {

@@ -79,6 +79,14 @@ impl Buffer {
             .then(|| self.base + index * self.stride + offset)
     }
 
+    /// The address of `bytes` bytes that are all in range, unless the buffer is swizzled as scratch is.
+    pub fn plain_address(&self, address: u64, bytes: u64) -> Option<u64> {
+        let (index, offset) = (address >> 32, u64::from(address as u32));
+        let is_plain = self.swizzle.is_none() && !self.adds_lane;
+        (is_plain && self.in_range(index, offset + bytes - 1))
+            .then(|| self.base.wrapping_add(index * self.stride + offset))
+    }
+
     fn in_range(&self, index: u64, offset: u64) -> bool {
         match self.check {
             RangeCheck::None => true,

@@ -1,0 +1,321 @@
+//! With `--check`, this library is also a tool of the HSA runtime, AMD's or any other. It shows the checker
+//! what the driver cannot see: the bounds of the client's buffers, and when the client reads a signal.
+
+#![allow(
+    non_upper_case_globals,
+    clippy::undocumented_unsafe_blocks,
+    reason = "each hook passes its caller's arguments on"
+)]
+
+use crate::driver::Process;
+use crate::host::inside;
+use kfdsim_check::Checker;
+use rocr_abi::*;
+use std::collections::BTreeMap;
+use std::ffi::{c_char, c_void};
+use std::mem::offset_of;
+use std::ptr::null_mut;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A buffer is kept this far from its neighbours, so that a short overrun lands in none.
+const GAP: u64 = 256;
+/// Larger buffers have unmapped pages around them.
+const LARGEST_PACKED: usize = 2 << 20;
+
+type Status = hsa_status_t;
+type Value = hsa_signal_value_t;
+
+fn with_checker<T>(action: impl FnOnce(&Checker) -> T) -> Option<T> {
+    let checker = Process::existing()?.checker.as_ref()?;
+    Some(inside(|| action(checker)))
+}
+
+/// Replaces functions of a table. In a body, `next` is the function that was there.
+macro_rules! hooks {
+    ($install:ident($table:ty), $next:ident; $([$($name:ident),+] $arguments:tt -> $result:ty $body:block)*) => {
+        unsafe fn $install(table: *mut $table) {
+            $($(hooks!(@one table, $table, $next, $name $arguments -> $result $body);)+)*
+        }
+    };
+    (@one $at:ident, $table:ty, $next:ident, $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block) => {{
+        static NEXT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+        #[allow(unused_unsafe)]
+        unsafe extern "C" fn hook($($argument: $type),*) -> $result {
+            type Function = unsafe extern "C" fn($($type),*) -> $result;
+            unsafe {
+                let $next = std::mem::transmute::<*mut c_void, Function>(NEXT.load(Relaxed));
+                $body
+            }
+        }
+        // An older runtime's table is shorter.
+        unsafe {
+            if offset_of!($table, $name) < (*$at).version.minor_id as usize {
+                NEXT.store((&raw mut (*$at).$name).replace(hook as *const c_void).cast_mut(), Relaxed);
+            }
+        }
+    }};
+}
+
+/// The allocations that keep each buffer from its neighbours.
+static SPACERS: Mutex<BTreeMap<u64, Vec<u64>>> = Mutex::new(BTreeMap::new());
+
+unsafe fn allocate(
+    size: usize,
+    result: *mut *mut c_void,
+    next: impl Fn(*mut *mut c_void) -> Status,
+) -> Status {
+    let status = next(result);
+    if status != HSA_STATUS_SUCCESS {
+        return status;
+    }
+    let (mut start, len, mut spacers) = (unsafe { *result } as u64, size as u64, Vec::new());
+    let is_crowded = |start: u64| {
+        with_checker(|it| it.has_buffer_in(start - GAP..start + len + GAP)) == Some(true)
+    };
+    while size < LARGEST_PACKED && spacers.len() < 3 && is_crowded(start) {
+        let mut other = null_mut();
+        if next(&mut other) != HSA_STATUS_SUCCESS {
+            break;
+        }
+        spacers.push(std::mem::replace(&mut start, other as u64));
+    }
+    if !spacers.is_empty() {
+        SPACERS.lock().unwrap().insert(start, spacers);
+    }
+    let region = inside(|| Process::existing()?.region_of(start));
+    let is_vram = region.is_some_and(|it| it.is_vram);
+    // SAFETY: the simulator maps VRAM from its file.
+    with_checker(|it| unsafe { it.allocated(start..start + len, is_vram) });
+    unsafe { *result = start as *mut c_void };
+    status
+}
+
+fn free(address: *mut c_void, next: impl Fn(*mut c_void) -> Status) -> Status {
+    let start = address as u64;
+    with_checker(|it| {
+        it.freeing(
+            start,
+            Process::existing().and_then(|it| it.region_of(start)),
+        )
+    });
+    let spacers = SPACERS.lock().unwrap().remove(&start);
+    for spacer in spacers.into_iter().flatten() {
+        next(spacer as *mut c_void);
+    }
+    next(address)
+}
+
+unsafe fn list<'a, T>(first: *const T, count: u32) -> &'a [T] {
+    match first.is_null() {
+        true => &[],
+        false => unsafe { std::slice::from_raw_parts(first, count as usize) },
+    }
+}
+
+fn made(status: Status, signals: impl FnOnce() -> Vec<hsa_signal_t>) -> Status {
+    if status == HSA_STATUS_SUCCESS {
+        with_checker(|checker| {
+            signals()
+                .iter()
+                .for_each(|it| checker.signal_made(it.handle))
+        });
+    }
+    status
+}
+
+fn seen<T>(result: T, signals: &[hsa_signal_t], has_waited: bool) -> T {
+    with_checker(|checker| {
+        signals
+            .iter()
+            .for_each(|it| checker.signal_seen(it.handle, has_waited))
+    });
+    result
+}
+
+fn awaited(signals: &[hsa_signal_t]) {
+    with_checker(|checker| {
+        signals
+            .iter()
+            .for_each(|it| checker.signal_awaited(it.handle))
+    });
+}
+
+fn copying(to: *mut c_void, from: *const c_void, len: usize) {
+    with_checker(|checker| {
+        checker.transferring("copy's read", from as u64, len as u64);
+        checker.transferring("copy's write", to as u64, len as u64);
+    });
+}
+
+fn shared(address: *const c_void) {
+    with_checker(|it| it.shared(address as u64));
+}
+
+type Handler = unsafe extern "C" fn(Value, *mut c_void) -> bool;
+
+unsafe extern "C" fn on_signal(value: Value, context: *mut c_void) -> bool {
+    let context = context.cast::<(hsa_signal_t, Handler, *mut c_void)>();
+    let (signal, handler, argument) = unsafe { *context };
+    seen((), &[signal], false);
+    let stays = unsafe { handler(value, argument) };
+    if !stays {
+        drop(unsafe { Box::from_raw(context) });
+    }
+    stays
+}
+
+hooks! {
+    hook_core(CoreApiTable), next;
+    [hsa_memory_allocate](region: u64, size: usize, result: *mut *mut c_void) -> Status {
+        allocate(size, result, |result| next(region, size, result))
+    }
+    [hsa_memory_free](address: *mut c_void) -> Status { free(address, |it| next(it)) }
+    [hsa_memory_copy](to: *mut c_void, from: *const c_void, len: usize) -> Status {
+        copying(to, from, len);
+        next(to, from, len)
+    }
+    [hsa_signal_create](value: Value, count: u32, consumers: *const c_void, signal: *mut hsa_signal_t) -> Status {
+        made(next(value, count, consumers, signal), || vec![*signal])
+    }
+    [hsa_signal_destroy](signal: hsa_signal_t) -> Status {
+        with_checker(|it| it.signal_destroyed(signal.handle));
+        next(signal)
+    }
+    [hsa_signal_load_relaxed, hsa_signal_load_scacquire](signal: hsa_signal_t) -> Value {
+        seen(next(signal), &[signal], false)
+    }
+    [hsa_signal_exchange_scacquire, hsa_signal_exchange_scacq_screl](signal: hsa_signal_t, value: Value) -> Value {
+        seen(next(signal, value), &[signal], false)
+    }
+    [hsa_signal_cas_scacquire, hsa_signal_cas_scacq_screl](signal: hsa_signal_t, old: Value, new: Value) -> Value {
+        seen(next(signal, old, new), &[signal], false)
+    }
+    [hsa_signal_wait_relaxed](signal: hsa_signal_t, condition: u32, value: Value, timeout: u64, state: u32) -> Value {
+        seen(next(signal, condition, value, timeout, state), &[signal], false)
+    }
+    [hsa_signal_wait_scacquire](signal: hsa_signal_t, condition: u32, value: Value, timeout: u64, state: u32) -> Value {
+        seen(next(signal, condition, value, timeout, state), &[signal], true)
+    }
+    [hsa_signal_group_wait_any_scacquire, hsa_signal_group_wait_any_relaxed](
+        group: u64, conditions: *const c_void, values: *const c_void, state: u32, signal: *mut hsa_signal_t, value: *mut Value
+    ) -> Status {
+        let status = next(group, conditions, values, state, signal, value);
+        seen(status, list(signal, (status == HSA_STATUS_SUCCESS).into()), false)
+    }
+}
+
+hooks! {
+    hook_amd(AmdExtTable), next;
+    [hsa_amd_memory_pool_allocate](pool: u64, size: usize, flags: u32, result: *mut *mut c_void) -> Status {
+        allocate(size, result, |result| next(pool, size, flags, result))
+    }
+    [hsa_amd_memory_pool_free](address: *mut c_void) -> Status { free(address, |it| next(it)) }
+    [hsa_amd_memory_fill](to: *mut c_void, value: u32, count: usize) -> Status {
+        with_checker(|it| it.transferring("fill", to as u64, (count as u64).saturating_mul(4)));
+        next(to, value, count)
+    }
+    [hsa_amd_memory_async_copy](
+        to: *mut c_void, to_agent: u64, from: *const c_void, from_agent: u64, len: usize,
+        count: u32, after: *const hsa_signal_t, done: hsa_signal_t
+    ) -> Status {
+        copying(to, from, len);
+        awaited(list(after, count));
+        next(to, to_agent, from, from_agent, len, count, after, done)
+    }
+    [hsa_amd_memory_async_copy_on_engine](
+        to: *mut c_void, to_agent: u64, from: *const c_void, from_agent: u64, len: usize,
+        count: u32, after: *const hsa_signal_t, done: hsa_signal_t, engine: u32, force: bool
+    ) -> Status {
+        copying(to, from, len);
+        awaited(list(after, count));
+        next(to, to_agent, from, from_agent, len, count, after, done, engine, force)
+    }
+    [hsa_amd_memory_async_copy_rect](
+        to: *const c_void, to_offset: *const c_void, from: *const c_void, from_offset: *const c_void,
+        extent: *const c_void, agent: u64, direction: u32, count: u32, after: *const hsa_signal_t, done: hsa_signal_t
+    ) -> Status {
+        awaited(list(after, count));
+        next(to, to_offset, from, from_offset, extent, agent, direction, count, after, done)
+    }
+    [hsa_amd_memory_async_batch_copy](operations: *const c_void, len: u32, count: u32, after: *const hsa_signal_t) -> Status {
+        awaited(list(after, count));
+        next(operations, len, count, after)
+    }
+    [hsa_amd_svm_prefetch_async](
+        address: *mut c_void, len: usize, agent: u64, count: u32, after: *const hsa_signal_t, done: hsa_signal_t
+    ) -> Status {
+        awaited(list(after, count));
+        next(address, len, agent, count, after, done)
+    }
+    [hsa_amd_signal_create](value: Value, count: u32, consumers: *const c_void, flags: u64, signal: *mut hsa_signal_t) -> Status {
+        made(next(value, count, consumers, flags, signal), || vec![*signal])
+    }
+    [hsa_amd_signal_batch_create](
+        count: u32, values: *const Value, consumer_count: u32, consumers: *const c_void, flags: u64, pool: u64,
+        batch: *mut c_void, signals: *mut hsa_signal_t
+    ) -> Status {
+        made(next(count, values, consumer_count, consumers, flags, pool, batch, signals), || list(signals, count).to_vec())
+    }
+    [hsa_amd_signal_value_pointer](signal: hsa_signal_t, pointer: *mut c_void) -> Status {
+        with_checker(|it| it.signal_exposed(signal.handle));
+        next(signal, pointer)
+    }
+    [hsa_amd_signal_wait_any, hsa_amd_signal_wait_all](
+        count: u32, signals: *const hsa_signal_t, conditions: *const c_void, values: *const c_void, timeout: u64,
+        state: u32, results: *mut Value
+    ) -> u32 {
+        seen(next(count, signals, conditions, values, timeout, state, results), list(signals, count), false)
+    }
+    [hsa_amd_signal_async_handler](
+        signal: hsa_signal_t, condition: u32, value: Value, handler: Option<Handler>, argument: *mut c_void
+    ) -> Status {
+        let Some(handler) = handler else { return next(signal, condition, value, None, argument) };
+        let context = Box::into_raw(Box::new((signal, handler, argument)));
+        let status = next(signal, condition, value, Some(on_signal), context.cast());
+        if status != HSA_STATUS_SUCCESS {
+            drop(Box::from_raw(context));
+        }
+        status
+    }
+    [hsa_amd_ipc_memory_create](address: *const c_void, len: usize, handle: *mut c_void) -> Status {
+        shared(address);
+        next(address, len, handle)
+    }
+    [hsa_amd_portable_export_dmabuf](address: *const c_void, len: usize, file: *mut i32, offset: *mut u64) -> Status {
+        shared(address);
+        next(address, len, file, offset)
+    }
+    [hsa_amd_portable_export_dmabuf_v2](address: *const c_void, len: usize, file: *mut i32, offset: *mut u64, flags: u64) -> Status {
+        shared(address);
+        next(address, len, file, offset, flags)
+    }
+    [hsa_amd_ais_file_read](file: u64, address: *const c_void, len: u64, offset: i64, done: *mut u64, error: *mut i32) -> Status {
+        shared(address);
+        next(file, address, len, offset, done, error)
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn OnLoad(
+    tables: *mut HsaApiTable,
+    _: u64,
+    _: u64,
+    _: *const *const c_char,
+) -> bool {
+    let is_checking = with_checker(|it| it.see_client(true)).is_some();
+    if is_checking {
+        unsafe {
+            hook_core((*tables).core_);
+            hook_amd((*tables).amd_ext_);
+        }
+    }
+    is_checking
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn OnUnload() {
+    with_checker(|it| it.see_client(false));
+    SPACERS.lock().unwrap().clear();
+}
