@@ -166,7 +166,7 @@ pub const CHIPS: &[Chip] = &[
            memory_width: 128, cache_kib: [32, 4096, 32_768], revision: 0x40, ..RX9070 },
     RX9070,
     // Linux gives no product's shape, so this is a small one with several XCCs.
-    Chip { version: 120500, product: "Instinct", device_id: 0xffff, compute_units: 32, shader_engines: 4, xccs: 2,
+    Chip { version: 120500, product: "Instinct Accelerator", device_id: 0xffff, compute_units: 32, shader_engines: 4, xccs: 2,
            lds_kib: 320, register_kib: 512, capability: 0x6843_a280, host_trap_us: 0, ..RX9070 },
 ];
 
