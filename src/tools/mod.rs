@@ -7,6 +7,7 @@ mod svm_log;
 
 use std::ffi::{CString, c_char};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use library::Library;
 pub use library::file_holding;
@@ -20,6 +21,9 @@ use crate::thunk::lock;
 /// Takes the tables, their major version, and the names of the tools that have failed so far.
 type OnLoad = unsafe extern "C" fn(*const HsaApiTable, u64, u64, *const *const c_char) -> bool;
 type OnUnload = unsafe extern "C" fn();
+
+/// Tools have had the tables since they were last reset. A forked child inherits this with the patches.
+static HANDED_OUT: AtomicBool = AtomicBool::new(false);
 
 pub struct Tools {
     tables: &'static Tables,
@@ -36,6 +40,10 @@ impl Tools {
 
     /// Tools call back into the runtime, so it must be running.
     pub fn start(&self, config: &Config) {
+        // A tool that found its own patch would take it for the original, and call itself for ever.
+        if HANDED_OUT.swap(true, Relaxed) {
+            self.tables.reset();
+        }
         if register::hand_over(self.tables, config) && !config.tools_beside_profiler {
             return;
         }
@@ -85,6 +93,7 @@ impl Tools {
             }
         }
         self.tables.reset();
+        HANDED_OUT.store(false, Relaxed);
         packet_log::stop();
     }
 }

@@ -189,13 +189,23 @@ void copy_race() {
 
 void fault() { put<<<1, 64>>>(right ? Array<int>(64).device : (int *)0x1000, 64); }
 
+__global__ void wait_for(int *flag) {
+  while (atomicAdd(flag, 0) == 0) {}
+}
+
+void hang() {
+  Array<int> flag(1);
+  if (right) put<<<1, 1>>>(flag.device, 1);
+  wait_for<<<1, 1>>>(flag.device);
+}
+
 int main(int count, char **words) {
 #define CASE(name) {#name, name}
   const std::map<std::string, void (*)()> cases = {
       CASE(overrun),      CASE(one_byte_overrun), CASE(underrun),      CASE(host_overrun), CASE(use_after_free),
       CASE(unwritten),    CASE(shared_overrun),   CASE(shared_race),   CASE(shared_reuse), CASE(barrier),
       CASE(lost_update),  CASE(in_place),         CASE(missing_fence), CASE(missing_lock), CASE(missing_grid_barrier),
-      CASE(stream_race),  CASE(copy_race),        CASE(fault),
+      CASE(stream_race),  CASE(copy_race),        CASE(fault),         CASE(hang),
   };
   right = std::string(words[count - 1]) == "right";
   for (int index = 1; index < count - right; index++) {

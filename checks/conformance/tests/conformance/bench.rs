@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::sync::LazyLock;
 
 const CHECKOUT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
@@ -42,7 +42,7 @@ fn succeeds(command: &mut Command) -> bool {
 }
 
 /// The folder of built programs.
-fn programs() -> &'static Path {
+pub fn programs() -> &'static Path {
     static FOLDER: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
         let folder = target().join("conformance");
         fs::create_dir_all(&folder).unwrap();
@@ -94,6 +94,20 @@ impl Run {
 impl Machine {
     /// Runs `command`, which must succeed and must have loaded `runtime`.
     pub fn run(&self, runtime: Runtime, command: &[&str]) -> Run {
+        self.run_expecting(|status| status.success(), runtime, command)
+    }
+
+    pub fn with_options(self, more: &str) -> Self {
+        let options = format!("{} {more}", self.options).leak();
+        Self { options, ..self }
+    }
+
+    pub fn run_expecting(
+        &self,
+        is_expected: impl Fn(ExitStatus) -> bool,
+        runtime: Runtime,
+        command: &[&str],
+    ) -> Run {
         let folder = programs();
         let scratch = tempfile::tempdir_in(folder).unwrap();
         let trace = scratch.path().join("trace");
@@ -131,7 +145,7 @@ impl Machine {
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
         let context = format!("{command:?} on {} under {runtime:?}", self.name);
         assert!(
-            finished.status.success(),
+            is_expected(finished.status),
             "{context}: {}\n{output}{errors}",
             finished.status
         );

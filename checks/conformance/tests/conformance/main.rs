@@ -3,6 +3,7 @@
 mod allowed;
 mod attributes;
 mod bench;
+mod mistakes;
 mod statuses;
 mod trace;
 
@@ -142,7 +143,7 @@ fn probe(machine: Machine, runtime: Runtime, scenario: &str) -> Run {
         } else {
             1024
         };
-        machine.options = format!("{} --vram {mib}", machine.options).leak();
+        machine = machine.with_options(&format!("--vram {mib}"));
     }
     let run = machine.run(runtime, &["./probe", ".", scenario]);
     if ERRORS.contains(&scenario) {
@@ -250,6 +251,7 @@ macro_rules! machines {
         #[test]
         fn newest_hip_client() { newest_hip(MACHINE) }
     };
+    (@mistakes) => { machines!(@both mistakes_under_stock, mistakes_under_ours, |runtime| mistakes::are_found(MACHINE, runtime)); };
     (@statuses) => {
         #[test]
         fn statuses() { statuses::agree(MACHINE) }
@@ -290,6 +292,8 @@ machines! {
     xnack: "--gpu gfx942,gfx942" with "HSA_XNACK=1" => sharing, newest_hip;
     legacy_ipc: "--dkms --gpu gfx942,gfx942" with "HSA_ENABLE_IPC_MODE_LEGACY=1" => sharing;
     no_sdma: "--gpu gfx942,gfx942" with "HSA_ENABLE_SDMA=0" => services, newest_hip;
+    check_gfx942: "--check --gpu gfx942,gfx942" => hip, sharing, mistakes;
+    check_gfx1100: "--check --gpu gfx1100,gfx1100" => services, images, mistakes;
     older: "--gpu gfx900,gfx906,gfx908,gfx1010" => rocminfo, attributes, queues;
     apus: "--gpu gfx90c,gfx1103,gfx1150" => rocminfo, attributes, queues;
     siblings: "--gpu gfx1102,gfx1031,gfx1101,gfx1200" => rocminfo, queues;

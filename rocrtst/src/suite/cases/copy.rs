@@ -354,6 +354,7 @@ cases!(
         assert_eq!(target.words(), [0, 0x0102_0304, 0x0102_0304, 0]);
     }
 
+    #[unchecked("asks for a fill past the end of a buffer")]
     fn fill_refuses_memory_that_is_not_the_runtimes() {
         let system = System::start();
         let (mut ordinary, small) = ([0u32; 4], system.vram(64));

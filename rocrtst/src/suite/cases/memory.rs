@@ -128,6 +128,7 @@ cases!(
     }
 
     #[simulates("--gpu gfx942 --vram 512")]
+    #[unchecked("counts memory, of which the checker takes some")]
     fn vram_runs_out_and_comes_back() {
         let system = System::start();
         let _rest = leave_vram(&system, 512 * MIB);

@@ -8,7 +8,7 @@ use kfdsim_gpu::Region;
 use crate::allocations::{Allocation, Allocations, FREED, OVERRUN};
 use crate::findings::{Party, Problem};
 use crate::order::Signal;
-use crate::record::Record;
+use crate::record::{Record, flag};
 use crate::{Checker, Kind, PAGE, own_memory};
 
 const IN_USE: Problem = (
@@ -35,6 +35,7 @@ impl Checker {
         self.sees_client.store(sees, Relaxed);
         self.change_allocations(std::mem::take);
         self.order().signals.clear();
+        self.spacers.lock().unwrap().clear();
     }
 
     /// The driver has mapped this range to a GPU, so what was freed there has gone.
@@ -84,7 +85,8 @@ impl Checker {
         let clock = self.order().host.clone();
         let is_unfinished = |(_, _, record): &(u64, &str, Record)| {
             let work = self.order().work(record.work).origin;
-            clock.marks(work.line).finished < record.work
+            // The host may have polled a flag, which is the last that its writer does.
+            clock.marks(work.line).finished < record.work && !record.has(flag::SIGNALS)
         };
         let found = self
             .accesses_in(host..host + size)

@@ -27,6 +27,7 @@ mod stream;
 mod suppressions;
 mod transfer;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, RwLock};
@@ -51,6 +52,8 @@ pub struct Checker {
     /// The HSA runtime tells of its client's allocations and waits.
     sees_client: AtomicBool,
     findings: findings::Findings,
+    /// For each buffer, the allocations that keep it from its neighbours.
+    pub spacers: Mutex<BTreeMap<u64, Vec<u64>>>,
 }
 
 impl Checker {
@@ -65,6 +68,7 @@ impl Checker {
             host_changes: AtomicU64::new(0),
             sees_client: AtomicBool::new(false),
             findings: findings::Findings::open(folder, say)?,
+            spacers: Mutex::default(),
         })
     }
 

@@ -29,6 +29,7 @@ struct Current {
     transfer: Option<Transfer>,
     /// What the host has written through the BAR has been flushed, since the queue's last signal.
     has_flushed: bool,
+    bypasses: bool,
 }
 
 pub struct Stream {
@@ -174,12 +175,12 @@ impl Stream {
         checker.gpus[gpu].invalidate(scope);
     }
 
-    fn begin_transfer(&self, bytes: u64) -> Transfer {
+    fn begin_transfer(&self, bytes: u64, bypasses: bool) -> Transfer {
         let station = &self.station;
         let is_direct =
             matches!(station.setup.format, Format::Sdma { .. }) && station.setup.model.major() == 9;
         // With no runtime's promises to hold it to, an engine is taken to bypass the caches.
-        let reach = match is_direct || !station.checker.sees_client.load(Relaxed) {
+        let reach = match bypasses || is_direct || !station.checker.sees_client.load(Relaxed) {
             true => Scope::System,
             false => Scope::Agent,
         };
@@ -229,7 +230,11 @@ impl Auditor for Stream {
                 self.signal(address, value, after_all);
             }
             Note::FlushHostPath => current.has_flushed = true,
-            Note::Transfer { bytes } => current.transfer = Some(self.begin_transfer(bytes)),
+            Note::Bypass => current.bypasses = true,
+            Note::Transfer { bytes } => {
+                let bypasses = std::mem::take(&mut current.bypasses);
+                current.transfer = Some(self.begin_transfer(bytes, bypasses));
+            }
             Note::Move { range, access } => {
                 let transfer = current.transfer.as_mut().expect("a transfer has begun");
                 transfer.check(&self.station, range, access, current.has_flushed);

@@ -32,6 +32,8 @@ pub enum Note {
     },
     /// What the host has written to VRAM is flushed.
     FlushHostPath,
+    /// The next transfer names the system's scope, so no cache keeps any of it.
+    Bypass,
     /// A copy or a fill of this many bytes begins. Its moves follow.
     Transfer {
         bytes: u64,

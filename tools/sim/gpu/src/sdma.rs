@@ -331,6 +331,18 @@ fn announce(queue: &Queue, bus: &mut Bus, kind: Kind, words: &[u32]) -> Result<(
     use Access::{Read, Write};
     let gpu = &queue.setup.model;
     let address = |index: usize| wide(words[index], words[index + 1]);
+    let names_system = |word: usize, fields: &[u32]| {
+        gpu.version >= 120500 && fields.iter().all(|&at| bits(words[word], at, 2) == 3)
+    };
+    let bypasses = match kind {
+        Kind::Copy => names_system(2, &[18, 26]),
+        Kind::CopyRect => names_system(12, &[18, 26]),
+        Kind::Fill => names_system(0, &[24]),
+        _ => false,
+    };
+    if bypasses {
+        queue.note(|| Note::Bypass);
+    }
     match kind {
         Kind::Copy => {
             let targets = (5..words.len()).step_by(2).map(|to| (address(to), Write));

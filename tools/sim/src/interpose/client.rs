@@ -11,11 +11,9 @@ use crate::driver::Process;
 use crate::host::inside;
 use kfdsim_check::Checker;
 use rocr_abi::*;
-use std::collections::BTreeMap;
 use std::ffi::{c_char, c_void};
 use std::mem::offset_of;
 use std::ptr::null_mut;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -58,9 +56,6 @@ macro_rules! hooks {
     }};
 }
 
-/// The allocations that keep each buffer from its neighbours.
-static SPACERS: Mutex<BTreeMap<u64, Vec<u64>>> = Mutex::new(BTreeMap::new());
-
 unsafe fn allocate(
     size: usize,
     result: *mut *mut c_void,
@@ -82,7 +77,7 @@ unsafe fn allocate(
         spacers.push(std::mem::replace(&mut start, other as u64));
     }
     if !spacers.is_empty() {
-        SPACERS.lock().unwrap().insert(start, spacers);
+        with_checker(|it| it.spacers.lock().unwrap().insert(start, spacers));
     }
     let region = inside(|| Process::existing()?.region_of(start));
     let is_vram = region.is_some_and(|it| it.is_vram);
@@ -100,7 +95,7 @@ fn free(address: *mut c_void, next: impl Fn(*mut c_void) -> Status) -> Status {
             Process::existing().and_then(|it| it.region_of(start)),
         )
     });
-    let spacers = SPACERS.lock().unwrap().remove(&start);
+    let spacers = with_checker(|it| it.spacers.lock().unwrap().remove(&start)).flatten();
     for spacer in spacers.into_iter().flatten() {
         next(spacer as *mut c_void);
     }
@@ -317,5 +312,4 @@ unsafe extern "C" fn OnLoad(
 #[unsafe(no_mangle)]
 extern "C" fn OnUnload() {
     with_checker(|it| it.see_client(false));
-    SPACERS.lock().unwrap().clear();
 }

@@ -56,11 +56,13 @@ cases!(
     }
 
     #[simulates("--gpu gfx942")]
+    #[unchecked("asks for copies past the end of a buffer")]
     fn a_terabyte_waits_behind_a_gate_in_many_copies() {
         assert_queued(512, 2 * GIB);
     }
 
     #[simulates("--gpu gfx942")]
+    #[unchecked("asks for copies past the end of a buffer")]
     fn a_terabyte_waits_behind_a_gate_in_one_copy() {
         assert_queued(1, 1024 * GIB);
     }
@@ -132,6 +134,7 @@ cases!(
     }
 
     #[simulates("--gpu gfx942 --vram 1024")]
+    #[unchecked("counts memory, of which the checker takes some")]
     fn sizes_that_share_a_block_fill_vram() {
         let system = System::start();
         let _rest = leave_vram(&system, GIB);
@@ -244,6 +247,7 @@ cases!(
     }
 
     #[simulates("--gpu gfx942")]
+    #[unchecked("asks for copies past the end of a buffer")]
     fn a_buffer_is_exported_and_copied_to_the_end_of_its_last_page() {
         let system = System::start();
         for size in [100, 5000, 3 * MIB + 100] {

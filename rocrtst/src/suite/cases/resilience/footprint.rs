@@ -77,6 +77,7 @@ cases!(
 
     #[simulates("--gpu gfx942 --vram 4096")]
     #[stock_fails("keeps freed blocks for good")]
+    #[unchecked("counts memory, of which the checker takes some")]
     fn the_cache_keeps_to_its_cap_and_empties_when_idle() {
         let system = System::start();
         let mut buffers = Vec::from_iter((0..1000).map(|_| system.vram(MIB)));

@@ -53,6 +53,19 @@ cases!(
         assert_gpu_computes(&system, system.gpu);
     }
 
+    #[stock_fails("leaves the child with its parent's state")]
+    fn a_childs_tools_start_from_unpatched_tables() {
+        extern "C" fn patch() {}
+        let _system = start_with_tool(|| true);
+        let slot = &raw mut (*tables().amd_ext_).hsa_amd_spm_release;
+        let original = slot.replace(patch as _) as usize;
+        let in_the_child = in_child(|| {
+            let _system = System::start();
+            *slot as usize
+        });
+        assert_eq!((in_the_child, *slot), (original, patch as _));
+    }
+
     #[stock_may_fail("leaves the child with the locks that the thread held")]
     fn a_child_may_be_forked_while_a_thread_starts_and_stops() {
         fork_during(|| keep_busy(&System::start()));

@@ -168,6 +168,7 @@ cases!(
         let work: Work = |reached| {
             let (_held, system) = &holding_everything();
             let arrays = system.vram(BOTH_ARRAYS);
+            hsa_amd_memory_fill(arrays.address, 0, BOTH_ARRAYS / 4).check();
             while_adding(system, system.gpu, arrays.address, |_| {
                 reached();
                 libc::pause();

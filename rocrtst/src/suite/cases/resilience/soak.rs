@@ -128,6 +128,7 @@ unsafe fn heap_bytes() -> f64 {
 
 cases!(
     #[stock_may_fail("can refuse its own IPC handles when threads share memory")]
+    #[unchecked("counts memory, of which the checker takes some")]
     fn random_work_keeps_its_data_and_its_resources() {
         let system = System::start();
         // The pool of signals keeps its largest size, and the handler thread the event that it first sleeps on.
