@@ -24,6 +24,7 @@ mod run_list;
 mod user_queues;
 mod vm;
 
+pub use discovery::id as block_id;
 pub use layout::{LAYOUTS, Layout};
 pub use pci::Server;
 

@@ -4,7 +4,7 @@ use crate::firmware::{ComputeSlot, Slot};
 use crate::layout::{self, Hub};
 use crate::mqd::{self, Descriptor};
 use crate::{Card, Product};
-use kfdsim_gpu::{bits, wide};
+use kfdsim_gpu::{HDP_FLUSH_DONE, HDP_FLUSH_REQUEST, bits, wide};
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU32;
@@ -32,8 +32,6 @@ const MM_INDEX_HIGH: u32 = 6;
 /// The ROM puts its scratch registers at 0.
 const BIOS_STATE: u32 = 7;
 const VRAM_MIB: u32 = 0xde3;
-const HDP_FLUSH_REQUEST: u32 = 0xe26;
-const HDP_FLUSH_DONE: u32 = 0xe27;
 /// Chooses the shader array whose units [`UNITS_OFF`] shows.
 const ARRAY_SELECT: u32 = 0xc200;
 const UNITS_OFF: u32 = 0x226f;

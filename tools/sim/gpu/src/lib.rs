@@ -28,6 +28,7 @@ pub use bus::Bus;
 pub use code_cache::CodeCache;
 pub use kfdsim_wave::{Access, ControlStack, Sample, SaveArea, SaveSetup, TrapHandler};
 pub use model::{Model, target_name};
+pub use pm4::{HDP_FLUSH_DONE, HDP_FLUSH_REQUEST};
 pub use port::{
     Fault, FaultKind, Interrupt, Memory, MemoryTraits, Pages, Port, Privileged, Region, Witness,
 };

@@ -32,10 +32,18 @@ const GRAPHICS_STATE: [u32; 5] = [0x12, 0x28, 0x4a, 0x69, 0xf0];
 /// The register from which `SET_UCONFIG_REG` counts.
 const UCONFIG_REGISTERS: u32 = 0xc000;
 
+/// Each bit that is written to the first register asks for a flush of the host's writes to VRAM, and
+/// appears in the second when that is done.
+pub const HDP_FLUSH_REQUEST: u32 = 0xe26;
+pub const HDP_FLUSH_DONE: u32 = 0xe27;
+/// The memory space and operation of a `WAIT_REG_MEM` that writes one register and polls another.
+const WRITE_THEN_POLL: u32 = 1 << 2;
+
 /// The event that waits for earlier kernels.
 const CS_PARTIAL_FLUSH: u32 = 7;
 
-const UNSIMULATED: [(u32, &str); 4] = [
+const UNSIMULATED: [(u32, &str); 5] = [
+    (WAIT_REG_MEM, "WAIT_REG_MEM"),
     (DISPATCH_DIRECT, "DISPATCH_DIRECT"),
     (EVENT_WRITE, "EVENT_WRITE"),
     (SET_SH_REG, "SET_SH_REG"),
@@ -278,6 +286,24 @@ impl Pm4 {
             }
             _ if let Some(kernel) = queue.port.privileged() => {
                 return execute_privileged(queue, kernel, command);
+            }
+            (
+                WAIT_REG_MEM,
+                &[
+                    control,
+                    HDP_FLUSH_REQUEST,
+                    HDP_FLUSH_DONE,
+                    reference,
+                    mask,
+                    _,
+                ],
+            ) if bits(control, 4, 4) == WRITE_THEN_POLL => {
+                // The flush is done at once, so the answer is the request.
+                if !poll_passes(bits(control, 0, 3), reference & mask, reference & mask) {
+                    return Ok(Progress::Waiting);
+                }
+                queue.note(|| Note::FlushHostPath);
+                queue.trace("pm4.hdp_flush", || format!("reference={reference:#x}"));
             }
             (opcode, _) => {
                 let name = UNSIMULATED

@@ -6,6 +6,7 @@ mod calls;
 mod client;
 mod failures;
 mod files;
+mod lookup;
 mod numa;
 mod pages;
 

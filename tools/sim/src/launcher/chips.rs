@@ -40,6 +40,8 @@ pub struct Chip {
     /// For PC sampling: the shortest interval between host traps in microseconds, or 0 if there are none.
     pub host_trap_us: u32,
     pub stochastic_sampling: bool,
+    /// The versions of its graphics core, copy engine and bus interface, for sysfs's `ip_discovery`.
+    pub blocks: Option<[[u8; 3]; 3]>,
 }
 
 const MI300X: Chip = Chip {
@@ -72,6 +74,7 @@ const MI300X: Chip = Chip {
     pair_links: 1,
     host_trap_us: 1,
     stochastic_sampling: true,
+    blocks: Some([[9, 4, 3], [4, 4, 2], [7, 9, 0]]),
 };
 
 #[rustfmt::skip]
@@ -80,7 +83,7 @@ const MI210: Chip = Chip {
     compute_units: 104, shader_engines: 8, xccs: 1, clock_mhz: 1700,
     vram_mib: 65_520, memory_width: 4096, memory_mhz: 1600, cache_kib: [16, 8192, 0],
     xgmi_engines: 3, firmware: 92, sdma_firmware: 9, capability: 0x2c77_a280, debug_properties: 470,
-    revision: 0x3c, pair_links: 4, stochastic_sampling: false,
+    revision: 0x3c, pair_links: 4, stochastic_sampling: false, blocks: None,
     ..MI300X
 };
 
@@ -104,6 +107,7 @@ const RX7900: Chip = Chip {
     compute_units: 96, shader_engines: 6, clock_mhz: 2371,
     vram_mib: 24_560, memory_width: 384, memory_mhz: 1249, cache_kib: [32, 6144, 98_304],
     queues_per_engine: 6, firmware: 2450, sdma_firmware: 24, revision: 1, register_kib: 384,
+    blocks: Some([[11, 0, 0], [6, 0, 0], [4, 3, 0]]),
     ..RX6900
 };
 
@@ -111,7 +115,7 @@ const RX7900: Chip = Chip {
 #[rustfmt::skip]
 const UNNAMED_APU: Chip = Chip {
     product: "Radeon Graphics", device_id: 0xffff, compute_units: 8, shader_engines: 1, vram_mib: 8192,
-    memory_width: 128, cache_kib: [32, 1024, 0], sdma_engines: 1, apu: true, register_kib: 256,
+    memory_width: 128, cache_kib: [32, 1024, 0], sdma_engines: 1, apu: true, register_kib: 256, blocks: None,
     ..RX7900
 };
 
@@ -120,7 +124,7 @@ const RX9070: Chip = Chip {
     version: 120001, product: "Radeon RX 9070 XT", device_id: 0x7550, family: 152,
     compute_units: 64, shader_engines: 4, clock_mhz: 2400,
     vram_mib: 16_304, memory_width: 256, cache_kib: [32, 8192, 65_536], firmware: 3000, capability: 0x6803_a280,
-    revision: 0x50, host_trap_us: 512,
+    revision: 0x50, host_trap_us: 512, blocks: Some([[12, 0, 1], [7, 0, 1], [6, 3, 1]]),
     ..RX7900
 };
 
@@ -142,7 +146,8 @@ pub const CHIPS: &[Chip] = &[
            capability: 0x2803_a280, apu: true, ..VEGA },
     MI300X,
     Chip { version: 90500, product: "Instinct MI355X", device_id: 0x75a3, compute_units: 256, lds_kib: 160,
-           clock_mhz: 2400, vram_mib: 294_896, memory_mhz: 2000, firmware: 32, sdma_firmware: 12, ..MI300X },
+           clock_mhz: 2400, vram_mib: 294_896, memory_mhz: 2000, firmware: 32, sdma_firmware: 12,
+           blocks: Some([[9, 5, 0], [4, 4, 5], [7, 9, 1]]), ..MI300X },
     Chip { version: 100100, product: "Radeon RX 5700 XT", device_id: 0x731f, compute_units: 40, shader_engines: 2,
            waves_per_simd: 20, vram_mib: 8176, cache_kib: [16, 4096, 0], firmware: 151, gws: 0, revision: 1, ..RX6900 },
     RX6900,
@@ -150,24 +155,30 @@ pub const CHIPS: &[Chip] = &[
            vram_mib: 12_272, memory_width: 192, cache_kib: [16, 3072, 98_304], revision: 0x32, ..RX6900 },
     RX7900,
     Chip { version: 110001, product: "Radeon RX 7800 XT", device_id: 0x747e, compute_units: 60, shader_engines: 3,
-           vram_mib: 16_368, memory_width: 256, cache_kib: [32, 4096, 65_536], revision: 0x20, ..RX7900 },
+           vram_mib: 16_368, memory_width: 256, cache_kib: [32, 4096, 65_536], revision: 0x20,
+           blocks: Some([[11, 0, 3], [6, 0, 3], [4, 3, 0]]), ..RX7900 },
     Chip { version: 110002, product: "Radeon RX 7600", device_id: 0x7480, compute_units: 32, shader_engines: 2,
-           vram_mib: 8176, memory_width: 128, cache_kib: [32, 2048, 32_768], revision: 0x10, register_kib: 256, ..RX7900 },
+           vram_mib: 8176, memory_width: 128, cache_kib: [32, 2048, 32_768], revision: 0x10, register_kib: 256,
+           blocks: Some([[11, 0, 2], [6, 0, 2], [4, 3, 1]]), ..RX7900 },
     Chip { version: 110003, product: "Radeon 780M", device_id: 0x15bf, family: 148, compute_units: 12, clock_mhz: 2700,
-           cache_kib: [32, 2048, 0], firmware: 40, sdma_firmware: 21, ..UNNAMED_APU },
+           cache_kib: [32, 2048, 0], firmware: 40, sdma_firmware: 21,
+           blocks: Some([[11, 0, 1], [6, 0, 1], [7, 7, 0]]), ..UNNAMED_APU },
     Chip { version: 110500, product: "Radeon 890M", device_id: 0x150e, family: 150, compute_units: 16, clock_mhz: 2900,
-           cache_kib: [32, 2048, 0], firmware: 31, sdma_firmware: 14, ..UNNAMED_APU },
+           cache_kib: [32, 2048, 0], firmware: 31, sdma_firmware: 14,
+           blocks: Some([[11, 5, 0], [6, 1, 0], [7, 11, 0]]), ..UNNAMED_APU },
     Chip { version: 110501, product: "Radeon 8060S", device_id: 0x1586, family: 150, compute_units: 40,
            shader_engines: 2, clock_mhz: 2900, vram_mib: 32_768, memory_width: 256, cache_kib: [32, 2048, 32_768],
-           sdma_engines: 1, firmware: 31, sdma_firmware: 14, apu: true, revision: 0xc1, ..RX7900 },
+           sdma_engines: 1, firmware: 31, sdma_firmware: 14, apu: true, revision: 0xc1,
+           blocks: Some([[11, 5, 1], [6, 1, 1], [7, 11, 1]]), ..RX7900 },
     Chip { version: 110504, family: 150, revision: 0xd0, ..UNNAMED_APU },
     Chip { version: 110700, family: 154, revision: 0xf, ..UNNAMED_APU },
     Chip { version: 120000, product: "Radeon RX 9060 XT", device_id: 0x7590, compute_units: 32, shader_engines: 2,
-           memory_width: 128, cache_kib: [32, 4096, 32_768], revision: 0x40, ..RX9070 },
+           memory_width: 128, cache_kib: [32, 4096, 32_768], revision: 0x40,
+           blocks: Some([[12, 0, 0], [7, 0, 0], [6, 3, 1]]), ..RX9070 },
     RX9070,
     // Linux gives no product's shape, so this is a small one with several XCCs.
     Chip { version: 120500, product: "Instinct Accelerator", device_id: 0xffff, compute_units: 32, shader_engines: 4, xccs: 2,
-           lds_kib: 320, register_kib: 512, capability: 0x6843_a280, host_trap_us: 0, ..RX9070 },
+           lds_kib: 320, register_kib: 512, capability: 0x6843_a280, host_trap_us: 0, blocks: None, ..RX9070 },
 ];
 
 /// A name without its case, spacing and brands: `7900xtx` for "AMD Radeon RX 7900 XTX".

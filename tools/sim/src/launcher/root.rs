@@ -1,8 +1,10 @@
 //! The temporary folder that stands in for the machine's sysfs and device nodes.
 
+use crate::chips::Chip;
 use crate::layout::processors_of;
 use crate::topology::Node;
 use anyhow::{Context, Result, ensure};
+use kfdsim_card::block_id;
 use kfdsim_machine::{DESCRIPTION, DEVICE_MARK, Gpu, MAX_GPUS, NUMA_NODES, Settings, TRACE};
 use rocr_uapi::drm;
 use std::fs::{self, File};
@@ -150,6 +152,13 @@ impl Root {
         // Partitions after the first are no PCI functions, though their ids look so.
         if location & 7 == 0 {
             self.pci_device(&format!("{PCI_DEVICES}/{slot}"), &slot, gpu, node)?;
+            if let Some(versions) = Chip::of(gpu.version).and_then(|chip| chip.blocks) {
+                self.ip_discovery(&format!("{class}/device/ip_discovery/die/0"), versions)?;
+                symlink(
+                    format!("../../../../class/drm/{name}/device/ip_discovery"),
+                    self.prepare(&format!("{PCI_DEVICES}/{slot}/ip_discovery"))?,
+                )?;
+            }
         }
         // libdrm tells one GPU from another by the name of its primary node.
         for node in [&name, &format!("card{}", gpu.render_minor - 128)] {
@@ -188,6 +197,33 @@ impl Root {
         let subsystem = self.path().join(format!("{folder}/subsystem"));
         if !subsystem.is_symlink() {
             symlink("/sys/bus/pci", subsystem)?;
+        }
+        Ok(())
+    }
+
+    /// The first instance of each block that a compute driver programs. None has registers here.
+    fn ip_discovery(&self, die: &str, versions: [[u8; 3]; 3]) -> Result<()> {
+        let blocks = [
+            (block_id::GC, "GC"),
+            (block_id::SDMA0, "SDMA0"),
+            (block_id::NBIF, "NBIF"),
+        ];
+        self.write(&format!("{die}/num_ips"), format!("{}\n", blocks.len()))?;
+        for ((id, name), [major, minor, revision]) in blocks.into_iter().zip(versions) {
+            let files = [
+                ("hw_id", format!("{id}\n")),
+                ("num_instance", "0\n".to_owned()),
+                ("major", format!("{major}\n")),
+                ("minor", format!("{minor}\n")),
+                ("revision", format!("{revision}\n")),
+                ("harvest", "0x0\n".to_owned()),
+                ("num_base_addresses", "0\n".to_owned()),
+                ("base_addr", String::new()),
+            ];
+            for (file, text) in files {
+                self.write(&format!("{die}/{id}/0/{file}"), text)?;
+            }
+            symlink(id.to_string(), self.path().join(die).join(name))?;
         }
         Ok(())
     }

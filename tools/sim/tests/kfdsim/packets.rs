@@ -172,6 +172,17 @@ simulated! {
         assert_eq!(word(data + 8).load(SeqCst), 9);
     }
 
+    fn a_pm4_queue_flushes_the_hosts_writes("--gpu gfx1100") {
+        let kfd = Kfd::new();
+        let (mut queue, data) = (kfd.queue(COMPUTE), kfd.buffer(PAGE, GTT).address);
+        queue.submit(&[0xc005_3c00, 0x45, 0xe26, 0xe27, !0, !0, 4, 0xc003_3700, 5 << 8, data as u32, (data >> 32) as u32, 9]);
+        await_word(data, 9);
+    }
+
+    fn a_wait_on_another_register_is_named("--gpu gfx1100", reports "WAIT_REG_MEM") {
+        hangs(COMPUTE, |_, queue| queue.submit(&[0xc005_3c00, 0x45, 0xe26, 0xe28, !0u32, !0, 4]));
+    }
+
     fn changed_code_needs_an_invalidation("--gpu gfx942", reports "since the last instruction-cache invalidation") {
         let kfd = Kfd::new();
         let (mut queue, code) = (kfd.queue(COMPUTE_AQL), kernel(&kfd, GTT, &[END_PROGRAM]));

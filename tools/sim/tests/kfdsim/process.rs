@@ -5,6 +5,7 @@ use libc::{EBADF, EBUSY, EEXIST, EINVAL, ENODEV, ENOTTY, EPERM};
 use rocr_uapi::Request;
 use rocr_uapi::kfd::*;
 use std::os::unix::fs::FileTypeExt;
+use std::path::Path;
 
 /// Runs `body` in a forked child, which must not panic.
 pub fn in_child(body: impl FnOnce()) {
@@ -29,6 +30,37 @@ simulated! {
         assert!(open("/dev/dri/renderD129").metadata().unwrap().file_type().is_char_device());
         assert_eq!(std::fs::read_dir("/dev/dri").unwrap().count(), 2);
         assert!(std::fs::metadata("/dev/dri/renderD130").is_err());
+    }
+
+    fn the_c_librarys_own_handle_finds_the_simulator("--gpu gfx1100") {
+        type Open = unsafe extern "C" fn(*const libc::c_char, libc::c_int, ...) -> libc::c_int;
+        // SAFETY: the names are C strings, and `open` has that type.
+        unsafe {
+            let library = libc::dlopen(c"libc.so.6".as_ptr(), libc::RTLD_NOW);
+            let find = |handle, name: &std::ffi::CStr| (libc::dlsym(handle, name.as_ptr()), libc::dlerror().is_null());
+            let open = std::mem::transmute::<*mut libc::c_void, Open>(find(library, c"open").0);
+            assert!(open(c"/dev/kfd".as_ptr(), libc::O_RDWR) >= 0);
+            for name in [c"open", c"mmap", c"ioctl", c"getpid"] {
+                assert_eq!(find(library, name), (find(libc::RTLD_DEFAULT, name).0, true));
+            }
+            assert_eq!(find(library, c"kfdsim_counter"), (std::ptr::null_mut(), false));
+            // What follows this program is the simulator, and not what follows the simulator.
+            assert!(!find(libc::RTLD_NEXT, c"kfdsim_counter").0.is_null());
+        }
+    }
+
+    fn sysfs_has_the_versions_of_a_gpus_blocks("--gpu gfx942,gfx1100,gfx90a") {
+        let die = |minor| format!("/sys/class/drm/renderD{minor}/device/ip_discovery/die/0");
+        let version = |die: &str, block| {
+            ["major", "minor", "revision"].map(|part| std::fs::read_to_string(format!("{die}/{block}/0/{part}")).unwrap()).concat().replace('\n', ".")
+        };
+        let mut minors = (128..192).filter(|minor| Path::new(&format!("/dev/dri/renderD{minor}")).exists());
+        let [first, second, third] = [(); 3].map(|()| die(minors.next().unwrap()));
+        assert_eq!(["11", "42", "108"].map(|block| version(&first, block)), ["9.4.3.", "4.4.2.", "7.9.0."]);
+        assert_eq!(["GC", "SDMA0", "NBIF"].map(|block| version(&second, block)), ["11.0.0.", "6.0.0.", "4.3.0."]);
+        assert!(!Path::new(&third).exists());
+        let devices = std::fs::read_dir("/sys/bus/pci/devices").unwrap().flatten();
+        assert!(devices.filter(|device| device.path().join("ip_discovery/die/0/GC").exists()).count() >= 2);
     }
 
     fn memory_needs_an_acquired_vm("--gpu gfx1100,gfx1100") {
