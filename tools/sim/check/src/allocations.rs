@@ -105,10 +105,7 @@ impl Allocations {
 }
 
 fn location(address: u64, is_vram: Option<bool>, buffer: Option<Allocation>) -> Option<Location> {
-    let memory = is_vram.map_or(
-        "unmapped",
-        |is_vram| if is_vram { "device" } else { "host" },
-    );
+    let memory = is_vram.map_or("unknown", |is_vram| if is_vram { "device" } else { "host" });
     let buffer = buffer.map(|it| Buffer {
         address: it.start,
         size: it.end - it.start,

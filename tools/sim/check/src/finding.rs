@@ -54,7 +54,7 @@ pub struct Side {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Location {
-    /// `device`, `host`, `shared` or `unmapped`.
+    /// `device`, `host`, `shared` or `unknown`.
     pub memory: String,
     pub address: u64,
     pub buffer: Option<Buffer>,
@@ -118,7 +118,7 @@ impl fmt::Display for Side {
         write!(f, "{} by ", self.action)?;
         match (&*self.by, &self.kernel) {
             (_, Some(name)) => write!(f, "kernel {name}")?,
-            ("kernel", None) => write!(f, "a kernel with no name, such as the runtime's own")?,
+            ("kernel", None) => write!(f, "a kernel that is in no loaded code object")?,
             ("engine", None) => write!(f, "a copy engine or a queue's firmware")?,
             _ => write!(f, "the host")?,
         }
@@ -152,7 +152,7 @@ impl fmt::Display for Location {
         };
         match &*self.memory {
             "shared" => write!(f, "at offset {offset} of {size} bytes of shared memory"),
-            "unmapped" => write!(
+            "unknown" => write!(
                 f,
                 "at offset {offset} of the {size}-byte buffer at {address:#x}"
             ),

@@ -112,9 +112,8 @@ impl<'a> GlobalMemory<'a> {
     pub fn touch(&mut self, step: &mut Step, touch: &Touch) {
         let (kernel, own) = (step.kernel, flags::classify(step, touch));
         let (checker, gpu) = (kernel.station.checker, kernel.origin.gpu);
-        if let Some(lanes) =
-            clashing_lanes(touch, touch.global).filter(|_| !own.has(flag::GROUP_ATOMIC))
-        {
+        let clash = clashing_lanes(touch, touch.global);
+        if let Some(lanes) = clash.filter(|_| !own.has(flag::GROUP_ATOMIC)) {
             let [first, second] =
                 lanes.map(|lane| Party::Gpu("write", own.in_lane(lane).with(0xf)));
             checker.report(CLASH, (second, Some(first)), || {
@@ -125,7 +124,10 @@ impl<'a> GlobalMemory<'a> {
         let (len, mut last) = (touch.bytes as u64, None);
         // Each lane's bytes, cut at the end of a page.
         let mut pieces = lanes_of(touch.global)
-            .filter(|&lane| last.replace(touch.addresses[lane]) != Some(touch.addresses[lane]))
+            .filter(|&lane| {
+                clash.is_some()
+                    || last.replace(touch.addresses[lane]) != Some(touch.addresses[lane])
+            })
             .flat_map(|lane| {
                 let address = touch.addresses[lane];
                 let first = len.min(PAGE - address % PAGE);
