@@ -1,6 +1,6 @@
 //! What only the render node and libdrm's table of names know about a GPU.
 
-use zerocopy::IntoBytes;
+use zerocopy::{FromBytes, IntoBytes};
 
 use super::uapi::drm::{AmdgpuInfo, DeviceInfo, IDS_FLAGS_FUSION, info};
 use super::{Device, Result, cpu};
@@ -12,20 +12,27 @@ const NAME_TABLES: [&str; 2] = [
 const UNLISTED_NAME: &str = "AMD Radeon Graphics";
 
 impl Device {
+    fn query<T: FromBytes + IntoBytes>(&self, query: u32) -> Result<T> {
+        let mut reply = T::new_zeroed();
+        // SAFETY: the kernel writes at most the given size, to `reply`.
+        unsafe {
+            self.render.call_with_addresses(AmdgpuInfo {
+                return_pointer: reply.as_mut_bytes().as_mut_ptr() as u64,
+                return_size: size_of::<T>() as u32,
+                query,
+                arguments: [0; 4],
+            })
+        }?;
+        Ok(reply)
+    }
+
     pub fn info(&self) -> Result<&DeviceInfo> {
-        self.info.get_or_try_init(|| {
-            let mut reply = DeviceInfo::default();
-            // SAFETY: the kernel writes at most the given size, to `reply`.
-            unsafe {
-                self.render.call_with_addresses(AmdgpuInfo {
-                    return_pointer: reply.as_mut_bytes().as_mut_ptr() as u64,
-                    return_size: size_of::<DeviceInfo>() as u32,
-                    query: info::DEV_INFO,
-                    arguments: [0; 4],
-                })
-            }?;
-            Ok(reply)
-        })
+        self.info.get_or_try_init(|| self.query(info::DEV_INFO))
+    }
+
+    /// By all processes. Unlike KFD's own count, it includes migrated pages.
+    pub fn vram_in_use(&self) -> Result<u64> {
+        self.query(info::VRAM_USAGE)
     }
 
     /// Whether the GPU shares a package and its memory with the CPU.

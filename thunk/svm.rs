@@ -135,14 +135,22 @@ impl Driver {
         unsafe { self.set_svm_attributes(pages, &[svm_attribute(svm::ATTR_CLR_FLAGS, kept)]) }
     }
 
-    /// Moves pages to `device` and keeps them mapped there, as a context-save area must be.
+    /// Keeps pages mapped to `device`, as a context-save area must be, and moves them there if they fit.
     pub(super) fn keep_pages_mapped(&self, range: &Reservation, device: &Device) -> Result<()> {
         /// Larger than any range, so that it migrates as a whole.
         const WHOLE_RANGE: u32 = 0xff;
         let flags =
             (SvmFlags::HOST_ACCESS | SvmFlags::GPU_EXEC | SvmFlags::GPU_ALWAYS_MAPPED).bits();
+        // Linux deadlocks if it must evict this process's pages for these while another thread calls
+        // `mmap`. The margin is for a queue that is being made at the same time.
+        let vram = self.node_of(device).memory().size_in_bytes;
+        let is_short = |used| used + 2 * range.len() as u64 > vram;
+        let location = match device.vram_in_use().is_ok_and(is_short) {
+            true => svm::LOCATION_SYSMEM,
+            false => device.gpu_id,
+        };
         let attributes = [
-            svm_attribute(svm::ATTR_PREFETCH_LOC, device.gpu_id),
+            svm_attribute(svm::ATTR_PREFETCH_LOC, location),
             svm_attribute(svm::ATTR_PREFERRED_LOC, svm::LOCATION_SYSMEM),
             svm_attribute(svm::ATTR_CLR_FLAGS, !flags),
             svm_attribute(svm::ATTR_SET_FLAGS, flags),

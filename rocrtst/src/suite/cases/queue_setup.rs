@@ -83,6 +83,20 @@ cases!(
         assert_context_save(0x4000, 0xaa_4000);
     }
 
+    #[machine("--gpu gfx942 --vram 1024")]
+    #[stock_fails("has Linux evict to make room, which can deadlock")]
+    #[traced]
+    fn context_save_moves_to_vram_only_if_it_fits() {
+        let (system, mut queues) = (System::start(), Vec::new());
+        let mut moves_to_vram = || {
+            let trace = Trace::of(|| queues.push(Queue::new(system.gpu)));
+            trace.last("svm").number("prefetch") != 0
+        };
+        assert!(moves_to_vram());
+        let _taken = fill_vram(&system, 64 * MIB);
+        assert!(!moves_to_vram());
+    }
+
     #[traced]
     fn priority_and_cu_mask_reach_the_driver() {
         let system = System::start();
