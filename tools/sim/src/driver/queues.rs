@@ -23,6 +23,8 @@ const SDMA_DOORBELLS: Range<u32> = 0x100..0x1a0;
 const DOORBELLS_PER_PAGE: u32 = 512;
 /// The interface version that added [`queue_type::SDMA_BY_ENGINE_ID`].
 const ENGINE_IDS: u32 = 17;
+/// From this one, gfx942 and gfx950 start each engine's doorbells on a block of four.
+const ALIGNED_DOORBELLS: u32 = 23;
 /// The kernel's own ENOTSUPP, which leaks to user space.
 const ENOTSUPP: i32 = 524;
 
@@ -77,7 +79,12 @@ impl Queues {
     }
 
     /// A free doorbell, and for SDMA the engine, which decides the doorbell.
-    fn place(&self, device: &Device, arguments: &CreateQueue) -> Outcome<(u32, Format)> {
+    fn place(
+        &self,
+        device: &Device,
+        arguments: &CreateQueue,
+        minor: u32,
+    ) -> Outcome<(u32, Format)> {
         let gpu = &device.gpu;
         let taken: Vec<u32> = self
             .on(device)
@@ -117,8 +124,9 @@ impl Queues {
         let mut places = slots.map(|(engine, slot)| {
             // From gfx11, the kernel keeps each engine's first two queues.
             let slot = slot + if device.gpu.version >= 110000 { 2 } else { 0 };
-            let doorbell =
-                SDMA_DOORBELLS.start + engine * 10 + slot % 2 * DOORBELLS_PER_PAGE + slot / 2;
+            let is_aligned = minor >= ALIGNED_DOORBELLS && (90400..100000).contains(&gpu.version);
+            let first = (engine * 10).next_multiple_of(if is_aligned { 4 } else { 1 });
+            let doorbell = SDMA_DOORBELLS.start + first + slot % 2 * DOORBELLS_PER_PAGE + slot / 2;
             (doorbell, Format::Sdma { engine })
         });
         places
@@ -293,7 +301,8 @@ impl Process {
         )?;
         let device = self.bound_device(arguments.gpu_id, ESRCH)?;
         let mut queues = self.queues.lock().unwrap();
-        let (doorbell_id, format) = queues.place(device, arguments)?;
+        let (doorbell_id, format) =
+            queues.place(device, arguments, self.settings.kfd_minor.into())?;
         let mut memory = self.memory.write().unwrap();
         let buffers = check_buffers(&self.settings, &memory, device, arguments, format)?;
         arguments.queue_id = queues
