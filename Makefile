@@ -96,7 +96,7 @@ test: test-tools all
 	KFDSIM=$(OUT)/kfdsim $(CARGO) test --locked --workspace --exclude conformance --features rocr-cli/staged
 	$(USE_OURS) $(ROCRTST)
 	$(USE_OURS) $(ROCRTST) --gpu gfx1100 image::
-	$(USE_OURS) $(ROCRTST) --check --gpu gfx1100 --gtest_filter='copy.*:kernels.*:loader.*:reuse.*:image.*'
+	$(USE_OURS) $(ROCRTST) --check --gpu gfx1100 --gtest_filter='caches.*:copy.*:kernels.*:loader.*:reuse.*:image.*'
 	$(USE_OURS) $(KFDTEST)
 	$(USE_OURS) $(KFDTEST) --gpu gfx1100,gfx1201 --node 2
 	scripts/test-hardware-check $(OUT)/kfdsim $(STAGE)/lib $(SUITES)

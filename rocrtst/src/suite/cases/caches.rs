@@ -1,4 +1,4 @@
-//! Flushes and fences. The simulator's caches are coherent, so only its trace shows a missing one.
+//! Flushes and fences. The simulator's caches are coherent, so only its trace or `--check` shows a missing one.
 
 use super::support::*;
 use super::trace::Record;
@@ -50,6 +50,40 @@ unsafe fn assert_old_variables_go_out_first(upload: Option<&str>) {
 }
 
 cases!(
+    fn an_engine_reads_what_the_host_has_just_written_to_vram() {
+        let system = System::start();
+        skip_without_large_bar(&system);
+        let mut source = system.vram(4096).shared_with(&[system.cpu]);
+        let target = system.host(4096);
+        for bytes in [1, 2].map(|seed| pattern(seed, 4096)) {
+            source.bytes_mut().copy_from_slice(&bytes);
+            copy(
+                (target.address, system.cpu),
+                (source.address, system.gpu),
+                4096,
+            );
+            assert_bytes(target.bytes(), &bytes);
+        }
+    }
+
+    #[stock_may_fail("flushes only after it has written code")]
+    fn a_reloaded_variable_starts_afresh_without_system_fences() {
+        let system = System::start();
+        let (queue, result) = (Queue::new(system.gpu), system.host(8));
+        let agent_fences = HSA_FENCE_SCOPE_AGENT.0 << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE.0
+            | HSA_FENCE_SCOPE_AGENT.0 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE.0;
+        for amount in 1..4 {
+            let (program, done) = (Program::basic(system.gpu), Signal::new(1));
+            let kernel = program.kernel("bump");
+            let arguments = kernel.arguments(&system, &[result.argument(), amount]);
+            let mut packet = kernel.packet(1, &arguments, &done);
+            packet.header = (HSA_PACKET_TYPE_KERNEL_DISPATCH.0 | agent_fences) as u16;
+            queue.submit(packet);
+            done.wait();
+            assert_eq!(u64::from(result.words()[0]), 100 + amount);
+        }
+    }
+
     #[machine("--gpu gfx90a,gfx942,gfx1030,gfx1100,gfx1201")]
     #[stock_fails("flushes only after it has written code")]
     #[traced]

@@ -36,12 +36,6 @@ unsafe fn assert_refused(system: &System, mut request: Request, status: hsa_stat
     assert!(request.queue.is_null());
 }
 
-unsafe fn skip_without_large_bar(system: &System) {
-    if access(system.cpu, system.gpu.pool(COARSE)) == HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED {
-        skip("needs a large BAR");
-    }
-}
-
 /// Has an SDMA queue copy pieces of a buffer until its ring has wrapped twice.
 unsafe fn assert_copies(system: &System, queue: *mut hsa_queue_t) {
     const PIECE: usize = 16;

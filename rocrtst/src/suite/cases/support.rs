@@ -328,6 +328,12 @@ pub fn skip_on_an_apu(gpu: hsa_agent_t) {
     }
 }
 
+pub unsafe fn skip_without_large_bar(system: &System) {
+    if access(system.cpu, system.gpu.pool(COARSE)) == HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED {
+        skip("needs a large BAR");
+    }
+}
+
 /// Takes all but about `left` bytes of a GPU's memory.
 pub fn fill_vram(system: &System, left: usize) -> Buffer {
     system.vram(system.gpu.available_memory() - left)
