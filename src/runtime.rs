@@ -44,7 +44,9 @@ pub struct Runtime {
 }
 
 impl Runtime {
-    pub fn start(tables: &'static Tables) -> thunk::Result<Self> {
+    /// # Safety
+    /// No other runtime may be running, since the kernel has one scratch base for each GPU.
+    pub unsafe fn start(tables: &'static Tables) -> thunk::Result<Self> {
         let config = Config::from_environment();
         logging::set_level(config.log_level);
         if let Some(reason) = &config.refusal {
@@ -70,13 +72,16 @@ impl Runtime {
         // The loader is built on queues, whose reports of errors name kernels.
         let names = Arc::new(OnceLock::<Weak<Loader>>::new());
         let later_names = names.clone();
-        let queues = Queues::new(
-            machine.clone(),
-            memory.clone(),
-            signals.clone(),
-            janitor.clone(),
-            Box::new(move |descriptor| later_names.get()?.upgrade()?.kernel_name(descriptor)),
-        );
+        // SAFETY: the caller's promise.
+        let queues = unsafe {
+            Queues::new(
+                machine.clone(),
+                memory.clone(),
+                signals.clone(),
+                janitor.clone(),
+                Box::new(move |descriptor| later_names.get()?.upgrade()?.kernel_name(descriptor)),
+            )
+        };
         let copies = Copies::new(
             machine.clone(),
             memory.clone(),

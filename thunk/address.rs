@@ -366,16 +366,22 @@ impl Reservation {
     }
 
     /// Backs the range with an object of the driver. Debuggers read it even where the CPU may not.
-    pub(super) fn back_with_file(
+    ///
+    /// # Safety
+    /// The runtime must keep nothing that it trusts, such as a pointer, in those pages of the file.
+    pub(super) unsafe fn back_with_file(
         &mut self,
         file: RawFd,
         offset: u64,
         cpu_access: bool,
     ) -> Result<()> {
-        self.back_with_shared(file, offset, protection(cpu_access))
+        // SAFETY: the caller's promise.
+        unsafe { self.back_with_shared(file, offset, protection(cpu_access)) }
     }
 
-    pub(super) fn back_with_shared(
+    /// # Safety
+    /// As for [`Self::back_with_file`].
+    pub(super) unsafe fn back_with_shared(
         &mut self,
         file: RawFd,
         offset: u64,
@@ -470,7 +476,8 @@ mod tests {
         // A socket passes the kernel's own checks, and then refuses.
         let socket = std::os::unix::net::UnixDatagram::unbound().unwrap();
         let mut range = Reservation::of_ordinary_pages(page_size(), page_size()).unwrap();
-        assert!(range.back_with_file(socket.as_raw_fd(), 0, true).is_err());
+        // SAFETY: a socket has no pages.
+        assert!(unsafe { range.back_with_file(socket.as_raw_fd(), 0, true) }.is_err());
         assert!(!range.has_cpu_access() && Reservation::at(range.start(), page_size()).is_err());
     }
 }

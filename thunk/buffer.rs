@@ -146,16 +146,20 @@ impl Buffer {
     ) -> Result<Self> {
         let (object, offset) =
             Object::create(driver, device, range, driver.with_cache_policy(flags))?;
-        Self::through_file(object, &device.render, offset, cpu_access)
+        // SAFETY: the kernel gave this offset for the object.
+        unsafe { Self::through_file(object, &device.render, offset, cpu_access) }
     }
 
-    pub(super) fn through_file(
+    /// # Safety
+    /// As for [`Object::map_to_cpu`].
+    pub(super) unsafe fn through_file(
         mut object: Object,
         file: &DeviceFile,
         offset: u64,
         cpu_access: bool,
     ) -> Result<Self> {
-        object.map_to_cpu(file.descriptor(), offset, cpu_access)?;
+        // SAFETY: the caller's promise.
+        unsafe { object.map_to_cpu(file.descriptor(), offset, cpu_access) }?;
         Ok(Self::new(object))
     }
 
@@ -169,10 +173,9 @@ impl Buffer {
         let handle = driver.import(info.device, dmabuf, range.start())?;
         // SAFETY: the kernel has just given out the handle.
         let mut object = unsafe { Object::adopt(driver, info.device, handle, info.flags, range) };
-        match info
-            .cpu_access()
-            .then(|| object.map_to_cpu(dmabuf.as_raw_fd(), 0, true))
-        {
+        // SAFETY: the object was imported from this dma-buf.
+        let map = || unsafe { object.map_to_cpu(dmabuf.as_raw_fd(), 0, true) };
+        match info.cpu_access().then(map) {
             Some(Err(error)) if error.is_shortage() || object.range().len() == 0 => Err(error),
             // A graphics driver may have exported it read-only, and then only GPUs use it.
             _ => Ok(Self::new(object)),
@@ -202,7 +205,8 @@ impl Buffer {
             Err(error) if !error.is_shortage() => {
                 log::info!("{error}; only the CPU can ring doorbells");
                 let object = Object::without_gpu(driver, driver.reserve(DOORBELL_BYTES, 0)?);
-                Self::through_file(object, &driver.kfd, offset, true)
+                // SAFETY: the pages of this file are doorbells and registers, and no memory.
+                unsafe { Self::through_file(object, &driver.kfd, offset, true) }
             }
             window => window,
         }
@@ -233,7 +237,9 @@ impl Buffer {
     ) -> Result<Self> {
         let flags = kind | AllocFlags::COHERENT;
         let (object, own_offset) = Object::create(driver, device, driver.reserve(len, 0)?, flags)?;
-        let window = Self::through_file(object, &driver.kfd, offset.unwrap_or(own_offset), true)?;
+        // SAFETY: the pages of this file are doorbells and registers, and no memory.
+        let window =
+            unsafe { Self::through_file(object, &driver.kfd, offset.unwrap_or(own_offset), true) }?;
         window.promise(driver.all_gpus())?;
         Ok(window)
     }

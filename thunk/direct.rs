@@ -33,7 +33,8 @@ impl Buffer {
         if paged {
             return Ok(Self::new(object));
         }
-        Self::through_file(object, &device.render, offset, cpu_access)
+        // SAFETY: the kernel gave this offset for the object.
+        unsafe { Self::through_file(object, &device.render, offset, cpu_access) }
     }
 }
 

@@ -12,11 +12,32 @@ use super::{Buffer, Device, DmabufInfo, Driver, Error, Physical, Reservation, Re
 /// An object as other processes can ask the kernel for it, for as long as any process holds it.
 #[derive(Clone, Copy)]
 pub struct Named {
-    pub name: [u32; 4],
+    name: [u32; 4],
     pub gpu_id: u32,
-    pub len: usize,
+    len: usize,
     /// `VRAM` or `GTT`, and perhaps `PUBLIC`.
     pub flags: AllocFlags,
+}
+
+impl Named {
+    /// # Safety
+    /// The object must be no longer than `len`. The kernel maps all of it, and does not give its size.
+    pub unsafe fn new(name: [u32; 4], gpu_id: u32, len: usize, flags: AllocFlags) -> Self {
+        Self {
+            name,
+            gpu_id,
+            len,
+            flags,
+        }
+    }
+
+    pub fn name(&self) -> [u32; 4] {
+        self.name
+    }
+
+    pub fn size(&self) -> usize {
+        self.len
+    }
 }
 
 /// Memory from another process or driver.
@@ -69,12 +90,15 @@ impl Shared<'_> {
             .map_err(needs_dkms)?;
         // SAFETY: the kernel has just given out the handle.
         let object = unsafe { Object::adopt(driver, info.device, reply.handle, info.flags, range) };
-        Buffer::through_file(
-            object,
-            &info.device.render,
-            reply.mmap_offset,
-            info.cpu_access(),
-        )
+        // SAFETY: the kernel gave this offset for the object.
+        unsafe {
+            Buffer::through_file(
+                object,
+                &info.device.render,
+                reply.mmap_offset,
+                info.cpu_access(),
+            )
+        }
     }
 }
 
@@ -214,11 +238,15 @@ impl SamplingSession {
         format: SampleFormat,
     ) -> Result<Self> {
         let reply = driver.pc_sample(device, pcs::CREATE, 0, &mut [format])?;
-        Ok(Self::adopt(driver, device, reply.trace_id))
+        // SAFETY: the kernel has just made it.
+        Ok(unsafe { Self::adopt(driver, device, reply.trace_id) })
     }
 
     /// Takes over a session that a client has made by its own ioctl.
-    pub fn adopt(driver: &'static Driver, device: &'static Device, id: u32) -> Self {
+    ///
+    /// # Safety
+    /// `id` must name the session that samples into the caller's buffers, so that dropping this stops it.
+    pub unsafe fn adopt(driver: &'static Driver, device: &'static Device, id: u32) -> Self {
         Self { driver, device, id }
     }
 

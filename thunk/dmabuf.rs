@@ -169,8 +169,12 @@ impl Physical {
         protection: i32,
     ) -> Result<()> {
         match self.file_for(offset) {
-            Some((file, start)) => range.back_with_shared(file, start, protection),
-            None => range.back_with_shared(self.export()?.as_raw_fd(), offset as u64, protection),
+            // SAFETY: the kernel keeps a mapping within this object, which holds only a client's data.
+            Some((file, start)) => unsafe { range.back_with_shared(file, start, protection) },
+            // SAFETY: as above.
+            None => unsafe {
+                range.back_with_shared(self.export()?.as_raw_fd(), offset as u64, protection)
+            },
         }
     }
 
@@ -184,7 +188,8 @@ impl Physical {
     /// and a debugger find it by its address.
     pub fn show_to_drivers(&self, range: &mut Reservation, offset: usize) -> Result<()> {
         self.file_for(offset).map_or(Ok(()), |(file, start)| {
-            range.back_with_file(file, start, false)
+            // SAFETY: it gives no access.
+            unsafe { range.back_with_file(file, start, false) }
         })
     }
 

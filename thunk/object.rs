@@ -197,8 +197,12 @@ impl Object {
     }
 
     /// Shows the CPU the object's memory, which is at `offset` in `file`.
-    pub fn map_to_cpu(&mut self, file: RawFd, offset: u64, cpu_access: bool) -> Result<()> {
-        self.range.back_with_file(file, offset, cpu_access)
+    ///
+    /// # Safety
+    /// Those pages of the file must be this object's own.
+    pub unsafe fn map_to_cpu(&mut self, file: RawFd, offset: u64, cpu_access: bool) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.range.back_with_file(file, offset, cpu_access) }
     }
 
     pub fn handle(&self) -> Option<u64> {

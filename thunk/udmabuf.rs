@@ -35,7 +35,8 @@ impl Driver {
             call: "memfd_create",
             source,
         })?;
-        range.back_with_file(pages.as_raw_fd(), 0, true)?;
+        // SAFETY: the file is new.
+        unsafe { range.back_with_file(pages.as_raw_fd(), 0, true) }?;
         range.place(self.numa_node(self.nearest_cpu(self.node_of(device))));
         let mut request = Create {
             memfd: pages.as_raw_fd() as u32,

@@ -185,7 +185,8 @@ entry_points!(
             .ok_or(unknown)?;
         // SAFETY: an executable's symbols have the same attributes, under the same numbers.
         let value = unsafe { value.as_if_for(hsa_executable_symbol_info_t(attribute.0)) };
-        symbol::put_info(&object.symbols, symbol, || object.kernel(symbol), value)
+        // SAFETY: the client names both.
+        unsafe { symbol::put_info(&object.symbols, symbol, || object.kernel(symbol), value) }
     }
 
     fn hsa_code_object_iterate_symbols(

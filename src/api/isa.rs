@@ -41,7 +41,9 @@ fn wants_one_isa(callback: *const c_void) -> bool {
     })
 }
 
-fn put_info(isa: Isa, value: Answer<hsa_isa_info_t>) -> Result<()> {
+/// # Safety
+/// The client must have asked `value` of this ISA, since it makes room by the lengths of its names.
+unsafe fn put_info(isa: Isa, value: Answer<hsa_isa_info_t>) -> Result<()> {
     answer!(match value {
         HSA_ISA_INFO_NAME_LENGTH => value.put(isa.to_string().len() as u32 + 1),
         HSA_ISA_INFO_NAME => {
@@ -104,7 +106,8 @@ entry_points!(
         let isa = find(isa)?;
         value.check()?;
         ensure!(index == 0, HSA_STATUS_ERROR_INVALID_INDEX);
-        put_info(isa, value)
+        // SAFETY: the client names both.
+        unsafe { put_info(isa, value) }
     }
 
     fn hsa_isa_get_info_alt(
@@ -113,7 +116,8 @@ entry_points!(
         #[answers(attribute)] value: *mut c_void,
     ) -> Result<()> {
         current!()?;
-        put_info(find(isa)?, value)
+        // SAFETY: the client names both.
+        unsafe { put_info(find(isa)?, value) }
     }
 
     fn hsa_isa_get_exception_policies(

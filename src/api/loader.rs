@@ -24,7 +24,9 @@ fn segment_of(
     }
 }
 
-fn put_info(
+/// # Safety
+/// The client must have asked `value` of this object, since it makes room by the lengths of its names.
+unsafe fn put_info(
     segment: hsa_ven_amd_loader_segment_descriptor_t,
     uri: &[u8],
     value: Answer<hsa_ven_amd_loader_loaded_code_object_info_t>,
@@ -143,11 +145,14 @@ extension_entry_points!(
         let (loader, handle) = (&current!()?.loader, loaded_code_object.handle);
         value.check()?;
         let outcome = loader.inspect_object(handle, |object| {
-            put_info(
-                segment_of(loader, handles::whole(handle), object),
-                object.reader.uri.to_bytes(),
-                value,
-            )
+            // SAFETY: the client names both.
+            unsafe {
+                put_info(
+                    segment_of(loader, handles::whole(handle), object),
+                    object.reader.uri.to_bytes(),
+                    value,
+                )
+            }
         });
         outcome.unwrap_or(Err(HSA_STATUS_ERROR_INVALID_CODE_OBJECT))
     }

@@ -64,7 +64,9 @@ unsafe fn consumes(
     }))
 }
 
-fn create(
+/// # Safety
+/// A `kernel_id` must name the GPU's session of that method.
+unsafe fn create(
     runtime: &Runtime,
     kernel_id: Option<u32>,
     agent: hsa_agent_t,
@@ -84,7 +86,8 @@ fn create(
         kernel_id,
         consumer,
     };
-    let handle = sampling.create(gpu, request)?;
+    // SAFETY: the caller's promise.
+    let handle = unsafe { sampling.create(gpu, request) }?;
     session.put(hsa_ven_amd_pcs_t { handle })
 }
 
@@ -140,15 +143,18 @@ entry_points!(
         client_callback_data: *mut c_void,
         pc_sampling: Out<hsa_ven_amd_pcs_t>,
     ) -> Result<()> {
-        create(
-            current!()?,
-            None,
-            agent,
-            (method, units),
-            [interval, buffer_size],
-            data_ready_callback,
-            pc_sampling,
-        )
+        // SAFETY: it names no session.
+        unsafe {
+            create(
+                current!()?,
+                None,
+                agent,
+                (method, units),
+                [interval, buffer_size],
+                data_ready_callback,
+                pc_sampling,
+            )
+        }
     }
 
     /// Takes over the session `pcs_id`, which the caller has had the driver create.
@@ -165,15 +171,18 @@ entry_points!(
         client_callback_data: *mut c_void,
         pc_sampling: Out<hsa_ven_amd_pcs_t>,
     ) -> Result<()> {
-        create(
-            current!()?,
-            Some(pcs_id),
-            agent,
-            (method, units),
-            [interval, buffer_size],
-            data_ready_callback,
-            pc_sampling,
-        )
+        // SAFETY: the client vouches for its own session.
+        unsafe {
+            create(
+                current!()?,
+                Some(pcs_id),
+                agent,
+                (method, units),
+                [interval, buffer_size],
+                data_ready_callback,
+                pc_sampling,
+            )
+        }
     }
 
     /// Samples that have not been flushed are dropped.

@@ -16,7 +16,9 @@ pub(super) fn check_mapping_type(owner: &Agent, flags: u64) -> Result<()> {
     Ok(())
 }
 
-fn export(
+/// # Safety
+/// A client must have asked.
+unsafe fn export(
     runtime: &Runtime,
     ptr: *const c_void,
     size: usize,
@@ -37,7 +39,8 @@ fn export(
         HSA_STATUS_ERROR_INVALID_AGENT
     );
     check_mapping_type(found.owner, flags)?;
-    let (descriptor, start) = memory.export(ptr as usize, size)?;
+    // SAFETY: the caller's promise.
+    let (descriptor, start) = unsafe { memory.export(ptr as usize, size) }?;
     offset
         .put(start as u64)
         .and(dmabuf.put(descriptor.into_raw_fd()))
@@ -81,7 +84,8 @@ entry_points!(
     ) -> Result<()> {
         let ipc = &current!()?.ipc;
         ensure!(!ptr.is_null() && !handle.is_null(), INVALID_ARGUMENT);
-        handle.put(ipc.offer_memory(ptr as usize, len)?)
+        // SAFETY: the client asks.
+        handle.put(unsafe { ipc.offer_memory(ptr as usize, len) }?)
     }
 
     /// Maps the memory for the agents, or with none listed for all that can reach it. The mapping
@@ -96,7 +100,8 @@ entry_points!(
         let Runtime { ipc, machine, .. } = current!()?;
         mapped_ptr.check()?;
         let gpus = machine.gpus_or_all(mapping_agents.slice()?)?;
-        mapped_ptr.put(ipc.attach_memory(handle.get()?, len, gpus)? as *mut _)
+        // SAFETY: the client vouches for its handle.
+        mapped_ptr.put(unsafe { ipc.attach_memory(handle.get()?, len, gpus) }? as *mut _)
     }
 
     fn hsa_amd_ipc_memory_detach(mapped_ptr: *mut c_void) -> Result<()> {
@@ -133,7 +138,8 @@ entry_points!(
         dmabuf: Out<c_int>,
         offset: Out<u64>,
     ) -> Result<()> {
-        export(current!()?, ptr, size, dmabuf, offset, 0)
+        // SAFETY: the client asks.
+        unsafe { export(current!()?, ptr, size, dmabuf, offset, 0) }
     }
 
     /// `flags` is an `hsa_amd_dma_buf_mapping_type_t`.
@@ -144,7 +150,8 @@ entry_points!(
         offset: Out<u64>,
         flags: u64,
     ) -> Result<()> {
-        export(current!()?, ptr, size, dmabuf, offset, flags)
+        // SAFETY: the client asks.
+        unsafe { export(current!()?, ptr, size, dmabuf, offset, flags) }
     }
 
     fn hsa_amd_portable_close_dmabuf(dmabuf: c_int) -> Result<()> {

@@ -66,7 +66,9 @@ fn split(name: &[u8]) -> (&[u8], &[u8]) {
     colons.map_or((&[], name), |at| (&name[..at], &name[at + 2..]))
 }
 
-pub fn put_info(
+/// # Safety
+/// The client must have asked `value` of this symbol, since it makes room by the lengths of its names.
+pub unsafe fn put_info(
     symbols: &Symbols,
     symbol: &Symbol,
     kernel: impl FnOnce() -> Option<KernelDescriptor>,
@@ -211,12 +213,15 @@ entry_points!(
                 .symbols
                 .all()
                 .get(handles::part(executable_symbol.handle))?;
-            Some(put_info(
-                &executable.symbols,
-                symbol,
-                || executable.kernel(symbol),
-                value,
-            ))
+            // SAFETY: the client names both.
+            Some(unsafe {
+                put_info(
+                    &executable.symbols,
+                    symbol,
+                    || executable.kernel(symbol),
+                    value,
+                )
+            })
         });
         outcome
             .ok()

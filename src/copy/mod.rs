@@ -177,13 +177,16 @@ impl Copies {
         dependencies: &[&Signal],
         completion: &Signal,
     ) -> Result<()> {
-        self.kernels(gpu)?.run(
-            gpu,
-            self.internal_queue(gpu, lane)?,
-            work,
-            dependencies,
-            completion,
-        )
+        // SAFETY: the kernels go only with this queue, and whoever made the work vouches for its signals.
+        unsafe {
+            self.kernels(gpu)?.run(
+                gpu,
+                self.internal_queue(gpu, lane)?,
+                work,
+                dependencies,
+                completion,
+            )
+        }
     }
 
     fn kernels(&self, gpu: GpuAgent) -> Result<&Kernels> {

@@ -124,7 +124,9 @@ impl Kernels {
         self.move_texels
     }
 
-    pub fn run(
+    /// # Safety
+    /// These kernels must outlast the work or its queue, and the signals must outlast the work.
+    pub unsafe fn run(
         &self,
         gpu: GpuAgent,
         queue: &InternalQueue,

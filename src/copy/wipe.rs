@@ -69,7 +69,8 @@ impl Wiper for Copies {
             return self.run(Lane::Usual, gpu, work);
         };
         self.finish(gpu, |done| {
-            self.kernels(gpu)?.run(gpu, &queue, work, &[], done)
+            // SAFETY: `finish` waits for the work.
+            unsafe { self.kernels(gpu)?.run(gpu, &queue, work, &[], done) }
         })
     }
 }

@@ -18,18 +18,21 @@ fn checksum(words: &[u32]) -> u32 {
 
 /// `offset` is less than 64 MiB, since only small allocations share an object.
 pub fn encode(object: Named, offset: usize, kind: u32) -> [u32; 8] {
-    let [a, b, c, d] = object.name;
+    let [a, b, c, d] = object.name();
     let bit = |flag, bit| if object.flags.contains(flag) { bit } else { 0 };
     let flags = bit(AllocFlags::VRAM, IN_VRAM) | bit(AllocFlags::PUBLIC, PUBLIC);
     // The kernel's GPU ids have 16 bits.
     let place = object.gpu_id | ((offset / UNIT) as u32) << 16 | flags;
-    let mut words = [a, b, c, d, (object.len / UNIT) as u32, place, kind, 0];
+    let mut words = [a, b, c, d, (object.size() / UNIT) as u32, place, kind, 0];
     words[7] = checksum(&words[..7]);
     words
 }
 
 /// The object, and the offset in it.
-pub fn decode(words: [u32; 8]) -> Option<(Named, usize)> {
+///
+/// # Safety
+/// Words whose checksum is right must be from [`encode`].
+pub unsafe fn decode(words: [u32; 8]) -> Option<(Named, usize)> {
     let [a, b, c, d, units, place, _, sum] = words;
     let mut flags = if place & IN_VRAM != 0 {
         AllocFlags::VRAM
@@ -37,12 +40,9 @@ pub fn decode(words: [u32; 8]) -> Option<(Named, usize)> {
         AllocFlags::GTT
     };
     flags.set(AllocFlags::PUBLIC, place & PUBLIC != 0);
-    let object = Named {
-        name: [a, b, c, d],
-        gpu_id: place & 0xffff,
-        len: units as usize * UNIT,
-        flags,
-    };
+    // SAFETY: the caller's promise.
+    let object =
+        || unsafe { Named::new([a, b, c, d], place & 0xffff, units as usize * UNIT, flags) };
     let offset = (place >> 16 & 0x3fff) as usize * UNIT;
-    (sum == checksum(&words[..7])).then_some((object, offset))
+    (sum == checksum(&words[..7])).then(|| (object(), offset))
 }

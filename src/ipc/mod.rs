@@ -75,7 +75,10 @@ impl Offers {
 
 /// Gives `attach` what a handle names, with the offset in it and, if the handle says, the length.
 /// Returns the exporter's lease too, if it gave one and there are `borrowings` to add it to.
-fn fetch<T>(
+///
+/// # Safety
+/// The handle must be as its process made it, since nothing else gives a legacy object's size.
+unsafe fn fetch<T>(
     handle: hsa_amd_ipc_memory_t,
     wanted: u32,
     borrowings: Option<&Borrowings>,
@@ -89,7 +92,8 @@ fn fetch<T>(
     };
     let [high, low, a, b, c, d, kind, _] = handle.handle;
     if kind == wanted | LEGACY {
-        let found = legacy::decode(handle.handle);
+        // SAFETY: the caller's promise.
+        let found = unsafe { legacy::decode(handle.handle) };
         let (object, offset) = found.ok_or_else(|| refused(&"it is damaged, or another user's"))?;
         return Ok((attach(Shared::Named(object), offset, None)?, None));
     }
@@ -131,8 +135,8 @@ impl Ipc {
                 // Held throughout, so that the memory is not freed and given out again meanwhile.
                 match lock(&offers).by_token.get(&token)? {
                     &Subject::Memory { address, len } => {
-                        memory
-                            .lend(address, len)
+                        // SAFETY: only `offer_memory` makes such an offer, for a client.
+                        unsafe { memory.lend(address, len) }
                             .ok()
                             .map(|(dmabuf, offset, lease)| Offer {
                                 dmabuf,
@@ -182,7 +186,10 @@ impl Ipc {
     }
 
     /// The range must be a whole allocation.
-    pub fn offer_memory(&self, address: usize, len: usize) -> Result<hsa_amd_ipc_memory_t> {
+    ///
+    /// # Safety
+    /// As for [`Memory::export`].
+    pub unsafe fn offer_memory(&self, address: usize, len: usize) -> Result<hsa_amd_ipc_memory_t> {
         let info = self
             .memory
             .pointer_info(address)
@@ -270,30 +277,30 @@ impl Ipc {
     }
 
     /// Returns the address of the first `len` bytes of the memory.
-    pub fn attach_memory(
+    ///
+    /// # Safety
+    /// The handle must be as its process made it, since nothing else gives a legacy object's size.
+    pub unsafe fn attach_memory(
         &self,
         handle: hsa_amd_ipc_memory_t,
         len: usize,
         gpus: GpuSet,
     ) -> Result<usize> {
-        let (address, lease) = fetch(
-            handle,
-            MEMORY,
-            Some(&self.borrowings),
-            |source, offset, size| {
-                let size = size.unwrap_or(len);
-                ensure!(
-                    len.div_ceil(page_size()) <= size.div_ceil(page_size()),
-                    HSA_STATUS_ERROR_INVALID_ARGUMENT,
-                    "an IPC handle names {size} bytes, not {len}"
-                );
-                let part = offset..offset.saturating_add(size);
-                let imported =
-                    self.memory
-                        .import(source, Some(part), HSA_EXT_POINTER_TYPE_IPC, gpus)?;
-                Ok(imported.range.start)
-            },
-        )?;
+        let attach = |source: Shared, offset: usize, size: Option<usize>| {
+            let size = size.unwrap_or(len);
+            ensure!(
+                len.div_ceil(page_size()) <= size.div_ceil(page_size()),
+                HSA_STATUS_ERROR_INVALID_ARGUMENT,
+                "an IPC handle names {size} bytes, not {len}"
+            );
+            let part = offset..offset.saturating_add(size);
+            let imported =
+                self.memory
+                    .import(source, Some(part), HSA_EXT_POINTER_TYPE_IPC, gpus)?;
+            Ok(imported.range.start)
+        };
+        // SAFETY: the caller's promise.
+        let (address, lease) = unsafe { fetch(handle, MEMORY, Some(&self.borrowings), attach) }?;
         lock(&self.leases).extend(lease.map(|lease| (address, lease)));
         Ok(address)
     }
@@ -306,13 +313,14 @@ impl Ipc {
     }
 
     /// # Safety
-    /// As for [`Signals::attach`].
+    /// As for [`Signals::attach`] and [`Self::attach_memory`].
     pub unsafe fn attach_signal(
         signals: &Signals,
         handle: hsa_amd_ipc_signal_t,
     ) -> Result<&Signal> {
         // SAFETY: the caller's promise.
         let attach = |page: Shared, _, _| unsafe { signals.attach(page) };
-        Ok(fetch(handle, SIGNAL, None, attach)?.0)
+        // SAFETY: the caller's promise.
+        Ok(unsafe { fetch(handle, SIGNAL, None, attach) }?.0)
     }
 }

@@ -144,12 +144,14 @@ pub fn init(tables: &'static Tables) -> Result<()> {
     }
     exclusively(state, || {
         process::prepare();
-        let runtime = Runtime::start(tables).map_err(|error| {
+        // SAFETY: this is the first user, and the last runtime has stopped.
+        let runtime = unsafe { Runtime::start(tables) }.map_err(|error| {
             log::error!("hsa_init failed: {error}");
             HSA_STATUS_ERROR_OUT_OF_RESOURCES
         })?;
         let runtime = Arc::new(runtime);
-        publish(Some(runtime.clone()));
+        // A shutdown that panicked has left its runtime, which a call may still be lending.
+        std::mem::forget(publish(Some(runtime.clone())));
         runtime.start_tools();
         Ok(())
     })

@@ -53,11 +53,15 @@ fn existing(heaps: &[OnceLock<Box<Heap>>]) -> impl Iterator<Item = &Heap> {
 
 impl Memory {
     /// Caches an empty block if it can be made like new, and otherwise releases it.
-    pub(super) fn retire(&self, heap: &Heap, id: BlockId) {
+    ///
+    /// # Safety
+    /// No allocation may be in the block, and no heap may still offer it.
+    pub(super) unsafe fn retire(&self, heap: &Heap, id: BlockId) {
         if self.may_cache(heap, id) {
             self.prepare_to_wipe(heap, self.pool_of(self.index.block(id)).0.owner);
         }
-        if self.cache_or_release(heap, id) || self.pressure.is_on() {
+        // SAFETY: the caller's promise.
+        if unsafe { self.cache_or_release(heap, id) } || self.pressure.is_on() {
             self.trim(heap);
         }
         self.janitor.notice();
@@ -80,7 +84,10 @@ impl Memory {
     }
 
     /// Says whether the cache then holds too much.
-    fn cache_or_release(&self, heap: &Heap, id: BlockId) -> bool {
+    ///
+    /// # Safety
+    /// As for [`Self::retire`].
+    unsafe fn cache_or_release(&self, heap: &Heap, id: BlockId) -> bool {
         self.repay_slack(id);
         match self
             .may_cache(heap, id)
@@ -89,7 +96,8 @@ impl Memory {
         {
             Some(idle) => heap.keep(idle),
             None => {
-                self.release(id);
+                // SAFETY: the caller's promise.
+                unsafe { self.release(id) };
                 false
             }
         }
@@ -133,9 +141,13 @@ impl Memory {
     }
 
     /// Gives an empty block back to the kernel.
-    pub(super) fn release(&self, id: BlockId) {
+    ///
+    /// # Safety
+    /// As for [`Self::retire`].
+    pub(super) unsafe fn release(&self, id: BlockId) {
         self.repay_slack(id);
-        self.index.remove(id);
+        // SAFETY: the caller's promise.
+        unsafe { self.index.remove(id) };
     }
 
     fn release_cached(&self, take: impl FnOnce() -> Vec<Idle>) {
@@ -147,7 +159,8 @@ impl Memory {
             {
                 wiper.wait(gpu, ticket);
             }
-            self.release(idle.block);
+            // SAFETY: an idle block is empty, and this one has been taken from its heap.
+            unsafe { self.release(idle.block) };
         }
     }
 
@@ -166,9 +179,11 @@ impl Memory {
             while let Some(slab) = heap.take_surplus_slab() {
                 // Caching it anew would start its time again.
                 if slab.used_lately {
-                    self.cache_or_release(heap, slab.block);
+                    // SAFETY: a surplus slab is empty, and has been taken from the heap.
+                    unsafe { self.cache_or_release(heap, slab.block) };
                 } else {
-                    self.release(slab.block);
+                    // SAFETY: as above.
+                    unsafe { self.release(slab.block) };
                 }
             }
             heap.evict(if self.pressure.is_on() {

@@ -48,14 +48,16 @@ impl Memory {
         let dirty_end = || block.start.load(Relaxed) + block.dirty.load(Relaxed);
         if !block.is_slab.load(Relaxed) {
             let end = found.start + found.size.next_multiple_of(1 << self.index.page_shift);
-            self.wipe_now(block, end..dirty_end())?;
+            // SAFETY: these pages are past the block's only allocation.
+            unsafe { self.wipe_now(block, end..dirty_end()) }?;
             block.exported.store(true, Relaxed);
             return Ok(());
         }
         let (heap, mut wiped) = (self.heap_of(block)?, Ok(()));
         for run in heap.export_slab(&self.index, found.id) {
             let dirty = run.range.start..run.range.end.min(dirty_end());
-            wiped = wiped.and_then(|()| self.wipe_now(block, dirty));
+            // SAFETY: the run is free, and held out of the heap until it is given back.
+            wiped = wiped.and_then(|()| unsafe { self.wipe_now(block, dirty) });
             heap.give_back(&self.index, run);
         }
         wiped.inspect_err(|_| block.exported.store(false, Relaxed))
@@ -84,7 +86,9 @@ impl Memory {
         Ok(Some((shared, offset)))
     }
 
-    pub fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
+    /// # Safety
+    /// A client must have asked, since the descriptor can write to all of the block.
+    pub unsafe fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
         if !self.owns(address) {
             return self.export_mapped(address, len);
         }
@@ -102,7 +106,14 @@ impl Memory {
 
     /// As [`Self::export`], for a process that will hold the lease, if there is one, while it has
     /// the memory mapped.
-    pub fn lend(&self, address: usize, len: usize) -> Result<(OwnedFd, usize, Option<OwnedFd>)> {
+    ///
+    /// # Safety
+    /// As for [`Self::export`].
+    pub unsafe fn lend(
+        &self,
+        address: usize,
+        len: usize,
+    ) -> Result<(OwnedFd, usize, Option<OwnedFd>)> {
         let found = self.holding(address, len)?;
         let is_slab = found.block.is_slab.load(Relaxed);
         let (dmabuf, offset) =
@@ -115,15 +126,18 @@ impl Memory {
     }
 
     /// Disposes of the pages of a freed allocation in an exported slab.
+    ///
+    /// # Safety
+    /// `run` must be what closing that allocation gave.
     #[cold]
-    pub(super) fn free_exported(&self, heap: &Heap, run: Run, given_away: bool) {
+    pub(super) unsafe fn free_exported(&self, heap: &Heap, run: Run, given_away: bool) {
         let (id, is_leased) = (
             run.block,
             !given_away && self.leases.is_held(run.range.start),
         );
         let is_clean = || {
-            self.wipe_now(self.index.block(id), run.range.clone())
-                .is_ok()
+            // SAFETY: the run has been freed, and not yet given back.
+            unsafe { self.wipe_now(self.index.block(id), run.range.clone()) }.is_ok()
         };
         let slab_is_unused = if !given_away && !is_leased && is_clean() {
             heap.give_back(&self.index, run)
@@ -131,7 +145,8 @@ impl Memory {
             heap.withhold(&self.index, run, is_leased)
         };
         if slab_is_unused {
-            self.release(id);
+            // SAFETY: its last run has just gone.
+            unsafe { self.release(id) };
         }
     }
 
@@ -139,7 +154,8 @@ impl Memory {
     #[cold]
     pub(super) fn review_leases(&self, heap: &Heap, all: bool) {
         for run in heap.take_leased(if all { usize::MAX } else { REVIEWED_AT_ONCE }) {
-            self.free_exported(heap, run, false);
+            // SAFETY: a withheld run is one that closing gave.
+            unsafe { self.free_exported(heap, run, false) };
         }
     }
 }

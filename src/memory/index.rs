@@ -187,7 +187,10 @@ impl Index {
     }
 
     /// Gives an empty block back to the kernel.
-    pub fn remove(&self, id: BlockId) {
+    ///
+    /// # Safety
+    /// Nothing may use its memory any more.
+    pub unsafe fn remove(&self, id: BlockId) {
         let block = self.block(id);
         let (start, len) = (block.start.load(Relaxed), block.len.load(Relaxed));
         self.point(start, len, 0);

@@ -351,8 +351,12 @@ impl Memory {
                 }
                 self.janitor.notice();
             }
-            Closed::Block => self.retire(heap, found.id),
-            Closed::ExportedRun { run, given_away } => self.free_exported(heap, run, given_away),
+            // SAFETY: its only allocation has just been closed.
+            Closed::Block => unsafe { self.retire(heap, found.id) },
+            // SAFETY: closing the allocation gave the run.
+            Closed::ExportedRun { run, given_away } => unsafe {
+                self.free_exported(heap, run, given_away)
+            },
         }
         Ok(())
     }

@@ -57,7 +57,10 @@ impl Memory {
     }
 
     /// Zeroes a few unallocated pages of a block that the caller keeps alive.
-    pub(super) fn wipe_now(&self, block: &Block, range: Range<usize>) -> Result<()> {
+    ///
+    /// # Safety
+    /// No allocation may have these pages.
+    pub(super) unsafe fn wipe_now(&self, block: &Block, range: Range<usize>) -> Result<()> {
         if range.is_empty() {
             return Ok(());
         }

@@ -252,7 +252,10 @@ impl Queues {
     ) -> Result<(HardwareQueue, Arc<Kit>)> {
         let (packets, in_vram) = (shape.packets, shape.ring_in_vram);
         let fits = |SpareKit { kit, .. }: &mut SpareKit| {
-            kit.ring.packets == packets && kit.ring.in_vram == in_vram
+            // An interceptor can outlive its destroyed queue, and still write to the ring.
+            Arc::strong_count(kit) == 1
+                && kit.ring.packets == packets
+                && kit.ring.in_vram == in_vram
         };
         let spare = lock(&per_gpu.spare_kits).extract_if(.., fits).next();
         if let Some(SpareKit { kit, .. }) = spare {

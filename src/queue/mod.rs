@@ -128,7 +128,9 @@ pub struct Queues {
 }
 
 impl Queues {
-    pub fn new(
+    /// # Safety
+    /// No other may have queues while this lives, since the kernel has one scratch base for each GPU.
+    pub unsafe fn new(
         machine: Arc<Machine>,
         memory: Arc<Memory>,
         signals: Arc<Signals>,
@@ -158,7 +160,8 @@ impl Queues {
     fn per_gpu(&self, gpu: GpuAgent) -> &PerGpu {
         self.per_gpu[gpu.agent.index].get_or_init(|| {
             Box::new(PerGpu {
-                scratch: ScratchPool::new(&self.machine, gpu),
+                // SAFETY: it lasts as long as these queues, and there are no others.
+                scratch: unsafe { ScratchPool::new(&self.machine, gpu) },
                 trap_handler: Lazy::new(),
                 layout: OnceLock::new(),
                 spare_kits: Mutex::default(),

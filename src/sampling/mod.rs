@@ -182,7 +182,9 @@ impl Sampling {
         Ok(Arc::new(handler))
     }
 
-    pub fn create(&self, gpu: GpuAgent, request: Request) -> Result<u64> {
+    /// # Safety
+    /// A `kernel_id` must name the GPU's session of that method.
+    pub unsafe fn create(&self, gpu: GpuAgent, request: Request) -> Result<u64> {
         let (method, buffer_size) = (request.method.0 as usize, request.buffer_size);
         ensure!(
             method < METHODS && request.interval > 0,
@@ -236,7 +238,9 @@ impl Sampling {
         let ring = Ring::new((&self.machine, &self.memory, &self.copies), gpu, bytes)?;
         // SAFETY: this is the method's place for a ring, and the slot clears it before the ring goes.
         unsafe { handler.word(offset) }.store(ring.address() as u64, Release);
-        let adopt = || SamplingSession::adopt(driver, device, request.kernel_id.unwrap_or(0));
+        // SAFETY: the caller's promise.
+        let adopt =
+            || unsafe { SamplingSession::adopt(driver, device, request.kernel_id.unwrap_or(0)) };
         let session = Session {
             // A client's session is taken over only once nothing can fail.
             kernel: created.unwrap_or_else(adopt),

@@ -62,7 +62,9 @@ pub struct ScratchPool {
 }
 
 impl ScratchPool {
-    pub fn new(machine: &Arc<Machine>, gpu: GpuAgent) -> Self {
+    /// # Safety
+    /// The pool must outlast every queue of the GPU, since the kernel is told its addresses.
+    pub unsafe fn new(machine: &Arc<Machine>, gpu: GpuAgent) -> Self {
         let (config, geometry) = (
             &machine.config,
             Geometry::new(gpu.traits(), gpu.properties()),

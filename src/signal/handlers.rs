@@ -104,7 +104,8 @@ impl Watcher {
                 Role::Handlers => "rocr-handlers",
                 Role::HeldWork => "rocr-held",
             };
-            let work = move || Runner::new(&shared, role).run();
+            // SAFETY: the role has no thread yet, and the lock is held.
+            let work = move || unsafe { Runner::new(&shared, role) }.run();
             state.thread = Some(Worker::spawn(name, &pool.machine.config, work)?);
         }
         Ok(state)

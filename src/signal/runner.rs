@@ -46,7 +46,9 @@ pub struct Runner<'a> {
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(pool: &'a Signals, role: Role) -> Self {
+    /// # Safety
+    /// A role has one runner at a time, which alone drops the signals that it reads.
+    pub unsafe fn new(pool: &'a Signals, role: Role) -> Self {
         let watcher = match role {
             Role::Handlers => {
                 if let Some(priority) = pool.machine.config.handler_priority {

@@ -22,7 +22,8 @@ fn allocate(index: &Index, start: usize, size: usize) {
 /// Frees the block, and makes another with its description.
 fn replace(index: &Index, start: usize, size: usize) {
     index.block(BLOCK).single.size.store(0, Release);
-    index.remove(BLOCK);
+    // SAFETY: the model's buffers have no memory.
+    unsafe { index.remove(BLOCK) };
     allocate(index, start, size);
 }
 
@@ -42,7 +43,8 @@ fn describe(index: &Index, address: usize) -> Option<(usize, usize, u32, u64)> {
 /// description of another heap's.
 fn used_index() -> Index {
     let index = Index::new();
-    index.remove(index.insert(Buffer(FIRST..FIRST + HUGE_PAGE), 0, GpuSet(0)));
+    // SAFETY: the model's buffers have no memory.
+    unsafe { index.remove(index.insert(Buffer(FIRST..FIRST + HUGE_PAGE), 0, GpuSet(0))) };
     index
 }
 

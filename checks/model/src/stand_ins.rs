@@ -110,7 +110,9 @@ pub mod runtime {
     unsafe impl Sync for Runtime {}
 
     impl Runtime {
-        pub fn start(_: &Tables) -> crate::thunk::Result<Self> {
+        /// # Safety
+        /// As for the real one.
+        pub unsafe fn start(_: &Tables) -> crate::thunk::Result<Self> {
             assert_eq!(RUNNING.replace(1), 0, "two runtimes run at once");
             Ok(Self {
                 machine: Machine::default(),

@@ -14,7 +14,7 @@ const IMAGE_ALIGNMENT: usize = 256 << 10;
 const DMABUF_EXPORT_SINCE: u32 = 12;
 
 fn encode(named: Named, client_flags: u32) -> Result<HsaSharedMemoryHandle> {
-    let ([a, b, c, d], pages) = (named.name, u32::try_from(named.len / page_size()));
+    let ([a, b, c, d], pages) = (named.name(), u32::try_from(named.size() / page_size()));
     Ok([
         a,
         b,
@@ -28,13 +28,18 @@ fn encode(named: Named, client_flags: u32) -> Result<HsaSharedMemoryHandle> {
 }
 
 /// Also gives the flags that the exporter allocated with.
-fn decode([a, b, c, d, flags, client_flags, pages, gpu_id]: HsaSharedMemoryHandle) -> (Named, u32) {
-    let named = Named {
-        name: [a, b, c, d],
-        gpu_id,
-        len: pages as usize * page_size(),
-        flags: AllocFlags::from_bits_retain(flags),
-    };
+///
+/// # Safety
+/// The handle must be as its exporter made it.
+unsafe fn decode(
+    [a, b, c, d, flags, client_flags, pages, gpu_id]: HsaSharedMemoryHandle,
+) -> (Named, u32) {
+    let (len, flags) = (
+        pages as usize * page_size(),
+        AllocFlags::from_bits_retain(flags),
+    );
+    // SAFETY: the caller's promise.
+    let named = unsafe { Named::new([a, b, c, d], gpu_id, len, flags) };
     (named, client_flags)
 }
 
@@ -91,7 +96,9 @@ fn import_dmabuf(
     Ok(info.put(session.import(source, gpus, addressed || !gpus.is_empty(), None)?)?)
 }
 
-fn import_named(
+/// # Safety
+/// As for [`decode`].
+unsafe fn import_named(
     handle: In<HsaSharedMemoryHandle>,
     address: Out<*mut c_void>,
     size: Out<u64>,
@@ -99,7 +106,8 @@ fn import_named(
 ) -> Done {
     let session = session()?;
     address.check().and(size.check())?;
-    let (named, flags) = decode(handle.get()?);
+    // SAFETY: the caller's promise.
+    let (named, flags) = unsafe { decode(handle.get()?) };
     let found = session.import(
         Shared::Named(named),
         session.gpus(nodes)?,
@@ -111,7 +119,9 @@ fn import_named(
         .and(size.put(found.SizeInBytes))?)
 }
 
-fn export(session: &Session, address: usize, size: usize) -> Result<(OwnedFd, usize)> {
+/// # Safety
+/// A client must have asked.
+unsafe fn export(session: &Session, address: usize, size: usize) -> Result<(OwnedFd, usize)> {
     if let Some(entry) = session.book.open().covering(&[CLIENT], address) {
         let offset = entry.offset_of(address, size).ok_or(INVALID)?;
         return match entry.backing() {
@@ -120,8 +130,9 @@ fn export(session: &Session, address: usize, size: usize) -> Result<(OwnedFd, us
             _ => Err(INVALID),
         };
     }
+    // SAFETY: the caller's promise.
     lifecycle::shared()
-        .and_then(|runtime| runtime.memory.export(address, size))
+        .and_then(|runtime| unsafe { runtime.memory.export(address, size) })
         .or(Err(INVALID))
 }
 
@@ -172,7 +183,8 @@ thunk_entry_points!(
     ) -> Done {
         let session = session()?.since(DMABUF_EXPORT_SINCE)?;
         dmabuf.check().and(offset.check())?;
-        let (exported, start) = export(session, address as usize, size as usize)?;
+        // SAFETY: the client asks.
+        let (exported, start) = unsafe { export(session, address as usize, size as usize) }?;
         Ok(offset
             .put(start as u64)
             .and(dmabuf.put(exported.into_raw_fd()))?)
@@ -199,7 +211,8 @@ thunk_entry_points!(
         address: Out<*mut c_void>,
         size: Out<u64>,
     ) -> Done {
-        import_named(handle, address, size, InArray::EMPTY)
+        // SAFETY: the client vouches for its handle.
+        unsafe { import_named(handle, address, size, InArray::EMPTY) }
     }
 
     fn hsaKmtRegisterSharedHandleToNodes(
@@ -209,7 +222,8 @@ thunk_entry_points!(
         count: u64,
         #[reads(count)] nodes: *mut u32,
     ) -> Done {
-        import_named(handle, address, size, nodes)
+        // SAFETY: the client vouches for its handle.
+        unsafe { import_named(handle, address, size, nodes) }
     }
 
     /// Moves bytes between a file and VRAM, with no copy in host memory. It needs AMD's DKMS driver.
