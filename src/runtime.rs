@@ -115,7 +115,8 @@ impl Runtime {
     }
 
     pub fn start_tools(&self) {
-        self.tools.start(&self.machine.config);
+        // SAFETY: it came from the environment.
+        unsafe { self.tools.start(&self.machine.config) };
     }
 
     pub fn stop(&self) {

@@ -163,8 +163,9 @@ impl Buffer {
         Ok(Self::new(object))
     }
 
-    /// The whole of a dma-buf, which `range` has the length of.
-    pub fn import(
+    /// # Safety
+    /// `range` must be as long as the dma-buf, since GPUs get all of that.
+    pub unsafe fn import(
         driver: &'static Driver,
         dmabuf: BorrowedFd,
         info: &DmabufInfo,

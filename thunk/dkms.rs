@@ -67,15 +67,17 @@ impl Shared<'_> {
         }
     }
 
-    /// `range` has the length of the whole object.
-    pub fn import(
+    /// # Safety
+    /// `range` must be as long as the object, since GPUs get all of that.
+    pub unsafe fn import(
         self,
         driver: &'static Driver,
         info: &DmabufInfo,
         range: Reservation,
     ) -> Result<Buffer> {
         let named = match self {
-            Self::Dmabuf(dmabuf) => return Buffer::import(driver, dmabuf, info, range),
+            // SAFETY: the caller's promise.
+            Self::Dmabuf(dmabuf) => return unsafe { Buffer::import(driver, dmabuf, info, range) },
             Self::Named(named) => named,
         };
         driver.acquire(info.device)?;

@@ -215,7 +215,8 @@ impl Physical {
             offset_in_bo: offset as u64,
             map_size: range.len() as u64,
         };
-        device.render.call(request)?;
+        // SAFETY: the addresses are those of the reservation, and the kernel refuses any that are in use.
+        unsafe { device.render.call_with_addresses(request) }?;
         Ok(GpuMapping { gem, request })
     }
 }
@@ -278,10 +279,12 @@ pub struct GpuMapping {
 
 impl Drop for GpuMapping {
     fn drop(&mut self) {
-        if let Err(error) = self.gem.device.render.call(drm::GemVa {
+        let request = drm::GemVa {
             operation: va::OP_UNMAP,
             ..self.request
-        }) {
+        };
+        // SAFETY: it removes only this mapping.
+        if let Err(error) = unsafe { self.gem.device.render.call_with_addresses(request) } {
             log::warn!("{error}; {:#x} stays mapped", self.request.va_address);
         }
         // Linux 6.12 leaves the old pages in the TLB. A GPU without doorbells has run nothing of ours.

@@ -41,7 +41,6 @@ harmless!(
     debug::SmiEvents,
     dkms::IpcImport,
     drm::GemClose,
-    drm::GemVa,
     drm::PrimeFdToHandle,
     kfd::AcquireVm,
     kfd::AllocQueueGws,

@@ -88,7 +88,8 @@ impl Memory {
         })?;
         let range = driver.reserve(info.len, HUGE_PAGE.min(info.len.next_power_of_two()))?;
         let (buffer, gpus) = (
-            source.import(driver, &info, range).map_err(refused)?,
+            // SAFETY: the range has the length that this object's information gives.
+            unsafe { source.import(driver, &info, range) }.map_err(refused)?,
             gpus | owner.gpu_set(),
         );
         buffer.promise(gpus)?;

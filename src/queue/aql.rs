@@ -203,8 +203,11 @@ impl Queues {
         per_gpu.scratch.ensure_reserve(cached)?;
         let (hardware, kit) = self.start_with_any_kit(gpu, per_gpu, shape)?;
         if let Some(doorbell) = hardware.doorbell() {
-            kit.doorbell
-                .become_doorbell(doorbell, kit.descriptor.address());
+            // SAFETY: the kit owns it.
+            unsafe {
+                kit.doorbell
+                    .become_doorbell(doorbell, kit.descriptor.address())
+            };
         }
         let state = State {
             hardware: Some(hardware),

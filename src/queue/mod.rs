@@ -15,7 +15,7 @@ mod scratch;
 mod sdma;
 mod trap_messages;
 
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 pub use aql::{AqlQueue, ErrorCallback, NORMAL_PRIORITY, Shape};
@@ -123,6 +123,8 @@ pub struct Queues {
     /// All AQL queues, the runtime's own included, by address.
     monitored: Mutex<HashMap<usize, Arc<AqlQueue>>>,
     scratch_awaited: AtomicBool,
+    /// The GPUs may be a later runtime's by now.
+    has_stopped: AtomicBool,
     per_gpu: Box<[OnceLock<Box<PerGpu>>]>,
     monitor: Lazy<Arc<monitor::Monitor>>,
 }
@@ -152,6 +154,7 @@ impl Queues {
                 by_address: Mutex::default(),
                 monitored: Mutex::default(),
                 scratch_awaited: false.into(),
+                has_stopped: false.into(),
                 monitor: Lazy::new(),
             }
         })
@@ -181,6 +184,10 @@ impl Queues {
     fn activate(&self, gpu: GpuAgent) -> Result<&PerGpu> {
         let (per_gpu, driver) = (self.per_gpu(gpu), self.machine.driver);
         per_gpu.trap_handler.get_or_try_init(|| -> Result<_> {
+            ensure!(
+                !self.has_stopped.load(Relaxed),
+                HSA_STATUS_ERROR_NOT_INITIALIZED
+            );
             let monitor = self.monitor()?;
             driver.activate(gpu.gpu.device)?;
             per_gpu.scratch.prepare()?;
@@ -415,6 +422,7 @@ impl Queues {
 
     /// Takes every queue off the hardware, so that what they use can be freed in any order.
     pub fn stop(&self) {
+        self.has_stopped.store(true, Relaxed);
         self.stop_monitor();
         self.monitored_queues()
             .iter()

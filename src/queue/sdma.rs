@@ -97,7 +97,8 @@ impl Queues {
         // SAFETY: it is dropped before its buffers, and only the client writes packets.
         let hardware = unsafe { HardwareQueue::create(driver, gpu.gpu.device, &spec) }?;
         if let Some(register) = hardware.doorbell() {
-            doorbell.become_doorbell(register, address);
+            // SAFETY: this queue owns it.
+            unsafe { doorbell.become_doorbell(register, address) };
             // SAFETY: only the client stores to the signal, which is dropped before the descriptor.
             unsafe { doorbell.also_store_write_index() };
         }

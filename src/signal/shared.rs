@@ -138,7 +138,10 @@ impl Signals {
             info.len == page_size() && info.cpu_access(),
             HSA_STATUS_ERROR_INVALID_ARGUMENT
         );
-        self.open_shared(None, |range| page.import(self.machine.driver, &info, range))
+        // SAFETY: both are one page long.
+        self.open_shared(None, |range| unsafe {
+            page.import(self.machine.driver, &info, range)
+        })
     }
 
     /// The page that another process needs, for as long as the signal lives.

@@ -180,7 +180,10 @@ impl Signal {
     }
 
     /// Makes stores to this signal go to `doorbell`, whose address kernels find in place of the value.
-    pub fn become_doorbell(&self, doorbell: &'static Doorbell, queue: usize) {
+    ///
+    /// # Safety
+    /// The caller must own the signal, since a slot that has been reused may store to `queue`.
+    pub unsafe fn become_doorbell(&self, doorbell: &'static Doorbell, queue: usize) {
         let doorbell = std::ptr::from_ref(doorbell).cast_mut();
         self.value.store(doorbell as i64, Relaxed);
         self.queue.store(queue, Relaxed);

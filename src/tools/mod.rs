@@ -39,7 +39,10 @@ impl Tools {
     }
 
     /// Tools call back into the runtime, so it must be running.
-    pub fn start(&self, config: &Config) {
+    ///
+    /// # Safety
+    /// `config` must be the user's, since this runs the libraries that it names.
+    pub unsafe fn start(&self, config: &Config) {
         // A tool that found its own patch would take it for the original, and call itself for ever.
         if HANDED_OUT.swap(true, Relaxed) {
             self.tables.reset();

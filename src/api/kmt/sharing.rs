@@ -57,11 +57,10 @@ impl Session {
             Shared::Dmabuf(dmabuf) if !addressed => {
                 Backing::Unaddressed(Physical::import(driver, dmabuf, &info)?)
             }
-            _ => Backing::Buffer(source.import(
-                driver,
-                &info,
-                driver.reserve(info.len, IMAGE_ALIGNMENT)?,
-            )?),
+            // SAFETY: the range has the length that this object's information gives.
+            _ => Backing::Buffer(unsafe {
+                source.import(driver, &info, driver.reserve(info.len, IMAGE_ALIGNMENT)?)
+            }?),
         };
         let kind = match source {
             Shared::Dmabuf(_) => HSA_EXT_POINTER_TYPE_GRAPHICS,
