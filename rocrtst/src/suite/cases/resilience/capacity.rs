@@ -52,6 +52,10 @@ fn limit_addresses(bytes: usize) {
 cases!(
     #[simulates("--gpu gfx942")]
     fn sixty_three_thousand_copies_wait_behind_a_gate() {
+        let system = System::start();
+        if !system.gpu.text(HSA_AGENT_INFO_NAME).starts_with("gfx9") {
+            skip("needs gfx9, whose copies take less of a ring");
+        }
         assert_queued(63_000, 4 * KIB);
     }
 
