@@ -3,7 +3,15 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::channel;
 
+use nix::sys::resource::{UsageWho, getrusage};
+
 use super::conditions::*;
+
+/// How often the process's threads have gone to sleep.
+fn sleeps() -> i64 {
+    let usage = getrusage(UsageWho::RUSAGE_SELF).unwrap();
+    usage.voluntary_context_switches()
+}
 
 /// Eight threads wait on `signal`, and then the GPU completes it.
 fn assert_waiters_rest(system: &System, signal: &Signal) {
@@ -13,11 +21,16 @@ fn assert_waiters_rest(system: &System, signal: &Signal) {
         }
         // Polling slows down as a wait goes on.
         idle_load();
+        let (start, before) = (std::time::Instant::now(), sleeps());
         let load = idle_load();
+        let rate = (sleeps() - before) as f64 / start.elapsed().as_secs_f64();
         let queue = Queue::new(system.gpu);
         queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], signal));
         signal.wait();
-        assert!(load < 0.01, "waiting used {load:.3} of a core");
+        // A thread that polls does so every 4 ms, and the simulator every 2. What a wake-up costs is
+        // the host's affair, so the load only tells sleeping from spinning.
+        assert!(rate < 3500.0, "threads woke {rate:.0} times a second");
+        assert!(load < 0.1, "waiting used {load:.3} of a core");
     });
 }
 
