@@ -206,11 +206,17 @@ void graphs() {
 }
 
 void host_threads() {
+  // HIP frees a thread's stream as the thread ends, even if another's copy is about to wait for it.
+  static pthread_barrier_t all_done;
+  pthread_barrier_init(&all_done, nullptr, 4);
   auto work = [](void *) -> void * {
-    Array<unsigned> data(ITEMS);
-    for (int round = 0; round < 3; round++) launch(data.device, 1, hipStreamPerThread);
-    HIP(hipStreamSynchronize(hipStreamPerThread));
-    expect_all(data.download(), 13);
+    {
+      Array<unsigned> data(ITEMS);
+      for (int round = 0; round < 3; round++) launch(data.device, 1, hipStreamPerThread);
+      HIP(hipStreamSynchronize(hipStreamPerThread));
+      expect_all(data.download(), 13);
+    }
+    pthread_barrier_wait(&all_done);
     return nullptr;
   };
   pthread_t threads[4];
