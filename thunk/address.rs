@@ -19,6 +19,8 @@ use super::{Error, Result, lock};
 
 pub const HUGE_PAGE: usize = 2 << 20;
 const UNBACKED: i32 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+/// Linux may well refuse to promise this much memory, and that many addresses are too many to lose.
+const LEAST_PRECIOUS: usize = 64 << 20;
 
 #[inline]
 pub fn page_size() -> usize {
@@ -64,6 +66,49 @@ pub struct Reservation {
     /// The region that gets them back.
     parent: Option<Arc<Region>>,
     lease: Option<Lease>,
+    /// Zero, or a page that may be another's, since [`Self::cover_page`] failed there.
+    lost_page: AtomicUsize,
+}
+
+/// The arguments of `mmap` that say what to map.
+#[derive(Clone, Copy)]
+struct Contents {
+    protection: i32,
+    flags: i32,
+    file: RawFd,
+    offset: u64,
+}
+
+impl Contents {
+    fn anonymous(protection: i32, flags: i32) -> Self {
+        Self {
+            protection,
+            flags,
+            file: -1,
+            offset: 0,
+        }
+    }
+
+    fn shared(file: RawFd, offset: u64, protection: i32) -> Self {
+        Self {
+            protection,
+            flags: MAP_SHARED,
+            file,
+            offset,
+        }
+    }
+
+    /// # Safety
+    /// With `MAP_FIXED` as the `placement`, the addresses must be the caller's to replace. After a
+    /// failure they may then be another's.
+    unsafe fn map(self, start: usize, len: usize, placement: i32) -> Result<usize> {
+        let (flags, offset) = (self.flags | placement, self.offset as _);
+        // SAFETY: the caller's promise. No other placement replaces anything.
+        match unsafe { libc::mmap(start as _, len, self.protection, flags, self.file, offset) } {
+            libc::MAP_FAILED => Err(Error::last("mmap")),
+            mapped => Ok(mapped as usize),
+        }
+    }
 }
 
 /// Addresses that are lent out in parts, each to one borrower at a time.
@@ -117,21 +162,26 @@ impl Region {
             });
         }
         lent.insert(offset, len);
-        let mut part = Reservation::owning(self.start() + offset..self.start() + end, PROT_NONE);
+        // SAFETY: the pages are the region's, no one else has them, and the part keeps the region.
+        let mut part =
+            unsafe { Reservation::owning(self.start() + offset..self.start() + end, PROT_NONE) };
         part.parent = Some(self.clone());
         Ok(part)
     }
 }
 
 impl Reservation {
-    /// Only this file calls it, for addresses that it has just mapped or lent.
-    fn owning(pages: Range<usize>, protection: i32) -> Self {
+    /// # Safety
+    /// The pages must be the caller's to give, allow `protection`, and hold nothing that is used except
+    /// atomically.
+    unsafe fn owning(pages: Range<usize>, protection: i32) -> Self {
         Self {
             start: pages.start,
             len: pages.len(),
             protection,
             parent: None,
             lease: None,
+            lost_page: AtomicUsize::new(0),
         }
     }
 
@@ -164,31 +214,27 @@ impl Reservation {
             }
         })?;
         let start = (outer + guard).next_multiple_of(alignment);
-        let owned = |pages| Self::owning(pages, protection);
+        // SAFETY: the pages have just been mapped, and are given out once.
+        let owned = |pages| unsafe { Self::owning(pages, protection) };
         drop((owned(outer..start), owned(start + len..outer + padded)));
         Ok(owned(start..start + len))
     }
 
     /// Reserves `len` bytes at `start`, if they are free.
     pub fn at(start: usize, len: usize) -> Result<Self> {
+        let blank = Contents::anonymous(PROT_NONE, UNBACKED);
         // SAFETY: the kernel fails the call rather than replace anything.
-        let mapped = unsafe {
-            libc::mmap(
-                start as _,
-                len,
-                PROT_NONE,
-                UNBACKED | libc::MAP_FIXED_NOREPLACE,
-                -1,
-                0,
-            )
-        };
-        if mapped == libc::MAP_FAILED {
-            return Err(Error::last("mmap"));
+        let mapped = unsafe { blank.map(start, len, libc::MAP_FIXED_NOREPLACE) }?;
+        // SAFETY: the pages have just been mapped.
+        let range = unsafe { Self::owning(mapped..mapped + len, PROT_NONE) };
+        // A privileged process can map address zero, where no reference may point.
+        if mapped != start || start == 0 {
+            return Err(Error::Call {
+                call: "mmap",
+                source: std::io::ErrorKind::AddrNotAvailable.into(),
+            });
         }
-        Ok(Self::owning(
-            mapped as usize..mapped as usize + len,
-            PROT_NONE,
-        ))
+        Ok(range)
     }
 
     pub(super) fn under(mut self, lease: Lease) -> Self {
@@ -216,45 +262,89 @@ impl Reservation {
         self.protection & protection == protection
     }
 
-    fn replace(&mut self, protection: i32, flags: i32, file: RawFd, offset: u64) -> Result<()> {
-        // A call that fails may have unmapped the old contents.
-        let was_closed = std::mem::replace(&mut self.protection, PROT_NONE) == PROT_NONE;
-        // SAFETY: the range is this reservation's own, and the exclusive borrow rules out references into it.
-        let mapped = unsafe {
-            libc::mmap(
-                self.start as _,
-                self.len,
-                protection,
-                flags | MAP_FIXED,
-                file,
-                offset as _,
-            )
-        };
-        if mapped == libc::MAP_FAILED {
-            let error = Error::last("mmap");
-            self.mend(was_closed);
-            return Err(error);
+    /// Maps `contents` over the range. A failure may lose the addresses, unless they are a loan that
+    /// someone counts on by its place.
+    ///
+    /// # Safety
+    /// As for [`Self::back_with_file`], unless the contents are anonymous.
+    unsafe fn replace(&mut self, contents: Contents) -> Result<()> {
+        let is_placed = self.parent.is_some() && self.lease.is_none();
+        // SAFETY: the caller's promise.
+        unsafe {
+            if is_placed || contents.flags & MAP_ANONYMOUS != 0 && self.len >= LEAST_PRECIOUS {
+                self.replace_by_moving(contents)
+            } else {
+                self.replace_in_place(contents)
+            }
         }
-        self.protection = protection;
-        Ok(())
     }
 
-    /// The kernel unmaps a range before it asks a driver to fill it, so a refusal can leave a hole.
-    /// This reserves it again, or gives the range up if it has been taken meanwhile.
-    #[cold]
-    fn mend(&mut self, was_closed: bool) {
-        if Self::at(self.start, self.len).map(std::mem::forget).is_ok() {
-            return;
-        }
-        // SAFETY: neither call changes any contents. One checks that every page is mapped, and the
-        // other fails unless the first can be read.
-        let is_anothers = unsafe {
-            libc::msync(self.start as _, self.len, libc::MS_ASYNC) != 0
-                || was_closed && libc::madvise(self.start as _, 1, libc::MADV_POPULATE_READ) == 0
+    /// # Safety
+    /// As for [`Self::replace`].
+    unsafe fn replace_in_place(&mut self, contents: Contents) -> Result<()> {
+        self.check_is_not_lost()?;
+        // SAFETY: the range is this reservation's own, and the exclusive borrow rules out references into it.
+        let mapped = unsafe { contents.map(self.start, self.len, MAP_FIXED) };
+        // SAFETY: it has the protection that it was mapped with.
+        unsafe { self.settle(mapped.map(|_| contents.protection)) }
+    }
+
+    /// Maps `contents` elsewhere first, so that a refusal leaves the range as it was.
+    ///
+    /// # Safety
+    /// As for [`Self::replace`].
+    unsafe fn replace_by_moving(&mut self, contents: Contents) -> Result<()> {
+        self.check_is_not_lost()?;
+        // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
+        let staged = match unsafe { contents.map(0, self.len, 0) } {
+            // There may be no room for both.
+            Err(error) if error.is_shortage() && address_limit().is_some() => {
+                // SAFETY: the caller's promise.
+                return unsafe { self.replace_in_place(contents) };
+            }
+            staged => staged?,
         };
-        if is_anothers {
+        let (len, flags) = (self.len, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+        // SAFETY: the source has just been mapped. The target is this reservation's own, and the
+        // exclusive borrow rules out references into it.
+        if unsafe { libc::mremap(staged as _, len, len, flags, self.start) } != libc::MAP_FAILED {
+            // SAFETY: only a move that worked gives a protection.
+            return unsafe { self.settle(Ok(contents.protection)) };
+        }
+        // SAFETY: only a move that worked gives a protection.
+        let failure = unsafe { self.settle(Err(Error::last("mremap"))) };
+        // SAFETY: a move that fails leaves its source, which nothing has used.
+        unsafe { libc::munmap(staged as _, len) };
+        failure
+    }
+
+    fn check_is_not_lost(&self) -> Result<()> {
+        match self.len {
+            0 => Err(Error::Call {
+                call: "mmap",
+                source: std::io::Error::from_raw_os_error(libc::ENOMEM),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// Records the protection that a replacement has given the range, or its failure.
+    ///
+    /// Linux may unmap a range before it refuses to fill it, and any thread may then take the hole.
+    /// Nothing tells such a mapping from our old one. So the range is kept only if it can be reserved anew.
+    ///
+    /// # Safety
+    /// The range must allow that protection.
+    unsafe fn settle(&mut self, outcome: Result<i32>) -> Result<()> {
+        self.protection = *outcome.as_ref().unwrap_or(&PROT_NONE);
+        if outcome.is_err()
+            && Self::at(self.start, self.len)
+                .map(std::mem::forget)
+                .is_err()
+        {
             self.abandon();
         }
+        outcome.map(drop)
     }
 
     fn advise(&self, advice: Advice) {
@@ -270,13 +360,18 @@ impl Reservation {
 
     /// Makes the range as [`Self::of_ordinary_pages`] would have.
     pub fn back_with_ordinary_pages(&mut self) -> Result<()> {
-        self.replace(PROT_READ | PROT_WRITE, UNBACKED, -1, 0)?;
+        self.back_anonymously(PROT_READ | PROT_WRITE, UNBACKED)?;
         self.ask_for_huge_pages();
         Ok(())
     }
 
+    fn back_anonymously(&mut self, protection: i32, flags: i32) -> Result<()> {
+        // SAFETY: the contents are anonymous.
+        unsafe { self.replace(Contents::anonymous(protection, flags | MAP_ANONYMOUS)) }
+    }
+
     fn back_with_zeros(&mut self) -> Result<()> {
-        relieving(|| self.replace(PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))
+        relieving(|| self.back_anonymously(PROT_READ | PROT_WRITE, MAP_PRIVATE))
     }
 
     /// Backs the range with zeroed pages that a child does not get, of which few will be touched.
@@ -298,15 +393,16 @@ impl Reservation {
     /// Gives the CPU a zeroed page of its own in place of the one at `offset`, which GPUs still see.
     ///
     /// # Safety
-    /// Nothing may rely on the CPU's view of the old page.
+    /// Nothing may rely on the CPU's view of the old page. After a failure, the range may only be dropped.
     pub unsafe fn cover_page(&self, offset: usize) -> Result<()> {
-        assert!(offset < self.len);
-        let (page, flags) = (self.start + offset, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED);
+        assert!(offset < self.len && offset.is_multiple_of(page_size()));
+        let page = self.start + offset;
+        let zeros = Contents::anonymous(self.protection, MAP_PRIVATE | MAP_ANONYMOUS);
         // SAFETY: the page is this reservation's own, and the caller's promise covers its contents.
-        match unsafe { libc::mmap(page as _, page_size(), self.protection, flags, -1, 0) } {
-            libc::MAP_FAILED => Err(Error::last("mmap")),
-            _ => Ok(()),
-        }
+        let covered = unsafe { zeros.map(page, page_size(), MAP_FIXED) };
+        covered
+            .map(drop)
+            .inspect_err(|_| self.lost_page.store(page, Relaxed))
     }
 
     /// Undoes any `mprotect` of whole pages of the range. It costs the GPUs nothing if there was none.
@@ -387,28 +483,48 @@ impl Reservation {
         offset: u64,
         protection: i32,
     ) -> Result<()> {
-        self.replace(protection, MAP_SHARED, file, offset)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.replace(Contents::shared(file, offset, protection)) }?;
+        self.advise(Advice::DontFork);
+        Ok(())
+    }
+
+    /// As [`Self::back_with_file`], for reading and writing, by a caller that goes on after a refusal.
+    ///
+    /// # Safety
+    /// As for [`Self::back_with_file`].
+    pub(super) unsafe fn try_file(&mut self, file: RawFd) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.replace_by_moving(Contents::shared(file, 0, protection(true))) }?;
         self.advise(Advice::DontFork);
         Ok(())
     }
 
     /// Leaves the addresses as they are for good, and has none from then on.
     pub(super) fn abandon(&mut self) {
-        self.len = 0;
+        (self.len, self.protection) = (0, PROT_NONE);
         std::mem::forget((self.parent.take(), self.lease.take()));
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if let Some(parent) = self.parent.take() {
-            if let Err(error) = persistently(|| self.replace(PROT_NONE, UNBACKED, -1, 0)) {
+        let (lost_page, end) = (*self.lost_page.get_mut(), self.start + self.len);
+        if lost_page != 0 {
+            if self.parent.is_none() {
+                for pages in [self.start..lost_page, lost_page + page_size()..end] {
+                    // SAFETY: the rest of the range is this reservation's own, and its borrowers are gone.
+                    drop(unsafe { Self::owning(pages, PROT_NONE) });
+                }
+            }
+            self.abandon();
+        } else if self.parent.is_some() {
+            if let Err(error) = persistently(|| self.back_anonymously(PROT_NONE, UNBACKED)) {
                 log::warn!("{error}; memory at {:#x} stays allocated", self.start);
             }
-            match self.len {
-                // It was abandoned just now, so the region must not unmap it either.
-                0 => std::mem::forget(parent),
-                _ => drop(lock(&parent.lent).remove(&(self.start - parent.start()))),
+            // A range that has just been abandoned has no parent, and stays lent.
+            if let Some(parent) = &self.parent {
+                lock(&parent.lent).remove(&(self.start - parent.start()));
             }
         } else if self.len > 0 {
             // SAFETY: the range is this reservation's own, and its borrowers are gone.
@@ -461,12 +577,29 @@ mod tests {
     #[test]
     fn a_hole_that_another_has_filled_is_left_to_it() {
         let theirs = Reservation::of_ordinary_pages(page_size(), page_size()).unwrap();
-        let mut ours =
-            Reservation::owning(theirs.start()..theirs.start() + theirs.len(), PROT_NONE);
+        let pages = theirs.start()..theirs.start() + theirs.len();
         theirs.write(0, &7u8);
-        ours.mend(true);
+        // SAFETY: it gives the pages up at once, which is what is tested.
+        let mut ours = unsafe { Reservation::owning(pages, PROT_NONE) };
+        // SAFETY: a failure gives no protection.
+        assert!(unsafe { ours.settle(Err(Error::last("mmap"))) }.is_err());
+        assert!(ours.len() == 0 && ours.back_with_ordinary_pages().is_err());
         drop(ours);
         assert_eq!(theirs.read::<u8>(0), 7);
+    }
+
+    #[test]
+    fn a_loan_outlasts_a_refused_mapping() {
+        let page = page_size();
+        let region = Region::new(Reservation::new(2 * page, page, 0).unwrap());
+        let mut loan = region.lend(page, page).unwrap();
+        loan.back_with_ordinary_pages().unwrap();
+        loan.write(0, &7u8);
+        // SAFETY: there is no such file.
+        assert!(unsafe { loan.back_with_file(-1, 0, true) }.is_err());
+        assert_eq!(loan.read::<u8>(0), 7);
+        drop(loan);
+        assert!(!region.has_loans());
     }
 
     #[test]

@@ -175,7 +175,7 @@ impl Buffer {
         // SAFETY: the kernel has just given out the handle.
         let mut object = unsafe { Object::adopt(driver, info.device, handle, info.flags, range) };
         // SAFETY: the object was imported from this dma-buf.
-        let map = || unsafe { object.map_to_cpu(dmabuf.as_raw_fd(), 0, true) };
+        let map = || unsafe { object.try_dmabuf(dmabuf.as_raw_fd()) };
         match info.cpu_access().then(map) {
             Some(Err(error)) if error.is_shortage() || object.range().len() == 0 => Err(error),
             // A graphics driver may have exported it read-only, and then only GPUs use it.
@@ -191,18 +191,23 @@ impl Buffer {
         self.object.map_again(device)
     }
 
-    pub(super) fn doorbells(
+    /// # Safety
+    /// A store to a doorbell starts its queue, so only each queue's owner may get its word.
+    pub(super) unsafe fn doorbells(
         driver: &'static Driver,
         device: &'static Device,
         offset: u64,
     ) -> Result<Self> {
-        match Self::window(
-            driver,
-            device,
-            DOORBELL_BYTES,
-            AllocFlags::DOORBELL,
-            Some(offset),
-        ) {
+        // SAFETY: the caller's promise.
+        match unsafe {
+            Self::window(
+                driver,
+                device,
+                DOORBELL_BYTES,
+                AllocFlags::DOORBELL,
+                Some(offset),
+            )
+        } {
             Err(error) if !error.is_shortage() => {
                 log::info!("{error}; only the CPU can ring doorbells");
                 let object = Object::without_gpu(driver, driver.reserve(DOORBELL_BYTES, 0)?);
@@ -216,7 +221,9 @@ impl Buffer {
     /// Clients may hand this address to any linked GPU, so there is no page unless those can map it.
     /// Only a hive has links that do not show whether the kernel allows that, and one peer tells.
     pub(super) fn registers(driver: &'static Driver, device: &'static Device) -> Result<Self> {
-        let page = Self::window(driver, device, page_size(), AllocFlags::MMIO_REMAP, None)?;
+        // SAFETY: it is the remapped registers, which only flush caches.
+        let page =
+            unsafe { Self::window(driver, device, page_size(), AllocFlags::MMIO_REMAP, None) }?;
         let own = &driver.node_of(device).properties;
         let is_peer = |other: &&Device| {
             let other = &driver.node_of(other).properties;
@@ -229,7 +236,10 @@ impl Buffer {
     }
 
     /// A window on the GPU's registers. Kernels on it may write there, and on the peers that can map it.
-    fn window(
+    ///
+    /// # Safety
+    /// As for [`Self::doorbells`], unless it is the remapped registers.
+    unsafe fn window(
         driver: &'static Driver,
         device: &'static Device,
         len: usize,

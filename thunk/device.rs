@@ -1,10 +1,11 @@
 //! One GPU. Once it is acquired, nothing more is set up on it until it is needed.
 
-use std::collections::BTreeMap;
 use std::sync::Mutex;
-use std::sync::atomic::AtomicUsize;
 
+use super::dmabuf::GemUses;
 use super::ioctl::DeviceFile;
+use super::queue::Doorbells;
+use super::trap::Installed;
 use super::uapi::drm::DeviceInfo;
 use super::uapi::kfd;
 use super::{Buffer, Driver, GpuSet, Lazy, Node, Region, Result};
@@ -19,15 +20,13 @@ pub struct Device {
     pub(super) traits: &'static Traits,
     pub(super) render: DeviceFile,
     pub(super) info: Lazy<DeviceInfo>,
-    pub(super) doorbells: Lazy<Buffer>,
+    pub(super) doorbells: Doorbells,
     registers: Lazy<Buffer>,
     pub(super) acquired: Lazy<()>,
-    /// The address of the installed one.
-    pub(super) trap_handler: AtomicUsize,
+    pub(super) trap_handler: Installed,
     /// The GPUs that the kernel has mapped VRAM of this one to.
     pub(super) proven_peers: Mutex<GpuSet>,
-    /// How many mappings use each handle of the render node.
-    pub(super) gem_uses: Mutex<BTreeMap<u32, usize>>,
+    pub(super) gem_uses: GemUses,
 }
 
 impl Device {
@@ -39,12 +38,12 @@ impl Device {
             traits: node.properties.traits(),
             render: DeviceFile::open(&node.render_path())?,
             info: Lazy::new(),
-            doorbells: Lazy::new(),
+            doorbells: Doorbells::default(),
             registers: Lazy::new(),
             acquired: Lazy::new(),
-            trap_handler: AtomicUsize::new(0),
+            trap_handler: Installed::default(),
             proven_peers: Mutex::default(),
-            gem_uses: Mutex::default(),
+            gem_uses: GemUses::default(),
         })
     }
 }

@@ -1,6 +1,8 @@
 //! Memory as dma-buf descriptors, and memory that has no address until a client maps it.
 
+use std::collections::BTreeMap;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::uapi::drm::{self, va};
@@ -215,7 +217,7 @@ impl Physical {
             offset_in_bo: offset as u64,
             map_size: range.len() as u64,
         };
-        // SAFETY: the addresses are those of the reservation, and the kernel refuses any that are in use.
+        // SAFETY: the GPU gets only this object's pages, and the kernel refuses addresses that it is using.
         unsafe { device.render.call_with_addresses(request) }?;
         Ok(GpuMapping { gem, request })
     }
@@ -223,13 +225,19 @@ impl Physical {
 
 impl Drop for Physical {
     fn drop(&mut self) {
-        if let Err(error) = self.driver.kfd.call(kfd::FreeMemory {
+        let request = kfd::FreeMemory {
             handle: self.handle,
-        }) {
+        };
+        // SAFETY: this owns the object, and does not use it again.
+        if let Err(error) = unsafe { self.driver.kfd.call_with_addresses(request) } {
             log::warn!("{error}; {} bytes stay allocated", self.len);
         }
     }
 }
+
+/// How many mappings use each handle of a render node.
+#[derive(Default)]
+pub(super) struct GemUses(Mutex<BTreeMap<u32, usize>>);
 
 /// The render node gives one buffer one handle however often it is opened, so the uses are counted here.
 struct GemHandle {
@@ -239,7 +247,7 @@ struct GemHandle {
 
 impl GemHandle {
     fn open(device: &'static Device, dmabuf: BorrowedFd) -> Result<Self> {
-        let mut uses = lock(&device.gem_uses);
+        let mut uses = lock(&device.gem_uses.0);
         let handle = device
             .render
             .call(drm::PrimeFdToHandle {
@@ -254,7 +262,7 @@ impl GemHandle {
 
 impl Drop for GemHandle {
     fn drop(&mut self) {
-        let mut uses = lock(&self.device.gem_uses);
+        let mut uses = lock(&self.device.gem_uses.0);
         if *uses
             .entry(self.handle)
             .and_modify(|count| *count -= 1)
@@ -262,10 +270,12 @@ impl Drop for GemHandle {
             == 0
         {
             uses.remove(&self.handle);
-            if let Err(error) = self.device.render.call(drm::GemClose {
+            let request = drm::GemClose {
                 handle: self.handle,
                 pad: 0,
-            }) {
+            };
+            // SAFETY: this was the last use of the handle.
+            if let Err(error) = unsafe { self.device.render.call_with_addresses(request) } {
                 log::warn!("{error}");
             }
         }
@@ -289,7 +299,7 @@ impl Drop for GpuMapping {
         }
         // Linux 6.12 leaves the old pages in the TLB. A GPU without doorbells has run nothing of ours.
         let device = self.gem.device;
-        if let Some(Err(error)) = device.doorbells.get().map(|page| page.map_again(device)) {
+        if let Err(error) = device.doorbells.map_again(device) {
             log::warn!("{error}; {:#x} may stay in use", self.request.va_address);
         }
     }

@@ -8,12 +8,13 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::address::Vacated;
 use super::arena::Arena;
+use super::event::EventPage;
 use super::fragments::SharedRanges;
 use super::ioctl::DeviceFile;
 use super::object::Promises;
 use super::uapi::debug::{RUNTIME_ENABLED, RuntimeInfo};
 use super::uapi::kfd::{self, Capability, DeviceApertures, runtime_mode};
-use super::{Buffer, Device, Error, GpuSet, Lazy, Node, ProcessLocal, Result, lock};
+use super::{Device, Error, GpuSet, Lazy, Node, ProcessLocal, Result, lock};
 
 /// The choices that stay fixed from the first start-up of a process.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +45,7 @@ pub struct Driver {
     /// How many nodes sysfs has, usable or not.
     sysfs_nodes: u32,
     apertures: Lazy<Vec<DeviceApertures>>,
-    pub(super) event_page: Mutex<Option<Buffer>>,
+    pub(super) event_page: EventPage,
     pub(super) promises: Mutex<Promises>,
     pub(super) arena: Option<Arena>,
     pub(super) vacated: Vacated,
@@ -87,7 +88,7 @@ impl Driver {
             lost_a_gpu: false,
             sysfs_nodes: 0,
             apertures: Lazy::new(),
-            event_page: Mutex::new(None),
+            event_page: EventPage::default(),
             promises: Mutex::default(),
             arena: settings.reserve_addresses.then(Arena::new).transpose()?,
             vacated: Vacated::default(),
@@ -305,13 +306,5 @@ impl Driver {
                     device.gpu_id
                 ))
             })
-    }
-
-    /// Maps to `device` all that was promised to it. It must come before the device's first queue.
-    pub fn activate(&self, device: &Device) -> Result<()> {
-        self.acquire(device)?;
-        let owed = lock(&self.promises).activate(device.index);
-        owed.iter()
-            .try_for_each(|object| object.keep_promise(GpuSet::only(device.index)))
     }
 }

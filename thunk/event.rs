@@ -1,5 +1,6 @@
 //! Kernel events, through which a GPU interrupt wakes a sleeping thread.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -10,6 +11,10 @@ use super::{Buffer, Device, Driver, Result, lock};
 
 /// The age of an event that has never fired.
 pub const FIRST_AGE: u64 = 1;
+
+/// The page of mailboxes, which stays for good once the kernel has taken it.
+#[derive(Default)]
+pub(super) struct EventPage(Mutex<Option<Buffer>>);
 
 pub struct Event {
     driver: &'static Driver,
@@ -32,13 +37,14 @@ impl Event {
         kind: u32,
         auto_reset: bool,
     ) -> Result<Self> {
-        let mut installed = lock(&driver.event_page);
+        let mut installed = lock(&driver.event_page.0);
         let is_new = installed.is_none();
         let page = match installed.take() {
             Some(page) => page,
             None => Buffer::event_page(driver, device, kfd::SIGNAL_EVENT_LIMIT as usize * 8)?,
         };
-        let created = Self::create(driver, kind, auto_reset, Some(&page), is_new);
+        // SAFETY: it is the event page, or becomes it below.
+        let created = unsafe { Self::create(driver, kind, auto_reset, Some(&page), is_new) };
         // A page that the kernel refused is dropped, so that the next attempt offers another.
         if created.is_ok() || !is_new {
             *installed = Some(page);
@@ -57,10 +63,13 @@ impl Event {
     }
 
     pub fn without_mailbox(driver: &'static Driver, kind: u32, auto_reset: bool) -> Result<Self> {
-        Self::create(driver, kind, auto_reset, None, false)
+        // SAFETY: there is no page.
+        unsafe { Self::create(driver, kind, auto_reset, None, false) }
     }
 
-    fn create(
+    /// # Safety
+    /// `page` must be the event page, or become it if this succeeds.
+    unsafe fn create(
         driver: &'static Driver,
         kind: u32,
         auto_reset: bool,
@@ -76,9 +85,11 @@ impl Event {
             auto_reset: auto_reset.into(),
             ..Default::default()
         };
-        // SAFETY: the kernel writes only to the event page, which is a buffer of ours.
+        // SAFETY: the kernel writes only to the event page, which the caller keeps.
         let reply = unsafe { driver.kfd.call_with_addresses(request) }?;
-        let mailbox = page.map_or(0, Buffer::address) + reply.event_slot_index as usize * 8;
+        let mailbox = page.map_or(0, |page| {
+            page.address() + reply.event_slot_index as usize * 8
+        });
         Ok(Self {
             driver,
             id: reply.event_id,

@@ -32,7 +32,7 @@ pub unsafe trait Harmless: Request {}
 
 macro_rules! harmless {
     ($($request:ty),* $(,)?) => {$(
-        // SAFETY: it holds no address that the kernel follows, and gives no new access to an object by its handle.
+        // SAFETY: it holds no address that the kernel follows, and names no memory or queue to show or to free.
         unsafe impl Harmless for $request {}
     )*};
 }
@@ -40,14 +40,11 @@ macro_rules! harmless {
 harmless!(
     debug::SmiEvents,
     dkms::IpcImport,
-    drm::GemClose,
     drm::PrimeFdToHandle,
     kfd::AcquireVm,
     kfd::AllocQueueGws,
     kfd::AvailableMemory,
     kfd::DestroyEvent,
-    kfd::DestroyQueue,
-    kfd::FreeMemory,
     kfd::GetClockCounters,
     kfd::GetVersion,
     kfd::ImportDmabuf,
@@ -89,7 +86,8 @@ impl DeviceFile {
     /// As [`Self::call`], for any request.
     ///
     /// # Safety
-    /// Each address in `argument` must be fit for all that the kernel or a GPU will do with it.
+    /// Each address in `argument` must be fit for all that the kernel or a GPU will do with it, and
+    /// each object that it names must be the caller's.
     pub(super) unsafe fn call_with_addresses<R: Request>(&self, mut argument: R) -> Result<R> {
         // SAFETY: the caller's promise.
         unsafe { self.call_in_place(&mut argument) }?;

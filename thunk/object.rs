@@ -31,7 +31,7 @@ pub struct Promises {
 
 impl Promises {
     /// Marks a GPU active, and returns the objects that may be owed to it.
-    pub(super) fn activate(&mut self, gpu: usize) -> Vec<Arc<Object>> {
+    fn activate(&mut self, gpu: usize) -> Vec<Arc<Object>> {
         self.active |= GpuSet::only(gpu);
         self.waiting.values().filter_map(Weak::upgrade).collect()
     }
@@ -205,6 +205,15 @@ impl Object {
         unsafe { self.range.back_with_file(file, offset, cpu_access) }
     }
 
+    /// As [`Self::map_to_cpu`], by a file that may well refuse.
+    ///
+    /// # Safety
+    /// The object must have been imported from `dmabuf`.
+    // SAFETY: the caller's promise.
+    pub unsafe fn try_dmabuf(&mut self, dmabuf: RawFd) -> Result<()> {
+        unsafe { self.range.try_file(dmabuf) }
+    }
+
     pub fn handle(&self) -> Option<u64> {
         self.handle
     }
@@ -266,7 +275,7 @@ impl Object {
         Ok(())
     }
 
-    pub(super) fn keep_promise(&self, gpus: GpuSet) -> Result<()> {
+    fn keep_promise(&self, gpus: GpuSet) -> Result<()> {
         let mut access = lock(&self.access);
         let owed = access.promised & gpus;
         self.deliver(&mut access, owed)
@@ -423,6 +432,14 @@ impl Driver {
         Ok(made)
     }
 
+    /// Maps to `device` all that was promised to it. It must come before the device's first queue.
+    pub fn activate(&self, device: &Device) -> Result<()> {
+        self.acquire(device)?;
+        let owed = lock(&self.promises).activate(device.index);
+        owed.iter()
+            .try_for_each(|object| object.keep_promise(GpuSet::only(device.index)))
+    }
+
     /// Whether GPU `from` can map memory that lives on `home`.
     pub fn reaches(&self, from: usize, home: &Device) -> bool {
         from == home.index
@@ -440,12 +457,11 @@ impl Drop for Object {
         }
         let freed = lock(&self.access).parts.iter_mut().try_for_each(|part| {
             self.unmap_part(part, GpuSet::EMPTY)?;
-            self.driver
-                .kfd
-                .call(kfd::FreeMemory {
-                    handle: part.handle,
-                })
-                .map(drop)
+            let request = kfd::FreeMemory {
+                handle: part.handle,
+            };
+            // SAFETY: this owns the handle, and does not use it again.
+            unsafe { self.driver.kfd.call_with_addresses(request) }.map(drop)
         });
         if let Err(error) = freed {
             log::warn!(

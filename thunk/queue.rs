@@ -5,11 +5,21 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::context_save::Layout;
 use super::uapi::kfd::{self, AllocFlags, ContextSaveHeader, queue_type};
 use super::{
-    Buffer, Device, Driver, GpuSet, HUGE_PAGE, Reservation, Result, drain_write_combining,
+    Buffer, Device, Driver, GpuSet, HUGE_PAGE, Lazy, Reservation, Result, drain_write_combining,
 };
 
 const END_OF_PIPE_BYTES: usize = 4096;
 const DOORBELL_OFFSET_MASK: u64 = 8191;
+
+/// A GPU's doorbells, once it has had a queue.
+#[derive(Default)]
+pub(super) struct Doorbells(Lazy<Buffer>);
+
+impl Doorbells {
+    pub fn map_again(&self, device: &Device) -> Result<()> {
+        self.0.get().map_or(Ok(()), |page| page.map_again(device))
+    }
+}
 
 enum SaveArea {
     /// Ordinary pages that the kernel moves to VRAM, and back when it is short.
@@ -212,9 +222,10 @@ impl HardwareQueue {
             doorbell: None,
         };
         let page_offset = reply.doorbell_offset & !DOORBELL_OFFSET_MASK;
-        let page = device
-            .doorbells
-            .get_or_try_init(|| Buffer::doorbells(driver, device, page_offset))?;
+        let page = (device.doorbells.0).get_or_try_init(|| {
+            // SAFETY: each queue gets only the word that the kernel has given it.
+            unsafe { Buffer::doorbells(driver, device, page_offset) }
+        })?;
         queue.doorbell =
             Some(page.atomic_u64((reply.doorbell_offset & DOORBELL_OFFSET_MASK) as usize));
         Ok(queue)
@@ -224,7 +235,9 @@ impl HardwareQueue {
         self.id
     }
 
-    pub fn doorbell(&self) -> Option<&'static AtomicU64> {
+    /// # Safety
+    /// As for [`Self::ring_doorbell`], of each store. None may come after the queue is dropped.
+    pub unsafe fn doorbell(&self) -> Option<&'static AtomicU64> {
         self.doorbell
     }
 
@@ -233,7 +246,9 @@ impl HardwareQueue {
             .map_or(0, |doorbell| doorbell.as_ptr() as usize)
     }
 
-    pub fn ring_doorbell(&self, value: u64) {
+    /// # Safety
+    /// The GPU must be allowed all that the ring has it do, up to `value`.
+    pub unsafe fn ring_doorbell(&self, value: u64) {
         if let Some(doorbell) = self.doorbell {
             drain_write_combining();
             doorbell.store(value, Ordering::Release);
@@ -319,10 +334,12 @@ impl HardwareQueue {
 
 impl Drop for HardwareQueue {
     fn drop(&mut self) {
-        if let Err(error) = self.driver.kfd.call(kfd::DestroyQueue {
+        let request = kfd::DestroyQueue {
             queue_id: self.id,
             pad: 0,
-        }) {
+        };
+        // SAFETY: this owns the object, and does not use it again.
+        if let Err(error) = unsafe { self.driver.kfd.call_with_addresses(request) } {
             log::warn!("{error}");
         }
     }

@@ -1,9 +1,13 @@
 //! A GPU's second-level trap handler.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::uapi::kfd;
 use super::{Buffer, Device, Driver, Result};
+
+/// The address of a GPU's installed handler.
+#[derive(Default)]
+pub(super) struct Installed(AtomicUsize);
 
 /// Code that the kernel's own handler jumps to. The kernel forgets it when this is dropped, since the
 /// queues of the thunk's client outlast the runtime.
@@ -15,7 +19,8 @@ pub struct TrapHandler {
 
 impl TrapHandler {
     /// # Safety
-    /// As for [`Driver::set_trap_addresses`]. What is at `data` must last as long as the result.
+    /// As for [`Driver::set_trap_addresses`]. What is at `data` must last as long as the result,
+    /// and no wave may be in the handler when that is dropped.
     pub unsafe fn install(
         driver: &'static Driver,
         device: &'static Device,
@@ -42,7 +47,7 @@ impl TrapHandler {
 
 impl Drop for TrapHandler {
     fn drop(&mut self) {
-        if self.device.trap_handler.load(Relaxed) == self.code.address()
+        if self.device.trap_handler.0.load(Relaxed) == self.code.address()
             // SAFETY: zero is no handler.
             && let Err(error) = unsafe { self.driver.set_trap_addresses(self.device, 0, 0) }
         {
@@ -69,7 +74,7 @@ impl Driver {
         };
         // SAFETY: the caller's promise.
         unsafe { self.kfd.call_with_addresses(request) }?;
-        device.trap_handler.store(code, Relaxed);
+        device.trap_handler.0.store(code, Relaxed);
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 //! One thread at a time writes, under the lock. The packets come first, then the write pointer with
 //! release order, then the doorbell. Both pointers count bytes and never wrap.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use crate::abi::*;
 use crate::error::Result;
@@ -15,12 +15,25 @@ use crate::thunk::lock;
 pub trait Engine {
     const RING_BYTES: usize;
 
-    fn write(&self, position: u64, words: &[u32]);
+    /// # Safety
+    /// The engine must not be reading that part of the ring.
+    unsafe fn write(&self, position: u64, words: &[u32]);
+
     /// Words of zero are no-ops.
-    fn pad(&self, position: u64, bytes: usize);
-    fn write_pointer(&self) -> &AtomicU64;
-    fn read_pointer(&self) -> &AtomicU64;
-    fn ring_doorbell(&self, position: u64);
+    ///
+    /// # Safety
+    /// As for [`Self::write`].
+    unsafe fn pad(&self, position: u64, bytes: usize);
+    /// # Safety
+    /// As for [`Self::ring_doorbell`], of each store.
+    unsafe fn write_pointer(&self) -> &AtomicU64;
+
+    /// The words before it may be overwritten.
+    fn read_position(&self) -> u64;
+
+    /// # Safety
+    /// The engine must be allowed all that the ring has it do, up to `position`.
+    unsafe fn ring_doorbell(&self, position: u64);
 }
 
 #[derive(Default)]
@@ -55,8 +68,11 @@ impl<E: Engine> Circle<E> {
 
     /// Submits the words that `encode` leaves in its argument, as one piece. `check_running` fails
     /// once the engine will read no more.
+    ///
+    /// # Safety
+    /// The engine must be allowed all that the words have it do, until they have run.
     #[inline]
-    pub fn submit(
+    pub unsafe fn submit(
         &self,
         check_running: impl Fn() -> Result<()>,
         encode: impl FnOnce(&mut Vec<u32>),
@@ -64,19 +80,23 @@ impl<E: Engine> Circle<E> {
         check_running()?;
         let writer = &mut *lock(&self.writer);
         encode(&mut writer.words);
-        self.push(writer, &check_running)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.push(writer, &check_running) }?;
         self.clients_end.store(writer.written, Relaxed);
         Ok(())
     }
 
     /// Whether the engine has read all that [`Self::submit`] has given it.
     pub fn is_idle(&self) -> bool {
-        self.read_position() >= self.clients_end.load(Relaxed)
+        self.engine.read_position() >= self.clients_end.load(Relaxed)
     }
 
     /// Submits work of the runtime's own, unless that would put it behind a client's, which may wait
     /// for ever. `encode` may decline too.
-    pub fn submit_if_idle<T>(
+    ///
+    /// # Safety
+    /// As for [`Self::submit`].
+    pub unsafe fn submit_if_idle<T>(
         &self,
         check_running: impl Fn() -> Result<()>,
         encode: impl FnOnce(&mut Vec<u32>) -> Option<T>,
@@ -84,11 +104,20 @@ impl<E: Engine> Circle<E> {
         check_running().ok()?;
         let writer = &mut *self.writer.try_lock().ok().filter(|_| self.is_idle())?;
         let encoded = encode(&mut writer.words)?;
-        self.push(writer, &check_running).ok().map(|()| encoded)
+        // SAFETY: the caller's promise.
+        unsafe { self.push(writer, &check_running) }
+            .ok()
+            .map(|()| encoded)
     }
 
+    /// # Safety
+    /// As for [`Self::submit`], and `writer` must be this ring's.
     #[inline]
-    fn push(&self, writer: &mut Writer, check_running: &dyn Fn() -> Result<()>) -> Result<()> {
+    unsafe fn push(
+        &self,
+        writer: &mut Writer,
+        check_running: &dyn Fn() -> Result<()>,
+    ) -> Result<()> {
         ensure!(
             writer.words.len() < Self::MOST_WORDS,
             HSA_STATUS_ERROR_OUT_OF_RESOURCES,
@@ -100,27 +129,31 @@ impl<E: Engine> Circle<E> {
         if len > to_end {
             // Published apart, because a long submission needs the room that the padding takes.
             self.make_room(writer, to_end, check_running)?;
-            self.engine.pad(writer.written, to_end as usize);
+            // SAFETY: the engine has read that part.
+            unsafe { self.engine.pad(writer.written, to_end as usize) };
             writer.written += to_end;
-            self.publish(writer.written);
+            // SAFETY: the caller's promise.
+            unsafe { self.publish(writer.written) };
         }
         self.make_room(writer, len, check_running)?;
-        self.engine.write(writer.written, &writer.words);
+        // SAFETY: the engine has read that part.
+        unsafe { self.engine.write(writer.written, &writer.words) };
         writer.written += len;
-        self.publish(writer.written);
+        // SAFETY: the caller's promise.
+        unsafe { self.publish(writer.written) };
         Ok(())
     }
 
     /// Hands over everything before `position`.
+    ///
+    /// # Safety
+    /// As for [`Engine::ring_doorbell`].
     #[inline]
-    fn publish(&self, position: u64) {
-        self.engine.write_pointer().store(position, Release);
-        self.engine.ring_doorbell(position);
-    }
-
-    /// The words before it may be overwritten.
-    fn read_position(&self) -> u64 {
-        self.engine.read_pointer().load(Acquire)
+    unsafe fn publish(&self, position: u64) {
+        // SAFETY: the caller's promise.
+        unsafe { self.engine.write_pointer() }.store(position, Release);
+        // SAFETY: the caller's promise.
+        unsafe { self.engine.ring_doorbell(position) };
     }
 
     #[inline]
@@ -145,7 +178,7 @@ impl<E: Engine> Circle<E> {
     fn wait_until_read(&self, needed: u64, check_running: &dyn Fn() -> Result<()>) -> Result<u64> {
         let backoff = Backoff::start();
         loop {
-            let read = self.read_position();
+            let read = self.engine.read_position();
             if read >= needed {
                 return Ok(read);
             }

@@ -42,32 +42,34 @@ impl Engine for Hardware {
     const RING_BYTES: usize = RING_BYTES;
 
     #[inline]
-    fn write(&self, position: u64, words: &[u32]) {
+    unsafe fn write(&self, position: u64, words: &[u32]) {
         self.ring.write(position as usize % RING_BYTES, words);
         packet_log::submitted(HSA_AMD_LOG_FLAG_SDMA, self.ring.address(), position, words);
     }
 
-    fn pad(&self, position: u64, bytes: usize) {
+    unsafe fn pad(&self, position: u64, bytes: usize) {
         self.ring.zero(position as usize % RING_BYTES, bytes);
     }
 
     #[inline]
-    fn write_pointer(&self) -> &AtomicU64 {
+    unsafe fn write_pointer(&self) -> &AtomicU64 {
         self.pointers.atomic_u64(WRITE_POINTER)
     }
 
-    fn read_pointer(&self) -> &AtomicU64 {
-        self.pointers.atomic_u64(READ_POINTER)
+    fn read_position(&self) -> u64 {
+        self.pointers.atomic_u64(READ_POINTER).load(Acquire)
     }
 
     #[inline]
-    fn ring_doorbell(&self, position: u64) {
-        self.queue.ring_doorbell(position);
+    unsafe fn ring_doorbell(&self, position: u64) {
+        // SAFETY: the caller's promise.
+        unsafe { self.queue.ring_doorbell(position) };
     }
 }
 
 impl SdmaRing {
     pub fn new(machine: &Machine, queues: &Queues, gpu: GpuAgent, kind: QueueKind) -> Result<Self> {
+        assert!(!matches!(kind, QueueKind::Aql(_) | QueueKind::Pm4(_)));
         queues.prepare(gpu)?;
         let (driver, device, config) = (machine.driver, gpu.gpu.device, &machine.config);
         let ring = queues.firmware_buffer(gpu, RING_BYTES)?;
@@ -121,10 +123,13 @@ impl SdmaRing {
     /// The engine must be allowed all that the packets have it read and write, until they have run.
     #[inline]
     pub unsafe fn submit(&self, gpu: GpuAgent, encode: impl FnOnce(&mut Encoder)) -> Result<()> {
-        self.circle.submit(
-            || gpu.check_running(),
-            |words| self.encode_into(words, encode),
-        )
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.circle.submit(
+                || gpu.check_running(),
+                |words| self.encode_into(words, encode),
+            )
+        }
     }
 
     /// Starts to zero whole pages, if the engine can get to it at once.
@@ -147,7 +152,8 @@ impl SdmaRing {
             });
             Some(Ticket(ticket))
         };
-        self.circle.submit_if_idle(|| gpu.check_running(), encode)
+        // SAFETY: the caller's promise, and the ticket's word is the ring's own.
+        unsafe { self.circle.submit_if_idle(|| gpu.check_running(), encode) }
     }
 
     pub fn last_wiped(&self) -> Ticket {
@@ -164,7 +170,10 @@ impl SdmaRing {
     /// # Safety
     /// As for [`Self::submit`].
     pub unsafe fn submit_encoded(&self, gpu: GpuAgent, encoded: &[u32]) -> Result<()> {
-        self.circle
-            .submit(|| gpu.check_running(), |words| encoded.clone_into(words))
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.circle
+                .submit(|| gpu.check_running(), |words| encoded.clone_into(words))
+        }
     }
 }

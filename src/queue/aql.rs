@@ -202,7 +202,8 @@ impl Queues {
         let cached = || self.memory.counting_cache(gpu.agent, |bytes| bytes);
         per_gpu.scratch.ensure_reserve(cached)?;
         let (hardware, kit) = self.start_with_any_kit(gpu, per_gpu, shape)?;
-        if let Some(doorbell) = hardware.doorbell() {
+        // SAFETY: only the kit and its client store to it, until it is muted.
+        if let Some(doorbell) = unsafe { hardware.doorbell() } {
             // SAFETY: the kit owns it.
             unsafe {
                 kit.doorbell

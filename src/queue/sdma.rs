@@ -96,7 +96,8 @@ impl Queues {
         };
         // SAFETY: it is dropped before its buffers, and only the client writes packets.
         let hardware = unsafe { HardwareQueue::create(driver, gpu.gpu.device, &spec) }?;
-        if let Some(register) = hardware.doorbell() {
+        // SAFETY: only the client stores to it, until it is muted.
+        if let Some(register) = unsafe { hardware.doorbell() } {
             // SAFETY: this queue owns it.
             unsafe { doorbell.become_doorbell(register, address) };
             // SAFETY: only the client stores to the signal, which is dropped before the descriptor.

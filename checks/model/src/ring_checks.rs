@@ -30,26 +30,27 @@ unsafe impl Sync for TinyEngine {}
 impl Engine for TinyEngine {
     const RING_BYTES: usize = 4 * WORDS;
 
-    fn write(&self, position: u64, words: &[u32]) {
+    unsafe fn write(&self, position: u64, words: &[u32]) {
         let places = &self.words[position as usize / 4 % WORDS..][..words.len()];
         for (place, word) in places.iter().zip(words) {
             place.set(*word);
         }
     }
 
-    fn pad(&self, position: u64, bytes: usize) {
-        self.write(position, &vec![0; bytes / 4]);
+    unsafe fn pad(&self, position: u64, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.write(position, &vec![0; bytes / 4]) };
     }
 
-    fn write_pointer(&self) -> &AtomicU64 {
+    unsafe fn write_pointer(&self) -> &AtomicU64 {
         &self.written
     }
 
-    fn read_pointer(&self) -> &AtomicU64 {
-        &self.read
+    fn read_position(&self) -> u64 {
+        self.read.load(Acquire)
     }
 
-    fn ring_doorbell(&self, _: u64) {}
+    unsafe fn ring_doorbell(&self, _: u64) {}
 }
 
 impl TinyEngine {
@@ -87,7 +88,10 @@ fn submissions_arrive_whole_and_in_order() {
                 let circle = circle.clone();
                 spawn(move || {
                     (0..SUBMISSIONS[thread as usize]).try_for_each(|number| {
-                        circle.submit(|| Ok(()), |words| *words = submission(thread, number))
+                        // SAFETY: the model's engine runs nothing.
+                        unsafe {
+                            circle.submit(|| Ok(()), |words| *words = submission(thread, number))
+                        }
                     })
                 })
             });
@@ -131,7 +135,8 @@ fn a_halt_frees_every_thread_that_waits_for_room() {
             };
             spawn(move || {
                 (0..2).try_for_each(|number| {
-                    circle.submit(&running, |words| *words = submission(thread, number))
+                    // SAFETY: the model's engine runs nothing.
+                    unsafe { circle.submit(&running, |words| *words = submission(thread, number)) }
                 })
             })
         });
