@@ -45,7 +45,8 @@ pub struct Runtime {
 
 impl Runtime {
     /// # Safety
-    /// No other runtime may be running, since the kernel has one scratch base for each GPU.
+    /// No other runtime may be running, since the kernel has one scratch base for each GPU. The result
+    /// must keep its parts, and be stopped before it is dropped.
     pub unsafe fn start(tables: &'static Tables) -> thunk::Result<Self> {
         let config = Config::from_environment();
         logging::set_level(config.log_level);
@@ -53,7 +54,8 @@ impl Runtime {
             return Err(thunk::Error::Unsupported(reason.clone()));
         }
         let driver = Driver::open(config.thunk_settings())?;
-        let machine = Arc::new(Machine::discover(driver, config)?);
+        // SAFETY: it goes straight into its `Arc`.
+        let machine = Arc::new(unsafe { Machine::discover(driver, config) }?);
         machine
             .agents
             .iter()
@@ -95,12 +97,15 @@ impl Runtime {
             signal_groups: Default::default(),
             signal_batches: Default::default(),
             _svm_log: SvmLog::start(&machine),
-            sampling: Sampling::new(
-                memory.clone(),
-                queues.clone(),
-                copies.clone(),
-                machine.clone(),
-            ),
+            // SAFETY: the caller's promise.
+            sampling: unsafe {
+                Sampling::new(
+                    memory.clone(),
+                    queues.clone(),
+                    copies.clone(),
+                    machine.clone(),
+                )
+            },
             images: Images::new(machine.clone(), memory.clone()),
             loader,
             copies,
@@ -114,12 +119,16 @@ impl Runtime {
         })
     }
 
-    pub fn start_tools(&self) {
-        // SAFETY: it came from the environment.
+    /// # Safety
+    /// It may be called once, while calls find this runtime.
+    pub unsafe fn start_tools(&self) {
+        // SAFETY: the caller's promise, and the settings came from the environment.
         unsafe { self.tools.start(&self.machine.config) };
     }
 
-    pub fn stop(&self) {
+    /// # Safety
+    /// Its clients must have finished with it.
+    pub unsafe fn stop(&self) {
         self.tools.stop();
         self.sampling.destroy_all();
         self.queues.faults.announce_shutdown();

@@ -209,8 +209,8 @@ impl Object {
     ///
     /// # Safety
     /// The object must have been imported from `dmabuf`.
-    // SAFETY: the caller's promise.
     pub unsafe fn try_dmabuf(&mut self, dmabuf: RawFd) -> Result<()> {
+        // SAFETY: the caller's promise.
         unsafe { self.range.try_file(dmabuf) }
     }
 

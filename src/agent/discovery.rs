@@ -110,7 +110,9 @@ fn visible_devices(driver: &'static Driver, config: &Config) -> Vec<&'static Dev
 }
 
 impl Machine {
-    pub fn discover(driver: &'static Driver, config: Config) -> thunk::Result<Self> {
+    /// # Safety
+    /// The result must not be changed, since the code and packets that each GPU gets follow from it.
+    pub unsafe fn discover(driver: &'static Driver, config: Config) -> thunk::Result<Self> {
         for (id, _) in &config.node_overrides {
             if !driver.nodes().get(*id as usize).is_some_and(Node::is_gpu) {
                 log::warn!(

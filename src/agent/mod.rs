@@ -42,9 +42,22 @@ pub struct Gpu {
 
 /// A GPU agent, with both halves at hand.
 #[derive(Clone, Copy)]
-pub struct GpuAgent<'a> {
+pub struct GpuAgent<'a>(Halves<'a>);
+
+/// They are lent only to be read, so that they always belong together.
+#[derive(Clone, Copy)]
+pub struct Halves<'a> {
     pub agent: &'a Agent,
     pub gpu: &'a Gpu,
+}
+
+impl<'a> std::ops::Deref for GpuAgent<'a> {
+    type Target = Halves<'a>;
+
+    #[inline]
+    fn deref(&self) -> &Halves<'a> {
+        &self.0
+    }
 }
 
 /// The agents and settings of one start-up.
@@ -69,7 +82,9 @@ impl Agent {
     }
 
     pub fn as_gpu(&self) -> Option<GpuAgent<'_>> {
-        self.gpu.as_ref().map(|gpu| GpuAgent { agent: self, gpu })
+        self.gpu
+            .as_ref()
+            .map(|gpu| GpuAgent(Halves { agent: self, gpu }))
     }
 
     /// This agent as a set, which is empty for a CPU.

@@ -61,7 +61,8 @@ entry_points!(
             stored(current!()?, code_object.handle)?,
             std::ptr::null_mut(),
         );
-        let bytes = object.reader.bytes();
+        // SAFETY: a stored object's reader has its own copy.
+        let bytes = unsafe { object.reader.bytes() };
         // SAFETY: the client's callback takes its own data.
         checked(unsafe { allocate(bytes.len(), callback_data, &mut address) })?;
         ensure!(!address.is_null(), HSA_STATUS_ERROR_OUT_OF_RESOURCES);
@@ -133,15 +134,17 @@ entry_points!(
         } = current!()?;
         loader.inspect(executable.handle, |_| ())?;
         let reader = stored(current!()?, code_object.handle)?.reader.clone();
-        loader
-            .load(
+        // SAFETY: the client asks, and keeps the bytes for as long as it has the reader.
+        unsafe {
+            loader.load(
                 executable.handle,
                 Some(machine.agent(agent)?),
                 reader,
                 options.text().unwrap_or_default(),
                 None,
             )
-            .map(drop)
+        }
+        .map(drop)
     }
 
     fn hsa_code_object_get_symbol(

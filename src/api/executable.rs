@@ -50,7 +50,9 @@ pub fn reader_at(runtime: &Runtime, reader: hsa_code_object_reader_t) -> Result<
     found.ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)
 }
 
-pub fn load(
+/// # Safety
+/// The client must have asked, and be keeping the reader's bytes.
+pub unsafe fn load(
     runtime: &Runtime,
     executable: hsa_executable_t,
     (agent, place): (Option<hsa_agent_t>, Option<Place>),
@@ -65,18 +67,23 @@ pub fn load(
     let reader = reader_at(runtime, reader)?;
     let agent = agent.map(|agent| machine.agent(agent)).transpose()?;
     loaded.offer(hsa_loaded_code_object_t {
-        handle: loader.load(
-            executable.handle,
-            agent,
-            reader,
-            options.text().unwrap_or_default(),
-            place,
-        )?,
+        // SAFETY: the caller's promise.
+        handle: unsafe {
+            loader.load(
+                executable.handle,
+                agent,
+                reader,
+                options.text().unwrap_or_default(),
+                place,
+            )
+        }?,
     });
     Ok(())
 }
 
-fn define(
+/// # Safety
+/// The client must have asked.
+unsafe fn define(
     runtime: &Runtime,
     executable: hsa_executable_t,
     agent: Option<hsa_agent_t>,
@@ -88,13 +95,16 @@ fn define(
     agent
         .map(|agent| runtime.machine.agent(agent))
         .transpose()?;
-    runtime.loader.define(
-        executable.handle,
-        agent.unwrap_or(PROGRAM),
-        name,
-        address as u64,
-        segment,
-    )
+    // SAFETY: the caller's promise.
+    unsafe {
+        runtime.loader.define(
+            executable.handle,
+            agent.unwrap_or(PROGRAM),
+            name,
+            address as u64,
+            segment,
+        )
+    }
 }
 
 /// Loading has already refused whatever is invalid.
@@ -131,7 +141,7 @@ entry_points!(
             !code_object.is_null() && !code_object_reader.is_null() && size as isize > 0,
             INVALID_ARGUMENT
         );
-        // SAFETY: the client keeps the bytes for as long as the reader, the only thing that reads them.
+        // SAFETY: the client passes the size of its bytes.
         let bytes = unsafe { std::slice::from_raw_parts(code_object.cast(), size) };
         publish(
             runtime,
@@ -180,7 +190,8 @@ entry_points!(
     }
 
     fn hsa_executable_destroy(executable: hsa_executable_t) -> Result<()> {
-        current!()?.loader.destroy(executable.handle)
+        // SAFETY: the client has finished with it.
+        unsafe { current!()?.loader.destroy(executable.handle) }
     }
 
     /// Code for AMD GPUs belongs to an agent, so this refuses it.
@@ -190,14 +201,17 @@ entry_points!(
         options: Text,
         loaded_code_object: Out<hsa_loaded_code_object_t>,
     ) -> Result<()> {
-        load(
-            current!()?,
-            executable,
-            (None, None),
-            code_object_reader,
-            options,
-            loaded_code_object,
-        )
+        // SAFETY: the client asks, and keeps the bytes for as long as it has the reader.
+        unsafe {
+            load(
+                current!()?,
+                executable,
+                (None, None),
+                code_object_reader,
+                options,
+                loaded_code_object,
+            )
+        }
     }
 
     /// Loads a code object of version 3 to 6. A failure leaves the executable as it was.
@@ -208,14 +222,17 @@ entry_points!(
         options: Text,
         loaded_code_object: Out<hsa_loaded_code_object_t>,
     ) -> Result<()> {
-        load(
-            current!()?,
-            executable,
-            (Some(agent), None),
-            code_object_reader,
-            options,
-            loaded_code_object,
-        )
+        // SAFETY: the client asks, and keeps the bytes for as long as it has the reader.
+        unsafe {
+            load(
+                current!()?,
+                executable,
+                (Some(agent), None),
+                code_object_reader,
+                options,
+                loaded_code_object,
+            )
+        }
     }
 
     /// Uploads the code. Kernels can run once this returns, and nothing more can be loaded.
@@ -250,14 +267,17 @@ entry_points!(
         variable_name: Text,
         address: *mut c_void,
     ) -> Result<()> {
-        define(
-            current!()?,
-            executable,
-            None,
-            variable_name,
-            address,
-            HSA_VARIABLE_SEGMENT_GLOBAL,
-        )
+        // SAFETY: the client asks.
+        unsafe {
+            define(
+                current!()?,
+                executable,
+                None,
+                variable_name,
+                address,
+                HSA_VARIABLE_SEGMENT_GLOBAL,
+            )
+        }
     }
 
     /// Provides a variable to the code objects that are loaded afterwards for the agent.
@@ -267,14 +287,17 @@ entry_points!(
         variable_name: Text,
         address: *mut c_void,
     ) -> Result<()> {
-        define(
-            current!()?,
-            executable,
-            Some(agent),
-            variable_name,
-            address,
-            HSA_VARIABLE_SEGMENT_GLOBAL,
-        )
+        // SAFETY: the client asks.
+        unsafe {
+            define(
+                current!()?,
+                executable,
+                Some(agent),
+                variable_name,
+                address,
+                HSA_VARIABLE_SEGMENT_GLOBAL,
+            )
+        }
     }
 
     fn hsa_executable_readonly_variable_define(
@@ -283,14 +306,17 @@ entry_points!(
         variable_name: Text,
         address: *mut c_void,
     ) -> Result<()> {
-        define(
-            current!()?,
-            executable,
-            Some(agent),
-            variable_name,
-            address,
-            HSA_VARIABLE_SEGMENT_READONLY,
-        )
+        // SAFETY: the client asks.
+        unsafe {
+            define(
+                current!()?,
+                executable,
+                Some(agent),
+                variable_name,
+                address,
+                HSA_VARIABLE_SEGMENT_READONLY,
+            )
+        }
     }
 
     fn hsa_executable_validate(executable: hsa_executable_t, result: Out<u32>) -> Result<()> {

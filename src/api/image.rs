@@ -118,9 +118,12 @@ unsafe fn adopt(
     image.put(unsafe { runtime.images.adopt(gpu, described, address, theirs) }?)
 }
 
-fn destroy(runtime: &Runtime, agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<()> {
+/// # Safety
+/// No kernel may use the image again.
+unsafe fn destroy(runtime: &Runtime, agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<()> {
     image_of(runtime, agent, image)?;
-    runtime.images.destroy(image.handle)
+    // SAFETY: the caller's promise.
+    unsafe { runtime.images.destroy(image.handle) }
 }
 
 fn image_of(runtime: &Runtime, agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<Image> {
@@ -343,12 +346,14 @@ entry_points!(
     }
 
     fn hsa_ext_image_destroy(agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<()> {
-        destroy(current!()?, agent, image)
+        // SAFETY: the client has finished with it.
+        unsafe { destroy(current!()?, agent, image) }
     }
 
     /// Either call destroys any image or view.
     fn hsa_ext_image_destroy_v2(agent: hsa_agent_t, image: hsa_ext_image_t) -> Result<()> {
-        destroy(current!()?, agent, image)
+        // SAFETY: the client has finished with it.
+        unsafe { destroy(current!()?, agent, image) }
     }
 
     /// The formats must be the same, except that sRGBA and 8-bit RGBA are converted.

@@ -32,8 +32,12 @@ fn find(isa: hsa_isa_t) -> Result<Isa> {
 }
 
 /// Up to ROCm 6.3, AMD's HIP and OpenCL refuse a GPU with two ISAs. Later ones read only the first.
-fn wants_one_isa(callback: *const c_void) -> bool {
-    file_holding(callback).is_some_and(|path| {
+///
+/// # Safety
+/// The callback's library must stay loaded.
+unsafe fn wants_one_isa(callback: *const c_void) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { file_holding(callback) }.is_some_and(|path| {
         let name = Path::new(OsStr::from_bytes(path.as_bytes())).file_name();
         [&b"libamdhip64"[..], b"libamdocl64"]
             .iter()
@@ -90,9 +94,11 @@ entry_points!(
             .gpu
             .as_ref()
             .map(|gpu| gpu.isa);
+        // SAFETY: the client keeps its callback during the call.
+        let wants_one = |callback| unsafe { wants_one_isa(callback) };
         let generic = own
             .and_then(Isa::generic)
-            .filter(|_| !callback.address().is_some_and(wants_one_isa));
+            .filter(|_| !callback.address().is_some_and(wants_one));
         callback.visit(own.into_iter().chain(generic).map(handle))
     }
 

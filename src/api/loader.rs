@@ -196,7 +196,9 @@ extension_entry_points!(
     ) -> Result<()> {
         let runtime = current!()?;
         size.check()?;
-        size.put(CodeObject::parse(reader_at(runtime, code_object_reader)?.bytes())?.image_size)
+        let reader = reader_at(runtime, code_object_reader)?;
+        // SAFETY: the client keeps the bytes for as long as it has the reader.
+        size.put(CodeObject::parse(unsafe { reader.bytes() })?.image_size)
     }
 
     /// As `hsa_executable_load_agent_code_object`, into pages that `hsa_amd_vmem_set_access` lets the
@@ -218,13 +220,16 @@ extension_entry_points!(
         );
         // SAFETY: the client gives up these pages until it has destroyed the executable.
         let target = (Some(agent), Some(unsafe { Place::new(place) }));
-        load(
-            runtime,
-            executable,
-            target,
-            code_object_reader,
-            options,
-            loaded_code_object,
-        )
+        // SAFETY: the client asks, and keeps the bytes for as long as it has the reader.
+        unsafe {
+            load(
+                runtime,
+                executable,
+                target,
+                code_object_reader,
+                options,
+                loaded_code_object,
+            )
+        }
     }
 );

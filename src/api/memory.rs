@@ -179,7 +179,8 @@ entry_points!(
     }
 
     fn hsa_amd_memory_unlock(host_ptr: *mut c_void) -> Result<()> {
-        current!()?.memory.unlock(host_ptr as usize);
+        // SAFETY: the client has finished with it.
+        unsafe { current!()?.memory.unlock(host_ptr as usize) };
         Ok(())
     }
 

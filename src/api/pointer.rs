@@ -64,18 +64,21 @@ fn describe_reservation(runtime: &Runtime, address: usize, size: u32) -> hsa_amd
     // A client that was built before the last field does not know the type either.
     let knows_svm = size as usize > offset_of!(hsa_amd_pointer_info_t, alloc_flags);
     let unknown = hsa_amd_pointer_info_t::new_zeroed();
-    let described = runtime
-        .memory
-        .inspect_reservation(address, |start, reserved| hsa_amd_pointer_info_t {
-            r#type: match knows_svm && reserved.is_shared.load(Relaxed) {
-                true => HSA_EXT_POINTER_TYPE_SVM,
-                false => HSA_EXT_POINTER_TYPE_RESERVED_ADDR,
-            },
-            hostBaseAddress: start as *mut _,
-            sizeInBytes: reserved.size,
-            registered: !reserved.with_pages,
-            ..unknown
-        });
+    // SAFETY: it leaves the addresses alone.
+    let described = unsafe {
+        runtime
+            .memory
+            .inspect_reservation(address, |start, reserved| hsa_amd_pointer_info_t {
+                r#type: match knows_svm && reserved.is_shared.load(Relaxed) {
+                    true => HSA_EXT_POINTER_TYPE_SVM,
+                    false => HSA_EXT_POINTER_TYPE_RESERVED_ADDR,
+                },
+                hostBaseAddress: start as *mut _,
+                sizeInBytes: reserved.size,
+                registered: !reserved.with_pages,
+                ..unknown
+            })
+    };
     described.unwrap_or(unknown)
 }
 

@@ -133,7 +133,8 @@ entry_points!(
             let patience = crate::lifecycle::patience_with_handlers();
             runtime.signals.finish_due_handlers(patience);
         }
-        runtime.queues.destroy(address)
+        // SAFETY: the client has finished with it.
+        unsafe { runtime.queues.destroy(address) }
     }
 
     /// Stops the queue for good. It must still be destroyed.
@@ -200,7 +201,8 @@ entry_points!(
 
     /// Ends the handle. Its hardware queue is kept for the next.
     fn hsa_amd_counted_queue_release(queue: *mut hsa_queue_t) -> Result<()> {
-        current!()?.queues.release_counted(address_of(queue)?)
+        // SAFETY: the client has finished with it.
+        unsafe { current!()?.queues.release_counted(address_of(queue)?) }
     }
 
     fn hsa_amd_queue_get_info(

@@ -96,7 +96,8 @@ unsafe fn create_compute(
         }
         Ok(address)
     };
-    adjust().or_else(|status| queues.destroy(address).and(Err(status)))
+    // SAFETY: no one has been given it.
+    adjust().or_else(|status| unsafe { queues.destroy(address) }.and(Err(status)))
 }
 
 entry_points!(

@@ -139,6 +139,7 @@ entry_points!(
 
     fn hsa_ext_sampler_destroy(agent: hsa_agent_t, sampler: hsa_ext_sampler_t) -> Result<()> {
         current!()?.machine.agent(agent)?;
-        current!()?.images.destroy(sampler.handle)
+        // SAFETY: the client has finished with it.
+        unsafe { current!()?.images.destroy(sampler.handle) }
     }
 );

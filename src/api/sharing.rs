@@ -105,7 +105,8 @@ entry_points!(
     }
 
     fn hsa_amd_ipc_memory_detach(mapped_ptr: *mut c_void) -> Result<()> {
-        current!()?.ipc.detach_memory(mapped_ptr as usize)
+        // SAFETY: the client has finished with it.
+        unsafe { current!()?.ipc.detach_memory(mapped_ptr as usize) }
     }
 
     /// Makes a handle to a signal that was created with `HSA_AMD_SIGNAL_IPC`.
@@ -191,8 +192,11 @@ entry_points!(
     }
 
     fn hsa_amd_interop_unmap_buffer(ptr: *mut c_void) -> Result<()> {
-        current!()?
-            .memory
-            .release_import(ptr as usize, HSA_EXT_POINTER_TYPE_GRAPHICS)
+        // SAFETY: the client has finished with it.
+        unsafe {
+            current!()?
+                .memory
+                .release_import(ptr as usize, HSA_EXT_POINTER_TYPE_GRAPHICS)
+        }
     }
 );

@@ -21,7 +21,10 @@ struct Awaited<'call> {
 }
 
 impl<'call> Awaited<'call> {
-    fn new(
+    /// # Safety
+    /// The signals must be as [`Signals::get`](crate::signal::Signals::get) needs, until a wait holds
+    /// them.
+    unsafe fn new(
         runtime: &'call Runtime,
         handles: &'call [hsa_signal_t],
         kinds: InArray<'call, hsa_signal_condition_t>,
@@ -41,13 +44,17 @@ impl<'call> Awaited<'call> {
     }
 
     /// From the arrays of the vendor calls, which have no way to say why they are refused.
-    fn listed(
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    unsafe fn listed(
         runtime: Result<&'call Runtime>,
         handles: InArray<'call, hsa_signal_t>,
         kinds: InArray<'call, hsa_signal_condition_t>,
         operands: InArray<'call, Value>,
     ) -> Option<Self> {
-        Self::new(runtime.ok()?, handles.slice().ok()?, kinds, operands).ok()
+        // SAFETY: the caller's promise.
+        unsafe { Self::new(runtime.ok()?, handles.slice().ok()?, kinds, operands) }.ok()
     }
 
     fn condition(&self, index: usize) -> Condition {
@@ -60,7 +67,7 @@ impl<'call> Awaited<'call> {
     /// The signals with their conditions, and the index of each in the call's arrays.
     fn live(&self) -> (Few<(&'call Signal, Condition)>, Few<usize>) {
         let live = |(index, handle): (usize, &hsa_signal_t)| {
-            // SAFETY: the handles are the call's, whose client keeps its signals until it is waiting.
+            // SAFETY: the promise made to `new`.
             let signal = unsafe { self.runtime.signals.get(*handle) }.ok()?;
             Some(((signal, self.condition(index)), index))
         };
@@ -126,7 +133,8 @@ atomic_entry_points!(
         let (kinds, operands) = unsafe {
             (reads(&conditions, group.len()), reads(&compare_values, group.len()))
         };
-        let awaited = Awaited::new(current!()?, &group, kinds, operands)?;
+        // SAFETY: the client keeps its signals until it is waiting.
+        let awaited = unsafe { Awaited::new(current!()?, &group, kinds, operands) }?;
         let (index, found) = required(awaited.any(Patience::new(u64::MAX, wait_state_hint)))?;
         value.offer(found);
         signal.put(group[index])
@@ -174,7 +182,8 @@ entry_points!(
         wait_hint: hsa_wait_state_t,
         satisfying_value: Out<hsa_signal_value_t>,
     ) -> u32 {
-        let found = Awaited::listed(current!(), signals, conds, values)
+        // SAFETY: the client keeps its signals until it is waiting.
+        let found = unsafe { Awaited::listed(current!(), signals, conds, values) }
             .and_then(|awaited| awaited.any(Patience::new(timeout_hint, wait_hint)));
         found
             .inspect(|(_, value)| satisfying_value.offer(*value))
@@ -192,7 +201,8 @@ entry_points!(
         wait_hint: hsa_wait_state_t,
         #[writes(signal_count)] satisfying_values: *mut hsa_signal_value_t,
     ) -> u32 {
-        let found = Awaited::listed(current!(), signals, conds, values)
+        // SAFETY: the client keeps its signals until it is waiting.
+        let found = unsafe { Awaited::listed(current!(), signals, conds, values) }
             .and_then(|awaited| awaited.all(Patience::new(timeout_hint, wait_hint)));
         found.map_or(TIMED_OUT, |values| {
             // The array is optional.

@@ -50,10 +50,9 @@ unsafe fn discard(
             Some(gpus) => machine.gpu(gpus[index])?.agent,
             None => machine.first_cpu(),
         };
-        Ok((
-            (runtime.memory.ordinary_pages_around(&range)?, range),
-            agent,
-        ))
+        // SAFETY: the caller's promise.
+        let region = unsafe { runtime.memory.ordinary_pages_around(&range) }?;
+        Ok(((region, range), agent))
     });
     let ranges = ranges.collect::<Result<_>>()?;
     // SAFETY: the caller's promise.
@@ -76,9 +75,12 @@ entry_points!(
         let Runtime { shared, memory, .. } = current!()?;
         // SAFETY: the client names only pages of its own.
         unsafe { shared.set(ptr as usize, size, attribute_list.slice()?) }?;
-        memory.inspect_reservation(ptr as usize, |_, it| {
-            it.is_shared.store(it.with_pages, Relaxed)
-        });
+        // SAFETY: it leaves the addresses alone.
+        unsafe {
+            memory.inspect_reservation(ptr as usize, |_, it| {
+                it.is_shared.store(it.with_pages, Relaxed)
+            })
+        };
         Ok(())
     }
 

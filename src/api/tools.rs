@@ -64,7 +64,8 @@ extension_entry_points!(
         let real = real as usize;
         let front = queues
             .intercept(real)
-            .or_else(|status| queues.destroy(real).and(Err(status)))?;
+            // SAFETY: no one has been given it.
+            .or_else(|status| unsafe { queues.destroy(real) }.and(Err(status)))?;
         queue.put(front as *mut _)
     }
 

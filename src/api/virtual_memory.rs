@@ -72,7 +72,8 @@ entry_points!(
     fn hsa_amd_vmem_address_free(va: *mut c_void, size: usize) -> Result<()> {
         let runtime = current!()?;
         ensure!(!va.is_null() && size > 0, INVALID_ARGUMENT);
-        runtime.memory.free_addresses(va as usize, size)
+        // SAFETY: the client has finished with it.
+        unsafe { runtime.memory.free_addresses(va as usize, size) }
     }
 
     /// Allocates memory that has no address. `size` is a multiple of the pool's granule, and `flags`
@@ -105,14 +106,18 @@ entry_points!(
         memory_handle: hsa_amd_vmem_alloc_handle_t,
         _flags: u64,
     ) -> Result<()> {
-        current!()?
-            .memory
-            .map_handle(range(va, size)?, memory_handle.handle, in_offset)
+        // SAFETY: the client asks, of its own addresses.
+        unsafe {
+            current!()?
+                .memory
+                .map_handle(range(va, size)?, memory_handle.handle, in_offset)
+        }
     }
 
     /// Unmaps one or more whole mappings that follow each other.
     fn hsa_amd_vmem_unmap(va: *mut c_void, size: usize) -> Result<()> {
-        current!()?.memory.unmap_handles(range(va, size)?)
+        // SAFETY: the client has finished with it.
+        unsafe { current!()?.memory.unmap_handles(range(va, size)?) }
     }
 
     /// Agents that are not listed keep the access that they have.
@@ -135,7 +140,8 @@ entry_points!(
             ensure!(access.permissions.0 <= known, INVALID_ARGUMENT);
             Ok((machine.agent(access.agent_handle)?, access.permissions))
         });
-        memory.set_access(range, &wanted.collect::<Result<Vec<_>>>()?)
+        // SAFETY: the client asks, of its own addresses.
+        unsafe { memory.set_access(range, &wanted.collect::<Result<Vec<_>>>()?) }
     }
 
     fn hsa_amd_vmem_get_access(
@@ -160,7 +166,8 @@ entry_points!(
         let memory = &current!()?.memory;
         dmabuf_fd.put(-1)?;
         check_mapping_type(memory.describe_handle(handle.handle)?.pool.owner, flags)?;
-        dmabuf_fd.put(memory.export_handle(handle.handle)?.into_raw_fd())
+        // SAFETY: the client asks.
+        dmabuf_fd.put(unsafe { memory.export_handle(handle.handle) }?.into_raw_fd())
     }
 
     /// The descriptor may be closed once this returns.

@@ -273,7 +273,8 @@ impl Copies {
         };
         match plan.shares.len() {
             0 => operation.pieces.iter().try_for_each(|piece| match piece.1 {
-                Piece::Copy(copy) => self.submit_to_slot(gpu, SHADER, copy, order),
+                // SAFETY: the caller's promise.
+                Piece::Copy(copy) => unsafe { self.submit_to_slot(gpu, SHADER, copy, order) },
                 _ => Err(HSA_STATUS_ERROR),
             }),
             1 => submit(0, order, &[]),

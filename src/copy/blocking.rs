@@ -37,7 +37,10 @@ impl Copies {
     }
 
     pub(super) fn run(&self, lane: Lane, gpu: GpuAgent, work: Work) -> Result<()> {
-        self.finish(gpu, |done| self.run_kernel(gpu, lane, work, &[], done))
+        // SAFETY: `finish` waits for the work.
+        self.finish(gpu, |done| unsafe {
+            self.run_kernel(gpu, lane, work, &[], done)
+        })
     }
 
     /// The GPU that must reach `len` bytes at `address`, unless they are host memory that the CPU can.

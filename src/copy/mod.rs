@@ -3,6 +3,7 @@
 mod batch;
 mod blocking;
 mod circle;
+mod gang;
 mod held;
 mod host;
 mod policy;
@@ -14,10 +15,9 @@ mod texels;
 mod transfer;
 mod wipe;
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 pub use batch::{Operation, Piece};
 use policy::{INBOUND, OUTBOUND, PeerRoute, Policy, SHADER};
@@ -35,8 +35,8 @@ use crate::gpu::rect::{Rect, TILE_WORDS, Tile};
 use crate::gpu::sdma::{Encoder, LINEAR_COPY_WORDS, SignalWord};
 use crate::memory::Memory;
 use crate::queue::{InternalQueue, Queues};
-use crate::signal::{OwnedSignal, Signal, Signals};
-use crate::thunk::{Lazy, lock};
+use crate::signal::{Signal, Signals};
+use crate::thunk::Lazy;
 
 /// A copy starts when all its dependencies are zero, and ends by decrementing its completion signal.
 #[derive(Clone, Copy)]
@@ -69,8 +69,7 @@ struct Engines {
     xgmi_peers: AtomicUsize,
     /// How many blocks have been freed that needed a wipe, while there was no ring for it.
     wipes_missed: AtomicUsize,
-    /// The signals by which a gang's followers report to its leader. Each is free when it is zero.
-    gang_signals: Mutex<Vec<OwnedSignal>>,
+    gang_signals: gang::GangSignals,
 }
 
 pub struct Copies {
@@ -128,7 +127,7 @@ impl Copies {
                     .collect(),
                 xgmi_peers: 0.into(),
                 wipes_missed: 0.into(),
-                gang_signals: Mutex::default(),
+                gang_signals: Default::default(),
             })
         })
     }
@@ -169,7 +168,9 @@ impl Copies {
         })
     }
 
-    fn run_kernel(
+    /// # Safety
+    /// The signals must live until the work has completed.
+    unsafe fn run_kernel(
         &self,
         gpu: GpuAgent,
         lane: Lane,
@@ -177,7 +178,7 @@ impl Copies {
         dependencies: &[&Signal],
         completion: &Signal,
     ) -> Result<()> {
-        // SAFETY: the kernels go only with this queue, and whoever made the work vouches for its signals.
+        // SAFETY: the kernels go only with this queue, and the caller vouches for the signals.
         unsafe {
             self.kernels(gpu)?.run(
                 gpu,
@@ -238,8 +239,10 @@ impl Copies {
             return self.submit_on_host(transfer, order, timed_by);
         };
         match self.engines(gpu).policy.choose(direction, transfer.len()) {
-            slots if slots.len() > 1 => self.submit_to_gang(gpu, slots, transfer, order),
-            slots => self.submit_to_slot(gpu, slots.start, transfer, order),
+            // SAFETY: the caller's promise.
+            slots if slots.len() > 1 => unsafe { self.submit_to_gang(gpu, slots, transfer, order) },
+            // SAFETY: the caller's promise.
+            slots => unsafe { self.submit_to_slot(gpu, slots.start, transfer, order) },
         }
     }
 
@@ -260,16 +263,21 @@ impl Copies {
             .engines(gpu)
             .policy
             .slot_for(direction, engine, force_sdma);
-        self.submit_to_slot(
-            gpu,
-            slot.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?,
-            transfer,
-            order,
-        )
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.submit_to_slot(
+                gpu,
+                slot.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?,
+                transfer,
+                order,
+            )
+        }
     }
 
+    /// # Safety
+    /// As for [`Self::submit`].
     #[inline]
-    fn submit_to_slot(
+    unsafe fn submit_to_slot(
         &self,
         gpu: GpuAgent,
         slot: usize,
@@ -277,7 +285,8 @@ impl Copies {
         order: Order,
     ) -> Result<()> {
         if let Some(ring) = self.ring(gpu, slot) {
-            return self.submit_linear(gpu, ring, transfer, order, &[]);
+            // SAFETY: the caller's promise.
+            return unsafe { self.submit_linear(gpu, ring, transfer, order, &[]) };
         }
         if self.profiling.load(Relaxed) {
             order.completion.time_copy(gpu.agent.index);
@@ -287,17 +296,22 @@ impl Copies {
         } else {
             Lane::Usual
         };
-        self.run_kernel(
-            gpu,
-            lane,
-            transfer.into(),
-            order.dependencies,
-            order.completion,
-        )
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.run_kernel(
+                gpu,
+                lane,
+                transfer.into(),
+                order.dependencies,
+                order.completion,
+            )
+        }
     }
 
+    /// # Safety
+    /// As for [`Self::submit`], of the followers too.
     #[inline]
-    fn submit_linear(
+    unsafe fn submit_linear(
         &self,
         gpu: GpuAgent,
         ring: &Arc<SdmaRing>,
@@ -314,14 +328,14 @@ impl Copies {
         let copy = |encoder: &mut Encoder| {
             encoder.copy(transfer.destination(), transfer.source(), transfer.len())
         };
-        // SAFETY: the transfer vouches for its ranges.
+        // SAFETY: the transfer vouches for its ranges, and the caller for the signals.
         unsafe { self.submit_packets(gpu, ring, order, followers, copy) }
     }
 
     /// Surrounds a copy's own packets with its waits, cache operations, timestamps and completion.
     ///
     /// # Safety
-    /// As for [`SdmaRing::submit`], of the packets that `copy` makes.
+    /// As for [`SdmaRing::submit`], of the packets that `copy` makes, and [`Self::submit_linear`].
     #[inline]
     unsafe fn submit_packets(
         &self,
@@ -368,59 +382,6 @@ impl Copies {
         };
         // SAFETY: as above.
         unsafe { ring.submit(gpu, after_waits) }
-    }
-
-    /// Splits a copy among engines.
-    fn submit_to_gang(
-        &self,
-        gpu: GpuAgent,
-        slots: Range<usize>,
-        transfer: Transfer,
-        order: Order,
-    ) -> Result<()> {
-        let Some(rings) = slots
-            .map(|slot| self.ring(gpu, slot))
-            .collect::<Option<Vec<_>>>()
-        else {
-            return self.submit_to_slot(gpu, SHADER, transfer, order);
-        };
-        let share = transfer.len().div_ceil(rings.len());
-        self.submit_together(gpu, rings.len(), order, |member, order, followers| {
-            let part = transfer.part(member * share, share);
-            self.submit_linear(gpu, rings[member], part, order, followers)
-        })
-    }
-
-    /// Has the first member complete the order, after the others. Each of those followers takes its
-    /// signal from 2 to 1, and the leader to 0.
-    fn submit_together(
-        &self,
-        gpu: GpuAgent,
-        members: usize,
-        order: Order,
-        submit: impl Fn(usize, Order, &[&Signal]) -> Result<()>,
-    ) -> Result<()> {
-        // Held throughout, so that two gangs never wait for each other on crossed rings.
-        let mut spare = lock(&self.engines(gpu).gang_signals);
-        // Only this lock's holder takes a signal from zero, so each that is counted stays idle.
-        let is_idle = |signal: &&OwnedSignal| signal.load() == 0;
-        for _ in spare.iter().filter(is_idle).count()..members - 1 {
-            spare.push(self.signals.create_owned(0, false)?);
-        }
-        let idle = spare.iter().filter(is_idle).take(members - 1);
-        let followers: Vec<&Signal> = idle.map(|signal| &**signal).collect();
-        for (member, &completion) in (1..).zip(&followers) {
-            completion.store_silently(2);
-            submit(
-                member,
-                Order {
-                    completion,
-                    ..order
-                },
-                &[],
-            )?;
-        }
-        submit(0, order, &followers)
     }
 
     /// # Safety

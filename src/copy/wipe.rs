@@ -24,7 +24,8 @@ impl Copies {
     }
 }
 
-impl Wiper for Copies {
+// SAFETY: the engine itself writes each ticket, after its wipe.
+unsafe impl Wiper for Copies {
     fn prepare(&self, gpu: GpuAgent) {
         let engines = self.engines(gpu);
         let slot = &engines.rings[OUTBOUND];

@@ -47,7 +47,9 @@ impl Image {
         &self.described
     }
 
-    fn new(
+    /// # Safety
+    /// As for [`Images::create`], of the memory that `words` and `pitches` describe.
+    unsafe fn new(
         gpu: GpuAgent,
         described: Description,
         address: usize,
@@ -119,7 +121,8 @@ impl Images {
             layout.alignment()
         );
         let words = descriptor::image(&gpu.traits().images, &described, &layout.footprint, address);
-        self.publish_image(Image::new(gpu, described, address, words, layout.pitches))
+        // SAFETY: the caller's promise.
+        self.publish_image(unsafe { Image::new(gpu, described, address, words, layout.pitches) })
     }
 
     /// `theirs` is the descriptor that a graphics driver made for the image's buffer.
@@ -135,7 +138,8 @@ impl Images {
     ) -> Result<hsa_ext_image_t> {
         let words = foreign::adapt(&gpu.traits().images, &described, address, theirs)?;
         let pitches = described.is_buffer().then_some([0; 2]);
-        self.publish_image(Image::new(gpu, described, address, words, pitches))
+        // SAFETY: the caller's promise.
+        self.publish_image(unsafe { Image::new(gpu, described, address, words, pitches) })
     }
 
     /// A view of one level, which may have another format whose texels are of the same size.
@@ -200,7 +204,10 @@ impl Images {
     }
 
     /// Destroys an image or a sampler.
-    pub fn destroy(&self, handle: u64) -> Result<()> {
+    ///
+    /// # Safety
+    /// No kernel may use its descriptor again.
+    pub unsafe fn destroy(&self, handle: u64) -> Result<()> {
         let removed = lock(&self.live).remove(&handle);
         removed.map(drop).ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)
     }

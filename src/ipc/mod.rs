@@ -156,7 +156,10 @@ impl Ipc {
 
     /// Offering one thing again gives the same handle. `on_first` runs only the first time, and
     /// fails if the thing cannot be exported, since the other process could not be told why.
-    fn offer(
+    ///
+    /// # Safety
+    /// As for [`Self::offer_memory`] or [`Self::offer_signal`], of the subject.
+    unsafe fn offer(
         &self,
         address: usize,
         subject: Subject,
@@ -210,7 +213,7 @@ impl Ipc {
                 return Ok(*handle);
             }
             let name = |buffer: &Buffer, is_shared| self.name(buffer, is_shared);
-            // SAFETY: naming writes nothing.
+            // SAFETY: the caller's promise, and naming writes nothing.
             let named = unsafe { self.memory.export_by(address, len, name) }?;
             if let Some(((object, keeper), offset)) = named {
                 let handle = hsa_amd_ipc_memory_t {
@@ -221,10 +224,13 @@ impl Ipc {
                 return Ok(handle);
             }
         }
-        self.offer(address, Subject::Memory { address, len }, || {
-            self.memory.check_exportable(address, len)?;
-            withdraw_when_freed()
-        })
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.offer(address, Subject::Memory { address, len }, || {
+                self.memory.check_exportable(address, len)?;
+                withdraw_when_freed()
+            })
+        }
     }
 
     /// Absent if the kernel has no names, and then dma-buf is used from here on.
@@ -269,11 +275,14 @@ impl Ipc {
             });
         }
         let live = page.upgrade().ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)?;
-        self.offer(signal.address(), Subject::Signal(page), || {
-            live.export()
-                .map(drop)
-                .map_err(|error| explained!(HSA_STATUS_ERROR, "cannot export a signal: {error}"))
-        })
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.offer(signal.address(), Subject::Signal(page), || {
+                live.export().map(drop).map_err(|error| {
+                    explained!(HSA_STATUS_ERROR, "cannot export a signal: {error}")
+                })
+            })
+        }
     }
 
     /// Returns the address of the first `len` bytes of the memory.
@@ -305,11 +314,16 @@ impl Ipc {
         Ok(address)
     }
 
-    pub fn detach_memory(&self, address: usize) -> Result<()> {
+    /// # Safety
+    /// The client must have finished with what is there.
+    pub unsafe fn detach_memory(&self, address: usize) -> Result<()> {
         // Taken first, since the address may be given out again, and dropped last.
         let _lease = lock(&self.leases).remove(&address);
-        self.memory
-            .release_import(address, HSA_EXT_POINTER_TYPE_IPC)
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.memory
+                .release_import(address, HSA_EXT_POINTER_TYPE_IPC)
+        }
     }
 
     /// # Safety

@@ -68,7 +68,10 @@ pub fn shared() -> Result<Arc<Runtime>> {
 }
 
 /// Makes `runtime` the one that calls find, and returns the one that they found before.
-fn publish(runtime: Option<Arc<Runtime>>) -> Option<Arc<Runtime>> {
+///
+/// # Safety
+/// A [`Call`] may be lending the old one, which must be kept until it ends.
+unsafe fn publish(runtime: Option<Arc<Runtime>>) -> Option<Arc<Runtime>> {
     let mut state = lock(&STATE.get().0);
     let address = runtime.as_ref().map_or(std::ptr::null(), Arc::as_ptr);
     CURRENT.store(address.cast_mut(), SeqCst);
@@ -151,14 +154,17 @@ pub fn init(tables: &'static Tables) -> Result<()> {
         })?;
         let runtime = Arc::new(runtime);
         // A shutdown that panicked has left its runtime, which a call may still be lending.
-        std::mem::forget(publish(Some(runtime.clone())));
-        runtime.start_tools();
+        // SAFETY: the old one is never dropped.
+        std::mem::forget(unsafe { publish(Some(runtime.clone())) });
+        // SAFETY: the runtime is new, and published.
+        unsafe { runtime.start_tools() };
         Ok(())
     })
 }
 
 /// # Safety
-/// If this is the last user, no [`Call`] may be lending the runtime.
+/// If this is the last user, no [`Call`] may be lending the runtime, and its clients must have finished
+/// with all that it gave them.
 pub unsafe fn shut_down() -> Result<()> {
     let mut state = settled();
     // The reference of an `hsa_init` that has yet to return is not a tool's to give back.
@@ -173,9 +179,11 @@ pub unsafe fn shut_down() -> Result<()> {
     exclusively(state, || {
         // Callbacks may use the runtime until their threads have stopped.
         let runtime = shared()?;
-        runtime.stop();
+        // SAFETY: the caller's promise.
+        unsafe { runtime.stop() };
         let driver = runtime.machine.driver;
-        publish(None);
+        // SAFETY: the caller's promise.
+        unsafe { publish(None) };
         if is_exiting() {
             lock(&STATE.get().0).left_for_exit.push(runtime);
         } else {

@@ -159,7 +159,9 @@ impl Loader {
             .ok_or(HSA_STATUS_ERROR_INVALID_EXECUTABLE)?
     }
 
-    pub fn define(
+    /// # Safety
+    /// The executable's client must have asked, since its kernels will write to `address`.
+    pub unsafe fn define(
         &self,
         executable: u64,
         agent: hsa_agent_t,
@@ -180,7 +182,11 @@ impl Loader {
 
     /// Returns the handle of the loaded code object. A failure leaves the executable as it was.
     /// The code goes to `place` if there is one, which the client must have mapped for the agent.
-    pub fn load(
+    ///
+    /// # Safety
+    /// As for [`Reader::bytes`]. The executable's client must have asked, since its GPU will run the
+    /// code.
+    pub unsafe fn load(
         &self,
         handle: u64,
         agent: Option<&Agent>,
@@ -198,8 +204,10 @@ impl Loader {
             let given = String::from_utf8_lossy(options);
             let options = LoadOptions::parse([&given, appended])?;
             let reader = options.substitute(reader)?;
-            options.save("hsaco", || reader.bytes());
-            let mut object = CodeObject::parse(reader.bytes())?;
+            // SAFETY: the caller's promise.
+            options.save("hsaco", || unsafe { reader.bytes() });
+            // SAFETY: the caller's promise.
+            let mut object = CodeObject::parse(unsafe { reader.bytes() })?;
             if self.machine.config.use_dynsym.0 {
                 object.ignore_symtab();
             }
@@ -325,7 +333,9 @@ impl Loader {
         self.copies.invalidate_code(gpu, destination, len, false)
     }
 
-    pub fn destroy(&self, executable: u64) -> Result<()> {
+    /// # Safety
+    /// No kernel or client may use its code or variables again.
+    pub unsafe fn destroy(&self, executable: u64) -> Result<()> {
         let executable = self
             .executables
             .remove(executable)

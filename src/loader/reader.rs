@@ -22,7 +22,8 @@ const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'~');
 
 enum Bytes {
-    Borrowed(&'static [u8]),
+    /// The addresses of the client's own.
+    Borrowed(Range<usize>),
     Mapped(Mmap),
     Owned(Box<[u8]>),
 }
@@ -39,6 +40,11 @@ fn file_uri(path: &[u8], part: Option<(u64, usize)>) -> String {
         .map(|(offset, len)| format!("#offset={offset}&size={len}"))
         .unwrap_or_default();
     format!("file://{}{part}", percent_encode(path, ESCAPED_IN_PATHS))
+}
+
+fn place_of(bytes: &[u8]) -> Range<usize> {
+    let ends = bytes.as_ptr_range();
+    ends.start as usize..ends.end as usize
 }
 
 fn memory_uri(bytes: &[u8]) -> String {
@@ -130,25 +136,27 @@ fn uri_in_mapping(bytes: &[u8]) -> Option<String> {
 
 impl Reader {
     fn new(bytes: Bytes, uri: String) -> Self {
-        let mut reader = Self {
+        let place = match &bytes {
+            Bytes::Borrowed(place) => place.clone(),
+            Bytes::Mapped(mapped) => place_of(mapped),
+            Bytes::Owned(owned) => place_of(owned),
+        };
+        Self {
             bytes,
             uri: CString::new(uri).unwrap_or_default(),
-            place: 0..0,
-        };
-        let ends = reader.bytes().as_ptr_range();
-        reader.place = ends.start as usize..ends.end as usize;
-        reader
+            place,
+        }
     }
 
     /// The client keeps the bytes for as long as it loads from the reader.
-    pub fn from_memory(bytes: &'static [u8], search_mappings: bool) -> Self {
+    pub fn from_memory(bytes: &[u8], search_mappings: bool) -> Self {
         let in_file = if search_mappings {
             uri_in_mapping(bytes)
         } else {
             uri_in_program(bytes)
         };
         Self::new(
-            Bytes::Borrowed(bytes),
+            Bytes::Borrowed(place_of(bytes)),
             in_file.unwrap_or_else(|| memory_uri(bytes)),
         )
     }
@@ -206,9 +214,14 @@ impl Reader {
         Ok(Self::new(Bytes::Mapped(mapped), uri))
     }
 
-    pub fn bytes(&self) -> &[u8] {
+    /// # Safety
+    /// If the reader is from memory, its client must still be keeping the bytes, unchanged.
+    pub unsafe fn bytes(&self) -> &[u8] {
         match &self.bytes {
-            Bytes::Borrowed(bytes) => bytes,
+            // SAFETY: the caller's promise.
+            Bytes::Borrowed(place) => unsafe {
+                std::slice::from_raw_parts(place.start as *const u8, place.len())
+            },
             Bytes::Mapped(mapped) => mapped,
             Bytes::Owned(bytes) => bytes,
         }

@@ -20,7 +20,11 @@ pub struct StoredObject {
 impl StoredObject {
     pub fn new(bytes: &[u8]) -> Result<Self> {
         let reader = Arc::new(Reader::from_copy(bytes));
-        let (object, mut symbols) = (CodeObject::parse(reader.bytes())?, Symbols::default());
+        // SAFETY: the reader has its own copy.
+        let (object, mut symbols) = (
+            CodeObject::parse(unsafe { reader.bytes() })?,
+            Symbols::default(),
+        );
         let defined = object
             .symbols()
             .map(|definition| Ok(definition?.placed(0, PROGRAM, 0)));

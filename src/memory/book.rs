@@ -34,7 +34,10 @@ impl Book {
         BOOK.get()
     }
 
-    pub fn open(&self) -> MutexGuard<'_, Entries> {
+    /// # Safety
+    /// The entries own clients' memory, and copies trust their addresses. The caller may write, share,
+    /// replace or remove one only for its client, and each must go on describing its own memory.
+    pub unsafe fn open(&self) -> MutexGuard<'_, Entries> {
         if !self.is_used() {
             self.ever_opened.store(true, Relaxed);
         }
@@ -47,14 +50,20 @@ impl Book {
         self.ever_opened.load(Relaxed)
     }
 
+    /// # Safety
+    /// As for [`Self::open`].
     #[inline]
-    pub fn if_used(&self) -> Option<MutexGuard<'_, Entries>> {
+    pub unsafe fn if_used(&self) -> Option<MutexGuard<'_, Entries>> {
         self.is_used().then(|| lock(&self.entries))
     }
 
     /// Releases all that `holder` has.
-    pub(super) fn release_all(&self, holder: Holder) {
-        let Some(mut entries) = self.if_used() else {
+    ///
+    /// # Safety
+    /// Its client must have finished with all of it.
+    pub(super) unsafe fn release_all(&self, holder: Holder) {
+        // SAFETY: the caller's promise.
+        let Some(mut entries) = (unsafe { self.if_used() }) else {
             return;
         };
         entries.locked.retain(|key, _| key.2 != holder);
@@ -157,7 +166,8 @@ mod tests {
             0,
             AllocFlags::empty(),
         );
-        book.open().insert(Entry {
+        // SAFETY: the book is this test's own.
+        unsafe { book.open() }.insert(Entry {
             host_start,
             size,
             ..entry
@@ -170,7 +180,8 @@ mod tests {
         let long = lock_pages(&book, holder, 1000, 900);
         let short = lock_pages(&book, holder, 1100, 10);
         let at = |address| {
-            book.open()
+            // SAFETY: the book is this test's own.
+            unsafe { book.open() }
                 .covering(&[holder], address)
                 .map(|it| it.gpu_start)
         };
@@ -186,12 +197,14 @@ mod tests {
         let theirs = lock_pages(&book, Holder::THUNK_CLIENT, 1000, 10);
         let ours = lock_pages(&book, runtime, 1000, 10);
         let at = |holder| {
-            book.open()
+            // SAFETY: the book is this test's own.
+            unsafe { book.open() }
                 .starting_at(&[holder], 1000, None)
                 .map(|it| it.gpu_start)
         };
         assert_eq!(at(runtime), Some(ours));
-        book.release_all(runtime);
+        // SAFETY: the book is this test's own.
+        unsafe { book.release_all(runtime) };
         assert_eq!(
             [runtime, Holder::THUNK_CLIENT].map(at),
             [None, Some(theirs)]

@@ -17,7 +17,7 @@ use crate::abi::*;
 use crate::agent::Agent;
 use crate::error::Result;
 use crate::janitor::Cache;
-use crate::thunk::{Buffer, HUGE_PAGE, Reserves, lock};
+use crate::thunk::{Buffer, HUGE_PAGE, Reserves};
 
 #[derive(Default)]
 pub(super) struct Pressure {
@@ -55,14 +55,15 @@ impl Memory {
     /// Caches an empty block if it can be made like new, and otherwise releases it.
     ///
     /// # Safety
-    /// No allocation may be in the block, and no heap may still offer it.
+    /// The block must be `heap`'s. No allocation may be in it, and no heap may still offer it.
     pub(super) unsafe fn retire(&self, heap: &Heap, id: BlockId) {
         if self.may_cache(heap, id) {
             self.prepare_to_wipe(heap, self.pool_of(self.index.block(id)).0.owner);
         }
         // SAFETY: the caller's promise.
         if unsafe { self.cache_or_release(heap, id) } || self.pressure.is_on() {
-            self.trim(heap);
+            // SAFETY: the caller's promise.
+            unsafe { self.trim(heap) };
         }
         self.janitor.notice();
     }
@@ -91,10 +92,12 @@ impl Memory {
         self.repay_slack(id);
         match self
             .may_cache(heap, id)
-            .then(|| self.renew(heap, id))
+            // SAFETY: the caller's promise.
+            .then(|| unsafe { self.renew(heap, id) })
             .flatten()
         {
-            Some(idle) => heap.keep(idle),
+            // SAFETY: the caller's promise.
+            Some(idle) => unsafe { heap.keep(idle) },
             None => {
                 // SAFETY: the caller's promise.
                 unsafe { self.release(id) };
@@ -103,11 +106,15 @@ impl Memory {
         }
     }
 
-    fn renew(&self, heap: &Heap, id: BlockId) -> Option<Idle> {
+    /// # Safety
+    /// As for [`Self::retire`].
+    unsafe fn renew(&self, heap: &Heap, id: BlockId) -> Option<Idle> {
         let block = self.index.block(id);
         let range = block.range();
-        block.is_slab.store(false, Relaxed);
-        let buffer = lock(&block.buffer);
+        // SAFETY: the block is empty.
+        unsafe { block.is_slab.store(false, Relaxed) };
+        // SAFETY: the block is empty, and nothing is taken.
+        let buffer = unsafe { block.buffer() };
         let buffer = buffer.as_ref()?;
         // Zeroing a large host block costs less than a new one only while its pages are in memory.
         let is_cold = |buffer: &Buffer| range.len() > HUGE_PAGE / 2 && !buffer.seems_resident();
@@ -131,7 +138,8 @@ impl Memory {
                 Some(unsafe { wiper.start(gpu, range.clone()) }?)
             }
         };
-        Some(Idle::new(id, range.len(), wipe))
+        // SAFETY: the caller's promise, and only this wipe writes to it.
+        Some(unsafe { Idle::new(id, range.len(), wipe) })
     }
 
     fn repay_slack(&self, id: BlockId) {
@@ -150,40 +158,48 @@ impl Memory {
         unsafe { self.index.remove(id) };
     }
 
-    fn release_cached(&self, take: impl FnOnce() -> Vec<Idle>) {
+    /// # Safety
+    /// The blocks must be from this memory's heaps.
+    unsafe fn release_cached(&self, take: impl FnOnce() -> Vec<Idle>) {
         let _releasing = self.pressure.releasing();
         for idle in take() {
-            if let Some(ticket) = idle.wipe
+            if let Some(ticket) = idle.wipe()
                 && let Some((wiper, gpu)) =
-                    self.wiper_of(self.pool_of(self.index.block(idle.block)).0.owner)
+                    self.wiper_of(self.pool_of(self.index.block(idle.block())).0.owner)
             {
                 wiper.wait(gpu, ticket);
             }
             // SAFETY: an idle block is empty, and this one has been taken from its heap.
-            unsafe { self.release(idle.block) };
+            unsafe { self.release(idle.block()) };
         }
     }
 
     /// Brings the cache back within its limits, after a slab has emptied.
+    ///
+    /// # Safety
+    /// `heap` must be one of this memory's.
     #[cold]
-    pub(super) fn trim_slabs(&self, heap: &Heap, owner: &Agent) {
+    pub(super) unsafe fn trim_slabs(&self, heap: &Heap, owner: &Agent) {
         if !self.pressure.is_on() {
             self.prepare_to_wipe(heap, owner);
         }
-        self.trim(heap);
+        // SAFETY: the caller's promise.
+        unsafe { self.trim(heap) };
     }
 
+    /// # Safety
+    /// `heap` must be one of this memory's.
     #[cold]
-    fn trim(&self, heap: &Heap) {
-        self.release_cached(|| {
+    unsafe fn trim(&self, heap: &Heap) {
+        let take = || {
             while let Some(slab) = heap.take_surplus_slab() {
                 // Caching it anew would start its time again.
                 if slab.used_lately {
                     // SAFETY: a surplus slab is empty, and has been taken from the heap.
-                    unsafe { self.cache_or_release(heap, slab.block) };
+                    unsafe { self.cache_or_release(heap, slab.block()) };
                 } else {
                     // SAFETY: as above.
-                    unsafe { self.release(slab.block) };
+                    unsafe { self.release(slab.block()) };
                 }
             }
             heap.evict(if self.pressure.is_on() {
@@ -191,7 +207,9 @@ impl Memory {
             } else {
                 heap.policy.cache_cap
             })
-        });
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.release_cached(take) };
     }
 
     /// Tries to get memory of `owner`, and again with every cache empty, those of its queues too.
@@ -219,7 +237,8 @@ impl Reserves for Memory {
     fn stop_caching(&self) {
         self.pressure.short_threads.fetch_add(1, SeqCst);
         for heap in existing(&self.heaps) {
-            self.release_cached(|| heap.evict(0));
+            // SAFETY: the heap is this memory's.
+            unsafe { self.release_cached(|| heap.evict(0)) };
         }
         drop(self.pressure.without_releases());
     }
@@ -233,7 +252,8 @@ impl Cache for Memory {
     fn release_unused(&self) -> bool {
         let mut left = false;
         for heap in existing(&self.heaps) {
-            self.release_cached(|| heap.evict_unused());
+            // SAFETY: the heap is this memory's.
+            unsafe { self.release_cached(|| heap.evict_unused()) };
             left |= heap.cached_bytes() > 0;
         }
         left

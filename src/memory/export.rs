@@ -28,19 +28,26 @@ impl Memory {
     }
 
     /// Gives `how` the block of an allocation, and returns the offset of `address` in it too.
-    fn with_buffer<T>(
+    ///
+    /// # Safety
+    /// As for [`Self::export_by`].
+    unsafe fn with_buffer<T>(
         &self,
         found: &Found,
         address: usize,
         how: impl FnOnce(&Buffer) -> Result<T>,
     ) -> Result<(T, usize)> {
-        let buffer = lock(&found.block.buffer);
+        // SAFETY: the caller's promise.
+        let buffer = unsafe { found.block.buffer() };
         let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         Ok((how(buffer)?, address - buffer.address()))
     }
 
     /// Wipes what earlier owners left in the unallocated parts of a block.
-    fn mark_exported(&self, found: &Found) -> Result<()> {
+    ///
+    /// # Safety
+    /// This memory must have found the allocation, which must last until this returns.
+    unsafe fn mark_exported(&self, found: &Found) -> Result<()> {
         let (_exporting, block) = (lock(&self.exporting), found.block);
         if block.exported.load(Relaxed) {
             return Ok(());
@@ -50,24 +57,28 @@ impl Memory {
             let end = found.start + found.size.next_multiple_of(1 << self.index.page_shift);
             // SAFETY: these pages are past the block's only allocation.
             unsafe { self.wipe_now(block, end..dirty_end()) }?;
-            block.exported.store(true, Relaxed);
+            // SAFETY: it says whether the export goes ahead.
+            unsafe { block.exported.store(true, Relaxed) };
             return Ok(());
         }
         let (heap, mut wiped) = (self.heap_of(block)?, Ok(()));
-        for run in heap.export_slab(&self.index, found.id) {
-            let dirty = run.range.start..run.range.end.min(dirty_end());
+        // SAFETY: the caller's promise.
+        for run in unsafe { heap.export_slab(&self.index, found.id) } {
+            let dirty = run.range().start..run.range().end.min(dirty_end());
             // SAFETY: the run is free, and held out of the heap until it is given back.
             wiped = wiped.and_then(|()| unsafe { self.wipe_now(block, dirty) });
-            heap.give_back(&self.index, run);
+            // SAFETY: the run is this heap's, and free. The allocation keeps the slab.
+            unsafe { heap.give_back(&self.index, run) };
         }
-        wiped.inspect_err(|_| block.exported.store(false, Relaxed))
+        // SAFETY: it says whether the export goes ahead.
+        wiped.inspect_err(|_| unsafe { block.exported.store(false, Relaxed) })
     }
 
     /// Shares for good the block around `len` bytes at `address`, and gives their offset in it.
     /// `how` is also told whether the block holds other allocations, and may share nothing.
     ///
     /// # Safety
-    /// `how` must not write to the block.
+    /// As for [`Self::export`], and `how` must not write to the block.
     pub unsafe fn export_by<T>(
         &self,
         address: usize,
@@ -77,31 +88,35 @@ impl Memory {
         let found = self.holding(address, len)?;
         let is_slab = found.block.is_slab.load(Relaxed);
         let (Some(shared), offset) =
-            self.with_buffer(&found, address, |buffer| how(buffer, is_slab))?
+            // SAFETY: the caller's promise.
+            unsafe { self.with_buffer(&found, address, |buffer| how(buffer, is_slab)) }?
         else {
             return Ok(None);
         };
-        self.mark_exported(&found)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.mark_exported(&found) }?;
         found.record.given_away.store(true, Relaxed);
         Ok(Some((shared, offset)))
     }
 
     /// # Safety
-    /// A client must have asked, since the descriptor can write to all of the block.
+    /// A client must have asked, since the descriptor can write to all of the block. It must keep the
+    /// allocation until this returns.
     pub unsafe fn export(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
         if !self.owns(address) {
-            return self.export_mapped(address, len);
+            // SAFETY: the caller's promise.
+            return unsafe { self.export_mapped(address, len) };
         }
         let export = |buffer: &Buffer, _| dmabuf_of(buffer, address).map(Some);
-        // SAFETY: an export writes nothing.
+        // SAFETY: the caller's promise, and an export writes nothing.
         unsafe { self.export_by(address, len, export) }?.ok_or(HSA_STATUS_ERROR)
     }
 
     /// Fails if [`Self::lend`] would, and shares nothing.
     pub fn check_exportable(&self, address: usize, len: usize) -> Result<()> {
         let found = self.holding(address, len)?;
-        self.with_buffer(&found, address, |buffer| dmabuf_of(buffer, address))
-            .map(drop)
+        // SAFETY: the descriptor is closed at once.
+        unsafe { self.with_buffer(&found, address, |buffer| dmabuf_of(buffer, address)) }.map(drop)
     }
 
     /// As [`Self::export`], for a process that will hold the lease, if there is one, while it has
@@ -117,10 +132,12 @@ impl Memory {
         let found = self.holding(address, len)?;
         let is_slab = found.block.is_slab.load(Relaxed);
         let (dmabuf, offset) =
-            self.with_buffer(&found, address, |buffer| dmabuf_of(buffer, address))?;
+            // SAFETY: the caller's promise.
+            unsafe { self.with_buffer(&found, address, |buffer| dmabuf_of(buffer, address)) }?;
         // Last, since an export can do without it if descriptors run out.
         let lease = is_slab.then(|| self.leases.grant(found.start)).flatten();
-        self.mark_exported(&found)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.mark_exported(&found) }?;
         found.record.given_away.fetch_or(lease.is_none(), Relaxed);
         Ok((dmabuf, offset, lease))
     }
@@ -128,21 +145,23 @@ impl Memory {
     /// Disposes of the pages of a freed allocation in an exported slab.
     ///
     /// # Safety
-    /// `run` must be what closing that allocation gave.
+    /// `run` must be what closing that allocation in `heap` gave.
     #[cold]
     pub(super) unsafe fn free_exported(&self, heap: &Heap, run: Run, given_away: bool) {
         let (id, is_leased) = (
-            run.block,
-            !given_away && self.leases.is_held(run.range.start),
+            run.block(),
+            !given_away && self.leases.is_held(run.range().start),
         );
         let is_clean = || {
             // SAFETY: the run has been freed, and not yet given back.
-            unsafe { self.wipe_now(self.index.block(id), run.range.clone()) }.is_ok()
+            unsafe { self.wipe_now(self.index.block(id), run.range()) }.is_ok()
         };
         let slab_is_unused = if !given_away && !is_leased && is_clean() {
-            heap.give_back(&self.index, run)
+            // SAFETY: the caller's promise.
+            unsafe { heap.give_back(&self.index, run) }
         } else {
-            heap.withhold(&self.index, run, is_leased)
+            // SAFETY: the caller's promise.
+            unsafe { heap.withhold(&self.index, run, is_leased) }
         };
         if slab_is_unused {
             // SAFETY: its last run has just gone.
@@ -151,8 +170,11 @@ impl Memory {
     }
 
     /// Frees withheld runs whose leases have ended.
+    ///
+    /// # Safety
+    /// `heap` must be one of this memory's.
     #[cold]
-    pub(super) fn review_leases(&self, heap: &Heap, all: bool) {
+    pub(super) unsafe fn review_leases(&self, heap: &Heap, all: bool) {
         for run in heap.take_leased(if all { usize::MAX } else { REVIEWED_AT_ONCE }) {
             // SAFETY: a withheld run is one that closing gave.
             unsafe { self.free_exported(heap, run, false) };

@@ -7,7 +7,7 @@ use crate::abi::*;
 use crate::agent::Agent;
 use crate::error::Result;
 use crate::thunk::uapi::kfd::AllocFlags;
-use crate::thunk::{self, DmabufInfo, GpuSet, HUGE_PAGE, Place, Shared, lock};
+use crate::thunk::{self, DmabufInfo, GpuSet, HUGE_PAGE, Place, Shared};
 
 pub struct Imported {
     pub range: Range<usize>,
@@ -19,9 +19,11 @@ impl Memory {
     /// Where the kernel has `len` bytes at `address`, if they are in one allocation or import.
     pub fn place_of(&self, address: usize, len: usize) -> Option<Place> {
         if let Some(block) = self.block_holding(address, len) {
-            return lock(&block.buffer).as_ref()?.place_of(address);
+            // SAFETY: it is neither written nor taken.
+            return unsafe { block.buffer() }.as_ref()?.place_of(address);
         }
-        let mut entries = self.book.if_used()?;
+        // SAFETY: it only reads the entries.
+        let mut entries = unsafe { self.book.if_used() }?;
         let import = self.import_around(&mut entries, address)?;
         import
             .offset_of(address, len)
@@ -107,12 +109,20 @@ impl Memory {
             range: start..entry.end(),
             metadata: entry.metadata.as_slice(),
         };
-        self.book.open().insert(entry);
+        // SAFETY: it adds an entry of its own, at addresses that it has reserved.
+        unsafe { self.book.open() }.insert(entry);
         Ok(imported)
     }
 
-    pub fn release_import(&self, address: usize, kind: hsa_amd_pointer_type_t) -> Result<()> {
-        let mut entries = self.book.open();
+    /// # Safety
+    /// The client must have finished with what is there.
+    pub unsafe fn release_import(
+        &self,
+        address: usize,
+        kind: hsa_amd_pointer_type_t,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let mut entries = unsafe { self.book.open() };
         let import = self.import_around(&mut entries, address);
         ensure!(
             import.is_some_and(|import| (import.gpu_start, import.kind) == (address, kind)),
@@ -125,7 +135,8 @@ impl Memory {
 
     /// Adds to the GPUs that can use the import at `address`, if there is one.
     pub(super) fn share_import(&self, address: usize, gpus: GpuSet) -> Option<Result<()>> {
-        let mut entries = self.book.if_used()?;
+        // SAFETY: it only adds to the GPUs.
+        let mut entries = unsafe { self.book.if_used() }?;
         let import = self.import_around(&mut entries, address)?;
         (import.gpu_start == address).then(|| import.share(gpus))
     }
@@ -135,6 +146,8 @@ impl Memory {
         if !self.book.is_used() || self.owns(address) {
             return None;
         }
-        self.entry_info(self.import_around(&mut self.book.open(), address)?)
+        // SAFETY: it only reads the entries.
+        let mut entries = unsafe { self.book.open() };
+        self.entry_info(self.import_around(&mut entries, address)?)
     }
 }

@@ -78,6 +78,7 @@ impl Memory {
         Ok(())
     }
 
+    /// Those whose identity is zero are the runtime's own, and stay.
     pub fn remove_free_callback(&self, address: usize, identity: usize) -> Result<()> {
         let mut state = lock(&self.free_callbacks.state);
         let callbacks = state
@@ -85,7 +86,7 @@ impl Memory {
             .get_mut(&address)
             .ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?;
         let removed = callbacks
-            .extract_if(.., |callback| callback.0 == identity)
+            .extract_if(.., |callback| callback.0 == identity && identity != 0)
             .count();
         ensure!(removed > 0, HSA_STATUS_ERROR_INVALID_ARGUMENT);
         Ok(())

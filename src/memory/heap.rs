@@ -21,17 +21,27 @@ const MOST_IDLE_BLOCKS: usize = 256;
 
 /// A block with nothing allocated in it.
 pub struct Idle {
-    pub block: BlockId,
+    block: BlockId,
     len: usize,
     /// Until this is done, the GPU is writing to it.
-    pub wipe: Option<Ticket>,
+    wipe: Option<Ticket>,
     pub used_lately: bool,
 }
 
 /// Pages of a slab that are neither allocated nor free. The slab lasts until they are given back.
 pub struct Run {
-    pub block: BlockId,
-    pub range: Range<usize>,
+    block: BlockId,
+    range: Range<usize>,
+}
+
+impl Run {
+    pub fn block(&self) -> BlockId {
+        self.block
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        self.range.clone()
+    }
 }
 
 /// What is left to do about an allocation that has been closed.
@@ -84,13 +94,24 @@ fn pages_of_slab(page: usize) -> Range<usize> {
 }
 
 impl Idle {
-    pub fn new(block: BlockId, len: usize, wipe: Option<Ticket>) -> Self {
+    /// # Safety
+    /// The block must be empty, `len` long and the caller's to give. Only `wipe` may still be writing
+    /// to it.
+    pub unsafe fn new(block: BlockId, len: usize, wipe: Option<Ticket>) -> Self {
         Self {
             block,
             len,
             wipe,
             used_lately: true,
         }
+    }
+
+    pub fn block(&self) -> BlockId {
+        self.block
+    }
+
+    pub fn wipe(&self) -> Option<Ticket> {
+        self.wipe
     }
 }
 
@@ -105,23 +126,34 @@ impl State {
         self.empty_slabs.len() > (2 * in_use).max(1)
     }
 
+    /// # Safety
+    /// The block must be an empty slab of this heap, in `index`, that nothing else offers.
     #[inline]
-    fn add_slab(&mut self, index: &Index, block: BlockId) {
+    unsafe fn add_slab(&mut self, index: &Index, block: BlockId) {
         let number = self.unused_slab_numbers.pop().unwrap_or(self.slabs.len());
         match self.slabs.get_mut(number) {
             Some(unused) => *unused = block,
             None => self.slabs.push(block),
         }
-        index.block(block).slab_number.store(number as u32, Relaxed);
+        // SAFETY: it is the slab's number from here on.
+        unsafe { index.block(block).slab_number.store(number as u32, Relaxed) };
         self.extents.add_slab(number);
     }
 
+    /// # Safety
+    /// `index` must be the one that has this heap's blocks.
     #[inline]
-    fn place(&mut self, index: &Index, size: usize, gpus: GpuSet) -> Option<(BlockId, usize)> {
+    unsafe fn place(
+        &mut self,
+        index: &Index,
+        size: usize,
+        gpus: GpuSet,
+    ) -> Option<(BlockId, usize)> {
         let pages = ((size - 1) >> index.page_shift) + 1;
         let run = self.extents.allocate(pages).or_else(|| {
             let empty = self.empty_slabs.pop_back()?;
-            self.add_slab(index, empty.block);
+            // SAFETY: the caller's promise, and an idle slab is empty.
+            unsafe { self.add_slab(index, empty.block) };
             self.extents.allocate(pages)
         })?;
         let (id, page) = (self.slabs[run / SLAB_PAGES], run % SLAB_PAGES);
@@ -130,14 +162,19 @@ impl State {
             .dirty
             .store(block.dirty.load(Relaxed).max(end), Relaxed);
         let records = block.slab();
-        records.records[page].open(size, gpus);
-        records.set_start(page, true);
+        // SAFETY: the run has just been allocated.
+        unsafe { records.records[page].open(size, gpus) };
+        // SAFETY: the run has just been allocated.
+        unsafe { records.set_start(page, true) };
         Some((id, block.start.load(Relaxed) + (page << index.page_shift)))
     }
 
     /// Frees the run at `page`, and says whether that was the end of its slab.
+    ///
+    /// # Safety
+    /// The run must be allocated in `extents`, and have no user.
     #[inline]
-    fn free_run(&mut self, page: usize) -> bool {
+    unsafe fn free_run(&mut self, page: usize) -> bool {
         let is_empty = self.extents.free(page);
         if is_empty {
             self.unused_slab_numbers.push(page / SLAB_PAGES);
@@ -146,12 +183,16 @@ impl State {
     }
 
     /// Once nothing of a slab is allocated, those who still use it keep it alive by themselves.
-    fn drop_withheld_if_unused(&mut self, block: &Block, page: usize) -> bool {
+    ///
+    /// # Safety
+    /// `page` must be in `block`, which is a slab of this heap.
+    unsafe fn drop_withheld_if_unused(&mut self, block: &Block, page: usize) -> bool {
         let mut is_empty = false;
         if block.slab().is_empty() {
             let withheld = self.withheld.extract_if(pages_of_slab(page), |_, _| true);
             for (page, _) in Vec::from_iter(withheld) {
-                is_empty |= self.free_run(page);
+                // SAFETY: withheld runs are allocated, and the slab is released once they go.
+                is_empty |= unsafe { self.free_run(page) };
             }
         }
         is_empty
@@ -179,14 +220,18 @@ impl Heap {
     }
 
     /// Returns the slab and the address.
+    ///
+    /// # Safety
+    /// `index` must be the one that has this heap's blocks.
     #[inline]
-    pub fn place_in_slab(
+    pub unsafe fn place_in_slab(
         &self,
         index: &Index,
         size: usize,
         gpus: GpuSet,
     ) -> Option<(BlockId, usize)> {
-        lock(&self.state).place(index, size, gpus)
+        // SAFETY: the caller's promise.
+        unsafe { lock(&self.state).place(index, size, gpus) }
     }
 
     /// Counts an allocation for which no slab had room, and returns how many came before it.
@@ -194,26 +239,33 @@ impl Heap {
         self.misses.fetch_add(1, Relaxed)
     }
 
-    pub fn place_in_new_slab(
+    /// # Safety
+    /// As for [`Self::place_in_slab`]. The block must be an empty huge page of this heap's, and the
+    /// caller's to give.
+    pub unsafe fn place_in_new_slab(
         &self,
         index: &Index,
         block: BlockId,
         size: usize,
         gpus: GpuSet,
     ) -> (BlockId, usize) {
-        index.block(block).is_slab.store(true, Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { index.block(block).is_slab.store(true, Relaxed) };
         let mut state = lock(&self.state);
         // Another thread may have made room meanwhile, and then this one waits in the cache.
         state
             .empty_slabs
-            .push_back(Idle::new(block, HUGE_PAGE, None));
-        state
-            .place(index, size, gpus)
-            .expect("an empty slab has room")
+            // SAFETY: the caller's promise.
+            .push_back(unsafe { Idle::new(block, HUGE_PAGE, None) });
+        // SAFETY: the caller's promise.
+        unsafe { state.place(index, size, gpus) }.expect("an empty slab has room")
     }
 
     /// The smallest idle block of one of `lens` that the GPU has finished with.
-    pub fn reuse_block(
+    ///
+    /// # Safety
+    /// The GPU must have finished `last_wiped`.
+    pub unsafe fn reuse_block(
         &self,
         lens: RangeInclusive<usize>,
         last_wiped: Option<Ticket>,
@@ -236,23 +288,29 @@ impl Heap {
     }
 
     /// Ends an allocation.
+    ///
+    /// # Safety
+    /// `index` must have found it in one of this heap's blocks, and it must be the caller's to free.
     #[inline]
-    pub fn close(&self, index: &Index, found: &Found) -> Result<Closed> {
+    pub unsafe fn close(&self, index: &Index, found: &Found) -> Result<Closed> {
         let (mut state, block) = (lock(&self.state), found.block);
         // Another thread may have freed it since it was found.
         ensure!(
             found.record.size.load(Relaxed) == found.size,
             HSA_STATUS_ERROR_INVALID_ALLOCATION
         );
-        found.record.size.store(0, Release);
+        // SAFETY: the caller's promise, and the lock is held.
+        unsafe { found.record.size.store(0, Release) };
         if !block.is_slab.load(Relaxed) {
             return Ok(Closed::Block);
         }
         let page = page_number(index, block, found.start);
-        block.slab().set_start(page % SLAB_PAGES, false);
+        // SAFETY: the caller's promise.
+        unsafe { block.slab().set_start(page % SLAB_PAGES, false) };
         let is_exported = block.exported.load(Relaxed);
         Ok(if is_exported && state.extents.is_alone(page) {
-            state.free_run(page);
+            // SAFETY: the caller's promise.
+            unsafe { state.free_run(page) };
             Closed::Block
         } else if is_exported {
             let len = found.size.next_multiple_of(1 << index.page_shift);
@@ -263,10 +321,12 @@ impl Heap {
                 },
                 given_away: found.record.given_away.load(Relaxed),
             }
-        } else if state.free_run(page) {
+        // SAFETY: the caller's promise.
+        } else if unsafe { state.free_run(page) } {
             state
                 .empty_slabs
-                .push_back(Idle::new(found.id, HUGE_PAGE, None));
+                // SAFETY: its last run has just been freed.
+                .push_back(unsafe { Idle::new(found.id, HUGE_PAGE, None) });
             Closed::SlabCached {
                 has_surplus: state.has_surplus_slab()
                     || state.cached_bytes() > self.policy.cache_cap,
@@ -277,9 +337,13 @@ impl Heap {
     }
 
     /// Marks a slab as exported, and takes out its free runs.
-    pub fn export_slab(&self, index: &Index, id: BlockId) -> Vec<Run> {
+    ///
+    /// # Safety
+    /// As for [`Self::place_in_slab`]. The slab must be this heap's, and hold an allocation.
+    pub unsafe fn export_slab(&self, index: &Index, id: BlockId) -> Vec<Run> {
         let (mut state, block) = (lock(&self.state), index.block(id));
-        block.exported.store(true, Relaxed);
+        // SAFETY: the caller is about to export it.
+        unsafe { block.exported.store(true, Relaxed) };
         let address = |page| block.start.load(Relaxed) + (page << index.page_shift);
         let runs = state
             .extents
@@ -294,18 +358,26 @@ impl Heap {
     }
 
     /// Makes a run of an exported slab free. Returns true if the slab is then the caller's to release.
-    pub fn give_back(&self, index: &Index, run: Run) -> bool {
+    ///
+    /// # Safety
+    /// As for [`Self::place_in_slab`]. The run must be this heap's, and have no user.
+    pub unsafe fn give_back(&self, index: &Index, run: Run) -> bool {
         let (mut state, block) = (lock(&self.state), index.block(run.block));
         let page = page_number(index, block, run.range.start);
-        state.free_run(page) || state.drop_withheld_if_unused(block, page)
+        // SAFETY: the caller's promise.
+        unsafe { state.free_run(page) || state.drop_withheld_if_unused(block, page) }
     }
 
     /// Sets a run aside, and returns as [`Self::give_back`] does.
-    pub fn withhold(&self, index: &Index, run: Run, is_leased: bool) -> bool {
+    ///
+    /// # Safety
+    /// As for [`Self::place_in_slab`]. The run must be this heap's.
+    pub unsafe fn withhold(&self, index: &Index, run: Run, is_leased: bool) -> bool {
         let (mut state, block) = (lock(&self.state), index.block(run.block));
         let page = page_number(index, block, run.range.start);
         state.withheld.insert(page, (run, is_leased));
-        state.drop_withheld_if_unused(block, page)
+        // SAFETY: the caller's promise.
+        unsafe { state.drop_withheld_if_unused(block, page) }
     }
 
     /// Takes out up to `most` of the runs that were withheld under a lease, each in its turn.
@@ -325,7 +397,10 @@ impl Heap {
     }
 
     /// Caches a block, and says whether the cache then holds too much.
-    pub fn keep(&self, idle: Idle) -> bool {
+    ///
+    /// # Safety
+    /// The block must be this heap's.
+    pub unsafe fn keep(&self, idle: Idle) -> bool {
         let mut state = lock(&self.state);
         state.idle_bytes += idle.len;
         state.idle.push_back(idle);

@@ -8,21 +8,45 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use super::extents::SLAB_PAGES;
 use super::postmortem::{History, Released};
 use super::radix::{Branch, Leaf, Radix};
-use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Mutex};
+use crate::sync::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Mutex, MutexGuard};
 use crate::thunk::{Buffer, GpuSet, HUGE_PAGE, lock, page_size};
 
 const LEAST_LARGE: usize = HUGE_PAGE / 2;
+
+/// A word by which the allocator decides whose memory is whose.
+#[derive(Default)]
+pub struct Trusted<T>(T);
+
+macro_rules! trusted {
+    ($($atomic:ty: $plain:ty),*) => {$(
+        impl Trusted<$atomic> {
+            #[inline]
+            pub fn load(&self, order: Ordering) -> $plain {
+                self.0.load(order)
+            }
+
+            /// # Safety
+            /// The value must be true of the block.
+            #[inline]
+            pub unsafe fn store(&self, value: $plain, order: Ordering) {
+                self.0.store(value, order);
+            }
+        }
+    )*};
+}
+
+trusted!(AtomicBool: bool, AtomicU32: u32, AtomicUsize: usize);
 
 /// What is known of one allocation.
 #[derive(Default)]
 pub struct Record {
     /// As requested. Zero once freed.
-    pub size: AtomicUsize,
+    pub size: Trusted<AtomicUsize>,
     /// The GPUs that it is promised to.
     pub gpus: AtomicU64,
     pub user_data: AtomicUsize,
@@ -31,12 +55,14 @@ pub struct Record {
 }
 
 impl Record {
+    /// # Safety
+    /// That many bytes, from this record's place in its block, must be free and the caller's to give.
     #[inline]
-    pub fn open(&self, size: usize, gpus: GpuSet) {
+    pub unsafe fn open(&self, size: usize, gpus: GpuSet) {
         self.gpus.store(gpus.0, Relaxed);
         self.user_data.store(0, Relaxed);
         self.given_away.store(false, Relaxed);
-        self.size.store(size, Release);
+        self.size.0.store(size, Release);
     }
 }
 
@@ -47,8 +73,10 @@ pub struct SlabRecords {
 }
 
 impl SlabRecords {
+    /// # Safety
+    /// It must be true of the slab, and the caller must hold its heap's lock.
     #[inline]
-    pub fn set_start(&self, page: usize, starts_here: bool) {
+    pub unsafe fn set_start(&self, page: usize, starts_here: bool) {
         let (word, bit) = (&self.starts[page / 64], 1 << (page % 64));
         let bits = word.load(Relaxed);
         word.store(if starts_here { bits | bit } else { bits & !bit }, Release);
@@ -73,28 +101,35 @@ impl SlabRecords {
 /// One kernel object: a slab of small allocations, or a single large one.
 #[derive(Default)]
 pub struct Block {
-    pub start: AtomicUsize,
-    pub len: AtomicUsize,
-    pub heap: AtomicU32,
-    pub is_slab: AtomicBool,
+    pub start: Trusted<AtomicUsize>,
+    pub len: Trusted<AtomicUsize>,
+    pub heap: Trusted<AtomicU32>,
+    pub is_slab: Trusted<AtomicBool>,
     /// Another process or driver may have it mapped.
-    pub exported: AtomicBool,
+    pub exported: Trusted<AtomicBool>,
     /// How many of its first bytes an earlier owner may have written.
     pub dirty: AtomicUsize,
     /// How much of its pool's [`Slack`](super::policy::Slack) it holds.
     pub slack: AtomicUsize,
     /// A slab's number in its heap.
-    pub slab_number: AtomicU32,
+    pub slab_number: Trusted<AtomicU32>,
     /// The GPUs that the whole block is promised to.
     pub gpus: AtomicU64,
     pub single: Record,
     /// The size in `single`, kept after it is freed.
     pub last_size: AtomicUsize,
     slab: OnceLock<Box<SlabRecords>>,
-    pub buffer: Mutex<Option<Buffer>>,
+    buffer: Mutex<Option<Buffer>>,
 }
 
 impl Block {
+    /// # Safety
+    /// The buffer must stay in the block, and only bytes that are the caller's may be written or shared.
+    #[inline]
+    pub unsafe fn buffer(&self) -> MutexGuard<'_, Option<Buffer>> {
+        lock(&self.buffer)
+    }
+
     pub fn range(&self) -> Range<usize> {
         let start = self.start.load(Relaxed);
         start..start + self.len.load(Relaxed)
@@ -174,12 +209,12 @@ impl Index {
         let id = reused.unwrap_or_else(|| self.blocks.push(Block::default()) as BlockId);
         let (block, start, len) = (self.block(id), buffer.address(), buffer.len());
         // A reader that sees this must not see the size of the description's last block.
-        block.start.store(start, Release);
-        block.len.store(len, Relaxed);
-        block.heap.store(heap, Relaxed);
-        block.is_slab.store(false, Relaxed);
+        block.start.0.store(start, Release);
+        block.len.0.store(len, Relaxed);
+        block.heap.0.store(heap, Relaxed);
+        block.is_slab.0.store(false, Relaxed);
         block.dirty.store(0, Relaxed);
-        block.exported.store(false, Relaxed);
+        block.exported.0.store(false, Relaxed);
         block.gpus.store(gpus.0, Relaxed);
         *lock(&block.buffer) = Some(buffer);
         self.point(start, len, id + 1);

@@ -131,7 +131,8 @@ impl Memory {
         // SAFETY: the buffer was made over those pages.
         let new =
             unsafe { Entry::of_locked_pages(self.holder, buffer, (address, size), node, flags) };
-        let mut entries = self.book.open();
+        // SAFETY: it adds or counts only the caller's own lock.
+        let mut entries = unsafe { self.book.open() };
         // A range that is locked again keeps its first object, and so its address.
         let first = entries.starting_at(&[self.holder], address, Some(size));
         let Some(first) = first.filter(|it| it.is_locked_pages() && it.host_start == address)
@@ -144,12 +145,16 @@ impl Memory {
     }
 
     /// Memory that was never locked is no error, since shared virtual memory need leave no record.
-    pub fn unlock(&self, address: usize) {
+    ///
+    /// # Safety
+    /// The lock must be the caller's to end, with no work that still relies on it.
+    pub unsafe fn unlock(&self, address: usize) {
         let shared = self.shared_locks.as_ref();
         if shared.and_then(|shared| shared.take(address)).is_some() {
             return;
         }
-        let Some(mut entries) = self.book.if_used() else {
+        // SAFETY: the caller's promise.
+        let Some(mut entries) = (unsafe { self.book.if_used() }) else {
             return;
         };
         let entry = entries.starting_at(&[self.holder], address, None);

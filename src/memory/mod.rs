@@ -123,12 +123,18 @@ impl Memory {
             self.heaps[pool.heap_number(options)].get_or_init(|| self.new_heap(pool, options));
         let gpus = gpus | pool.owner.gpu_set();
         let in_slab = (size <= heap.policy.largest_in_slab).then(|| {
-            heap.place_in_slab(&self.index, size, gpus)
-                .or_else(|| self.place_in_new_slab(heap, pool, options, size, gpus))
+            // SAFETY: the heap is this memory's, for this pool and these options. Only a size that
+            // suits goes in a slab.
+            unsafe { heap.place_in_slab(&self.index, size, gpus) }
+                // SAFETY: the heap is this memory's, for this pool and these options. Only a size that
+                // suits goes in a slab.
+                .or_else(|| unsafe { self.place_in_new_slab(heap, pool, options, size, gpus) })
         });
         let (block, address) = match in_slab.flatten() {
             Some(placed) => placed,
-            None => self.place_alone(heap, pool, options, size, gpus)?,
+            // SAFETY: the heap is this memory's, for this pool and these options. Only a size that
+            // suits goes in a slab.
+            None => unsafe { self.place_alone(heap, pool, options, size, gpus) }?,
         };
         if pool.is_host() {
             self.share_block(self.index.block(block), gpus)
@@ -151,8 +157,10 @@ impl Memory {
         &self.slack[pool.owner.index]
     }
 
+    /// # Safety
+    /// `heap` must be this memory's for the pool and options, and `size` must suit its slabs.
     #[cold]
-    fn place_in_new_slab(
+    unsafe fn place_in_new_slab(
         &self,
         heap: &Heap,
         pool: Pool,
@@ -160,10 +168,12 @@ impl Memory {
         size: usize,
         gpus: GpuSet,
     ) -> Option<(BlockId, usize)> {
-        self.review_leases(heap, false);
+        // SAFETY: the caller's promise.
+        unsafe { self.review_leases(heap, false) };
         // Threads that each took a slab could run out of memory where one slab holds them all.
         let growing = lock(&heap.growing);
-        if let Some(placed) = heap.place_in_slab(&self.index, size, gpus) {
+        // SAFETY: the caller's promise.
+        if let Some(placed) = unsafe { heap.place_in_slab(&self.index, size, gpus) } {
             return Some(placed);
         }
         // The kernel zeroes and pins a host slab whole, which a few allocations do not repay.
@@ -176,24 +186,32 @@ impl Memory {
         if is_early || !self.slack_of(pool).borrow(slack) {
             return None;
         }
-        let reused = heap.reuse_block(HUGE_PAGE..=HUGE_PAGE, self.last_wiped(heap, pool));
+        // SAFETY: the wiper says which wipe was last.
+        let reused =
+            unsafe { heap.reuse_block(HUGE_PAGE..=HUGE_PAGE, self.last_wiped(heap, pool)) };
         let Some(slab) =
             reused.or_else(|| self.new_block(pool, options, HUGE_PAGE..=HUGE_PAGE).ok())
         else {
             self.slack_of(pool).repay(slack);
             drop(growing);
-            self.review_leases(heap, true);
-            return heap.place_in_slab(&self.index, size, gpus);
+            // SAFETY: the caller's promise.
+            unsafe { self.review_leases(heap, true) };
+            // SAFETY: the caller's promise.
+            return unsafe { heap.place_in_slab(&self.index, size, gpus) };
         };
         self.index.block(slab).slack.store(slack, Relaxed);
-        let placed = heap.place_in_new_slab(&self.index, slab, size, gpus);
+        // SAFETY: the caller's promise, and the slab is a huge page that is new or from this heap's
+        // cache.
+        let placed = unsafe { heap.place_in_new_slab(&self.index, slab, size, gpus) };
         if placed.0 != slab {
             self.janitor.notice();
         }
         Some(placed)
     }
 
-    fn place_alone(
+    /// # Safety
+    /// `heap` must be this memory's for the pool and options.
+    unsafe fn place_alone(
         &self,
         heap: &Heap,
         pool: Pool,
@@ -209,28 +227,32 @@ impl Memory {
         if !slack.borrow(lengths.most - lengths.on_stock) {
             (lengths.preferred, lengths.most) = (lengths.on_stock, lengths.on_stock);
         }
-        let id = heap
-            .reuse_block(
+        // SAFETY: the wiper says which wipe was last.
+        let id = unsafe {
+            heap.reuse_block(
                 lengths.preferred..=lengths.most,
                 self.last_wiped(heap, pool),
             )
-            .map_or_else(
-                || self.new_block(pool, options, lengths.least..=lengths.preferred),
-                Ok,
-            )
-            .inspect_err(|_| slack.repay(lengths.most - lengths.on_stock))?;
+        }
+        .map_or_else(
+            || self.new_block(pool, options, lengths.least..=lengths.preferred),
+            Ok,
+        )
+        .inspect_err(|_| slack.repay(lengths.most - lengths.on_stock))?;
         let block = self.index.block(id);
         let (range, dirty) = (block.range(), block.dirty.load(Relaxed));
         let taken = range.len().max(lengths.on_stock);
         slack.repay(lengths.most - taken);
         block.slack.store(taken - lengths.on_stock, Relaxed);
         if heap.policy.renewal == Renewal::Zeroed {
-            lock(&block.buffer)
+            // SAFETY: the block has no allocation yet.
+            unsafe { block.buffer() }
                 .iter()
                 .for_each(|buffer| buffer.zero(0, dirty.min(lengths.least)));
         }
         block.dirty.store(dirty.max(lengths.least), Relaxed);
-        block.single.open(size, gpus);
+        // SAFETY: the block is empty and long enough, and no heap offers it.
+        unsafe { block.single.open(size, gpus) };
         block.last_size.store(size, Relaxed);
         Ok((id, range.start))
     }
@@ -343,11 +365,13 @@ impl Memory {
             self.heap_of(found.block)?,
             self.pool_of(found.block).0.owner,
         );
-        match heap.close(&self.index, &found)? {
+        // SAFETY: the index has found it in this heap, and the caller may free it.
+        match unsafe { heap.close(&self.index, &found) }? {
             Closed::Nothing => {}
             Closed::SlabCached { has_surplus } => {
                 if has_surplus || self.pressure.is_on() {
-                    self.trim_slabs(heap, owner);
+                    // SAFETY: the heap is this memory's.
+                    unsafe { self.trim_slabs(heap, owner) };
                 }
                 self.janitor.notice();
             }
@@ -366,7 +390,8 @@ impl Memory {
         if (gpus - GpuSet(block.gpus.load(Acquire))).is_empty() {
             return Ok(());
         }
-        let buffer = lock(&block.buffer);
+        // SAFETY: only work that someone vouches for makes a GPU use it.
+        let buffer = unsafe { block.buffer() };
         buffer
             .as_ref()
             .ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?
@@ -414,7 +439,8 @@ impl Memory {
         }
         self.share_block(found.block, gpus)?;
         if is_whole && !found.block.is_slab.load(Relaxed) && !(had - gpus).is_empty() {
-            let buffer = lock(&found.block.buffer);
+            // SAFETY: a GPU that loses it can only fault.
+            let buffer = unsafe { found.block.buffer() };
             found.block.gpus.store(gpus.0, Release);
             buffer
                 .as_ref()
@@ -428,6 +454,7 @@ impl Memory {
 
 impl Drop for Memory {
     fn drop(&mut self) {
-        self.book.release_all(self.holder);
+        // SAFETY: the runtime has stopped, and no call is using it.
+        unsafe { self.book.release_all(self.holder) };
     }
 }

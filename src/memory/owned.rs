@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Memory, Options, Pool};
 use crate::abi::*;
 use crate::error::Result;
-use crate::thunk::{GpuSet, lock};
+use crate::thunk::GpuSet;
 
 /// Memory that is freed when this is dropped. It starts with whatever its last user left.
 pub struct Allocation {
@@ -35,7 +35,8 @@ impl Allocation {
     pub fn write_through(&self, bytes: &[u8]) -> Result<()> {
         let found = self.memory.starting_at(self.address)?;
         assert!(bytes.len() <= found.size);
-        let buffer = lock(&found.block.buffer);
+        // SAFETY: the bytes are this allocation's own.
+        let buffer = unsafe { found.block.buffer() };
         let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         buffer.write_vram(self.address - buffer.address(), bytes);
         Ok(())

@@ -41,9 +41,8 @@ impl Memory {
     pub fn pointer_info(&self, address: usize) -> Option<PointerInfo<'_>> {
         let Some(found) = self.index.find(address) else {
             return self.entry_info(
-                self.book
-                    .if_used()?
-                    .covering(&self.visible_holders(), address)?,
+                // SAFETY: it only reads the entries.
+                unsafe { self.book.if_used() }?.covering(&self.visible_holders(), address)?,
             );
         };
         let (pool, options) = self.pool_of(found.block);
@@ -97,7 +96,8 @@ impl Memory {
             found.record.user_data.store(user_data, Relaxed);
             return Ok(());
         }
-        let mut entries = self.book.open();
+        // SAFETY: it changes only the tag.
+        let mut entries = unsafe { self.book.open() };
         let entry = entries.starting_at(&self.visible_holders(), address, None);
         let entry = entry.filter(|entry| entry.kind != HSA_EXT_POINTER_TYPE_HSA_VMEM);
         entry.ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)?.user_data = user_data;

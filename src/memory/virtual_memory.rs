@@ -141,10 +141,11 @@ impl Memory {
             .ok_or(HSA_STATUS_ERROR_INVALID_ARGUMENT)
     }
 
-    fn mapping_around(&self, address: usize) -> Result<(Range<usize>, SharedMapping)> {
-        match self
-            .book
-            .open()
+    /// # Safety
+    /// A mapping may be changed only for its client.
+    unsafe fn mapping_around(&self, address: usize) -> Result<(Range<usize>, SharedMapping)> {
+        // SAFETY: the caller's promise.
+        match unsafe { self.book.open() }
             .seen_by_gpus(&[self.holder], address)
             .as_deref()
         {
@@ -159,19 +160,31 @@ impl Memory {
     }
 
     /// The mapping around `address`, and those that follow it without a gap until `end`.
-    fn run_from(
+    ///
+    /// # Safety
+    /// As for [`Self::mapping_around`].
+    unsafe fn run_from(
         &self,
         address: usize,
         end: usize,
     ) -> impl Iterator<Item = (Range<usize>, SharedMapping)> {
-        std::iter::successors(self.mapping_around(address).ok(), move |(last, _)| {
-            (last.end < end).then(|| self.mapping_around(last.end).ok())?
-        })
+        // SAFETY: the caller's promise.
+        std::iter::successors(
+            unsafe { self.mapping_around(address) }.ok(),
+            move |(last, _)| {
+                // SAFETY: the caller's promise.
+                (last.end < end).then(|| unsafe { self.mapping_around(last.end) }.ok())?
+            },
+        )
     }
 
     /// The mappings that cover `range`, the first of which starts where it does.
-    fn run_over(&self, range: &Range<usize>) -> Result<Vec<(Range<usize>, SharedMapping)>> {
-        let run = Vec::from_iter(self.run_from(range.start, range.end));
+    ///
+    /// # Safety
+    /// As for [`Self::mapping_around`].
+    unsafe fn run_over(&self, range: &Range<usize>) -> Result<Vec<(Range<usize>, SharedMapping)>> {
+        // SAFETY: the caller's promise.
+        let run = Vec::from_iter(unsafe { self.run_from(range.start, range.end) });
         let ends = run.first().zip(run.last());
         ensure!(
             ends.is_some_and(
@@ -196,11 +209,9 @@ impl Memory {
             .access
             .iter()
             .map(|access| &self.machine.agents[access.0]);
-        if let Some(entry) = self
-            .book
-            .open()
-            .seen_by_gpus(&[self.holder], mapping.range.start())
-        {
+        // SAFETY: it only records the GPUs.
+        let mut entries = unsafe { self.book.open() };
+        if let Some(entry) = entries.seen_by_gpus(&[self.holder], mapping.range.start()) {
             entry.gpus = agents.fold(GpuSet::EMPTY, |gpus, agent| gpus | agent.gpu_set());
         }
         granted
@@ -232,7 +243,8 @@ impl Memory {
             (None, false) => Reservation::new(len, alignment, 0)?,
         });
         let (start, holder) = (region.start(), self.holder);
-        self.book.open().reserved.insert(
+        // SAFETY: it adds addresses that it has just reserved.
+        unsafe { self.book.open() }.reserved.insert(
             start,
             Reserved {
                 holder,
@@ -245,8 +257,11 @@ impl Memory {
         Ok(start)
     }
 
-    pub fn free_addresses(&self, start: usize, size: usize) -> Result<()> {
-        let (_changing, mut entries) = (self.changing(), self.book.open());
+    /// # Safety
+    /// The client must have finished with what is there.
+    pub unsafe fn free_addresses(&self, start: usize, size: usize) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let (_changing, mut entries) = (self.changing(), unsafe { self.book.open() });
         let reserved = entries
             .reserved
             .get(&start)
@@ -265,12 +280,16 @@ impl Memory {
     }
 
     /// Describes the reservation around `address` by its start and its record.
-    pub fn inspect_reservation<R>(
+    ///
+    /// # Safety
+    /// `look` must leave the addresses as they are.
+    pub unsafe fn inspect_reservation<R>(
         &self,
         address: usize,
         look: impl FnOnce(usize, &Reserved) -> R,
     ) -> Option<R> {
-        let entries = self.book.if_used()?;
+        // SAFETY: the caller's promise.
+        let entries = unsafe { self.book.if_used() }?;
         let reserved = self
             .reservation_around(&entries, &(address..address.checked_add(1)?))
             .ok()?;
@@ -278,8 +297,12 @@ impl Memory {
     }
 
     /// The reservation that has `range`, if it is of ordinary memory.
-    pub fn ordinary_pages_around(&self, range: &Range<usize>) -> Result<Arc<Region>> {
-        let entries = self.book.open();
+    ///
+    /// # Safety
+    /// The pages may be changed only for their client.
+    pub unsafe fn ordinary_pages_around(&self, range: &Range<usize>) -> Result<Arc<Region>> {
+        // SAFETY: the caller's promise.
+        let entries = unsafe { self.book.open() };
         let found = self.reservation_around(&entries, range).ok();
         found
             .filter(|it| it.with_pages)
@@ -363,22 +386,36 @@ impl Memory {
         self.add_handle(memory, pool, Options::empty(), MEMORY_TYPE_PINNED)
     }
 
-    pub fn export_handle(&self, handle: u64) -> Result<OwnedFd> {
+    /// # Safety
+    /// Its client must have asked, since the descriptor can write to the memory.
+    pub unsafe fn export_handle(&self, handle: u64) -> Result<OwnedFd> {
         self.virtual_memory
             .with_handle(handle, |handle| Ok(handle.memory.export()?))
     }
 
     /// Exports the handle that is mapped over `len` bytes at `address`, and gives their offset in it.
-    pub(super) fn export_mapped(&self, address: usize, len: usize) -> Result<(OwnedFd, usize)> {
+    ///
+    /// # Safety
+    /// As for [`Self::export_handle`].
+    pub(super) unsafe fn export_mapped(
+        &self,
+        address: usize,
+        len: usize,
+    ) -> Result<(OwnedFd, usize)> {
         let _changing = self.changing();
-        let (range, mapping) = self.mapping_around(address)?;
+        // SAFETY: the caller's promise.
+        let (range, mapping) = unsafe { self.mapping_around(address) }?;
         ensure!(
             len <= range.end - address,
             HSA_STATUS_ERROR_INVALID_ALLOCATION,
             "an export of {len} bytes at {address:#x} runs past the end of its mapping"
         );
         let Mapping { handle, offset, .. } = *lock(&mapping);
-        Ok((self.export_handle(handle)?, offset + address - range.start))
+        // SAFETY: the caller's promise.
+        Ok((
+            unsafe { self.export_handle(handle) }?,
+            offset + address - range.start,
+        ))
     }
 
     pub fn describe_handle(&self, handle: u64) -> Result<HandleInfo<'_>> {
@@ -395,7 +432,8 @@ impl Memory {
     /// The handle that is mapped at `address`, which must be released once more.
     pub fn retain_handle(&self, address: usize) -> Result<u64> {
         let changing = self.changing();
-        let handle = lock(&self.mapping_around(address)?.1).handle;
+        // SAFETY: it only reads the mapping.
+        let handle = lock(&unsafe { self.mapping_around(address) }?.1).handle;
         self.virtual_memory.recount(&changing, handle, |handle| {
             handle.retained += 1;
             Ok(())
@@ -415,13 +453,17 @@ impl Memory {
     }
 
     /// No agent has access to the new mapping.
-    pub fn map_handle(&self, range: Range<usize>, handle: u64, offset: usize) -> Result<()> {
+    ///
+    /// # Safety
+    /// What was at those addresses must be the caller's to replace.
+    pub unsafe fn map_handle(&self, range: Range<usize>, handle: u64, offset: usize) -> Result<()> {
         const INVALID: hsa_status_t = HSA_STATUS_ERROR_INVALID_ARGUMENT;
         let changing = self.changing();
         let HandleInfo { pool, options, .. } = self.describe_handle(handle).or(Err(INVALID))?;
         ensure!(offset.is_multiple_of(page_size()), INVALID);
         let region = self
-            .reservation_around(&self.book.open(), &range)?
+            // SAFETY: the caller's promise.
+            .reservation_around(&*unsafe { self.book.open() }, &range)?
             .region
             .clone();
         let lent = region.lend(range.start - region.start(), range.len());
@@ -447,19 +489,25 @@ impl Memory {
             pool.owner.node.id,
             pool.kernel_flags(options) - AllocFlags::PUBLIC,
         );
-        self.book.open().insert(entry);
+        // SAFETY: the caller's promise.
+        unsafe { self.book.open() }.insert(entry);
         Ok(())
     }
 
     /// `range` is one or more whole mappings.
-    pub fn unmap_handles(&self, range: Range<usize>) -> Result<()> {
-        let (changing, run) = (self.changing(), self.run_over(&range)?);
+    ///
+    /// # Safety
+    /// The client must have finished with what is there.
+    pub unsafe fn unmap_handles(&self, range: Range<usize>) -> Result<()> {
+        // SAFETY: the caller's promise.
+        let (changing, run) = (self.changing(), unsafe { self.run_over(&range) }?);
         ensure!(
             run.last().is_some_and(|last| last.0.end == range.end),
             HSA_STATUS_ERROR_INVALID_ALLOCATION
         );
         run.into_iter().try_for_each(|(range, mapping)| {
-            self.book.open().remove(range.start);
+            // SAFETY: the caller's promise.
+            unsafe { self.book.open() }.remove(range.start);
             let handle = lock(&mapping).handle;
             // This unmaps it, with the book closed.
             drop(mapping);
@@ -471,14 +519,19 @@ impl Memory {
     }
 
     /// Changes the access of these agents alone, to each mapping that starts in `range`.
-    pub fn set_access(
+    ///
+    /// # Safety
+    /// Nothing may rely on access that this takes away.
+    pub unsafe fn set_access(
         &self,
         range: Range<usize>,
         wanted: &[(&Agent, hsa_access_permission_t)],
     ) -> Result<()> {
         let _changing = self.changing();
-        self.reservation_around(&self.book.open(), &range)?;
-        let run = self.run_over(&range)?;
+        // SAFETY: the caller's promise.
+        self.reservation_around(&*unsafe { self.book.open() }, &range)?;
+        // SAFETY: the caller's promise.
+        let run = unsafe { self.run_over(&range) }?;
         run.iter()
             .try_for_each(|(_, mapping)| self.grant_all(mapping, wanted.iter().copied()))
     }
@@ -486,17 +539,20 @@ impl Memory {
     /// Lets `agents` read and write the mapping at `address`, and those that follow it without a gap.
     pub fn allow_mapped_access(&self, address: usize, agents: &[&Agent]) -> Result<()> {
         let _changing = self.changing();
-        self.mapping_around(address)?;
+        // SAFETY: it only reads the mapping.
+        unsafe { self.mapping_around(address) }?;
         let wanted = agents
             .iter()
             .map(|agent| (*agent, HSA_ACCESS_PERMISSION_RW));
-        self.run_from(address, usize::MAX)
+        // SAFETY: it only adds to their access.
+        unsafe { self.run_from(address, usize::MAX) }
             .try_for_each(|(_, mapping)| self.grant_all(&mapping, wanted.clone()))
     }
 
     pub fn access(&self, address: usize, agent: &Agent) -> Result<hsa_access_permission_t> {
         let _changing = self.changing();
-        let (_, mapping) = self.mapping_around(address)?;
+        // SAFETY: it only reads the mapping.
+        let (_, mapping) = unsafe { self.mapping_around(address) }?;
         let access = lock(&mapping)
             .access
             .iter()
@@ -508,7 +564,8 @@ impl Memory {
     /// Whether the CPU may use each of the mappings in `range` as `needed` says.
     pub fn is_mapped_for_cpu(&self, range: Range<usize>, needed: hsa_access_permission_t) -> bool {
         let _changing = self.changing();
-        self.run_from(range.start, range.end)
+        // SAFETY: it only reads the mappings.
+        unsafe { self.run_from(range.start, range.end) }
             .all(|(_, mapping)| lock(&mapping).range.allows(protection(needed)))
     }
 
@@ -518,13 +575,16 @@ impl Memory {
             let access = self.access(part.start, agent);
             access.is_ok_and(|it| protection(it) == protection(HSA_ACCESS_PERMISSION_RW))
         };
-        self.is_mapped(range.clone()) && self.run_from(range.start, range.end).all(is_open)
+        // SAFETY: it only reads the mappings.
+        self.is_mapped(range.clone())
+            && unsafe { self.run_from(range.start, range.end) }.all(is_open)
     }
 
     /// Whether mappings cover all of `range`, which may start and end inside them.
     pub fn is_mapped(&self, range: Range<usize>) -> bool {
         let _changing = self.changing();
-        self.run_from(range.start, range.end)
+        // SAFETY: it only reads the mappings.
+        unsafe { self.run_from(range.start, range.end) }
             .last()
             .is_some_and(|(last, _)| last.end >= range.end)
     }

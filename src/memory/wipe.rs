@@ -10,7 +10,6 @@ use super::{Memory, Pool};
 use crate::abi::*;
 use crate::agent::{Agent, GpuAgent};
 use crate::error::Result;
-use crate::thunk::lock;
 
 /// Names a wipe. A GPU finishes them in order, and the numbers wrap.
 #[derive(Clone, Copy)]
@@ -23,7 +22,11 @@ impl Ticket {
 }
 
 /// What zeroes VRAM. It is above this module, since its queues need memory.
-pub trait Wiper: Send + Sync {
+///
+/// # Safety
+/// It may say that a wipe is done, by `last_done` or `wait`, only once the GPU has finished it or has
+/// stopped for good.
+pub unsafe trait Wiper: Send + Sync {
     /// Says that a wipe is about to be asked for. Unlike [`Self::start`], it may allocate.
     fn prepare(&self, gpu: GpuAgent);
     /// Starts to zero whole huge pages, if nothing that a client does can hold that up.
@@ -70,10 +73,11 @@ impl Memory {
                 .wiper_of(owner)
                 .ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)?;
             assert!(block.range().start <= range.start && range.end <= block.range().end);
-            // SAFETY: it is VRAM of a block, which the runtime itself only ever uses atomically.
+            // SAFETY: the pages are in the block, and the caller promises that they are no one's.
             return unsafe { wiper.wipe_now(gpu, range) };
         }
-        let buffer = lock(&block.buffer);
+        // SAFETY: the caller's promise.
+        let buffer = unsafe { block.buffer() };
         let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
         buffer.restore_protection(range.clone())?;
         buffer.write_vram(range.start - buffer.address(), &vec![0; range.len()]);

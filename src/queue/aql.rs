@@ -1,11 +1,10 @@
 //! A GPU's AQL queue: its life, priority and CU mask.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use super::descriptor::{DeviceFields, Header, READ_INDEX, WRITE_INDEX};
 use super::kit::Kit;
-use super::{LEAST_PACKETS, LiveQueue, MOST_PACKETS, PerGpu, Queues, SpareKit};
+use super::{LEAST_PACKETS, LiveQueue, MOST_PACKETS, PerGpu, Queues};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
@@ -41,7 +40,7 @@ impl Shape {
 
 pub struct State {
     /// Absent once the queue has been inactivated or destroyed.
-    pub hardware: Option<HardwareQueue>,
+    hardware: Option<HardwareQueue>,
     pub scratch: Option<Grant>,
     pub priority: u32,
     /// An error has stopped it for good.
@@ -53,8 +52,35 @@ pub struct State {
 pub struct AqlQueue {
     pub agent: usize,
     pub(super) callback: Option<ErrorCallback>,
-    pub(super) state: Mutex<State>,
-    pub(super) kit: Arc<Kit>,
+    /// It comes first, so that the kernel's queue goes before its buffers.
+    state: Mutex<State>,
+    kit: Arc<Kit>,
+}
+
+struct SpareKit {
+    kit: Arc<Kit>,
+    used_lately: bool,
+}
+
+/// What a GPU's queues leave for its next.
+#[derive(Default)]
+pub(super) struct Kits {
+    /// The context-save layout that the kernel has accepted.
+    layout: OnceLock<Layout>,
+    spare: Mutex<Vec<SpareKit>>,
+}
+
+impl Kits {
+    /// Says whether any is left.
+    pub fn release_unused(&self) -> bool {
+        let mut spares = lock(&self.spare);
+        spares.retain_mut(|spare| std::mem::take(&mut spare.used_lately));
+        !spares.is_empty()
+    }
+
+    pub fn release_all(&self) {
+        lock(&self.spare).clear();
+    }
 }
 
 /// The mask of all of `count` CUs.
@@ -66,6 +92,10 @@ fn every_cu(count: u32) -> Vec<u32> {
 }
 
 impl State {
+    pub fn hardware(&self) -> Option<&HardwareQueue> {
+        self.hardware.as_ref()
+    }
+
     /// Takes the queue off the hardware or puts it back, unless it has stopped for good.
     pub fn set_running(&self, running: bool) -> thunk::Result<()> {
         let hardware = self.hardware.as_ref().filter(|_| !self.failed);
@@ -74,12 +104,31 @@ impl State {
 }
 
 impl AqlQueue {
+    #[inline]
+    pub(super) fn kit(&self) -> &Kit {
+        &self.kit
+    }
+
+    /// # Safety
+    /// The state must stay this queue's, and have the grant of scratch that the descriptor names.
+    pub(super) unsafe fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    pub(super) fn is_on_hardware(&self) -> bool {
+        lock(&self.state).hardware.is_some()
+    }
+
+    pub(super) fn set_running(&self, running: bool) -> thunk::Result<()> {
+        lock(&self.state).set_running(running)
+    }
+
     pub fn address(&self) -> usize {
         self.kit.descriptor.address()
     }
 
     pub fn doorbell_address(&self) -> u64 {
-        self.kit.doorbell.load() as u64
+        self.kit.doorbell_address()
     }
 
     /// Whether it will run what it is given.
@@ -89,13 +138,18 @@ impl AqlQueue {
     }
 
     pub fn inactivate(&self) {
-        self.leave_hardware(&mut lock(&self.state));
+        // SAFETY: the state is this queue's.
+        unsafe { self.leave_hardware(&mut lock(&self.state)) };
     }
 
     /// The kernel will give the doorbell to another queue, so a client's rings go nowhere from here on.
-    fn leave_hardware(&self, state: &mut State) {
+    ///
+    /// # Safety
+    /// `state` must be this queue's.
+    unsafe fn leave_hardware(&self, state: &mut State) {
         if let Some(_hardware) = state.hardware.take() {
-            self.kit.doorbell.mute_doorbell();
+            // SAFETY: muting leaves its value alone.
+            unsafe { self.kit.doorbell() }.mute_doorbell();
         }
     }
 
@@ -115,9 +169,7 @@ impl AqlQueue {
     /// been off the hardware.
     pub fn set_profiling(&self, on: bool) -> Result<()> {
         let (descriptor, state) = (&self.kit.descriptor, lock(&self.state));
-        if descriptor.set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on)
-            && descriptor.write_index().load(Relaxed) > 0
-        {
+        if descriptor.set_profiling(on) && descriptor.written() > 0 {
             state.set_running(false)?;
             state.set_running(true)?;
         }
@@ -201,12 +253,13 @@ impl Queues {
         }
         let cached = || self.memory.counting_cache(gpu.agent, |bytes| bytes);
         per_gpu.scratch.ensure_reserve(cached)?;
-        let (hardware, kit) = self.start_with_any_kit(gpu, per_gpu, shape)?;
+        // SAFETY: it is the GPU's, and `AqlQueue` drops the two in that order.
+        let (hardware, kit) = unsafe { self.start_with_any_kit(gpu, per_gpu, shape) }?;
         // SAFETY: only the kit and its client store to it, until it is muted.
         if let Some(doorbell) = unsafe { hardware.doorbell() } {
-            // SAFETY: the kit owns it.
+            // SAFETY: the kit owns the signal, which is muted as the queue leaves the hardware.
             unsafe {
-                kit.doorbell
+                kit.doorbell()
                     .become_doorbell(doorbell, kit.descriptor.address())
             };
         }
@@ -248,7 +301,9 @@ impl Queues {
         Ok(())
     }
 
-    fn start_with_any_kit(
+    /// # Safety
+    /// `per_gpu` must be the GPU's, and the queue must be dropped before its kit.
+    unsafe fn start_with_any_kit(
         &self,
         gpu: GpuAgent,
         per_gpu: &PerGpu,
@@ -261,23 +316,26 @@ impl Queues {
                 && kit.ring.packets == packets
                 && kit.ring.in_vram == in_vram
         };
-        let spare = lock(&per_gpu.spare_kits).extract_if(.., fits).next();
+        let spare = lock(&per_gpu.kits.spare).extract_if(.., fits).next();
         if let Some(SpareKit { kit, .. }) = spare {
-            // SAFETY: it comes before its kit, here and in `AqlQueue`.
+            // SAFETY: nothing else has the kit, and the queue comes before it, here and in `AqlQueue`.
             let hardware = unsafe { self.start(gpu, per_gpu, &kit, shape.priority) }?;
             return Ok((hardware, kit));
         }
-        let mut layouts = per_gpu.layout.get().map_or_else(
+        let mut layouts = per_gpu.kits.layout.get().map_or_else(
             || Layout::candidates(gpu.properties()),
             |known| vec![*known],
         );
         loop {
             let layout = layouts.remove(0);
-            let kit = self.new_kit(gpu, packets, in_vram, layout, &self.monitor()?.queue_event)?;
-            // SAFETY: it comes before its kit, here and in `AqlQueue`.
+            // SAFETY: the layout is one of the GPU's candidates.
+            let kit = unsafe {
+                self.new_kit(gpu, packets, in_vram, layout, &self.monitor()?.queue_event)
+            }?;
+            // SAFETY: nothing else has the kit, and the queue comes before it, here and in `AqlQueue`.
             match unsafe { self.start(gpu, per_gpu, &kit, shape.priority) } {
                 Ok(hardware) => {
-                    per_gpu.layout.get_or_init(|| layout);
+                    per_gpu.kits.layout.get_or_init(|| layout);
                     return Ok((hardware, Arc::new(kit)));
                 }
                 Err(error) if error.errno() == Some(libc::EINVAL) && !layouts.is_empty() => {
@@ -292,7 +350,7 @@ impl Queues {
     }
 
     /// # Safety
-    /// The queue must be dropped before `kit`.
+    /// The kit must be this GPU's, and serve no other queue. The queue must be dropped before it.
     unsafe fn start(
         &self,
         gpu: GpuAgent,
@@ -303,17 +361,22 @@ impl Queues {
         let (driver, properties, descriptor) =
             (self.machine.driver, gpu.properties(), &kit.descriptor);
         let apertures = driver.apertures(gpu.gpu.device)?;
-        kit.ring.clear();
-        [&kit.request, &kit.exceptions]
-            .iter()
-            .for_each(|signal| signal.store_silently(0));
-        descriptor.reset(&Header {
-            kind: HSA_QUEUE_TYPE_MULTI.0,
-            features: HSA_QUEUE_FEATURE_KERNEL_DISPATCH.0,
-            ring: kit.ring.address(),
-            packets: kit.ring.packets,
-            doorbell: kit.doorbell.handle(),
-        });
+        // SAFETY: the kit is idle.
+        unsafe { kit.ring.clear() };
+        // SAFETY: the kit is idle.
+        unsafe { kit.end_request() };
+        kit.exceptions.store_silently(0);
+        // SAFETY: the kit is idle, and its ring and doorbell last as long as it does. Only its handle
+        // is used.
+        unsafe {
+            descriptor.reset(&Header {
+                kind: HSA_QUEUE_TYPE_MULTI.0,
+                features: HSA_QUEUE_FEATURE_KERNEL_DISPATCH.0,
+                ring: kit.ring.address(),
+                packets: kit.ring.packets,
+                doorbell: kit.doorbell().handle(),
+            })
+        };
         // SAFETY: the signal is the kit's.
         unsafe {
             descriptor.set_device_fields(&DeviceFields {
@@ -322,12 +385,13 @@ impl Queues {
                 compute_units: properties.compute_units(),
                 waves_per_unit: properties.max_waves_per_simd * properties.simd_per_cu,
                 async_reclaim: per_gpu.scratch.async_reclaim,
-                request: kit.request.handle(),
+                request: kit.request_handle(),
             })
         };
         // SAFETY: there is no grant.
         unsafe { descriptor.set_scratch(&per_gpu.scratch.geometry, None) };
-        descriptor.allow_scratch_until(u64::MAX);
+        // SAFETY: there is no scratch.
+        unsafe { descriptor.allow_scratch_until(u64::MAX) };
         let spec = QueueSpec {
             kind: QueueKind::Aql(&kit.compute),
             ring: kit.ring.address(),
@@ -345,17 +409,19 @@ impl Queues {
         lock(&self.monitored).remove(&queue.address());
         let per_gpu = self.per_gpu(self.machine.gpu_at(queue.agent));
         let mut state = lock(&queue.state);
-        queue.leave_hardware(&mut state);
+        // SAFETY: the state is this queue's.
+        unsafe { queue.leave_hardware(&mut state) };
         let (scratch, failed) = (state.scratch.take(), state.failed);
         drop(state);
         if let Some(grant) = scratch {
-            queue.release_scratch(grant, &per_gpu.scratch);
+            // SAFETY: the queue has left the hardware, and the grant was its own.
+            unsafe { queue.release_scratch(grant, &per_gpu.scratch) };
             self.retry_waiting_requests();
         }
         if failed {
             self.wait_for_callback();
         } else if !self.machine.config.disable_caches {
-            let mut spares = lock(&per_gpu.spare_kits);
+            let mut spares = lock(&per_gpu.kits.spare);
             // The newest comes first, so that the others can age while it is reused.
             let kit = queue.kit.clone();
             spares.insert(

@@ -29,7 +29,7 @@ pub struct CountedHandle {
 #[repr(C, align(64))]
 struct DescriptorCopy(UnsafeCell<Snapshot>);
 
-// SAFETY: only the client uses it.
+// SAFETY: the runtime only takes its address, which it gives to the client.
 unsafe impl Sync for DescriptorCopy {}
 
 const _: () = assert!(offset_of!(CountedHandle, copy) == HANDLE_BIT);
@@ -86,9 +86,9 @@ impl Queues {
                     ..Shape::of(config.counted_queue_packets.0)
                 };
                 let queue = self.open(gpu, shape, None)?;
-                let descriptor = &queue.kit.descriptor;
+                let descriptor = &queue.kit().descriptor;
                 // One sharer may want timestamps, and cannot know that no other will turn them off.
-                descriptor.set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, true);
+                descriptor.set_profiling(true);
                 pool.push(SharedQueue {
                     queue,
                     priority,
@@ -102,7 +102,7 @@ impl Queues {
         drop(pool);
         let handle = Arc::new(CountedHandle {
             real_address: real.address(),
-            copy: DescriptorCopy(real.kit.descriptor.snapshot().into()),
+            copy: DescriptorCopy(real.kit().descriptor.snapshot().into()),
             real,
             callback,
         });
@@ -110,13 +110,18 @@ impl Queues {
     }
 
     /// The handle's callback is not running when this returns, unless it is the caller.
-    pub fn release_counted(&self, address: usize) -> Result<()> {
-        let mut queues = lock(&self.by_address);
-        let Some(Queue::Counted(handle)) = queues.get(&address).cloned() else {
+    ///
+    /// # Safety
+    /// The client must have finished with the queue.
+    pub unsafe fn release_counted(&self, address: usize) -> Result<()> {
+        let is_counted = matches!(self.get(address), Ok(Queue::Counted(_)));
+        // SAFETY: the caller's promise.
+        let Some(Queue::Counted(handle)) = is_counted
+            .then(|| unsafe { self.clients.remove(address) })
+            .flatten()
+        else {
             return Err(HSA_STATUS_ERROR);
         };
-        queues.remove(&address);
-        drop(queues);
         let (real, gpu) = (&handle.real, self.machine.gpu_at(handle.real.agent));
         let (is_working, mut pool) = (real.is_working(), lock(&self.per_gpu(gpu).counted));
         let is_finished = |shared: &mut SharedQueue| {
@@ -143,13 +148,13 @@ impl Queues {
 
     /// Calls the callback of each handle on `queue`, and says whether there was any.
     pub(super) fn tell_sharers(&self, queue: &AqlQueue, status: hsa_status_t) -> bool {
-        let has_callback = |entry: &Queue| match entry {
+        let has_callback = |_, entry: &Queue| match entry {
             Queue::Counted(it) if it.real_address == queue.address() && it.callback.is_some() => {
                 Some(it.clone())
             }
             _ => None,
         };
-        let handles = Vec::from_iter(lock(&self.by_address).values().filter_map(has_callback));
+        let handles = self.clients.select(has_callback);
         for handle in &handles {
             // An earlier callback may have released it.
             if let (Some(callback), Ok(_)) = (&handle.callback, self.get(handle.address())) {

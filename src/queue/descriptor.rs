@@ -45,6 +45,7 @@ pub struct Descriptor(Buffer);
 
 impl Descriptor {
     pub fn new(buffer: Buffer) -> Self {
+        assert!(buffer.has_cpu_access() && buffer.len() >= size_of::<amd_queue_v2_t>());
         Self(buffer)
     }
 
@@ -52,7 +53,10 @@ impl Descriptor {
         self.0.address()
     }
 
-    pub fn reset(&self, header: &Header) {
+    /// # Safety
+    /// Nothing may be using the queue. The ring and doorbell must be as the header says for as long as
+    /// a client uses it.
+    pub unsafe fn reset(&self, header: &Header) {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         self.0.zero(0, size_of::<amd_queue_v2_t>());
         self.set_kind(header.kind);
@@ -116,12 +120,17 @@ impl Descriptor {
         self.0.atomic_u64(READ_INDEX).load(Acquire)
     }
 
-    pub fn set_read_index(&self, index: u64) {
+    /// # Safety
+    /// The caller must be the queue's consumer, and have finished with the packets before `index`.
+    pub unsafe fn set_read_index(&self, index: u64) {
         self.0.atomic_u64(READ_INDEX).store(index, Release);
     }
 
     /// Takes on what clients read in another queue's descriptor, but keeps its own ring and indices.
-    pub fn impersonate(&self, other: &Self) {
+    ///
+    /// # Safety
+    /// No GPU may be running this queue.
+    pub unsafe fn impersonate(&self, other: &Self) {
         for offset in [
             at!(hsa_queue.r#type),
             at!(hsa_queue.features),
@@ -135,8 +144,14 @@ impl Descriptor {
         self.0.write(at!(hsa_queue.id), &other.id());
     }
 
-    pub fn write_index(&self) -> &AtomicU64 {
+    /// # Safety
+    /// The caller must be one of the queue's writers, and fill each slot that it reserves.
+    pub unsafe fn write_index(&self) -> &AtomicU64 {
         self.0.atomic_u64(WRITE_INDEX)
+    }
+
+    pub fn written(&self) -> u64 {
+        self.0.atomic_u64(WRITE_INDEX).load(Acquire)
     }
 
     fn properties(&self) -> &AtomicU32 {
@@ -144,13 +159,22 @@ impl Descriptor {
     }
 
     /// Returns whether that changed it.
-    pub fn set_property(&self, property: u32, on: bool) -> bool {
+    ///
+    /// # Safety
+    /// It must keep to firmware's handshake for scratch.
+    pub unsafe fn set_property(&self, property: u32, on: bool) -> bool {
         let before = if on {
             self.properties().fetch_or(property, AcqRel)
         } else {
             self.properties().fetch_and(!property, AcqRel)
         };
         (before & property != 0) != on
+    }
+
+    /// Returns whether that changed it.
+    pub fn set_profiling(&self, on: bool) -> bool {
+        // SAFETY: it has no bearing on scratch.
+        unsafe { self.set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on) }
     }
 
     /// # Safety
@@ -172,7 +196,10 @@ impl Descriptor {
     }
 
     /// Firmware asks again before it lets any packet after `index` use the scratch.
-    pub fn allow_scratch_until(&self, index: u64) {
+    ///
+    /// # Safety
+    /// The queue must keep its scratch until firmware has seen this, and has finished packet `index`.
+    pub unsafe fn allow_scratch_until(&self, index: u64) {
         self.0
             .atomic_u64(at!(scratch_max_use_index))
             .store(index, Release);

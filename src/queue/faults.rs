@@ -71,7 +71,7 @@ impl Queues {
     pub(super) fn dump_core(&self, gpu: GpuAgent) {
         crate::coredump::after_exception(&self.machine, &self.memory, gpu, |running| {
             for queue in self.monitored_queues() {
-                if let Err(error) = lock(&queue.state).set_running(running) {
+                if let Err(error) = queue.set_running(running) {
                     log::warn!("{error}");
                 }
             }

@@ -15,13 +15,8 @@ impl Queues {
     /// Logs the dispatches around the read index. Firmware advances that as it launches a packet
     /// or as it finishes one, and clears only the header, so the last few can still be read.
     pub(super) fn log_kernels_of(&self, queue: &AqlQueue) {
-        let (descriptor, ring) = (&queue.kit.descriptor, &queue.kit.ring);
-        let (read, written) = (
-            descriptor.read_index(),
-            descriptor
-                .write_index()
-                .load(std::sync::atomic::Ordering::Acquire),
-        );
+        let (descriptor, ring) = (&queue.kit().descriptor, &queue.kit().ring);
+        let (read, written) = (descriptor.read_index(), descriptor.written());
         let first = read
             .saturating_sub(REACH)
             .max(written.saturating_sub(ring.packets.into()));

@@ -44,7 +44,7 @@ impl Queues {
         if let Queue::Counted(_) = entry {
             (info.indices, info.users) = (queue.address(), self.users_of(&queue));
         }
-        if queue.kit.exceptions.load() >> (exception::WAVE_MEMORY_VIOLATION - 1) & 1 == 1 {
+        if queue.kit().exceptions.load() >> (exception::WAVE_MEMORY_VIOLATION - 1) & 1 == 1 {
             let fault = self.per_gpu(info.gpu).fault.get();
             info.fault = Some(fault.copied().unwrap_or_default());
         }

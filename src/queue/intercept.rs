@@ -78,13 +78,16 @@ impl Drop for LeavesPassage {
 pub unsafe fn write(packets: &[Packet]) {
     // SAFETY: the pointer is set only while `pump` has a passage on this thread's stack.
     match unsafe { PASSAGE.get().cast::<Passage>().as_ref() } {
-        Some(passage) => passage.pass_on(packets),
+        // SAFETY: the caller's promise.
+        Some(passage) => unsafe { passage.pass_on(packets) },
         None => log::error!("a tool wrote packets outside its interceptor, and they are dropped"),
     }
 }
 
 impl Passage<'_> {
-    fn pass_on(&self, packets: &[Packet]) {
+    /// # Safety
+    /// As for [`write`].
+    unsafe fn pass_on(&self, packets: &[Packet]) {
         let remaining = self.remaining.get();
         if let Some((next, rest)) = remaining.split_last() {
             self.remaining.set(rest);
@@ -134,31 +137,38 @@ impl InterceptQueue {
         let run = |passage: &Passage, packets: &[Packet]| {
             PASSAGE.set(std::ptr::from_ref(passage).cast());
             let _leaving = LeavesPassage;
-            passage.pass_on(packets);
+            // SAFETY: the packets are none, or the client's from its ring.
+            unsafe { passage.pass_on(packets) };
         };
         run(&passage, &[]);
         passage.remaining.set(&interceptors);
         while passage.state.get_mut().backlog.is_empty() {
             passage.index = descriptor.read_index();
-            let written = passage.index < descriptor.write_index().load(Acquire);
-            let Some(packet) = written.then(|| ring.take(passage.index)).flatten() else {
+            let written = passage.index < descriptor.written();
+            // SAFETY: this is the front queue's consumer, under its lock.
+            let Some(packet) = written
+                .then(|| unsafe { ring.take(passage.index) })
+                .flatten()
+            else {
                 break;
             };
             run(&passage, &[packet]);
-            descriptor.set_read_index(passage.index + 1);
+            // SAFETY: this is the front queue's consumer, and has passed the packet on.
+            unsafe { descriptor.set_read_index(passage.index + 1) };
         }
     }
 
     fn forward_backlog(&self, state: &mut State) {
-        let kit = &self.real.kit;
-        let write_index = kit.descriptor.write_index();
+        let kit = self.real.kit();
+        // SAFETY: each slot that is reserved is filled below, unless the GPU has stopped.
+        let write_index = unsafe { kit.descriptor.write_index() };
         let free_at = |index: u64| {
             (kit.descriptor.read_index() + u64::from(kit.ring.packets)).saturating_sub(index)
         };
         let submit = |index: u64, packet: &Packet| {
             // SAFETY: it is our own barrier, or from the backlog.
             unsafe { kit.ring.publish(index, packet) };
-            kit.doorbell.store(index as i64);
+            kit.ring_doorbell(index);
         };
         while let Some(packet) = state.backlog.front() {
             // A cooperative queue has other writers, so slots are reserved atomically.
@@ -213,7 +223,7 @@ impl Drop for InterceptQueue {
     fn drop(&mut self) {
         self.doorbell.redirect_stores(None);
         // A cooperative queue runs on for its other clients, and will yet complete the barrier.
-        if lock(&self.state).awaiting_room && lock(&self.real.state).hardware.is_some() {
+        if lock(&self.state).awaiting_room && self.real.is_on_hardware() {
             std::mem::forget(self.room.keep());
         }
         // Their handlers find the queue gone, and leave.
@@ -234,8 +244,9 @@ impl Queues {
             owner: self.machine.nearest_cpu(gpu.agent),
             kind: PoolKind::Kernarg,
         };
-        let front = self.new_soft(pool, real.kit.ring.packets, 0, 0, &doorbell)?;
-        front.descriptor.impersonate(&real.kit.descriptor);
+        let front = self.new_soft(pool, real.kit().ring.packets, 0, 0, &doorbell)?;
+        // SAFETY: no GPU reads the front queue.
+        unsafe { front.descriptor.impersonate(&real.kit().descriptor) };
         let queue = Arc::new(InterceptQueue {
             real,
             front,
@@ -296,10 +307,9 @@ impl Queues {
     pub fn client_address(&self, real: usize) -> usize {
         let in_front =
             |queue: &Queue| matches!(queue, Queue::Intercept(it) if it.real.address() == real);
-        let queues = lock(&self.by_address);
-        queues
-            .iter()
-            .find(|(_, queue)| in_front(queue))
-            .map_or(real, |(address, _)| *address)
+        let mut fronts = self
+            .clients
+            .select(|address, queue| in_front(queue).then_some(address));
+        fronts.pop().unwrap_or(real)
     }
 }

@@ -1,6 +1,6 @@
 //! The AQL queues on which the runtime runs its own kernels and cache flushes.
 
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Mutex};
 
 use super::Queues;
@@ -30,7 +30,7 @@ impl InternalQueue {
     pub fn new(queues: &Arc<Queues>, gpu: GpuAgent) -> Result<Self> {
         let payloads = queues.firmware_buffer(gpu, PAYLOADS * PAYLOAD_BYTES)?;
         let queue = queues.open(gpu, Shape::of(PACKETS), None)?;
-        queues.tell_observer(&queue.kit.descriptor, gpu);
+        queues.tell_observer(&queue.kit().descriptor, gpu);
         Ok(Self {
             queues: queues.clone(),
             queue,
@@ -75,8 +75,8 @@ impl InternalQueue {
     /// # Safety
     /// As for [`Self::submit`].
     unsafe fn push(&self, packet: impl FnOnce(u64) -> Packet) -> Result<()> {
-        let kit = &self.queue.kit;
-        let index = kit.descriptor.write_index().load(Relaxed);
+        let kit = self.queue.kit();
+        let index = kit.descriptor.written();
         let is_full = || index - kit.descriptor.read_index() >= PACKETS.into();
         if is_full() {
             let backoff = Backoff::start();
@@ -92,8 +92,9 @@ impl InternalQueue {
         packet_log::submitted(HSA_AMD_LOG_FLAG_AQL, kit.ring.address(), index, &packet);
         // SAFETY: the caller's promise.
         unsafe { kit.ring.publish(index, &packet) };
-        kit.descriptor.write_index().store(index + 1, Release);
-        kit.doorbell.store(index as i64);
+        // SAFETY: the slot has just been filled.
+        unsafe { kit.descriptor.write_index() }.store(index + 1, Release);
+        kit.ring_doorbell(index);
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::gpu::aql::{EMPTY_SLOT, PACKET_BYTES, Packet};
 use crate::memory::{Options, Pool, PoolKind};
-use crate::signal::OwnedSignal;
+use crate::signal::{OwnedSignal, Signal};
 use crate::thunk::context_save::Layout;
 use crate::thunk::uapi::kfd::AllocFlags;
 use crate::thunk::{Buffer, ComputeBuffers, Event, drain_write_combining, page_size};
@@ -29,11 +29,44 @@ pub struct Kit {
     pub ring: Ring,
     pub descriptor: Descriptor,
     pub compute: ComputeBuffers,
-    pub doorbell: OwnedSignal,
+    doorbell: OwnedSignal,
     /// Firmware's requests for scratch, and on old kernels its errors.
-    pub request: OwnedSignal,
+    request: OwnedSignal,
     /// A bit for each kind of exception that the kernel has seen on the queue.
     pub exceptions: OwnedSignal,
+}
+
+impl Kit {
+    /// # Safety
+    /// Kernels take its value for an address, so only starting a queue may change that.
+    #[inline]
+    pub unsafe fn doorbell(&self) -> &Signal {
+        &self.doorbell
+    }
+
+    pub fn doorbell_address(&self) -> u64 {
+        self.doorbell.load() as u64
+    }
+
+    /// Firmware takes only the packets that have been published.
+    #[inline]
+    pub fn ring_doorbell(&self, index: u64) {
+        self.doorbell.store(index as i64);
+    }
+
+    pub fn request(&self) -> i64 {
+        self.request.load()
+    }
+
+    pub fn request_handle(&self) -> hsa_signal_t {
+        self.request.handle()
+    }
+
+    /// # Safety
+    /// Firmware goes on with the scratch that the descriptor names, which must be the queue's.
+    pub unsafe fn end_request(&self) {
+        self.request.store_silently(0);
+    }
 }
 
 impl Ring {
@@ -53,7 +86,9 @@ impl Ring {
         (index % u64::from(self.packets)) as usize * PACKET_BYTES
     }
 
-    pub fn clear(&self) {
+    /// # Safety
+    /// No GPU may be reading the ring.
+    pub unsafe fn clear(&self) {
         let len = self.packets as usize * PACKET_BYTES;
         if self.in_vram {
             let mut empty = Packet::default();
@@ -73,7 +108,10 @@ impl Ring {
     }
 
     /// Empties a slot as firmware would, if its writer has finished with it.
-    pub fn take(&self, index: u64) -> Option<Packet> {
+    ///
+    /// # Safety
+    /// The caller must be the ring's consumer.
+    pub unsafe fn take(&self, index: u64) -> Option<Packet> {
         let header = self.buffer.atomic_u32(self.offset_of(index));
         let packet = (header.load(Acquire) & 0xff != EMPTY_SLOT).then(|| self.packet(index))?;
         header.store(EMPTY_SLOT, Release);
@@ -155,7 +193,9 @@ impl Queues {
         Ok(Descriptor::new(page))
     }
 
-    pub(super) fn new_kit(
+    /// # Safety
+    /// `layout` must be one of the GPU's own.
+    pub(super) unsafe fn new_kit(
         &self,
         gpu: GpuAgent,
         packets: u32,

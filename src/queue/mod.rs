@@ -11,6 +11,7 @@ mod internal;
 mod kit;
 mod live;
 mod monitor;
+mod registry;
 mod scratch;
 mod sdma;
 mod trap_messages;
@@ -28,7 +29,7 @@ use in_flight::KernelNamer;
 use intercept::InterceptQueue;
 pub use intercept::write as write_intercepted;
 pub use internal::InternalQueue;
-use kit::{Kit, Ring};
+use kit::Ring;
 pub use live::LiveQueue;
 use sdma::SdmaQueue;
 use trap_messages::Messages;
@@ -41,7 +42,6 @@ use crate::janitor::{Cache, Janitor};
 use crate::memory::{Memory, Options, Pool, PoolKind};
 use crate::scratch::ScratchPool;
 use crate::signal::{Signal, Signals};
-use crate::thunk::context_save::Layout;
 use crate::thunk::{Lazy, TrapHandler, lock};
 
 pub const LEAST_PACKETS: u32 = 64;
@@ -79,27 +79,20 @@ impl Queue {
     /// The descriptor of the queue that consumes the packets.
     fn descriptor(&self) -> &Descriptor {
         match self {
-            Self::Aql(queue) => &queue.kit.descriptor,
+            Self::Aql(queue) => &queue.kit().descriptor,
             Self::Soft(queue) => &queue.descriptor,
-            Self::Intercept(queue) => &queue.real.kit.descriptor,
-            Self::Counted(handle) => &handle.real.kit.descriptor,
+            Self::Intercept(queue) => &queue.real.kit().descriptor,
+            Self::Counted(handle) => &handle.real.kit().descriptor,
             Self::Sdma(queue) => queue.descriptor(),
         }
     }
-}
-
-struct SpareKit {
-    kit: Arc<Kit>,
-    used_lately: bool,
 }
 
 struct PerGpu {
     scratch: ScratchPool,
     /// Present once the GPU is ready for queues. Only old kernels need the messages.
     trap_handler: Lazy<(TrapHandler, Option<Messages>)>,
-    /// The context-save layout that the kernel has accepted.
-    layout: OnceLock<Layout>,
-    spare_kits: Mutex<Vec<SpareKit>>,
+    kits: aql::Kits,
     /// The one queue that all of the GPU's cooperative clients share, and how many they are.
     cooperative: Mutex<Option<(Arc<AqlQueue>, usize)>>,
     counted: Mutex<Vec<SharedQueue>>,
@@ -118,8 +111,7 @@ pub struct Queues {
     pub faults: faults::Faults,
     kernel_namer: KernelNamer,
     pub internal_observer: OnceLock<QueueObserver>,
-    /// Clients' queues, by address.
-    by_address: Mutex<HashMap<usize, Queue>>,
+    clients: registry::Registry,
     /// All AQL queues, the runtime's own included, by address.
     monitored: Mutex<HashMap<usize, Arc<AqlQueue>>>,
     scratch_awaited: AtomicBool,
@@ -131,7 +123,8 @@ pub struct Queues {
 
 impl Queues {
     /// # Safety
-    /// No other may have queues while this lives, since the kernel has one scratch base for each GPU.
+    /// No other may have queues until this is stopped, since the kernel has one scratch base for each GPU.
+    /// Once it has had a queue, it must be stopped before it is dropped.
     pub unsafe fn new(
         machine: Arc<Machine>,
         memory: Arc<Memory>,
@@ -151,7 +144,7 @@ impl Queues {
                 janitor,
                 kernel_namer,
                 internal_observer: OnceLock::new(),
-                by_address: Mutex::default(),
+                clients: Default::default(),
                 monitored: Mutex::default(),
                 scratch_awaited: false.into(),
                 has_stopped: false.into(),
@@ -166,8 +159,7 @@ impl Queues {
                 // SAFETY: it lasts as long as these queues, and there are no others.
                 scratch: unsafe { ScratchPool::new(&self.machine, gpu) },
                 trap_handler: Lazy::new(),
-                layout: OnceLock::new(),
-                spare_kits: Mutex::default(),
+                kits: Default::default(),
                 cooperative: Mutex::default(),
                 counted: Mutex::default(),
                 engine_turn: 0.into(),
@@ -222,7 +214,7 @@ impl Queues {
         handler
             .and_then(|(_, messages)| messages.as_ref())
             // A destroyed queue's doorbell may be another's already.
-            .filter(|_| lock(&queue.state).hardware.is_some())
+            .filter(|_| queue.is_on_hardware())
             .map_or(0, |messages| messages.take(queue.doorbell_address()))
     }
 
@@ -240,7 +232,8 @@ impl Queues {
     ) -> Result<usize> {
         let queue = self.open(gpu, shape, callback)?;
         if let Some(bytes) = private_bytes {
-            self.provide_scratch(gpu, &queue, bytes)
+            // SAFETY: the queue is new.
+            unsafe { self.provide_scratch(gpu, &queue, bytes) }
                 .inspect_err(|_| self.close(&queue))?;
         }
         Ok(self.publish(queue.address(), Queue::Aql(queue)))
@@ -257,15 +250,18 @@ impl Queues {
             return Ok(queue.address());
         }
         let queue = self.open(gpu, Shape::of(COOPERATIVE_PACKETS), None)?;
-        let mut state = lock(&queue.state);
+        // SAFETY: the scratch stays as it is.
+        let mut state = unsafe { queue.state() };
         state.cooperative = true;
         let claimed = state
-            .hardware
-            .iter()
-            .try_for_each(|hardware| hardware.claim_global_wave_sync());
+            .hardware()
+            .map_or(Ok(()), |hardware| hardware.claim_global_wave_sync());
         drop(state);
         claimed.inspect_err(|_| self.close(&queue))?;
-        queue.kit.descriptor.set_kind(HSA_QUEUE_TYPE_COOPERATIVE.0);
+        queue
+            .kit()
+            .descriptor
+            .set_kind(HSA_QUEUE_TYPE_COOPERATIVE.0);
         *shared = Some((queue.clone(), 1));
         Ok(self.publish(queue.address(), Queue::Aql(queue)))
     }
@@ -307,14 +303,18 @@ impl Queues {
             Options::empty(),
             size_of::<amd_queue_v2_t>(),
         )?);
-        ring.clear();
-        descriptor.reset(&Header {
-            kind,
-            features,
-            ring: ring.address(),
-            packets,
-            doorbell: doorbell.handle(),
-        });
+        // SAFETY: the ring is new.
+        unsafe { ring.clear() };
+        // SAFETY: the queue is new and owns the ring, and the doorbell is for its maker to keep.
+        unsafe {
+            descriptor.reset(&Header {
+                kind,
+                features,
+                ring: ring.address(),
+                packets,
+                doorbell: doorbell.handle(),
+            })
+        };
         Ok(SoftQueue { descriptor, ring })
     }
 
@@ -331,14 +331,13 @@ impl Queues {
     }
 
     fn publish(&self, address: usize, queue: Queue) -> usize {
-        lock(&self.by_address).insert(address, queue);
+        self.clients.insert(address, queue);
         address
     }
 
     fn get(&self, address: usize) -> Result<Queue> {
-        lock(&self.by_address)
-            .get(&address)
-            .cloned()
+        self.clients
+            .get(address)
             .ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)
     }
 
@@ -376,18 +375,23 @@ impl Queues {
             return queue.set_profiling(on);
         }
         let descriptor = queue.descriptor();
-        descriptor.set_property(AMD_QUEUE_PROPERTIES_ENABLE_PROFILING, on);
+        descriptor.set_profiling(on);
         Ok(())
     }
 
-    pub fn destroy(&self, address: usize) -> Result<()> {
+    /// # Safety
+    /// The client must have finished with the queue.
+    pub unsafe fn destroy(&self, address: usize) -> Result<()> {
         if let Queue::Counted(_) = self.get(address)? {
-            return self.release_counted(address);
+            // SAFETY: the caller's promise.
+            return unsafe { self.release_counted(address) };
         }
         if let Ok(front) = self.intercept_queue(address) {
             front.close();
-            let destroyed = self.destroy(front.real.address());
-            lock(&self.by_address).remove(&address);
+            // SAFETY: the caller's promise.
+            let destroyed = unsafe { self.destroy(front.real.address()) };
+            // SAFETY: the caller's promise.
+            unsafe { self.clients.remove(address) };
             return destroyed;
         }
         // The last cooperative client holds this to the end, since a GPU has one such queue at most.
@@ -406,9 +410,9 @@ impl Queues {
                 _cooperative = Some(shared);
             }
         }
-        let queue = lock(&self.by_address)
-            .remove(&address)
-            .ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)?;
+        // SAFETY: the caller's promise.
+        let queue =
+            unsafe { self.clients.remove(address) }.ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)?;
         if let Queue::Aql(queue) = queue {
             self.close(&queue);
         }
@@ -427,11 +431,11 @@ impl Queues {
         self.monitored_queues()
             .iter()
             .for_each(|queue| queue.inactivate());
-        for queue in lock(&self.by_address).values() {
-            if let Queue::Sdma(queue) = queue {
-                queue.inactivate();
-            }
-        }
+        let sdma = self.clients.select(|_, queue| match queue {
+            Queue::Sdma(queue) => Some(queue.clone()),
+            _ => None,
+        });
+        sdma.iter().for_each(|queue| queue.inactivate());
     }
 }
 
@@ -441,9 +445,7 @@ impl Cache for Queues {
         let mut left = false;
         for per_gpu in self.per_gpu.iter().filter_map(OnceLock::get) {
             left |= per_gpu.scratch.release_unused();
-            let mut spares = lock(&per_gpu.spare_kits);
-            spares.retain_mut(|spare| std::mem::take(&mut spare.used_lately));
-            left |= !spares.is_empty();
+            left |= per_gpu.kits.release_unused();
         }
         left
     }
@@ -454,7 +456,7 @@ impl Cache for Queues {
             let _ = self.reclaim_scratch(gpu, 0);
         }
         for per_gpu in self.per_gpu.iter().filter_map(OnceLock::get) {
-            lock(&per_gpu.spare_kits).clear();
+            per_gpu.kits.release_all();
             per_gpu.scratch.release_cache();
         }
     }

@@ -133,7 +133,8 @@ impl Queues {
             }
             for queue in self.monitored_queues() {
                 let _attending = lock(&monitor.attending);
-                if let Err(status) = self.attend(&queue) {
+                // SAFETY: it is one of these queues.
+                if let Err(status) = unsafe { self.attend(&queue) } {
                     self.report(&queue, status);
                 }
             }
@@ -153,18 +154,22 @@ impl Queues {
     }
 
     /// Does what the queue has asked for. An error stops the queue, and is returned only once.
-    fn attend(&self, queue: &AqlQueue) -> Result<()> {
+    ///
+    /// # Safety
+    /// The queue must be one of these.
+    unsafe fn attend(&self, queue: &AqlQueue) -> Result<()> {
         let trapped = self.take_trap_message(queue);
-        if queue.kit.request.load() | queue.kit.exceptions.load() | trapped == 0 {
+        if queue.kit().request() | queue.kit().exceptions.load() | trapped == 0 {
             return Ok(());
         }
-        let mut state = lock(&queue.state);
-        if state.hardware.is_none() || state.failed {
+        // SAFETY: the scratch changes only as firmware asks.
+        let mut state = unsafe { queue.state() };
+        if state.hardware().is_none() || state.failed {
             return Ok(());
         }
         let (request, exceptions) = (
-            queue.kit.request.load(),
-            queue.kit.exceptions.load() | trapped,
+            queue.kit().request(),
+            queue.kit().exceptions.load() | trapped,
         );
         let status_of = |matches: &dyn Fn(u32, i64) -> bool| {
             ERRORS
@@ -176,15 +181,18 @@ impl Queues {
             _ if exceptions != 0 => Err(status_of(&|code, _| exceptions >> (code - 1) & 1 == 1)),
             0 => Ok(()),
             FINISHED_WITH_SCRATCH => {
-                self.end_single_use(queue, &mut state);
+                // SAFETY: the state is the queue's, and firmware has said so.
+                unsafe { self.end_single_use(queue, &mut state) };
                 Ok(())
             }
             _ if request & (NEEDS_WAVE64 | NEEDS_WAVE32) != 0 => {
-                self.serve_scratch(queue, &mut state, request)
+                // SAFETY: the state is the queue's, and the request is firmware's.
+                unsafe { self.serve_scratch(queue, &mut state, request) }
             }
             // The same error is about to come with its code.
             _ if self.machine.driver.has_queue_exceptions() => {
-                queue.kit.request.store_silently(0);
+                // SAFETY: the scratch stays as it is.
+                unsafe { queue.kit().end_request() };
                 Ok(())
             }
             _ => Err(status_of(&|_, bit| request & bit != 0)),
@@ -195,8 +203,7 @@ impl Queues {
             Err(HSA_STATUS_ERROR_MEMORY_FAULT) => return Ok(()),
             Err(_) => {
                 if let Some(Err(error)) = state
-                    .hardware
-                    .as_ref()
+                    .hardware()
                     .map(|hardware| hardware.update(false, state.priority))
                 {
                     log::info!("{error}");
@@ -211,11 +218,11 @@ impl Queues {
         if self.machine.config.queue_fault_message {
             self.log_kernels_of(queue);
         }
-        if queue.kit.exceptions.load() != 0 {
+        if queue.kit().exceptions.load() != 0 {
             self.dump_core(self.machine.gpu_at(queue.agent));
         }
         if let Some(callback) = &queue.callback {
-            callback(status, LiveQueue::of(&queue.kit.descriptor));
+            callback(status, LiveQueue::of(&queue.kit().descriptor));
         } else if !self.tell_sharers(queue, status) && self.machine.config.queue_fault_message {
             let description = crate::status::describe(status)
                 .unwrap_or_default()

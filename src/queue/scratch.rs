@@ -3,7 +3,7 @@
 //! Firmware stops at a packet that needs more than the queue has, and sets a bit in the request
 //! signal. It goes on when the signal is zero again, so that store comes after all others.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Queues;
 use super::aql::{AqlQueue, State};
@@ -14,7 +14,6 @@ use crate::gpu::aql;
 use crate::hooks::scratch_events::Event;
 use crate::scratch::{Answer, Demand, Grant, ScratchPool};
 use crate::signal::Backoff;
-use crate::thunk::lock;
 
 pub const NEEDS_WAVE64: i64 = 1;
 pub const NEEDS_WAVE32: i64 = 1 << 10;
@@ -36,22 +35,20 @@ impl AqlQueue {
         unsafe { event.announce(self.address(), kind) }
     }
 
-    pub(super) fn release_scratch(&self, grant: Grant, pool: &ScratchPool) {
+    /// # Safety
+    /// As for [`ScratchPool::release`].
+    pub(super) unsafe fn release_scratch(&self, grant: Grant, pool: &ScratchPool) {
         let event = event_for(Some(grant));
         self.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_FREE_START);
-        pool.release(grant);
+        // SAFETY: the caller's promise.
+        unsafe { pool.release(grant) };
         self.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_FREE_END);
     }
 
     /// The index and needs of the first waiting dispatch that uses scratch.
     fn waiting_demand(&self, pool: &ScratchPool, lanes: u64) -> Option<(u64, Demand)> {
-        let (first, ring) = (self.kit.descriptor.read_index(), &self.kit.ring);
-        let waiting = self
-            .kit
-            .descriptor
-            .write_index()
-            .load(Acquire)
-            .saturating_sub(first);
+        let (first, ring) = (self.kit().descriptor.read_index(), &self.kit().ring);
+        let waiting = self.kit().descriptor.written().saturating_sub(first);
         let mut indices = first..=first + waiting.min(ring.packets.into());
         let (index, launch) = indices
             .find_map(|index| Some((index, aql::Launch::needing_scratch(&ring.packet(index))?)))?;
@@ -62,43 +59,70 @@ impl AqlQueue {
         ))
     }
 
-    fn give_back_scratch(&self, state: &mut State, pool: &ScratchPool) {
+    /// # Safety
+    /// `state` and `pool` must be this queue's, and no wave may be using or about to use its scratch.
+    unsafe fn give_back_scratch(&self, state: &mut State, pool: &ScratchPool) {
         if let Some(grant) = state.scratch.take() {
             // SAFETY: there is no grant.
-            unsafe { self.kit.descriptor.set_scratch(&pool.geometry, None) };
-            self.release_scratch(grant, pool);
+            unsafe { self.kit().descriptor.set_scratch(&pool.geometry, None) };
+            // SAFETY: the caller's promise, and the descriptor no longer has it.
+            unsafe { self.release_scratch(grant, pool) };
         }
     }
 
     /// Says whether the queue has scratch now. Otherwise it must ask again later.
-    fn take_scratch(&self, state: &mut State, pool: &ScratchPool, demand: Demand) -> Result<bool> {
+    ///
+    /// # Safety
+    /// As for [`Self::give_back_scratch`], of a queue that has none.
+    unsafe fn take_scratch(
+        &self,
+        state: &mut State,
+        pool: &ScratchPool,
+        demand: Demand,
+    ) -> Result<bool> {
         let grant = match pool.acquire(demand, state.cooperative) {
             Answer::Granted(grant) => grant,
             Answer::Later => return Ok(false),
             Answer::Refused => return Err(HSA_STATUS_ERROR_OUT_OF_RESOURCES),
         };
         state.scratch = Some(grant);
-        self.kit
-            .descriptor
-            .set_property(AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE, grant.once);
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.kit()
+                .descriptor
+                .set_property(AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE, grant.once)
+        };
         // SAFETY: the state holds the grant until the descriptor no longer has it.
-        unsafe { self.kit.descriptor.set_scratch(&pool.geometry, Some(grant)) };
-        self.kit.descriptor.allow_scratch_until(u64::MAX);
+        unsafe {
+            self.kit()
+                .descriptor
+                .set_scratch(&pool.geometry, Some(grant))
+        };
+        // SAFETY: the caller's promise.
+        unsafe { self.kit().descriptor.allow_scratch_until(u64::MAX) };
         Ok(true)
     }
 
     /// Takes the scratch away from a queue that has not asked, once its dispatches are done with it.
-    fn reclaim_scratch(&self, gpu: GpuAgent, pool: &ScratchPool, larger_than: u64) -> Result<()> {
-        let state = lock(&self.state);
-        let descriptor = &self.kit.descriptor;
+    ///
+    /// # Safety
+    /// `gpu` and `pool` must be this queue's, whose firmware must have async reclaim.
+    unsafe fn reclaim_scratch(
+        &self,
+        gpu: GpuAgent,
+        pool: &ScratchPool,
+        larger_than: u64,
+    ) -> Result<()> {
+        // SAFETY: the scratch goes only once firmware has finished with it.
+        let state = unsafe { self.state() };
+        let descriptor = &self.kit().descriptor;
         let kept = state
             .scratch
             .is_some_and(|grant| !grant.once && grant.bytes > larger_than);
         // Before its first packet, a queue's last user of scratch cannot be told from that packet.
         let started = descriptor.read_index() > 0;
         let Some(hardware) = state
-            .hardware
-            .as_ref()
+            .hardware()
             .filter(|_| kept && started && !state.failed)
         else {
             return Ok(());
@@ -106,7 +130,8 @@ impl AqlQueue {
         // Firmware reads the limit, and writes its own indices, only while off the hardware.
         hardware.update(false, state.priority)?;
         let last_user = descriptor.last_scratch_user(gpu.properties().xccs());
-        descriptor.allow_scratch_until(last_user);
+        // SAFETY: the scratch stays until that packet has finished.
+        unsafe { descriptor.allow_scratch_until(last_user) };
         hardware.update(true, state.priority)?;
         let (grant, backoff) = (state.scratch, Backoff::start());
         let event = event_for(grant);
@@ -114,18 +139,20 @@ impl AqlQueue {
         drop(state);
         self.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_ASYNC_RECLAIM_START);
         loop {
-            let mut state = lock(&self.state);
+            // SAFETY: the scratch goes only once firmware has finished with it.
+            let mut state = unsafe { self.state() };
             let is_replaced =
                 state.scratch != grant || descriptor.scratch_allowed_until() != last_user;
             if is_replaced
                 || state.failed
-                || state.hardware.is_none()
+                || state.hardware().is_none()
                 || gpu.check_running().is_err()
             {
                 break;
             }
             if descriptor.read_index() > last_user {
-                self.give_back_scratch(&mut state, pool);
+                // SAFETY: its last user has finished, and firmware asks before another.
+                unsafe { self.give_back_scratch(&mut state, pool) };
                 break;
             }
             drop(state);
@@ -138,7 +165,10 @@ impl AqlQueue {
 
 impl Queues {
     /// Answers a request for scratch, unless it has to wait for another queue to hand some back.
-    pub(super) fn serve_scratch(
+    ///
+    /// # Safety
+    /// `state` must be the queue's, whose firmware must be waiting on `request`.
+    pub(super) unsafe fn serve_scratch(
         &self,
         queue: &AqlQueue,
         state: &mut State,
@@ -155,39 +185,54 @@ impl Queues {
             ..event_for(None)
         };
         queue.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_START);
-        queue.give_back_scratch(state, pool);
+        // SAFETY: the caller's promise.
+        unsafe { queue.give_back_scratch(state, pool) };
         self.janitor.notice();
-        let taken = queue.take_scratch(state, pool, demand);
+        // SAFETY: the caller's promise.
+        let taken = unsafe { queue.take_scratch(state, pool, demand) };
         let event = Event {
             packet,
             ..event_for(state.scratch)
         };
         queue.announce(event, HSA_AMD_TOOL_EVENT_SCRATCH_ALLOC_END);
         if taken.inspect_err(|_| self.explain_refusal(gpu, demand))? {
-            queue.kit.request.store_silently(0);
+            // SAFETY: the descriptor has the new grant.
+            unsafe { queue.kit().end_request() };
         } else {
             self.scratch_awaited.store(true, Relaxed);
         }
         Ok(())
     }
 
-    pub(super) fn end_single_use(&self, queue: &AqlQueue, state: &mut State) {
-        queue.give_back_scratch(
-            state,
-            &self.per_gpu(self.machine.gpu_at(queue.agent)).scratch,
-        );
+    /// # Safety
+    /// `state` must be the queue's, whose firmware must have said that it has finished.
+    pub(super) unsafe fn end_single_use(&self, queue: &AqlQueue, state: &mut State) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            queue.give_back_scratch(
+                state,
+                &self.per_gpu(self.machine.gpu_at(queue.agent)).scratch,
+            )
+        };
         // Firmware watches the property here, and may make its next request as soon as it clears.
-        queue.kit.request.store_silently(0);
-        queue
-            .kit
-            .descriptor
-            .set_property(AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE, false);
+        // SAFETY: the descriptor names no scratch.
+        unsafe { queue.kit().end_request() };
+        // SAFETY: the caller's promise.
+        unsafe {
+            queue
+                .kit()
+                .descriptor
+                .set_property(AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE, false)
+        };
         self.janitor.notice();
         self.retry_waiting_requests();
     }
 
     /// Gives a new queue the scratch that its client says it will need, if it may keep that much.
-    pub(super) fn provide_scratch(
+    ///
+    /// # Safety
+    /// The queue must be on `gpu`, and have had no packet.
+    pub(super) unsafe fn provide_scratch(
         &self,
         gpu: GpuAgent,
         queue: &AqlQueue,
@@ -201,17 +246,23 @@ impl Queues {
             self.explain_refusal(gpu, demand);
             return Err(HSA_STATUS_ERROR_OUT_OF_RESOURCES);
         }
-        let mut state = lock(&queue.state);
+        // SAFETY: the caller's promise.
+        let mut state = unsafe { queue.state() };
         if demand.device_bytes <= pool.keep_limit.load(Relaxed) {
             // It is only a hint: a dispatch asks again for what it needs.
-            let _ = queue.take_scratch(&mut state, pool, demand);
+            // SAFETY: the caller's promise.
+            let _ = unsafe { queue.take_scratch(&mut state, pool, demand) };
         }
         if state.scratch.is_some_and(|grant| grant.once) {
-            queue.give_back_scratch(&mut state, pool);
-            queue
-                .kit
-                .descriptor
-                .set_property(AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE, false);
+            // SAFETY: the caller's promise.
+            unsafe { queue.give_back_scratch(&mut state, pool) };
+            // SAFETY: the caller's promise.
+            unsafe {
+                queue
+                    .kit()
+                    .descriptor
+                    .set_property(AMD_QUEUE_PROPERTIES_USE_SCRATCH_ONCE, false)
+            };
         }
         Ok(())
     }
@@ -257,7 +308,8 @@ impl Queues {
             .filter(|queue| pool.async_reclaim && queue.agent == gpu.agent.index);
         let reclaimed = queues
             .into_iter()
-            .try_for_each(|queue| queue.reclaim_scratch(gpu, pool, larger_than));
+            // SAFETY: the queue is on this GPU, which has async reclaim.
+            .try_for_each(|queue| unsafe { queue.reclaim_scratch(gpu, pool, larger_than) });
         self.janitor.notice();
         reclaimed
     }

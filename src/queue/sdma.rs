@@ -78,13 +78,16 @@ impl Queues {
         }
         let descriptor = self.pinned_descriptor(gpu)?;
         let doorbell = self.signals.create_owned(0, false)?;
-        descriptor.reset(&Header {
-            kind: HSA_QUEUE_TYPE_SINGLE.0,
-            features: 0,
-            ring: ring.address(),
-            packets: bytes,
-            doorbell: doorbell.handle(),
-        });
+        // SAFETY: the queue is new, and owns its ring and doorbell.
+        unsafe {
+            descriptor.reset(&Header {
+                kind: HSA_QUEUE_TYPE_SINGLE.0,
+                features: 0,
+                ring: ring.address(),
+                packets: bytes,
+                doorbell: doorbell.handle(),
+            })
+        };
         let address = descriptor.address();
         let spec = QueueSpec {
             kind: QueueKind::SdmaOnEngine(engine),

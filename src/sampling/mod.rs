@@ -127,7 +127,10 @@ fn refused(error: thunk::Error) -> hsa_status_t {
 }
 
 impl Sampling {
-    pub fn new(
+    /// # Safety
+    /// There must be no other, and `queues` must be stopped before this is dropped, since waves run its
+    /// code.
+    pub unsafe fn new(
         memory: Arc<Memory>,
         queues: Arc<Queues>,
         copies: Arc<Copies>,
@@ -167,7 +170,9 @@ impl Sampling {
         Ok(formats.into_iter().filter_map(convert).collect())
     }
 
-    fn install_handler(&self, gpu: GpuAgent) -> Result<Arc<TrapHandler>> {
+    /// # Safety
+    /// The result must be kept for as long as this lasts.
+    unsafe fn install_handler(&self, gpu: GpuAgent) -> Result<Arc<TrapHandler>> {
         let code = gpu.traits().code.sampling_handler.ok_or(HSA_STATUS_ERROR)?;
         // The usual handler would otherwise replace this one at the GPU's first queue.
         self.queues.prepare(gpu)?;
@@ -176,7 +181,7 @@ impl Sampling {
         buffer.write(0, code);
         self.copies
             .invalidate_code(gpu, buffer.address(), code.len(), false)?;
-        // SAFETY: the code is our own for this GPU, and it finds its rings in its own buffer.
+        // SAFETY: the code is our own for this GPU, it finds its rings in its own buffer, and the caller keeps it.
         let handler =
             unsafe { TrapHandler::install(self.machine.driver, gpu.gpu.device, buffer, 0) }?;
         Ok(Arc::new(handler))
@@ -228,7 +233,8 @@ impl Sampling {
             .is_none()
             .then(|| SamplingSession::new(driver, device, format));
         let created = created.transpose().map_err(refused)?;
-        let handler = installed.map_or_else(|| self.install_handler(gpu), Ok)?;
+        // SAFETY: the state keeps it from here on.
+        let handler = installed.map_or_else(|| unsafe { self.install_handler(gpu) }, Ok)?;
         state.handlers.insert(gpu.agent.index, handler.clone());
         let most = self.machine.config.most_sample_bytes as usize;
         let bytes = buffer_size

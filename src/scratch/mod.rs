@@ -266,7 +266,9 @@ impl ScratchPool {
             .or_else(|| smallest_idle(blocks, true, false))
     }
 
-    pub fn release(&self, grant: Grant) {
+    /// # Safety
+    /// The grant must be the caller's, and no wave may use it again.
+    pub unsafe fn release(&self, grant: Grant) {
         let mut blocks = lock(&self.blocks);
         if let Some(block) = blocks
             .values_mut()

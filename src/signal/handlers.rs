@@ -4,7 +4,7 @@
 //! handler does not delay it. A change by the host names its signal, and wakes a thread only if a
 //! handler is due. A change by a GPU fires an event, and that event's signals are looked over.
 
-use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
@@ -50,7 +50,7 @@ pub(super) struct State {
 
 pub(super) struct Watcher {
     pub role: Role,
-    pub state: Mutex<State>,
+    state: Mutex<State>,
     pub has_news: AtomicBool,
     pub bell: Bell,
 }
@@ -63,6 +63,12 @@ impl Watcher {
             has_news: AtomicBool::default(),
             bell: Bell::default(),
         }
+    }
+
+    /// # Safety
+    /// Its watches refer to this pool's signals, and must stay in it. Only the runner may end one.
+    pub unsafe fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
     }
 
     fn wake(&self, mut state: MutexGuard<State>) {
@@ -94,7 +100,9 @@ impl Watcher {
         any
     }
 
-    fn running(&self, pool: &Signals) -> Result<MutexGuard<'_, State>> {
+    /// # Safety
+    /// This must be `pool`'s watcher of its role.
+    unsafe fn running(&self, pool: &Signals) -> Result<MutexGuard<'_, State>> {
         let mut state = lock(&self.state);
         ensure!(!state.stopping, HSA_STATUS_ERROR_NOT_INITIALIZED);
         if state.thread.is_none() {
@@ -111,14 +119,17 @@ impl Watcher {
         Ok(state)
     }
 
-    fn watch(
+    /// # Safety
+    /// As for [`Self::running`].
+    unsafe fn watch(
         &self,
         pool: &Signals,
         signal: &Signal,
         condition: Condition,
         handler: Handler,
     ) -> Result<()> {
-        let mut state = self.running(pool)?;
+        // SAFETY: the caller's promise.
+        let mut state = unsafe { self.running(pool) }?;
         ensure!(
             std::ptr::eq(signal.pool(), pool),
             HSA_STATUS_ERROR_INVALID_SIGNAL
@@ -127,8 +138,9 @@ impl Watcher {
         let hold = unsafe { signal.unbound() }
             .hold()
             .ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)?;
-        if state.watches.add(hold, condition, handler) {
-            signal.flags.fetch_or(self.role.flag(), SeqCst);
+        // SAFETY: the caller's promise: the pool owns these watches.
+        if unsafe { state.watches.add(hold, condition, handler) } {
+            signal.set_hint(self.role.flag());
             pool.count_observer(signal, 1);
             pool.await_plain_stores(signal);
         }
@@ -155,7 +167,8 @@ impl Watcher {
 impl Signals {
     /// Runs `handler` whenever `condition` holds, until it asks for no more.
     pub fn watch(&self, signal: &Signal, condition: Condition, handler: Handler) -> Result<()> {
-        self.handlers.watch(self, signal, condition, handler)
+        // SAFETY: it is this pool's watcher.
+        unsafe { self.handlers.watch(self, signal, condition, handler) }
     }
 
     /// Runs `work`, which is brief, once each of `dependencies` has been zero. That may be at once,
@@ -174,9 +187,11 @@ impl Signals {
                 let _ = share.take().and_then(Arc::into_inner).map(|work| work());
                 false
             });
-            let watched = self
-                .held_work
-                .watch(self, dependency, Condition::ZERO, handler);
+            // SAFETY: it is this pool's watcher.
+            let watched = unsafe {
+                self.held_work
+                    .watch(self, dependency, Condition::ZERO, handler)
+            };
             if let Err(status) = watched {
                 // The shares that have been given out must not start work that has been refused.
                 std::mem::forget(shared);
@@ -187,7 +202,8 @@ impl Signals {
     }
 
     pub fn defer(&self, function: Box<dyn FnOnce() + Send>) -> Result<()> {
-        let mut state = self.handlers.running(self)?;
+        // SAFETY: it is this pool's watcher.
+        let mut state = unsafe { self.handlers.running(self) }?;
         state.functions.push(function);
         self.handlers.wake(state);
         Ok(())

@@ -57,8 +57,7 @@ pub struct Signals {
     /// By group, each made when it is first needed.
     events: OnceLock<Box<[OnceLock<Option<Event>>]>>,
     storage: storage::Storage,
-    /// By address.
-    shared: Mutex<HashMap<usize, shared::SharedSignal>>,
+    shared: shared::SharedSignals,
 }
 
 impl Signals {
@@ -79,7 +78,7 @@ impl Signals {
             redirections: Mutex::default(),
             events: OnceLock::new(),
             storage: storage::Storage::new(),
-            shared: Mutex::default(),
+            shared: Default::default(),
         })
     }
 
@@ -118,7 +117,8 @@ impl Signals {
         let group = if event.is_some() { index } else { POLLED };
         // SAFETY: the caller's promise.
         unsafe { signal.open(self, value, group, event) };
-        signal.flags.store(
+        // SAFETY: the slot is free, and the flags are those of its kind.
+        unsafe { signal.flag_word() }.store(
             if with_interrupt || !self.machine.config.interrupts {
                 flags | FOR_HOST
             } else {
@@ -146,12 +146,12 @@ impl Signals {
     /// [`Self::destroy`] allows.
     #[inline]
     pub unsafe fn get(&self, handle: hsa_signal_t) -> Result<&Signal> {
-        let signal = self
-            .storage
-            .slot_at(handle.handle as usize)
-            .or_else(|| self.find_shared(handle.handle as usize));
+        // SAFETY: the caller's promise.
+        let signal = unsafe { self.storage.slot_at(handle.handle as usize) }
+            // SAFETY: the caller's promise.
+            .or_else(|| unsafe { self.find_shared(handle.handle as usize) });
         signal
-            .filter(|signal| signal.flags.load(Acquire) & LIVE != 0)
+            .filter(|signal| signal.flags(Acquire) & LIVE != 0)
             .ok_or(match handle.handle {
                 0 => HSA_STATUS_ERROR_INVALID_ARGUMENT,
                 _ => HSA_STATUS_ERROR_INVALID_SIGNAL,
@@ -160,7 +160,8 @@ impl Signals {
 
     /// The value behind a handle that may be stale, unless it is a shared signal's.
     pub fn peek(&self, handle: hsa_signal_t) -> Option<i64> {
-        let signal = self.storage.slot_at(handle.handle as usize)?;
+        // SAFETY: it is only read.
+        let signal = unsafe { self.storage.slot_at(handle.handle as usize) }?;
         signal.is_live().then(|| signal.load())
     }
 
@@ -177,7 +178,8 @@ impl Signals {
             ..HOLD => Some(flags - LIVE),
             _ => Some(flags - LIVE + HOLD),
         };
-        let before = signal.flags.fetch_update(SeqCst, SeqCst, end);
+        // SAFETY: it ends the signal, and the hold that it may add is let go below.
+        let before = unsafe { signal.flag_word() }.fetch_update(SeqCst, SeqCst, end);
         let before = before.map_err(|_| HSA_STATUS_ERROR_INVALID_SIGNAL)?;
         if before < HOLD {
             // SAFETY: the caller's promise, and nothing holds the signal.
@@ -212,7 +214,7 @@ impl Signals {
 
     #[cold]
     fn wake_observers(&self, signal: &Signal) {
-        let flags = signal.flags.load(SeqCst);
+        let flags = signal.flags(SeqCst);
         for watcher in [&self.held_work, &self.handlers] {
             if flags & watcher.role.flag() != 0 {
                 watcher.notice_change(signal);
@@ -249,6 +251,6 @@ impl Signals {
 
 impl Signal {
     pub fn is_for_host(&self) -> bool {
-        self.flags.load(Relaxed) & FOR_HOST != 0 && !self.is_doorbell()
+        self.flags(Relaxed) & FOR_HOST != 0 && !self.is_doorbell()
     }
 }

@@ -40,7 +40,8 @@ impl std::ops::Deref for OwnedSignal {
 
 impl Drop for OwnedSignal {
     fn drop(&mut self) {
-        self.forget_doorbell();
+        // SAFETY: this is its owner, and it is being destroyed.
+        unsafe { self.forget_doorbell() };
         // SAFETY: the signal is this pool's, and is not shared.
         if unsafe { self.pool.destroy(self.signal) }.is_err() {
             log::warn!(

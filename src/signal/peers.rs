@@ -78,16 +78,19 @@ impl Drop for Segment {
     }
 }
 
-fn futex(word: &AtomicU32, operation: i32, value: u32, timeout: Option<Duration>) {
+/// # Safety
+/// `operation` must be a plain wait or wake.
+unsafe fn futex(word: &AtomicU32, operation: i32, value: u32, timeout: Option<Duration>) {
     let timeout = timeout.map(TimeSpec::from_duration);
     let timeout: *const libc::timespec = timeout.as_ref().map_or(null(), |time| time.as_ref());
-    // SAFETY: the word and the timeout outlive the call, which writes to neither.
+    // SAFETY: the word and the timeout outlive the call, and such an operation writes to neither.
     unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, value, timeout) };
 }
 
 fn wake(word: &AtomicU32) {
     word.fetch_add(1, SeqCst);
-    futex(word, libc::FUTEX_WAKE, 1, None);
+    // SAFETY: it is a plain wait or wake.
+    unsafe { futex(word, libc::FUTEX_WAKE, 1, None) };
 }
 
 #[derive(Default)]
@@ -103,7 +106,8 @@ pub struct Ticket<'a>(&'a AtomicU32, u32);
 
 impl Ticket<'_> {
     pub fn sleep(self, timeout: Option<Duration>) {
-        futex(self.0, libc::FUTEX_WAIT, self.1, timeout);
+        // SAFETY: it is a plain wait or wake.
+        unsafe { futex(self.0, libc::FUTEX_WAIT, self.1, timeout) };
     }
 }
 

@@ -56,7 +56,8 @@ impl Signals {
             let allow = |flags| {
                 (flags & (LIVE | SHARED) == LIVE && flags < HOLD).then_some(flags | PLAIN | MAY_LAG)
             };
-            let _ = signal.flags.fetch_update(SeqCst, SeqCst, allow);
+            // SAFETY: it sets only hints.
+            let _ = unsafe { signal.flag_word() }.fetch_update(SeqCst, SeqCst, allow);
         } else if !barriers.were_asked_for.swap(true, SeqCst)
             && let Some(pool) = self.this.upgrade()
         {
@@ -67,12 +68,12 @@ impl Signals {
 
     /// Ends plain stores to a signal that the caller holds, and makes those so far visible.
     pub(super) fn await_plain_stores(&self, signal: &Signal) {
-        if signal.flags.load(SeqCst) & MAY_LAG == 0 {
+        if signal.flags(SeqCst) & MAY_LAG == 0 {
             return;
         }
-        signal.flags.fetch_and(!PLAIN, SeqCst);
+        signal.clear_hint(PLAIN);
         if sync::fence_all_threads() {
-            signal.flags.fetch_and(!MAY_LAG, SeqCst);
+            signal.clear_hint(MAY_LAG);
         } else if !self.barriers.have_failed.swap(true, SeqCst) {
             log::warn!("membarrier is no longer permitted, so signals will be polled");
         }

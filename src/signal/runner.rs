@@ -3,7 +3,7 @@
 //! It records that it sleeps under the same lock under which others leave it work, so they always
 //! know whether to wake it.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Duration;
 
 use super::handlers::{Role, State, Watcher};
@@ -11,7 +11,7 @@ use super::wait::spin;
 use super::waiting::Watch;
 use super::{Backoff, Condition, EVENTS, Groups, POLLED, Signal, Signals};
 use crate::sync::MutexGuard;
-use crate::thunk::{EventList, FIRST_AGE, lock};
+use crate::thunk::{EventList, FIRST_AGE};
 use crate::worker;
 
 /// How long the thread looks out for more work before it sleeps.
@@ -78,7 +78,8 @@ impl<'a> Runner<'a> {
 
     pub fn run(&mut self) {
         loop {
-            let mut state = lock(&self.watcher.state);
+            // SAFETY: this is its runner, and the watches stay in it.
+            let mut state = unsafe { self.watcher.state() };
             if state.stopping {
                 return;
             }
@@ -98,7 +99,8 @@ impl<'a> Runner<'a> {
                 self.since_work = Backoff::start();
                 self.check_gpus_if_overdue();
             } else if self.since_work.elapsed() < LINGER && self.lingers_to_skip == 0 {
-                self.linger(state);
+                // SAFETY: the state is its watcher's.
+                unsafe { self.linger(state) };
                 self.check_gpus_if_overdue();
             } else {
                 self.lingers_to_skip = self.lingers_to_skip.saturating_sub(1);
@@ -112,16 +114,18 @@ impl<'a> Runner<'a> {
         for mut watch in self.due.drain(..) {
             // An earlier handler may have changed the value again.
             let wants_more = watch.run();
-            let mut state = lock(&self.watcher.state);
+            // SAFETY: this is its runner, and the watches stay in it.
+            let mut state = unsafe { self.watcher.state() };
             if state.stopping {
                 return;
             } else if wants_more != Some(false) {
-                state.watches.put_back(watch, wants_more.is_some());
+                // SAFETY: it was taken from these watches.
+                unsafe { state.watches.put_back(watch, wants_more.is_some()) };
             } else {
-                // SAFETY: the runner borrows the pool.
+                // SAFETY: it was taken from these watches, and the runner borrows the pool.
                 let (_handler, last_hold) = unsafe { state.watches.finish(watch) };
                 if let Some(signal) = &last_hold {
-                    signal.flags.fetch_and(!self.watcher.role.flag(), SeqCst);
+                    signal.clear_hint(self.watcher.role.flag());
                 }
                 drop(state);
                 if let Some(signal) = last_hold {
@@ -131,7 +135,9 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn linger(&mut self, state: MutexGuard<State>) {
+    /// # Safety
+    /// `state` must be this runner's watcher's.
+    unsafe fn linger(&mut self, state: MutexGuard<State>) {
         let most = if self.expects_old {
             MOST_READ
         } else {
@@ -160,7 +166,8 @@ impl<'a> Runner<'a> {
         }
         // All are looked at, so that those which a GPU has completed in order run in order.
         if is_any_met == Some(true) {
-            let watches = &mut lock(&self.watcher.state).watches;
+            // SAFETY: the caller's promise.
+            let watches = &mut unsafe { self.watcher.state() }.watches;
             let met = self.in_sight.iter().filter(|it| is_met(it));
             met.for_each(|(signal, _)| watches.look_at(signal));
             self.expects_old = watches.has_old_due();
@@ -172,7 +179,8 @@ impl<'a> Runner<'a> {
         if self.since_gpu_check.elapsed() < GPU_CHECK_PERIOD {
             return;
         }
-        let state = lock(&self.watcher.state);
+        // SAFETY: this is its runner, and the watches stay in it.
+        let state = unsafe { self.watcher.state() };
         let (occupied, signals) = (state.watches.occupied(), state.watches.signals());
         drop(state);
         if signals > MOST_READ && self.pool.machine.driver.has_event_ages() {
@@ -238,7 +246,8 @@ impl<'a> Runner<'a> {
     }
 
     fn search(&mut self, groups: Groups) {
-        let watches = &mut lock(&self.watcher.state).watches;
+        // SAFETY: this is its runner, and the watches stay in it.
+        let watches = &mut unsafe { self.watcher.state() }.watches;
         let had_due = watches.has_due();
         watches.look_over(groups);
         if !had_due && watches.has_due() {

@@ -9,7 +9,9 @@ mod vram;
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Release, SeqCst};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
+
+use foldhash::HashMap;
 
 use super::slot::{FOR_HOST, LIVE, SHARED};
 use super::{POLLED, Signal, Signals};
@@ -18,7 +20,11 @@ use crate::error::Result;
 use crate::thunk::uapi::kfd::AllocFlags;
 use crate::thunk::{self, Buffer, Region, Reservation, Shared, lock, page_size};
 
-pub(super) struct SharedSignal {
+/// By address.
+#[derive(Default)]
+pub(super) struct SharedSignals(Mutex<HashMap<usize, SharedSignal>>);
+
+struct SharedSignal {
     /// It lies in the two pages.
     signal: &'static Signal,
     page: Arc<Buffer>,
@@ -62,7 +68,10 @@ impl Signals {
         )
     }
 
-    fn open_shared(
+    /// # Safety
+    /// `back` must give a buffer at the range that it takes. Others who have that page must be as
+    /// [`Self::attach`] needs.
+    unsafe fn open_shared(
         &self,
         value: Option<i64>,
         back: impl FnOnce(Reservation) -> thunk::Result<Buffer>,
@@ -81,7 +90,8 @@ impl Signals {
         [&page, &own_page]
             .iter()
             .try_for_each(|page| page.promise(self.machine.visible_gpus))?;
-        // SAFETY: both pages are mapped until the signal is destroyed, and any bytes are a valid slot.
+        // SAFETY: both pages are mapped until the signal is destroyed. Any bytes are a valid first half,
+        // and the second is zeros.
         let signal = unsafe { Signal::at(own_page.address() - size_of::<amd_signal_t>()) }
             .ok_or(HSA_STATUS_ERROR)?;
         // SAFETY: the pool takes the pages below.
@@ -94,8 +104,9 @@ impl Signals {
         // As in AMD's runtime, the creator can have handlers only when all signals are polled.
         let for_host = value.is_none() || !self.machine.config.interrupts;
         let flags = LIVE | SHARED | if for_host { FOR_HOST } else { 0 };
-        signal.flags.store(flags, Release);
-        lock(&self.shared).insert(
+        // SAFETY: the slot is new, and lies across two pages.
+        unsafe { signal.flag_word() }.store(flags, Release);
+        lock(&self.shared.0).insert(
             signal.address(),
             SharedSignal {
                 signal,
@@ -123,8 +134,12 @@ impl Signals {
                 _ => Ok(page),
             }
         };
-        match self.open_shared(Some(value), exported_page) {
-            Err(_) if lost_its_handle.get() => self.open_shared(Some(value), exported_page),
+        // SAFETY: the page is at that range, and no one else has it yet.
+        match unsafe { self.open_shared(Some(value), exported_page) } {
+            // SAFETY: the page is at that range, and no one else has it yet.
+            Err(_) if lost_its_handle.get() => unsafe {
+                self.open_shared(Some(value), exported_page)
+            },
             opened => opened,
         }
     }
@@ -139,9 +154,9 @@ impl Signals {
             HSA_STATUS_ERROR_INVALID_ARGUMENT
         );
         // SAFETY: both are one page long.
-        self.open_shared(None, |range| unsafe {
-            page.import(self.machine.driver, &info, range)
-        })
+        let import = |range| unsafe { page.import(self.machine.driver, &info, range) };
+        // SAFETY: the caller's promise, and an import stays at its range.
+        unsafe { self.open_shared(None, import) }
     }
 
     /// The page that another process needs, for as long as the signal lives.
@@ -149,26 +164,30 @@ impl Signals {
     /// # Safety
     /// As for [`Self::attach`].
     pub unsafe fn shared_page(&self, signal: &Signal) -> Option<Weak<Buffer>> {
-        lock(&self.shared)
+        lock(&self.shared.0)
             .get(&signal.address())
             .filter(|_| signal.is_exposed())
             .map(|shared| Arc::downgrade(&shared.page))
     }
 
     pub fn is_shared_at(&self, address: usize) -> bool {
-        self.find_shared(address).is_some()
+        lock(&self.shared.0).contains_key(&address)
     }
 
+    /// # Safety
+    /// As for [`Self::get`].
     #[cold]
-    pub(super) fn find_shared(&self, address: usize) -> Option<&Signal> {
-        lock(&self.shared).get(&address).map(|shared| shared.signal)
+    pub(super) unsafe fn find_shared(&self, address: usize) -> Option<&Signal> {
+        lock(&self.shared.0)
+            .get(&address)
+            .map(|shared| shared.signal)
     }
 
     /// # Safety
     /// Nothing may use the signal again.
     #[cold]
     pub(super) unsafe fn unmap_shared(&self, address: usize) {
-        let shared = lock(&self.shared).remove(&address);
+        let shared = lock(&self.shared.0).remove(&address);
         drop(shared);
     }
 
@@ -178,7 +197,7 @@ impl Signals {
         let Some(Listeners { taken, names }) = signal.listeners() else {
             return;
         };
-        let mut all = lock(&self.shared);
+        let mut all = lock(&self.shared.0);
         let Some(shared) = all.get_mut(&signal.address()) else {
             return;
         };
@@ -204,7 +223,7 @@ impl Signals {
         if taken.load(SeqCst) == 0 {
             return;
         }
-        let all = lock(&self.shared);
+        let all = lock(&self.shared.0);
         let own = all.get(&signal.address()).map_or(0, |shared| shared.place);
         let others = taken.load(SeqCst) & !own;
         drop(all);

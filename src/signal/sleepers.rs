@@ -68,13 +68,21 @@ impl Sleepers {
 pub struct Announcement<'a> {
     pool: &'a Signals,
     awaited: &'a [(&'a Signal, Condition)],
-    pub groups: Groups,
-    pub bell: Arc<Bell>,
+    groups: Groups,
+    bell: Arc<Bell>,
 }
 
 impl<'a> Announcement<'a> {
+    pub fn bell(&self) -> &Arc<Bell> {
+        &self.bell
+    }
+
+    pub fn groups(&self) -> Groups {
+        self.groups
+    }
+
     /// # Safety
-    /// The result must be dropped, since until then the pool refers to the signals.
+    /// The caller must hold the signals until it has dropped the result, since the pool refers to them.
     pub unsafe fn new(pool: &'a Signals, awaited: &'a [(&'a Signal, Condition)]) -> Self {
         let bell = lock(&pool.sleepers.spare_bells).pop().unwrap_or_default();
         for &(signal, condition) in awaited {

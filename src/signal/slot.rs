@@ -11,8 +11,7 @@
 //! where, is decided by the second half alone.
 
 use std::mem::offset_of;
-
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release, SeqCst};
 
 use super::{Redirection, Signals};
 use crate::abi::*;
@@ -39,6 +38,8 @@ pub(super) const MAY_LAG: u32 = 128;
 pub(super) const IN_VRAM: u32 = 256;
 /// It is a doorbell whose stores also go to its queue's write index.
 const STORES_INDEX: u32 = 512;
+/// The flags that only decide who is woken, and how.
+const HINTS: u32 = HANDLED | DEPENDED_ON | PLAIN | MAY_LAG;
 /// The bits from here up count those who keep the slot from being reused.
 pub(super) const HOLD: u32 = 1024;
 
@@ -58,7 +59,7 @@ pub struct Signal {
     /// The copy engines write their two timestamps at multiples of 32 bytes.
     copy_start: AtomicU64,
     pool: AtomicPtr<Signals>,
-    pub(super) flags: AtomicU32,
+    flags: AtomicU32,
     pub(super) sleepers: AtomicU32,
     group: AtomicU32,
     /// The index of the agent that timed a copy, plus one.
@@ -133,7 +134,7 @@ impl Signal {
     }
 
     pub(super) fn pool(&self) -> &Signals {
-        // SAFETY: only `join` stores an address here.
+        // SAFETY: only `join` stores an address here. That pool owns the slot, so the reference borrows it.
         let pool = unsafe { self.pool.load(Relaxed).as_ref() };
         pool.expect("the slot has never been a signal")
     }
@@ -182,7 +183,8 @@ impl Signal {
     /// Makes stores to this signal go to `doorbell`, whose address kernels find in place of the value.
     ///
     /// # Safety
-    /// The caller must own the signal, since a slot that has been reused may store to `queue`.
+    /// The caller must own the signal, and keep its value from changing, since kernels write to that
+    /// address. Each store rings the doorbell, which must be the caller's until it is muted.
     pub unsafe fn become_doorbell(&self, doorbell: &'static Doorbell, queue: usize) {
         let doorbell = std::ptr::from_ref(doorbell).cast_mut();
         self.value.store(doorbell as i64, Relaxed);
@@ -206,7 +208,9 @@ impl Signal {
             .store(std::ptr::from_ref(&NOWHERE).cast_mut(), Release);
     }
 
-    pub(super) fn forget_doorbell(&self) {
+    /// # Safety
+    /// Nothing may store to the signal again, since kernels take a doorbell's value for its address.
+    pub(super) unsafe fn forget_doorbell(&self) {
         self.doorbell.store(std::ptr::null_mut(), Relaxed);
     }
 
@@ -405,6 +409,26 @@ impl Signal {
         before
     }
 
+    #[inline]
+    pub(super) fn flags(&self, order: Ordering) -> u32 {
+        self.flags.load(order)
+    }
+
+    /// # Safety
+    /// The flags say how the slot is laid out, and when it may be reused or unmapped. They must stay true.
+    #[inline]
+    pub(super) unsafe fn flag_word(&self) -> &AtomicU32 {
+        &self.flags
+    }
+
+    pub(super) fn set_hint(&self, hint: u32) {
+        self.flags.fetch_or(hint & HINTS, SeqCst);
+    }
+
+    pub(super) fn clear_hint(&self, hint: u32) {
+        self.flags.fetch_and(!(hint & HINTS), SeqCst);
+    }
+
     pub(super) fn life(&self) -> u32 {
         self.life.load(Acquire)
     }
@@ -497,7 +521,7 @@ impl Drop for Hold<'_> {
         /// As for [`Signals::recycle`].
         #[cold]
         unsafe fn recycle(signal: &Signal, flags: u32) {
-            // SAFETY: as below.
+            // SAFETY: the caller's promise.
             unsafe { signal.pool().recycle(signal, flags) };
         }
         let after = self.flags.fetch_sub(HOLD, SeqCst) - HOLD;

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
-
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, Weak};
@@ -106,8 +105,10 @@ impl Storage {
         }
     }
 
+    /// # Safety
+    /// A signal there may be changed only for its owner.
     #[inline]
-    pub fn slot_at(&self, address: usize) -> Option<&Signal> {
+    pub unsafe fn slot_at(&self, address: usize) -> Option<&Signal> {
         let offset = address.wrapping_sub(self.range.get()?.start());
         let is_slot =
             offset < self.backed_bytes.load(Acquire) && offset.is_multiple_of(size_of::<Signal>());
@@ -173,21 +174,27 @@ impl Signals {
             let reserve = || Reservation::new(range_bytes(), HUGE_PAGE, 0).map(Region::new);
             let range = self.storage.range.get_or_try_init(reserve)?;
             if shared.unused_from == self.storage.backed_bytes.load(Relaxed) {
-                self.grow(range, &mut shared)?;
+                // SAFETY: they are this pool's, and no slot is left.
+                unsafe { self.grow(range, &mut shared) }?;
             }
             let first = range.start() + shared.unused_from;
             shared.unused_from += BATCH * size_of::<Signal>();
             spares.extend(
                 (0..BATCH)
                     .rev()
-                    .filter_map(|slot| self.storage.slot_at(first + slot * size_of::<Signal>()))
+                    // SAFETY: only its address is used.
+                    .filter_map(|slot| unsafe {
+                        self.storage.slot_at(first + slot * size_of::<Signal>())
+                    })
                     .map(Signal::address),
             );
         }
         spares.pop().ok_or(HSA_STATUS_ERROR_OUT_OF_RESOURCES)
     }
 
-    fn grow(&self, range: &Arc<Region>, shared: &mut Shared) -> Result<()> {
+    /// # Safety
+    /// `range` and `shared` must be this pool's, with every slot so far in use.
+    unsafe fn grow(&self, range: &Arc<Region>, shared: &mut Shared) -> Result<()> {
         let (machine, offset) = (&self.machine, shared.unused_from);
         ensure!(
             offset < range.len(),

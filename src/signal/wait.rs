@@ -3,7 +3,6 @@
 //! Neither yields its core, since a busy thread that shares it would keep it for a whole timeslice.
 
 use std::sync::Arc;
-
 use std::time::Duration;
 
 use smallvec::SmallVec;
@@ -155,7 +154,8 @@ impl<'pool> Wait<'pool> {
         let result = if self.patience.active {
             spin(&self.clock, limit, check)
         } else {
-            pool.sleep_until(&self.clock, limit, awaited)
+            // SAFETY: the caller's promise.
+            unsafe { pool.sleep_until(&self.clock, limit, awaited) }
         };
         if result.is_none() && limit < timeout {
             log::error!("a signal wait has outlasted HSA_SIGNAL_WAIT_ABORT_TIMEOUT={seconds}");
@@ -167,15 +167,18 @@ impl<'pool> Wait<'pool> {
 
 impl Signals {
     /// Sleeps until [`look`] has a result, or `clock` reaches `limit`.
-    fn sleep_until(
+    ///
+    /// # Safety
+    /// The caller must hold the signals.
+    unsafe fn sleep_until(
         &self,
         clock: &Backoff,
         limit: Duration,
         awaited: &[(&Signal, Condition)],
     ) -> Option<Option<Found>> {
-        // SAFETY: it is dropped on return.
+        // SAFETY: the caller's promise, and it is dropped on return.
         let announced = unsafe { Announcement::new(self, awaited) };
-        let (bell, groups) = (&announced.bell, announced.groups);
+        let (bell, groups) = (announced.bell(), announced.groups());
         let mut events = EventList::default();
         loop {
             events.clear();

@@ -72,7 +72,15 @@ impl Watches {
     }
 
     /// Says whether this is the signal's first handler.
-    pub fn add(&mut self, signal: Hold<'static>, condition: Condition, handler: Handler) -> bool {
+    ///
+    /// # Safety
+    /// The signal's pool must exist whenever these watches are used.
+    pub unsafe fn add(
+        &mut self,
+        signal: Hold<'static>,
+        condition: Condition,
+        handler: Handler,
+    ) -> bool {
         let (group, address) = place(&signal);
         if self.groups.len() <= group {
             self.groups.resize_with(group + 1, HashMap::default);
@@ -157,7 +165,9 @@ impl Watches {
         self.watched(place).expect("a running handler is counted")
     }
 
-    pub fn put_back(&mut self, watch: Watch, has_run: bool) {
+    /// # Safety
+    /// The watch must have been taken from these.
+    pub unsafe fn put_back(&mut self, watch: Watch, has_run: bool) {
         let place = place(watch.signal());
         let watched = self.running(place);
         watched.waiting.insert(watch);
@@ -171,7 +181,7 @@ impl Watches {
     /// signal's hold if it was the last.
     ///
     /// # Safety
-    /// The hold must be dropped before the pool.
+    /// As for [`Self::put_back`]. The hold must be dropped before the pool.
     pub unsafe fn finish(&mut self, watch: Watch) -> (Handler, Option<Hold<'static>>) {
         let (group, address) = place(watch.signal());
         self.count -= 1;

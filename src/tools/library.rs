@@ -36,7 +36,10 @@ pub fn is_defined(name: &CStr) -> bool {
 }
 
 /// The path of the library or program that has something at `address`.
-pub fn file_holding(address: *const c_void) -> Option<CString> {
+///
+/// # Safety
+/// No other thread may unload that library meanwhile.
+pub unsafe fn file_holding(address: *const c_void) -> Option<CString> {
     // SAFETY: `Dl_info` is plain data, and a successful `dladdr` fills in the file's name.
     unsafe {
         let mut place = std::mem::zeroed::<libc::Dl_info>();
@@ -103,7 +106,8 @@ impl Library {
     /// A symbol that a library from `resident` defines itself, rather than through a dependency.
     pub fn own_symbol(&self, name: &CStr) -> Option<*const c_void> {
         let address = Some(self.symbol(name)).filter(|address| !address.is_null())?;
-        (file_holding(address)? == self.name).then_some(address)
+        // SAFETY: this library keeps itself and its dependencies loaded.
+        (unsafe { file_holding(address) }? == self.name).then_some(address)
     }
 
     /// # Safety

@@ -41,7 +41,7 @@ impl Tools {
     /// Tools call back into the runtime, so it must be running.
     ///
     /// # Safety
-    /// `config` must be the user's, since this runs the libraries that it names.
+    /// `config` must be the user's, since this runs the libraries that it names. None may have been started.
     pub unsafe fn start(&self, config: &Config) {
         // A tool that found its own patch would take it for the original, and call itself for ever.
         if HANDED_OUT.swap(true, Relaxed) {
@@ -51,14 +51,16 @@ impl Tools {
             return;
         }
         let mut failed = Vec::new();
-        let mut tools = named_tools(config, &mut failed);
+        // SAFETY: the caller's promise.
+        let mut tools = unsafe { named_tools(config, &mut failed) };
         for tool in resident_tools() {
             if !tools.contains(&tool) {
                 tools.push(tool);
             }
         }
         for tool in tools {
-            if self.start_one(&tool, &failed, config) {
+            // SAFETY: each is a tool, and is listed once.
+            if unsafe { self.start_one(&tool, &failed, config) } {
                 lock(&self.started).push(tool);
             } else {
                 failed.push(tool.name.clone());
@@ -66,7 +68,9 @@ impl Tools {
         }
     }
 
-    fn start_one(&self, tool: &Library, failed: &[CString], config: &Config) -> bool {
+    /// # Safety
+    /// The library must be a tool that has not been started.
+    unsafe fn start_one(&self, tool: &Library, failed: &[CString], config: &Config) -> bool {
         // SAFETY: this is the type that the tools interface gives the symbol.
         let Some(on_load) = (unsafe { tool.function::<OnLoad>(c"OnLoad") }) else {
             report(config, &tool.name, "it has no OnLoad function");
@@ -108,7 +112,10 @@ fn report(config: &Config, tool: &CString, reason: &str) {
 }
 
 /// Those in `HSA_TOOLS_LIB`, each once.
-fn named_tools(config: &Config, failed: &mut Vec<CString>) -> Vec<Library> {
+///
+/// # Safety
+/// As for [`Tools::start`].
+unsafe fn named_tools(config: &Config, failed: &mut Vec<CString>) -> Vec<Library> {
     let mut tools = Vec::new();
     for name in config
         .tools
@@ -116,7 +123,7 @@ fn named_tools(config: &Config, failed: &mut Vec<CString>) -> Vec<Library> {
         .iter()
         .filter_map(|name| CString::new(name.as_str()).ok())
     {
-        // SAFETY: the user has asked for this tool, and so vouches for it.
+        // SAFETY: the caller's promise: the user has asked for this tool.
         match unsafe { Library::open(&name) } {
             Ok(tool) if tools.contains(&tool) => {}
             Ok(tool) => tools.push(tool),

@@ -16,12 +16,14 @@ const GPUS: GpuSet = GpuSet(5);
 fn allocate(index: &Index, start: usize, size: usize) {
     let id = index.insert(Buffer(start..start + size), HEAP, GPUS);
     assert_eq!(id, BLOCK);
-    index.block(id).single.open(size, GPUS);
+    // SAFETY: the model's buffers have no memory.
+    unsafe { index.block(id).single.open(size, GPUS) };
 }
 
 /// Frees the block, and makes another with its description.
 fn replace(index: &Index, start: usize, size: usize) {
-    index.block(BLOCK).single.size.store(0, Release);
+    // SAFETY: the model's buffers have no memory.
+    unsafe { index.block(BLOCK).single.size.store(0, Release) };
     // SAFETY: the model's buffers have no memory.
     unsafe { index.remove(BLOCK) };
     allocate(index, start, size);
@@ -62,8 +64,10 @@ fn a_new_block_is_found_whole_or_not_at_all() {
 
 fn place_in_slab(index: &Index, first: usize, pages: usize) {
     let slab = index.block(BLOCK).slab();
-    slab.records[first].open(pages * page_size(), GPUS);
-    slab.set_start(first, true);
+    // SAFETY: the model's buffers have no memory.
+    unsafe { slab.records[first].open(pages * page_size(), GPUS) };
+    // SAFETY: the model's buffers have no memory.
+    unsafe { slab.set_start(first, true) };
 }
 
 #[test]
@@ -72,15 +76,18 @@ fn a_slabs_allocation_is_found_while_its_neighbours_come_and_go() {
         || {
             let index = used_index();
             index.insert(Buffer(FIRST..FIRST + HUGE_PAGE), HEAP, GPUS);
-            index.block(BLOCK).is_slab.store(true, Relaxed);
+            // SAFETY: the model's buffers have no memory.
+            unsafe { index.block(BLOCK).is_slab.store(true, Relaxed) };
             place_in_slab(&index, 0, 1);
             place_in_slab(&index, 1, 2);
             index
         },
         |index| {
             let slab = index.block(BLOCK).slab();
-            slab.records[0].size.store(0, Release);
-            slab.set_start(0, false);
+            // SAFETY: the model's buffers have no memory.
+            unsafe { slab.records[0].size.store(0, Release) };
+            // SAFETY: the model's buffers have no memory.
+            unsafe { slab.set_start(0, false) };
             place_in_slab(index, 3, 1);
         },
         |index| {

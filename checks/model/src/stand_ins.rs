@@ -121,7 +121,9 @@ pub mod runtime {
             })
         }
 
-        pub fn start_tools(&self) {
+        /// # Safety
+        /// As for the real one.
+        pub unsafe fn start_tools(&self) {
             TOOL.get()();
         }
 
@@ -131,7 +133,9 @@ pub mod runtime {
             !self.is_stopped.load(std::sync::atomic::Ordering::Relaxed)
         }
 
-        pub fn stop(&self) {
+        /// # Safety
+        /// As for the real one.
+        pub unsafe fn stop(&self) {
             assert!(self.work(), "the runtime is stopped twice");
             self.is_stopped
                 .store(true, std::sync::atomic::Ordering::Relaxed);

@@ -172,7 +172,8 @@ fn allocate(
     })?;
     let mut entry = Entry::new(CLIENT, backing, HSA_EXT_POINTER_TYPE_HSA, node, kernel);
     entry.client_flags = flags.Value;
-    Ok(address.put(session.book.open().insert(entry) as *mut c_void)?)
+    // SAFETY: it adds an entry of its own, at addresses that it has reserved.
+    Ok(address.put(unsafe { session.book.open() }.insert(entry) as *mut c_void)?)
 }
 
 /// Frees what is filed under `gpu_start`, unless a queue is using it.
@@ -217,7 +218,8 @@ thunk_entry_points!(
         ensure!(!address.is_null(), HSAKMT_STATUS_ERROR);
         let is_the_runtimes = lifecycle::shared().is_ok_and(|it| it.memory.owns(address as usize));
         ensure!(!is_the_runtimes, HSAKMT_STATUS_INVALID_HANDLE);
-        let mut entries = session.book.open();
+        // SAFETY: the client has finished with it.
+        let mut entries = unsafe { session.book.open() };
         match entries
             .starting_at(&[CLIENT], address as usize, None)
             .map(|it| it.gpu_start())

@@ -22,10 +22,11 @@ const MOST_COUNTERS: usize = 512;
 /// The block's first counter is the end of its header, and the others follow it.
 #[repr(C)]
 #[derive(FromZeros)]
-pub struct Catalogue(HsaCounterProperties, [HsaCounter; MOST_COUNTERS - 1]);
+struct Catalogue(HsaCounterProperties, [HsaCounter; MOST_COUNTERS - 1]);
 
 /// By node. Clients hold pointers to them.
-pub type Catalogues = Mutex<BTreeMap<u32, Box<Catalogue>>>;
+#[derive(Default)]
+pub struct Catalogues(Mutex<BTreeMap<u32, Box<Catalogue>>>);
 
 fn catalogue(ids: &[RangeInclusive<u64>]) -> Box<Catalogue> {
     let mut all = Box::new(Catalogue::new_zeroed());
@@ -70,7 +71,7 @@ thunk_entry_points!(
         let session = session()?;
         let ids = session.node(node)?.properties.traits().shader_counters;
         ensure!(!ids.is_empty(), INVALID);
-        let mut catalogues = lock(&session.counters);
+        let mut catalogues = lock(&session.counters.0);
         let found = catalogues.entry(node).or_insert_with(|| catalogue(ids));
         Ok(properties.put((&raw const **found).cast_mut().cast())?)
     }

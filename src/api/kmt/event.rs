@@ -1,6 +1,8 @@
 //! Events.
 
 use std::cell::UnsafeCell;
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 use zerocopy::{FromZeros, transmute};
 
@@ -8,7 +10,11 @@ use super::prelude::*;
 use crate::thunk::Event;
 use crate::thunk::uapi::kfd::{EventData, HwException, MemoryException};
 
-pub struct Held {
+/// By the address that the client has.
+#[derive(Default)]
+pub struct Events(Mutex<BTreeMap<usize, Box<Held>>>);
+
+struct Held {
     /// The client's view, which waits write to.
     public: UnsafeCell<HsaEvent>,
     _event: Event,
@@ -33,7 +39,9 @@ fn settable(event: InOut<HsaEvent>) -> Result<u32> {
     Ok(event.EventId)
 }
 
-fn store<T: Copy>(event: &mut HsaEvent, details: T) {
+/// # Safety
+/// `T` must have no padding.
+unsafe fn store<T: Copy>(event: &mut HsaEvent, details: T) {
     const { assert!(size_of::<T>() <= size_of::<[u32; 5]>()) };
     // SAFETY: the field is the union of these types, and has room for this one.
     unsafe {
@@ -75,7 +83,8 @@ fn explain(session: &Session, event: &mut HsaEvent, payload: [u64; 4]) -> Result
         HSA_EVENTTYPE_MEMORY if fault.gpu_id != 0 => {
             let node = session.node_of_gpu_id(fault.gpu_id)?;
             log::warn!("memory fault on node {node} at {:#x}", fault.va);
-            store(event, memory_fault(node, fault));
+            // SAFETY: the structure is packed.
+            unsafe { store(event, memory_fault(node, fault)) };
         }
         HSA_EVENTTYPE_HW_EXCEPTION if reset.gpu_id != 0 => {
             let details = HsaHwException {
@@ -84,7 +93,8 @@ fn explain(session: &Session, event: &mut HsaEvent, payload: [u64; 4]) -> Result
                 MemoryLost: reset.memory_lost,
                 ResetCause: HSA_EVENTID_HW_EXCEPTION_CAUSE(reset.reset_cause),
             };
-            store(event, details);
+            // SAFETY: the structure is packed.
+            unsafe { store(event, details) };
         }
         _ => return Ok(false),
     }
@@ -121,7 +131,7 @@ fn wait(
             seen[index] = entry.payload[0];
         } else if explain(session, event, entry.payload)? {
             // Another thread may have destroyed it meanwhile.
-            let live = lock(&session.events);
+            let live = lock(&session.events.0);
             if live.contains_key(&events[index].address()) {
                 events[index].put(*event)?;
             }
@@ -177,19 +187,20 @@ thunk_entry_points!(
                 ..FromZeros::new_zeroed()
             },
         };
-        store(&mut public, wanted.SyncVar);
+        // SAFETY: the structure is packed.
+        unsafe { store(&mut public, wanted.SyncVar) };
         let held = Box::new(Held {
             public: public.into(),
             _event: made,
         });
-        let mut events = lock(&session.events);
+        let mut events = lock(&session.events.0);
         let held = events.entry(held.public.get() as usize).or_insert(held);
         Ok(event.put(held.public.get())?)
     }
 
     /// A thread that is waiting for it wakes with an error.
     fn hsaKmtDestroyEvent(event: *mut HsaEvent) -> Done {
-        let held = lock(&session()?.events).remove(&(event as usize));
+        let held = lock(&session()?.events.0).remove(&(event as usize));
         held.map(drop).ok_or(HSAKMT_STATUS_INVALID_HANDLE)
     }
 
@@ -203,7 +214,7 @@ thunk_entry_points!(
 
     /// Only checks the handle: the kernel cannot give the state without consuming it.
     fn hsaKmtQueryEventState(event: *mut HsaEvent) -> Done {
-        let known = lock(&session()?.events).contains_key(&(event as usize));
+        let known = lock(&session()?.events.0).contains_key(&(event as usize));
         ensure!(known, HSAKMT_STATUS_INVALID_HANDLE);
         Ok(())
     }

@@ -1,13 +1,20 @@
 //! Handles of libdrm that share the address space of a GPU's queues.
 
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
 use libloading::os::unix::{Library, RTLD_NOW};
 
 use super::prelude::*;
 
+/// libdrm's handle of each GPU, by index.
+#[derive(Default)]
+pub struct Handles(Mutex<BTreeMap<usize, usize>>);
+
 /// Opens the GPU in libdrm, which is loaded for this unless `RTLD_NOLOAD` is among the `flags`.
 fn handle(session: &Session, device: &Device, flags: c_int) -> Result<usize> {
     type Initialize = unsafe extern "C" fn(c_int, *mut u32, *mut u32, *mut usize) -> c_int;
-    let mut handles = lock(&session.drm_handles);
+    let mut handles = lock(&session.drm_handles.0);
     if let Some(handle) = handles.get(&device.index) {
         return Ok(*handle);
     }

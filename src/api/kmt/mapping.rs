@@ -30,7 +30,8 @@ impl Session {
         gpus: GpuSet,
         flags: AllocFlags,
     ) -> Done {
-        let (pages, mut entries) = (pages_around(address, size)?, self.book.open());
+        // SAFETY: it adds or counts only the caller's own pages.
+        let (pages, mut entries) = (pages_around(address, size)?, unsafe { self.book.open() });
         if let Some(entry) = entries.starting_at(&[CLIENT], address, Some(size)) {
             ensure!(entry.is_locked_pages(), HSAKMT_STATUS_INVALID_HANDLE);
             let agrees = entry.gpus.is_empty() || entry.gpus == gpus;
@@ -65,10 +66,11 @@ impl Session {
     /// Returns the address for GPUs to use.
     ///
     /// # Safety
-    /// Ordinary pages must be the caller's to show to GPUs.
+    /// The memory must be the caller's to show to GPUs, and to take from them.
     unsafe fn map(&self, address: usize, size: usize, chosen: Option<GpuSet>) -> Result<usize> {
         ensure!(address != 0, HSAKMT_STATUS_ERROR);
-        let mut entries = self.book.open();
+        // SAFETY: the caller's promise.
+        let mut entries = unsafe { self.book.open() };
         if let Some(scratch) = entries
             .covering(&[CLIENT], address)
             .and_then(Entry::scratch)
@@ -149,8 +151,11 @@ impl Session {
         }?)
     }
 
-    pub fn unmap(&self, address: usize) -> Done {
-        let mut entries = self.book.open();
+    /// # Safety
+    /// No work may still be using the memory.
+    pub unsafe fn unmap(&self, address: usize) -> Done {
+        // SAFETY: the caller's promise.
+        let mut entries = unsafe { self.book.open() };
         if let Some(Scratch { parts, .. }) = entries
             .covering(&[CLIENT], address)
             .and_then(Entry::scratch)
@@ -224,7 +229,8 @@ thunk_entry_points!(
     /// Undoes a registration of pages, of a graphics handle or of a shared handle.
     fn hsaKmtDeregisterMemory(address: *mut c_void) -> Done {
         let session = session()?;
-        let mut entries = session.book.open();
+        // SAFETY: the client has finished with it.
+        let mut entries = unsafe { session.book.open() };
         let Some(entry) = entries.starting_at(&[CLIENT], address as usize, None) else {
             return session.allow_unknown(HSAKMT_STATUS_MEMORY_NOT_REGISTERED);
         };
@@ -267,6 +273,7 @@ thunk_entry_points!(
 
     /// Memory of the HSA interface stays mapped, since other allocations may share its pages.
     fn hsaKmtUnmapMemoryToGPU(address: *mut c_void) -> Done {
-        session()?.unmap(address as usize)
+        // SAFETY: the client has finished with it.
+        unsafe { session()?.unmap(address as usize) }
     }
 );

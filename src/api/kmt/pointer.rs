@@ -103,9 +103,8 @@ thunk_entry_points!(
     /// the list of nodes lasts until the thread's next query.
     fn hsaKmtQueryPointerInfo(pointer: *const c_void, info: Out<HsaPointerInfo>) -> Done {
         let session = session()?;
-        let listed = session
-            .book
-            .open()
+        // SAFETY: it changes only the list of nodes, in place.
+        let listed = unsafe { session.book.open() }
             .covering(&[CLIENT], pointer as usize)
             .map(|entry| session.describe(entry));
         let found = listed.or_else(|| session.describe_hsa_memory(pointer as usize));
@@ -117,7 +116,8 @@ thunk_entry_points!(
     fn hsaKmtSetMemoryUserData(pointer: *const c_void, user_data: *mut c_void) -> Done {
         let book = session()?.book;
         let (address, data) = (pointer as usize, user_data as usize);
-        if let Some(entry) = book.open().starting_at(&[CLIENT], address, None) {
+        // SAFETY: it changes only the tag.
+        if let Some(entry) = unsafe { book.open() }.starting_at(&[CLIENT], address, None) {
             entry.user_data = data;
             return Ok(());
         }

@@ -3,6 +3,7 @@
 use zerocopy::FromZeros;
 
 use super::prelude::*;
+use crate::handles::HandleTable;
 use crate::thunk::context_save::Layout;
 use crate::thunk::{self, Buffer, ComputeBuffers, HardwareQueue, QueueKind, QueueSpec};
 
@@ -16,8 +17,11 @@ const REFUSALS: [(i32, HSAKMT_STATUS); 2] = [
     (libc::EINVAL, INVALID),
 ];
 
+#[derive(Default)]
+pub struct Queues(HandleTable<Queue>);
+
 /// The fields are dropped in this order.
-pub struct Queue {
+struct Queue {
     hardware: HardwareQueue,
     compute: Option<ComputeBuffers>,
     _pointers: Option<Buffer>,
@@ -89,7 +93,7 @@ impl Request<'_> {
         given.QueueDoorBell = hardware.doorbell_address() as u64;
         let units = driver.node_of(device).properties.compute_units();
         let word = |first: u32| u32::MAX >> 32u32.saturating_sub(units - first);
-        given.QueueId = session.queues.insert(Queue {
+        given.QueueId = session.queues.0.insert(Queue {
             hardware,
             compute,
             _pointers: pointers,
@@ -152,7 +156,7 @@ fn pointer_page(session: &Session, device: &'static Device) -> thunk::Result<Buf
 }
 
 fn with_queue<T>(id: HSA_QUEUEID, work: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
-    session()?.queues.write(id, work).ok_or(INVALID)?
+    session()?.queues.0.write(id, work).ok_or(INVALID)?
 }
 
 /// The number that the kernel knows a queue by.
@@ -238,7 +242,7 @@ thunk_entry_points!(
     }
 
     fn hsaKmtDestroyQueue(queue: HSA_QUEUEID) -> Done {
-        session()?.queues.remove(queue).map(drop).ok_or(INVALID)
+        session()?.queues.0.remove(queue).map(drop).ok_or(INVALID)
     }
 
     /// `bits` is a multiple of 32.

@@ -62,7 +62,8 @@ thunk_entry_points!(
 
     /// The same as `hsaKmtUnmapMemoryToGPU`.
     fn hsaKmtUnmapGraphicHandle(_node: u32, address: u64, _size: u64) -> Done {
-        session()?.unmap(address as usize)
+        // SAFETY: the client has finished with it.
+        unsafe { session()?.unmap(address as usize) }
     }
 
     /// Not supported: this and the next three are the debugger of gfx7 and gfx8. Use `hsaKmtDebugTrapIoctl`.

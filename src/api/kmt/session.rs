@@ -5,9 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::prelude::*;
-use super::{counters, event, queue};
+use super::{counters, event, libdrm, queue};
 use crate::config::Config;
-use crate::handles::HandleTable;
 use crate::memory::Book;
 use crate::thunk::{Driver, Lazy, Node, ProcessLocal, SamplingSession};
 use crate::{lifecycle, logging};
@@ -17,12 +16,10 @@ pub struct Session {
     pub driver: &'static Driver,
     pub config: Config,
     pub book: &'static Book,
-    /// By the address that the client has.
-    pub events: Mutex<BTreeMap<usize, Box<event::Held>>>,
-    pub queues: HandleTable<queue::Queue>,
+    pub events: event::Events,
+    pub queues: queue::Queues,
     pub counters: counters::Catalogues,
-    /// libdrm's handle of each GPU, by index.
-    pub drm_handles: Mutex<BTreeMap<usize, usize>>,
+    pub drm_handles: libdrm::Handles,
     /// By node and id.
     pub sampling: Mutex<BTreeMap<(u32, u32), SamplingSession>>,
     pub runtime_capabilities: AtomicU32,

@@ -74,7 +74,8 @@ impl Session {
             Metadata: entry.metadata.as_ptr().cast(),
             MetadataSizeInBytes: entry.metadata.len() as u32,
             NodeId: entry.node,
-            MemoryAddress: self.book.open().insert(entry) as *mut _,
+            // SAFETY: it adds an entry of its own, at addresses that it has reserved.
+            MemoryAddress: unsafe { self.book.open() }.insert(entry) as *mut _,
         })
     }
 }
@@ -121,7 +122,8 @@ unsafe fn import_named(
 /// # Safety
 /// A client must have asked.
 unsafe fn export(session: &Session, address: usize, size: usize) -> Result<(OwnedFd, usize)> {
-    if let Some(entry) = session.book.open().covering(&[CLIENT], address) {
+    // SAFETY: the caller's promise.
+    if let Some(entry) = unsafe { session.book.open() }.covering(&[CLIENT], address) {
         let offset = entry.offset_of(address, size).ok_or(INVALID)?;
         return match entry.backing() {
             Backing::Buffer(buffer) => Ok((buffer.export()?, offset)),
@@ -137,7 +139,8 @@ unsafe fn export(session: &Session, address: usize, size: usize) -> Result<(Owne
 
 /// Where the kernel has `size` bytes at `address`.
 fn place_of(session: &Session, address: usize, size: usize) -> Option<Place> {
-    match session.book.open().covering(&[CLIENT], address) {
+    // SAFETY: it only reads the entries.
+    match unsafe { session.book.open() }.covering(&[CLIENT], address) {
         Some(entry) => entry
             .offset_of(address, size)
             .and(entry.buffer())?
@@ -196,7 +199,8 @@ thunk_entry_points!(
         handle: Out<HsaSharedMemoryHandle>,
     ) -> Done {
         let session = session()?;
-        let mut entries = session.book.open();
+        // SAFETY: the client asks to share its own memory.
+        let mut entries = unsafe { session.book.open() };
         handle.check()?;
         let entry = entries
             .starting_at(&[CLIENT], address as usize, None)

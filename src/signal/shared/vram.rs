@@ -28,7 +28,7 @@ impl Signals {
     ) -> Result<Vec<&Signal>> {
         let count = values
             .len()
-            .min(MOST_SIGNALS.saturating_sub(lock(&self.shared).len()));
+            .min(MOST_SIGNALS.saturating_sub(lock(&self.shared.0).len()));
         if count == 0 {
             return Ok(Vec::new());
         }
@@ -43,8 +43,8 @@ impl Signals {
         pages.promise(users)?;
         let slot = |index: usize| {
             let second = index * stride + page_size();
-            // SAFETY: nothing has used the page yet. The slot is mapped while any signal has the
-            // buffer, and any bytes are a valid slot.
+            // SAFETY: nothing has used the page yet, and a failure drops the buffer. The slot is mapped
+            // while any signal has the buffer, and both its pages are zeros.
             unsafe {
                 pages.cover_page(second)?;
                 Signal::at(pages.address() + second - size_of::<amd_signal_t>())
@@ -64,7 +64,7 @@ impl Signals {
                 observers: 0,
                 place: 0,
             };
-            lock(&self.shared).insert(signal.address(), record);
+            lock(&self.shared.0).insert(signal.address(), record);
         }
         // A read ends only once the stores before it have arrived.
         drain_write_combining();

@@ -5,16 +5,18 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::slot::SHARED;
 use super::{Signal, Signals};
 
-pub(super) struct SharedSignal;
+#[derive(Default)]
+pub(super) struct SharedSignals;
 
 impl Signals {
     pub fn create_shared(&self, value: i64) -> &Signal {
         let signal = self.create(value, false).unwrap();
-        signal.flags.fetch_or(SHARED, SeqCst);
+        // SAFETY: the stand-in unmaps it as a shared one.
+        unsafe { signal.flag_word() }.fetch_or(SHARED, SeqCst);
         signal
     }
 
-    pub(super) fn find_shared(&self, _: usize) -> Option<&Signal> {
+    pub(super) unsafe fn find_shared(&self, _: usize) -> Option<&Signal> {
         None
     }
 

@@ -40,7 +40,7 @@ impl Storage {
         unsafe { self.room[self.place()].assume_init_ref() }
     }
 
-    pub fn slot_at(&self, _: usize) -> Option<&Signal> {
+    pub unsafe fn slot_at(&self, _: usize) -> Option<&Signal> {
         unreachable!("no check looks a handle up")
     }
 }
