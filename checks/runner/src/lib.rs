@@ -106,16 +106,24 @@ fn inert(case: &Case) -> Trial {
 
 fn run_all(cases: &[&Case], judge: Arc<Judge>, report: Arc<Report>, subject: &str) -> Result<u8> {
     let options = &judge.options;
+    let is_real = options.kfdsim.is_none();
     let total = cases.len() * options.repeat as usize;
     let trial = |(index, case): (usize, &&Case)| {
         let (case, judge, report) = ((*case).clone(), judge.clone(), report.clone());
         let name = case.name.clone();
-        Trial::ignorable_test(name, move || report.record(&case.name, || judge.run(&case)))
-            .with_kind(format!("{}/{total}", index + 1))
+        let run = move || {
+            let outcome = report.record(&case.name, || judge.run(&case));
+            // A real GPU's failure can stop the machine before the summary is printed.
+            if let Some(failure) = outcome.as_ref().err().filter(|_| is_real) {
+                eprintln!("\n{}", failure.message().unwrap_or_default());
+            }
+            outcome
+        };
+        Trial::ignorable_test(name, run).with_kind(format!("{}/{total}", index + 1))
     };
     let trials = cases.iter().cycle().take(total).enumerate().map(trial);
     // Cases on one real GPU would take each other's memory and queues.
-    let alone = options.kfdsim.is_none().then_some(1);
+    let alone = is_real.then_some(1);
     let harness = Arguments {
         filter: None,
         skip: Vec::new(),

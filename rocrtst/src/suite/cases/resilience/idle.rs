@@ -3,33 +3,32 @@
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc::channel;
 
-use nix::sys::resource::{UsageWho, getrusage};
-
 use super::conditions::*;
 
-/// How often the process's threads have gone to sleep.
-fn sleeps() -> i64 {
-    let usage = getrusage(UsageWho::RUSAGE_SELF).unwrap();
-    usage.voluntary_context_switches()
-}
+/// The most wake-ups a second: the measuring thread's own, and then eight that poll every 4 ms.
+const ASLEEP: f64 = 50.0;
+const POLLING: f64 = 3000.0;
 
 /// Eight threads wait on `signal`, and then the GPU completes it.
-fn assert_waiters_rest(system: &System, signal: &Signal) {
+fn assert_waiters_rest(system: &System, signal: &Signal, most_wake_ups: f64) {
     std::thread::scope(|scope| {
         for _ in 0..8 {
             scope.spawn(|| signal.wait());
         }
         // Polling slows down as a wait goes on.
         idle_load();
-        let (start, before) = (std::time::Instant::now(), sleeps());
+        let (start, before) = (std::time::Instant::now(), sleeps_of_all_threads());
         let load = idle_load();
-        let rate = (sleeps() - before) as f64 / start.elapsed().as_secs_f64();
+        let sleeps = sleeps_of_all_threads().saturating_sub(before);
+        let rate = sleeps as f64 / start.elapsed().as_secs_f64();
         let queue = Queue::new(system.gpu);
         queue.submit(barrier(HSA_PACKET_TYPE_BARRIER_AND, &[], signal));
         signal.wait();
-        // A thread that polls does so every 4 ms, and the simulator every 2. What a wake-up costs is
-        // the host's affair, so the load only tells sleeping from spinning.
-        assert!(rate < 3500.0, "threads woke {rate:.0} times a second");
+        assert!(
+            rate < most_wake_ups,
+            "threads woke {rate:.0} times a second"
+        );
+        // What a wake-up costs is the host's affair, so the load only tells sleeping from spinning.
         assert!(load < 0.1, "waiting used {load:.3} of a core");
     });
 }
@@ -38,14 +37,14 @@ cases!(
     #[machine("--kfd-version 1.13")]
     #[stock_fails("spins in the second waiter")]
     fn two_waiters_rest_on_a_kernel_without_event_ages() {
-        assert_waiters_rest(&System::start(), &Signal::new(1));
+        assert_waiters_rest(&System::start(), &Signal::new(1), ASLEEP);
     }
 
     #[stock_fails("spins on a signal that raises no interrupt")]
     fn waiters_rest_on_signals_with_no_interrupt() {
         let system = System::start();
         for attribute in [HSA_AMD_SIGNAL_AMD_GPU_ONLY, HSA_AMD_SIGNAL_IPC] {
-            assert_waiters_rest(&system, &Signal::with_attribute(1, attribute));
+            assert_waiters_rest(&system, &Signal::with_attribute(1, attribute), POLLING);
         }
     }
 
@@ -58,7 +57,7 @@ cases!(
             signal.on(EQ, 0, move |_| sender.send(index).is_err());
         }
         for index in [99_999, 0] {
-            assert_waiters_rest(&system, &signals[index]);
+            assert_waiters_rest(&system, &signals[index], ASLEEP);
             assert_eq!(calls.recv(), Ok(index));
         }
     }

@@ -28,12 +28,13 @@ unsafe fn prefetch(pages: Pages, to: hsa_agent_t) {
     done.wait();
 }
 
-/// Reads the array that kernels do not write, which brings both to the host.
+/// Reads the array that kernels do not write, which brings both to the host. With XNACK no kernel may
+/// be running, since Linux 7.2 can hang for good when a GPU's fault takes the pages straight back.
 unsafe fn touch(pages: Pages) {
     assert_bytes(pages.first(ARRAY), &arrays_after(0)[..ARRAY]);
 }
 
-unsafe fn assert_prefetches_lose_no_sum() {
+unsafe fn assert_prefetches_lose_no_sum(has_xnack: bool) {
     let (system, pages) = start(BOTH_ARRAYS);
     let mut migrations = Watcher::new(system.gpu, MIGRATE_START);
     let rounds = while_adding(&system, system.gpu, pages.start, |progress| {
@@ -41,7 +42,7 @@ unsafe fn assert_prefetches_lose_no_sum() {
             prefetch(pages, system.gpu);
             progress();
             match round % 2 {
-                0 => touch(pages),
+                0 if !has_xnack => touch(pages),
                 _ => prefetch(pages, system.cpu),
             }
             progress();
@@ -55,14 +56,14 @@ cases!(
     #[needs_hardware(NO_MIGRATION)]
     #[env("HSA_XNACK", "0")]
     fn pages_move_under_running_kernels() {
-        assert_prefetches_lose_no_sum();
+        assert_prefetches_lose_no_sum(false);
     }
 
     #[needs_hardware(NO_MIGRATION)]
     #[env("HSA_XNACK", "1")]
     fn pages_move_under_running_kernels_with_xnack() {
         let _system = start_with_xnack();
-        assert_prefetches_lose_no_sum();
+        assert_prefetches_lose_no_sum(true);
     }
 
     #[needs_hardware("retries no fault")]
@@ -86,12 +87,11 @@ cases!(
         let preference = (HSA_AMD_SVM_ATTRIB_PREFERRED_LOCATION, system.gpu.handle);
         set(pages.start, pages.size, &[preference]).check();
         let mut migrations = Watcher::new(system.gpu, MIGRATE_START);
-        let rounds = while_adding(&system, system.gpu, pages.start, |progress| {
-            for _ in 0..4 {
-                touch(pages);
-                progress();
-            }
-        });
+        let mut rounds = 0;
+        for _ in 0..quick_or_long(3, 60) {
+            rounds += while_adding(&system, system.gpu, pages.start, |_| {});
+            touch(pages);
+        }
         assert_bytes(pages.first(BOTH_ARRAYS), &arrays_after(rounds));
         assert!(migrations.count(BY_GPU_FAULT) > 0 && migrations.count(BY_CPU_FAULT) > 0);
     }
