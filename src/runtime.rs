@@ -148,6 +148,7 @@ impl Runtime {
             self.memory
                 .counting_cache(gpu.agent, |of_heaps| with_cache(of_queues + of_heaps))
         });
-        Ok(available?.min(gpu.agent.node.memory().size_in_bytes))
+        let available = available?.saturating_sub(self.memory.page_table_room(gpu.agent));
+        Ok(available.min(gpu.agent.node.memory().size_in_bytes))
     }
 }

@@ -226,8 +226,18 @@ impl Memory {
     /// Calls `count` with the bytes that `owner`'s heaps cache, none of which is released meanwhile.
     pub fn counting_cache<T>(&self, owner: &Agent, count: impl FnOnce(usize) -> T) -> T {
         let _steady = self.pressure.without_releases();
-        let heaps = &self.heaps[owner.index * HEAPS_PER_AGENT..][..HEAPS_PER_AGENT];
-        count(existing(heaps).map(Heap::cached_bytes).sum())
+        count(self.heaps_of(owner).map(Heap::cached_bytes).sum())
+    }
+
+    /// How much of the VRAM that the kernel calls free to leave for page tables, which it does not count.
+    /// It counts each of stock's small objects as a huge page, so those leave room that our slabs do not.
+    pub fn page_table_room(&self, owner: &Agent) -> u64 {
+        let hides_room = |heap: &Heap| !heap.policy.is_packed_by_stock && heap.has_slab_in_use();
+        u64::from(self.heaps_of(owner).any(hides_room)) * HUGE_PAGE as u64
+    }
+
+    fn heaps_of(&self, owner: &Agent) -> impl Iterator<Item = &Heap> {
+        existing(&self.heaps[owner.index * HEAPS_PER_AGENT..][..HEAPS_PER_AGENT])
     }
 }
 

@@ -120,10 +120,13 @@ impl State {
         self.idle_bytes + self.empty_slabs.len() * HUGE_PAGE
     }
 
+    fn slabs_in_use(&self) -> usize {
+        self.slabs.len() - self.unused_slab_numbers.len()
+    }
+
     /// Stock keeps one used block, or two for each that is in use. Any more would be fresh there.
     fn has_surplus_slab(&self) -> bool {
-        let in_use = self.slabs.len() - self.unused_slab_numbers.len();
-        self.empty_slabs.len() > (2 * in_use).max(1)
+        self.empty_slabs.len() > (2 * self.slabs_in_use()).max(1)
     }
 
     /// # Safety
@@ -436,6 +439,10 @@ impl Heap {
         }
         state.idle_bytes = state.idle.iter().map(|idle| idle.len).sum();
         evicted
+    }
+
+    pub fn has_slab_in_use(&self) -> bool {
+        lock(&self.state).slabs_in_use() > 0
     }
 
     pub fn cached_bytes(&self) -> usize {

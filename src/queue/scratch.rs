@@ -279,7 +279,8 @@ impl Queues {
                 .machine
                 .driver
                 .available_memory(gpu.gpu.device)
-                .unwrap_or(0);
+                .unwrap_or(0)
+                .saturating_sub(self.memory.page_table_room(gpu.agent));
             let (needed, why) = if self.machine.config.no_scratch_reclaim {
                 (
                     demand.device_bytes,

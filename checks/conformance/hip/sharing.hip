@@ -152,15 +152,24 @@ void between_processes() {
   expect_all(neighbour.device, 0);
 }
 
+static bool has(hipDeviceAttribute_t feature) {
+  int value;
+  HIP(hipDeviceGetAttribute(&value, feature, 0));
+  return value;
+}
+
+#define RUN_IF(condition, lack, function) \
+  (void)((condition) ? RUN(function) : printf("skipped " #function ", for want of " lack "\n"))
+
 int main(int count, char **arguments) {
   own_path = arguments[0];
   if (count > 1) return borrow();
-  RUN(managed_variable);
-  RUN(managed_advice);
-  RUN(virtual_memory);
+  // HIP tells of no lack of dma-bufs, so the caller does.
+  bool has_dmabufs = !getenv("WITHOUT_DMABUF"), has_svm = has(hipDeviceAttributeManagedMemory);
+  RUN_IF(has_svm, "shared virtual memory", managed_variable);
+  RUN_IF(has_svm, "shared virtual memory", managed_advice);
+  RUN_IF(has_dmabufs, "dma-buf export", virtual_memory);
   RUN(stream_ordered_memory);
-  int can_cooperate;
-  HIP(hipDeviceGetAttribute(&can_cooperate, hipDeviceAttributeCooperativeLaunch, 0));
-  if (can_cooperate) RUN(cooperative_launch);
-  RUN(between_processes);
+  RUN_IF(has(hipDeviceAttributeCooperativeLaunch), "cooperative launches", cooperative_launch);
+  RUN_IF(has_dmabufs, "dma-buf export", between_processes);
 }
