@@ -1,12 +1,6 @@
 //! With `--check`, this library is also a tool of the HSA runtime, AMD's or any other. It shows the checker
 //! what the driver cannot see: the bounds of the client's buffers, and when the client reads a signal.
 
-#![allow(
-    non_upper_case_globals,
-    clippy::undocumented_unsafe_blocks,
-    reason = "each hook passes its caller's arguments on"
-)]
-
 use crate::driver::Process;
 use crate::host::inside;
 use kfdsim_check::Checker;
@@ -31,23 +25,27 @@ fn with_checker<T>(action: impl FnOnce(&Checker) -> T) -> Option<T> {
 }
 
 /// Replaces functions of a table. In a body, `next` is the function that was there.
+///
+/// A hook must have its function's C signature. Its body is an unsafe context, which may rely only on
+/// what the HSA interface has that function's caller promise.
 macro_rules! hooks {
     ($install:ident($table:ty), $next:ident; $([$($name:ident),+] $arguments:tt -> $result:ty $body:block)*) => {
+        /// # Safety
+        /// `table` is a runtime's, has the size that its version gives, and is in use by no other thread.
         unsafe fn $install(table: *mut $table) {
             $($(hooks!(@one table, $table, $next, $name $arguments -> $result $body);)+)*
         }
     };
     (@one $at:ident, $table:ty, $next:ident, $name:ident($($argument:ident: $type:ty),*) -> $result:ty $body:block) => {{
         static NEXT: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
-        #[allow(unused_unsafe)]
         unsafe extern "C" fn hook($($argument: $type),*) -> $result {
             type Function = unsafe extern "C" fn($($type),*) -> $result;
-            unsafe {
-                let $next = std::mem::transmute::<*mut c_void, Function>(NEXT.load(Relaxed));
-                $body
-            }
+            // SAFETY: `NEXT` got the table's function of this signature when the hook took its place.
+            let $next = unsafe { std::mem::transmute::<*mut c_void, Function>(NEXT.load(Relaxed)) };
+            // SAFETY: the caller has made the promises that `next` needs, and the body needs no others.
+            unsafe { $body }
         }
-        // An older runtime's table is shorter.
+        // SAFETY: the table is ours to change. An older runtime's is shorter, and `minor_id` is its size.
         unsafe {
             if offset_of!($table, $name) < (*$at).version.minor_id as usize {
                 NEXT.store((&raw mut (*$at).$name).replace(hook as *const c_void).cast_mut(), Relaxed);
@@ -56,6 +54,8 @@ macro_rules! hooks {
     }};
 }
 
+/// # Safety
+/// If `next` succeeds, it has written a new allocation of `size` bytes to the pointer that it was given.
 unsafe fn allocate(
     size: usize,
     result: *mut *mut c_void,
@@ -65,7 +65,9 @@ unsafe fn allocate(
     if status != HSA_STATUS_SUCCESS {
         return status;
     }
-    let (mut start, len, mut spacers) = (unsafe { *result } as u64, size as u64, Vec::new());
+    // SAFETY: `next` has just written it.
+    let mut start = unsafe { *result } as u64;
+    let (len, mut spacers) = (size as u64, Vec::new());
     let is_crowded = |start: u64| {
         with_checker(|it| it.has_buffer_in(start - GAP..start + len + GAP)) == Some(true)
     };
@@ -83,6 +85,7 @@ unsafe fn allocate(
     let is_vram = region.is_some_and(|it| it.is_vram);
     // SAFETY: the simulator maps VRAM from its file.
     with_checker(|it| unsafe { it.allocated(start..start + len, is_vram) });
+    // SAFETY: `next` could write it.
     unsafe { *result = start as *mut c_void };
     status
 }
@@ -102,9 +105,12 @@ fn free(address: *mut c_void, next: impl Fn(*mut c_void) -> Status) -> Status {
     next(address)
 }
 
+/// # Safety
+/// `first` is null, or has `count` items that stay unchanged while the result is used.
 unsafe fn list<'a, T>(first: *const T, count: u32) -> &'a [T] {
     match first.is_null() {
         true => &[],
+        // SAFETY: the caller's promise.
         false => unsafe { std::slice::from_raw_parts(first, count as usize) },
     }
 }
@@ -150,12 +156,17 @@ fn shared(address: *const c_void) {
 
 type Handler = unsafe extern "C" fn(Value, *mut c_void) -> bool;
 
+/// # Safety
+/// `context` is a box of a signal, its client's handler and that one's argument. No call follows one that gives `false`.
 unsafe extern "C" fn on_signal(value: Value, context: *mut c_void) -> bool {
     let context = context.cast::<(hsa_signal_t, Handler, *mut c_void)>();
+    // SAFETY: the box lives until a call gives `false`.
     let (signal, handler, argument) = unsafe { *context };
     seen((), &[signal], false);
+    // SAFETY: the client registered the handler to be called with this argument.
     let stays = unsafe { handler(value, argument) };
     if !stays {
+        // SAFETY: this is the last call, and the runtime keeps no other use for the pointer.
         drop(unsafe { Box::from_raw(context) });
     }
     stays
@@ -292,6 +303,8 @@ hooks! {
     }
 }
 
+/// # Safety
+/// `tables` are those of a runtime that is loading its tools.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn OnLoad(
     tables: *mut HsaApiTable,
@@ -301,6 +314,7 @@ unsafe extern "C" fn OnLoad(
 ) -> bool {
     let is_checking = with_checker(|it| it.see_client(true)).is_some();
     if is_checking {
+        // SAFETY: a runtime lets each tool change its tables, before `hsa_init` returns to any client.
         unsafe {
             hook_core((*tables).core_);
             hook_amd((*tables).amd_ext_);
