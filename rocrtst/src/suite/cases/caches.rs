@@ -1,5 +1,8 @@
 //! Flushes and fences. The simulator's caches are coherent, so only its trace or `--check` shows a missing one.
 
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU64, fence};
+
 use super::support::*;
 use super::trace::Record;
 
@@ -13,6 +16,24 @@ unsafe fn upload() -> Trace {
             4096,
         )
     })
+}
+
+fn run_with_agent_fences(system: &System, queue: &Queue, kernel: Kernel, arguments: &[u64]) {
+    let fences = HSA_FENCE_SCOPE_AGENT.0 << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE.0
+        | HSA_FENCE_SCOPE_AGENT.0 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE.0;
+    let (arguments, done) = (kernel.arguments(system, arguments), Signal::new(1));
+    let mut packet = kernel.packet(1, &arguments, &done);
+    packet.header = (HSA_PACKET_TYPE_KERNEL_DISPATCH.0 | fences) as u16;
+    queue.submit(packet);
+    done.wait();
+}
+
+/// Has an operation wait until `word` is 1.
+fn after_word(word: &Buffer, mut operation: hsa_amd_memory_copy_op_t) -> hsa_amd_memory_copy_op_t {
+    let wait = &mut operation.wait;
+    (wait.function, wait.addr) = (HSA_AMD_MEMORY_COPY_WAIT_EQ.0 as u16, word.address);
+    (wait.value, wait.mask) = (1, u64::MAX);
+    operation
 }
 
 /// Loads code after an executable with variables was unloaded, on each GPU.
@@ -70,17 +91,101 @@ cases!(
     fn a_reloaded_variable_starts_afresh_without_system_fences() {
         let system = System::start();
         let (queue, result) = (Queue::new(system.gpu), system.host(8));
-        let agent_fences = HSA_FENCE_SCOPE_AGENT.0 << HSA_PACKET_HEADER_SCACQUIRE_FENCE_SCOPE.0
-            | HSA_FENCE_SCOPE_AGENT.0 << HSA_PACKET_HEADER_SCRELEASE_FENCE_SCOPE.0;
         for amount in 1..4 {
-            let (program, done) = (Program::basic(system.gpu), Signal::new(1));
-            let kernel = program.kernel("bump");
-            let arguments = kernel.arguments(&system, &[result.argument(), amount]);
-            let mut packet = kernel.packet(1, &arguments, &done);
-            packet.header = (HSA_PACKET_TYPE_KERNEL_DISPATCH.0 | agent_fences) as u16;
-            queue.submit(packet);
-            done.wait();
+            let (program, arguments) = (Program::basic(system.gpu), [result.argument(), amount]);
+            run_with_agent_fences(&system, &queue, program.kernel("bump"), &arguments);
             assert_eq!(u64::from(result.words()[0]), 100 + amount);
+        }
+    }
+
+    fn new_code_runs_in_place_of_old_without_system_fences() {
+        const LITERAL: u32 = 0x600d_c0de;
+        let system = System::start();
+        let (queue, result) = (Queue::new(system.gpu), system.host(4));
+        for answer in LITERAL..LITERAL + 3 {
+            let (mut program, mut image) =
+                (Program::empty(system.gpu), object("answer", system.gpu));
+            let literal = image.chunks_mut(4).find(|it| *it == LITERAL.as_bytes());
+            literal.unwrap().copy_from_slice(answer.as_bytes());
+            program.load(image).check();
+            let program = program.frozen();
+            run_with_agent_fences(
+                &system,
+                &queue,
+                program.kernel("answer"),
+                &[result.argument()],
+            );
+            assert_eq!(result.words(), [answer]);
+        }
+    }
+
+    #[newer]
+    fn a_batch_reads_what_the_host_wrote_while_it_waited() {
+        let system = System::start();
+        skip_without_large_bar(&system);
+        let mut source = system.vram(4096).shared_with(&[system.cpu]);
+        let (target, word, done) = (system.host(4096), system.host(8), Signal::new(1));
+        let (to, from) = ((target.address, system.cpu), (source.address, system.gpu));
+        source.bytes_mut().fill(1);
+        start_batch(
+            &[after_word(&word, copy_operation(to, from, 4096, &done))],
+            &[],
+        )
+        .check();
+        assert_held(&done, 1);
+        // That leaves the old bytes in the GPU's cache.
+        assert_bytes(
+            &read_by_kernel(&system, system.gpu, from.0, 4096),
+            &[1; 4096],
+        );
+        source.bytes_mut().fill(2);
+        let word = AtomicU64::from_ptr(word.address.cast());
+        fence(SeqCst);
+        word.store(1, SeqCst);
+        done.wait();
+        assert_bytes(target.bytes(), &[2; 4096]);
+    }
+
+    #[newer]
+    #[machine("--gpu gfx1100,gfx1100")]
+    fn a_batch_changes_its_word_once_another_gpu_can_read_the_copy() {
+        let system = System::start();
+        let (cpu, [first, second]) = (system.cpu, [0, 1].map(|index| system.gpus[index]));
+        let (bytes, done) = (pattern(1, 4096), Signal::many(2, 1));
+        let source = first.pool(COARSE).allocate(4096).holding(&bytes);
+        let target = second.pool(COARSE).allocate(4096);
+        let [relay, word] = [(COARSE, 4096), (FINE, 8)]
+            .map(|(kind, size)| cpu.pool(kind).allocate(size).shared_with(&system.gpus));
+        let relay = (relay.address, cpu);
+        let upload = copy_operation((target.address, second), relay, 4096, &done[0]);
+        let mut download = copy_operation(relay, (source.address, first), 4096, &done[1]);
+        download.signal.operation = HSA_AMD_MEMORY_COPY_SIGNAL_WRITE.0 as u16;
+        (download.signal.addr, download.signal.data) = (word.address, 1);
+        start_batch(&[after_word(&word, upload)], &[]).check();
+        assert_held(&done[0], 1);
+        start_batch(&[download], &[]).check();
+        done.iter().for_each(Signal::wait);
+        assert_bytes(&target.download(), &bytes);
+    }
+
+    #[machine("--gpu gfx1100,gfx1100")]
+    fn a_peer_sees_zeros_where_the_host_wrote_before_a_free() {
+        let system = System::start();
+        skip_without_large_bar(&system);
+        assert_round_trip(&system, 1, 100);
+        let peer = system.gpus[1];
+        for _ in 0..3 {
+            let mut buffer = system
+                .vram(2 * MIB)
+                .shared_with(&[system.cpu, system.gpu, peer]);
+            assert_bytes(&buffer.bytes()[..4096], &[0; 4096]);
+            assert_bytes(
+                &read_by_kernel(&system, peer, buffer.address, 4096),
+                &[0; 4096],
+            );
+            buffer.bytes_mut()[..4096].fill(1);
+            drop(buffer);
+            pause();
         }
     }
 

@@ -20,6 +20,7 @@ mod early_calls;
 mod engines;
 mod fault;
 mod handler;
+mod host_fences;
 mod identity;
 mod image;
 mod info;
@@ -74,6 +75,7 @@ areas!(
     copy,
     copy_batch,
     caches,
+    host_fences,
     peer,
     stress,
     performance,

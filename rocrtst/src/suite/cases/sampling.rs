@@ -194,6 +194,29 @@ unsafe fn assert_samples(
 }
 
 cases!(
+    #[machine("--dkms --gpu gfx942")]
+    #[traced]
+    #[ours_only("has one trap handler, which can always sample")]
+    fn the_instruction_cache_is_emptied_before_the_sampling_handler_is_set() {
+        const INSTRUCTION_CACHE: u64 = 1 << 29;
+        let (system, received) = (System::start(), Mutex::default());
+        let _load = Load::new(&system, system.gpu);
+        let trace = Trace::of(|| {
+            let session = out(|it| create(system.gpu, HOST_TRAP, BATCH * SAMPLE, &received, it));
+            hsa_ven_amd_pcs_destroy(session).check();
+        });
+        let work = trace.among(&["pm4.acquire_mem", "ioctl SET_TRAP_HANDLER"]);
+        let [
+            ("pm4.acquire_mem", flush),
+            ("ioctl SET_TRAP_HANDLER", _),
+            ..,
+        ] = &work[..]
+        else {
+            panic!("no flush comes before the handler: {work:?}");
+        };
+        assert_ne!(flush.number("control") & INSTRUCTION_CACHE, 0);
+    }
+
     #[machine("--dkms --gpu gfx90a,gfx942,gfx950,gfx1201")]
     fn host_traps_sample_a_running_kernel() {
         let system = System::start();

@@ -9,6 +9,11 @@ pub struct Record(String);
 pub struct Trace(Vec<Record>);
 
 impl Record {
+    fn is(&self, kind: &str) -> bool {
+        let rest = self.0.strip_prefix(kind);
+        rest.is_some_and(|rest| rest.starts_with(' '))
+    }
+
     /// A field's value. An address is followed by the flags of its memory, as in `0x1000<GTT>`.
     #[track_caller]
     pub fn text(&self, field: &str) -> &str {
@@ -53,21 +58,12 @@ impl Trace {
 
     /// The records of a kind, such as `sdma.copy` or `ioctl CREATE_QUEUE`.
     pub fn all(&self, kind: &str) -> Vec<&Record> {
-        let matches = |it: &&Record| {
-            it.0.strip_prefix(kind)
-                .is_some_and(|rest| rest.starts_with(' '))
-        };
-        self.0.iter().filter(matches).collect()
+        self.0.iter().filter(|it| it.is(kind)).collect()
     }
 
     /// The records of several kinds, in their order, each with its kind.
     pub fn among<'a>(&self, kinds: &[&'a str]) -> Vec<(&'a str, &Record)> {
-        let kind_of = |it: &Record| {
-            kinds
-                .iter()
-                .copied()
-                .find(|kind| it.0.split(' ').next() == Some(kind))
-        };
+        let kind_of = |it: &Record| kinds.iter().copied().find(|kind| it.is(kind));
         self.0
             .iter()
             .filter_map(|it| Some((kind_of(it)?, it)))

@@ -27,7 +27,7 @@ pub(crate) struct Station {
 #[derive(Default)]
 struct Current {
     transfer: Option<Transfer>,
-    /// What the host has written through the BAR has been flushed, since the queue's last signal.
+    /// What the host has written through the BAR has been flushed, since the queue's last wait or signal.
     has_flushed: bool,
     bypasses: bool,
 }
@@ -215,7 +215,10 @@ impl Auditor for Stream {
                 let Line { start, end, .. } = &mut checker.order().lines[line];
                 start.join(end);
             }
-            Note::Waited { address, value } => self.waited(address, value),
+            Note::Waited { address, value } => {
+                current.has_flushed = false;
+                self.waited(address, value);
+            }
             Note::Acquire(scope) if scope >= Scope::Agent => self.acquire(scope),
             Note::Release { scope, after_all } if scope >= Scope::Agent => {
                 self.release(scope, after_all)

@@ -18,7 +18,7 @@ use crate::{Checker, Kind, PAGE, own_memory};
 
 const UNFLUSHED: Problem = (
     Kind::Visibility,
-    "the host has written this device memory, and no flush of its path comes before the copy",
+    "the host has written this device memory, and no flush of its path comes before the copy or fill",
 );
 
 /// A transfer up to this size is followed word by word, as a kernel's accesses are.
@@ -142,7 +142,7 @@ impl Transfer {
                 region,
             };
             let has_writer = self.judge(&part);
-            if !part.writes && !has_flushed && !has_writer {
+            if !has_flushed && !has_writer {
                 self.check_host_path(&part);
             }
             self.record(&part);
