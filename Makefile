@@ -88,7 +88,7 @@ else
 endif
 
 test-tools:
-	@scripts/install-tools c++:g++ cmake pkg-config readelf:binutils \
+	@scripts/install-tools c++:g++ cmake pkg-config python3 readelf:binutils \
 	  clang-22 ld.lld-22:lld-22 llvm-objcopy-22:llvm-22
 
 test: test-tools all
@@ -165,7 +165,7 @@ lint:
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	shellcheck .ci/run checks/software/run checks/software/suites scripts/* packaging/build-kernels packaging/install packaging/test-install \
 	  tools/sim/src/launcher/linux/init.sh
-	flake8 --max-line-length 120 checks/software
+	flake8 --max-line-length 120 checks/software tools/sim/src
 	mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports checks/software
 
 headers:

@@ -48,7 +48,24 @@ void use_after_free() {
   put<<<1, 64>>>(buffer, 64);
 }
 
+struct alignas(16) Padded {
+  int first, second;
+};
+
+__global__ void fill_fields(Padded *to) { to[item()].first = to[item()].second = 1; }
+
+__global__ void copy_whole(int4 *to, const Padded *from) { to[item()] = ((const int4 *)from)[item()]; }
+
+// Padding is no mistake.
+void copy_padded() {
+  Padded *padded;
+  HIP(hipMalloc(&padded, 64 * sizeof *padded));
+  fill_fields<<<1, 64>>>(padded);
+  copy_whole<<<1, 64>>>(Array<int4>(64).device, padded);
+}
+
 void unwritten() {
+  if (right) copy_padded();
   int *from, zeros[64] = {};
   Array<int> to(64);
   HIP(hipMalloc(&from, sizeof zeros));
@@ -152,7 +169,8 @@ struct Streams {
 
   Streams() {
     HIP(hipStreamCreateWithFlags(&first, hipStreamNonBlocking));
-    HIP(hipStreamCreateWithFlags(&second, hipStreamNonBlocking));
+    // Left to itself, HIP would give the first stream's queue to the fifth.
+    for (int count = 0; count < 4; count++) HIP(hipStreamCreateWithFlags(&second, hipStreamNonBlocking));
     HIP(hipDeviceSynchronize());
   }
 

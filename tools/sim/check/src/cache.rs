@@ -112,6 +112,11 @@ impl Copy {
         self.dirty[index / 64 % 16] |= u64::from(stays_dirty) << (index % 64);
     }
 
+    /// What the GPU last stored or loaded, even if it has been dropped since.
+    pub fn last_value(&self, index: usize) -> u32 {
+        self.values[index % WORDS]
+    }
+
     pub fn drop_word(&mut self, index: usize) {
         self.held[index / 64] &= !(1 << (index % 64));
         self.clean_word(index);

@@ -276,11 +276,20 @@ impl Visit<'_, '_, '_> {
         if *self.used_by_cpu == allocation || self.touch.path == Path::Fetch {
             return;
         }
-        // A scalar load may be wider than the source asked for.
-        let is_first = word / 4 == self.touch.addresses[own.lane() as usize] / 4;
+        let start = self.touch.addresses[own.lane() as usize];
+        let is_written = |(other, _)| {
+            other / PAGE != word / PAGE
+                || self.writes.get(index_of(other)).work >= self.frame.fresh_since
+        };
+        let is_excused = match self.touch.path {
+            // A structure is loaded with its padding.
+            Path::Vector => words(start, self.touch.bytes as u64).any(is_written),
+            // A scalar load may be wider than the source asked for.
+            _ => word / 4 != start / 4,
+        };
         if self.frame.is_used_by_cpu(|| own_memory::has_used(word)) {
             *self.used_by_cpu = allocation;
-        } else if is_first || self.touch.path == Path::Vector {
+        } else if !is_excused {
             self.report(UNWRITTEN, own, None, word);
         }
     }
@@ -366,8 +375,9 @@ impl Visit<'_, '_, '_> {
             if after.is_none() {
                 flags::pass_on(self, write, word);
             }
-            if after == Some(before) && own.overlaps(write) && self.race_with(write, own).is_some()
-            {
+            let repeats = after
+                .is_some_and(|after| after == before || self.is_pending(write, own, index, after));
+            if repeats && own.overlaps(write) && self.race_with(write, own).is_some() {
                 own = own.with(flag::REPEATS);
             } else {
                 self.judge_write(write, own, word);
@@ -388,6 +398,16 @@ impl Visit<'_, '_, '_> {
                 flags::count(self, own, word);
             }
         }
+    }
+
+    /// Whether `write` stores the same bytes. Its thread may not have got them to memory yet.
+    #[inline(always)]
+    fn is_pending(&mut self, write: Record, own: Record, index: usize, value: u32) -> bool {
+        let gpu = self.step.kernel.origin.gpu;
+        let is_of_this_gpus_kernel = |it: Origin| it.gpu == gpu && it.reach < Scope::Agent;
+        (self.copy.last_value(index) ^ value) & bits_of(own.bytes()) == 0
+            && !write.has(flag::GROUP_ATOMIC)
+            && (write.work == own.work || is_of_this_gpus_kernel(self.others.origin(write.work)))
     }
 
     #[inline(never)]

@@ -5,12 +5,14 @@ use kfdsim_check::{FINDINGS, SUPPRESSIONS, Suppressions};
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 
 /// The status of a command that has succeeded, and has findings. ThreadSanitizer's is the same.
 const FOUND: i32 = 66;
 /// With this interface, runtimes tell the driver where their list of code objects is.
 const OLDEST_KFD_MINOR: u32 = 13;
+/// HIP spreads its streams over this many queues, which it makes as it needs them.
+const HIP_QUEUES: (&str, &str) = ("GPU_MAX_HW_QUEUES", "32");
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -24,6 +26,9 @@ pub struct Options {
     /// Also write the findings to this file, as JSON
     #[arg(long, value_name = "FILE", requires = "check")]
     json: Option<PathBuf>,
+    /// Leave CuPy its memory pool, in which overruns cannot be seen
+    #[arg(long, requires = "check")]
+    keep_pools: bool,
 }
 
 impl Options {
@@ -50,6 +55,28 @@ impl Options {
         }
         fs::write(folder.join(SUPPRESSIONS), rules)?;
         Ok(fs::write(folder.join(FINDINGS), "")?)
+    }
+
+    /// Keeps libraries from sharing a queue among streams, or a buffer among arrays, which hides mistakes.
+    pub fn unshare(&self, folder: &Path, command: &mut Command) -> Result<()> {
+        if std::env::var_os(HIP_QUEUES.0).is_none() {
+            command.env(HIP_QUEUES.0, HIP_QUEUES.1);
+        }
+        if self.keep_pools {
+            return Ok(());
+        }
+        let folder = folder.join("python");
+        fs::create_dir(&folder)?;
+        fs::write(
+            folder.join("sitecustomize.py"),
+            include_str!("sitecustomize.py"),
+        )?;
+        let mut path = folder.into_os_string();
+        if let Some(rest) = std::env::var_os("PYTHONPATH").filter(|it| !it.is_empty()) {
+            path.extend([":".as_ref(), &*rest]);
+        }
+        command.env("PYTHONPATH", path);
+        Ok(())
     }
 
     pub fn conclude(&self, folder: &Path, status: ExitStatus) -> Result<ExitStatus> {
