@@ -100,16 +100,20 @@ impl Checker {
         }
     }
 
-    /// The client asks the runtime to copy or fill these bytes.
-    pub fn transferring(&self, action: &'static str, address: u64, len: u64) {
+    /// The client asks the runtime to copy or fill these bytes. `is_vram` says what they are now.
+    pub fn transferring(
+        &self,
+        action: &'static str,
+        address: u64,
+        len: u64,
+        is_vram: impl Fn() -> bool,
+    ) {
         let buffer = self.allocations.read().unwrap().at(address);
         // Freed addresses may have become the client's own memory.
         let is_gone = || own_memory::read::<u8>(address).is_none();
         let (problem, at) = match buffer {
             _ if len == 0 => return,
-            Some(buffer) if buffer.is_freed && (buffer.fresh_since.is_some() || is_gone()) => {
-                (FREED, address)
-            }
+            Some(buffer) if buffer.is_freed && (is_vram() || is_gone()) => (FREED, address),
             Some(buffer) if !buffer.is_freed && len > buffer.end - address => (OVERRUN, buffer.end),
             _ => return,
         };

@@ -24,6 +24,11 @@ fn with_checker<T>(action: impl FnOnce(&Checker) -> T) -> Option<T> {
     Some(inside(|| action(checker)))
 }
 
+fn is_vram(address: u64) -> bool {
+    let region = Process::existing().and_then(|it| it.region_of(address));
+    region.is_some_and(|it| it.is_vram)
+}
+
 /// Replaces functions of a table. In a body, `next` is the function that was there.
 ///
 /// A hook must have its function's C signature. Its body is an unsafe context, which may rely only on
@@ -81,10 +86,8 @@ unsafe fn allocate(
     if !spacers.is_empty() {
         with_checker(|it| it.spacers.lock().unwrap().insert(start, spacers));
     }
-    let region = inside(|| Process::existing()?.region_of(start));
-    let is_vram = region.is_some_and(|it| it.is_vram);
     // SAFETY: the simulator maps VRAM from its file.
-    with_checker(|it| unsafe { it.allocated(start..start + len, is_vram) });
+    with_checker(|it| unsafe { it.allocated(start..start + len, is_vram(start)) });
     // SAFETY: `next` could write it.
     unsafe { *result = start as *mut c_void };
     status
@@ -143,11 +146,13 @@ fn awaited(signals: &[hsa_signal_t]) {
     });
 }
 
+fn transferring(action: &'static str, address: u64, len: usize) {
+    with_checker(|it| it.transferring(action, address, len as u64, || is_vram(address)));
+}
+
 fn copying(to: *mut c_void, from: *const c_void, len: usize) {
-    with_checker(|checker| {
-        checker.transferring("copy's read", from as u64, len as u64);
-        checker.transferring("copy's write", to as u64, len as u64);
-    });
+    transferring("copy's read", from as u64, len);
+    transferring("copy's write", to as u64, len);
 }
 
 fn shared(address: *const c_void) {
@@ -219,7 +224,7 @@ hooks! {
     }
     [hsa_amd_memory_pool_free](address: *mut c_void) -> Status { free(address, |it| next(it)) }
     [hsa_amd_memory_fill](to: *mut c_void, value: u32, count: usize) -> Status {
-        with_checker(|it| it.transferring("fill", to as u64, (count as u64).saturating_mul(4)));
+        transferring("fill", to as u64, count.saturating_mul(4));
         next(to, value, count)
     }
     [hsa_amd_memory_async_copy](
