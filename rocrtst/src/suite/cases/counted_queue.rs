@@ -24,6 +24,8 @@ unsafe fn users(queue: *mut hsa_queue_t) -> u32 {
 cases!(
     #[newer]
     fn handles_spread_over_four_queues_of_each_priority() {
+        // `kfdsim --check` sets it.
+        std::env::remove_var("GPU_MAX_HW_QUEUES");
         let system = System::start();
         let queues = [(); 9].map(|()| acquire(system.gpu, NORMAL));
         assert_eq!(BTreeSet::from(queues).len(), 9);

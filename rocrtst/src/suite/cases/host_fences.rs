@@ -60,13 +60,13 @@ cases!(
         let _system = System::start();
         let signal = Signal::new(0);
         let value = &raw const (*(signal.handle as *const amd_signal_t)).value;
-        // The first use of each binding looks it up.
-        let calls: [(unsafe fn(hsa_signal_t, i64), _); 3] = [
-            (hsa_signal_store_screlease, "SW"),
+        let calls = [
+            (hsa_signal_store_screlease as unsafe fn(_, _), "SW"),
             (hsa_signal_add_scacquire, "WL"),
             (hsa_signal_add_scacq_screl, "SWL"),
         ];
         for (call, expected) in calls {
+            // The first use of each binding looks it up.
             call(*signal, 1);
             assert_has(fences_in(value.cast(), || call(*signal, 2)), expected);
         }
