@@ -1,6 +1,6 @@
 //! Tables of the objects that clients hold handles to. A stale or made-up handle finds nothing.
 
-use std::sync::{Mutex, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use crate::abi::*;
 use crate::error::Result;
@@ -71,7 +71,7 @@ impl<T> HandleTable<T> {
             .write()
             .unwrap_or_else(PoisonError::into_inner);
         // Never zero, so that no handle is.
-        slot.generation = slot.generation % ((1 << GENERATION_BITS) - 1) + 1;
+        slot.generation += 1;
         slot.value = Some(value);
         Ok(encode(index, slot.generation))
     }
@@ -110,7 +110,11 @@ impl<T> HandleTable<T> {
 
     pub fn remove(&self, handle: u64) -> Option<T> {
         let value = self.with_slot(handle, Option::take)?;
-        lock(&self.free).push(decode(handle).0);
+        let (index, generation) = decode(handle);
+        // A slot that has had its last generation is retired, so that no handle is given out twice.
+        if generation + 1 < 1 << GENERATION_BITS {
+            lock(&self.free).push(index);
+        }
         Some(value)
     }
 
@@ -123,9 +127,44 @@ impl<T> HandleTable<T> {
     }
 }
 
+/// A table in which a handle names the same object for as long as it names any.
+pub struct SharedTable<T: ?Sized>(HandleTable<Arc<T>>);
+
+impl<T: ?Sized> Default for SharedTable<T> {
+    fn default() -> Self {
+        Self(HandleTable::default())
+    }
+}
+
+impl<T: ?Sized> SharedTable<T> {
+    pub fn insert(&self, value: impl Into<Arc<T>>) -> Result<u64> {
+        self.0.insert(value.into())
+    }
+
+    #[inline]
+    pub fn get(&self, handle: u64) -> Option<Arc<T>> {
+        self.0.read(handle, Arc::clone)
+    }
+
+    pub fn remove(&self, handle: u64) -> Option<Arc<T>> {
+        self.0.remove(handle)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_handle_comes_back_however_often_its_slot_is_reused() {
+        let table = HandleTable::default();
+        let first = table.insert(()).unwrap();
+        table.remove(first);
+        for _ in 0..1 << GENERATION_BITS {
+            let later = table.insert(()).unwrap();
+            assert!(later != first && table.remove(later).is_some());
+        }
+    }
 
     #[test]
     fn a_handle_dies_with_its_object_even_when_the_slot_is_reused() {

@@ -7,7 +7,7 @@ use crate::agent::{GpuAgent, Machine};
 use crate::config::Config;
 use crate::copy::Copies;
 use crate::error::Result;
-use crate::handles::HandleTable;
+use crate::handles::{HandleTable, SharedTable};
 use crate::hooks::Tables;
 use crate::image::Images;
 use crate::ipc::Ipc;
@@ -26,7 +26,7 @@ use crate::tools::{SvmLog, Tools};
 /// Each part depends only on those after it, which is also the order in which they are dropped.
 pub struct Runtime {
     tools: Tools,
-    pub signal_groups: HandleTable<Arc<[hsa_signal_t]>>,
+    pub signal_groups: SharedTable<[hsa_signal_t]>,
     /// Their signals keep their own memory, so a batch is only a name.
     pub signal_batches: HandleTable<()>,
     _svm_log: Option<SvmLog>,
@@ -68,7 +68,8 @@ impl Runtime {
         }
         machine.start_clocks();
         let janitor = Janitor::new(machine.clone());
-        let memory = Memory::new(machine.clone(), janitor.clone());
+        // SAFETY: it is the only one, and the parts are this start-up's.
+        let memory = unsafe { Memory::new(machine.clone(), janitor.clone()) };
         // SAFETY: it stays in its `Arc`.
         let signals = unsafe { Signals::new(machine.clone()) };
         // The loader is built on queues, whose reports of errors name kernels.
@@ -84,13 +85,18 @@ impl Runtime {
                 Box::new(move |descriptor| later_names.get()?.upgrade()?.kernel_name(descriptor)),
             )
         };
-        let copies = Copies::new(
-            machine.clone(),
-            memory.clone(),
-            signals.clone(),
-            queues.clone(),
-        );
-        let loader = Arc::new(Loader::new(machine.clone(), memory.clone(), copies.clone()));
+        // SAFETY: as for `Memory`, and the runtime is stopped before it is dropped.
+        let copies = unsafe {
+            Copies::new(
+                machine.clone(),
+                memory.clone(),
+                signals.clone(),
+                queues.clone(),
+            )
+        };
+        // SAFETY: as for `Memory`.
+        let loader =
+            Arc::new(unsafe { Loader::new(machine.clone(), memory.clone(), copies.clone()) });
         names.get_or_init(|| Arc::downgrade(&loader));
         Ok(Self {
             tools: Tools::new(tables),
@@ -106,13 +112,15 @@ impl Runtime {
                     machine.clone(),
                 )
             },
-            images: Images::new(machine.clone(), memory.clone()),
+            // SAFETY: as for `Memory`.
+            images: unsafe { Images::new(machine.clone(), memory.clone()) },
             loader,
             copies,
             queues,
             signals,
             shared: SharedMemory::new(machine.clone()),
-            ipc: Ipc::new(machine.clone(), memory.clone()),
+            // SAFETY: as for `Memory`.
+            ipc: unsafe { Ipc::new(machine.clone(), memory.clone()) },
             memory,
             janitor,
             machine,

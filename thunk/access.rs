@@ -4,7 +4,7 @@
 //! is atomic, and no reference to plain data ever points into it. A value that is larger than a word
 //! is not written at once: a later release store hands it over.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, fence};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -22,24 +22,57 @@ unsafe trait Word {
     fn get(&self, bytes: &mut [u8]);
 }
 
+/// Where there is assembly for them, these are the processor's own loads and stores. It lets those of any
+/// sizes race, as Rust's atomics do not.
 macro_rules! words {
-    ($($atomic:ty: $plain:ty),*) => {$(
+    ($($atomic:ty: $plain:ty, $class:ident, $register:literal;)*) => {$(
         // SAFETY: it is one.
         unsafe impl Word for $atomic {
             #[inline]
             fn put(&self, bytes: &[u8]) {
-                self.store(<$plain>::read_from_bytes(bytes).unwrap_or(0), Relaxed);
+                let value = <$plain>::read_from_bytes(bytes).unwrap_or(0);
+                #[cfg(target_arch = "x86_64")]
+                // SAFETY: this is a relaxed store to `self`.
+                unsafe {
+                    std::arch::asm!(
+                        concat!("mov [{0}], ", $register),
+                        in(reg) self.as_ptr(),
+                        in($class) value,
+                        options(nostack, preserves_flags),
+                    )
+                };
+                #[cfg(not(target_arch = "x86_64"))]
+                self.store(value, std::sync::atomic::Ordering::Relaxed);
             }
 
             #[inline]
             fn get(&self, bytes: &mut [u8]) {
-                bytes.copy_from_slice(self.load(Relaxed).as_bytes());
+                let value: $plain;
+                #[cfg(target_arch = "x86_64")]
+                // SAFETY: this is a relaxed load of `self`.
+                unsafe {
+                    std::arch::asm!(
+                        concat!("mov ", $register, ", [{0}]"),
+                        in(reg) self.as_ptr(),
+                        lateout($class) value,
+                        options(nostack, preserves_flags),
+                    )
+                };
+                #[cfg(not(target_arch = "x86_64"))]
+                {
+                    value = self.load(std::sync::atomic::Ordering::Relaxed);
+                }
+                bytes.copy_from_slice(value.as_bytes());
             }
         }
     )*};
 }
 
-words!(AtomicU8: u8, AtomicU32: u32, AtomicU64: u64);
+words! {
+    AtomicU8: u8, reg_byte, "{1}";
+    AtomicU32: u32, reg, "{1:e}";
+    AtomicU64: u64, reg, "{1}";
+}
 
 #[cfg(target_arch = "x86_64")]
 #[inline]
@@ -77,8 +110,10 @@ impl Reservation {
         unsafe { std::slice::from_raw_parts((self.start() + offset) as _, len / size_of::<W>()) }
     }
 
+    /// # Safety
+    /// No thread may use [`Self::atomic_u64`] on these bytes, since atomics of two sizes must not race.
     #[inline]
-    pub fn atomic_u32(&self, offset: usize) -> &AtomicU32 {
+    pub unsafe fn atomic_u32(&self, offset: usize) -> &AtomicU32 {
         &self.words(offset, size_of::<u32>())[0]
     }
 

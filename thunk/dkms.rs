@@ -257,7 +257,10 @@ impl SamplingSession {
     }
 
     /// Once it has stopped, no wave is in the trap handler for it.
-    pub fn set_running(&self, running: bool) -> Result<()> {
+    ///
+    /// # Safety
+    /// While it runs, what the GPU's trap handler writes samples to must be kept.
+    pub unsafe fn set_running(&self, running: bool) -> Result<()> {
         let op = if running { pcs::START } else { pcs::STOP };
         match self.driver.pc_sample(self.device, op, self.id, &mut []) {
             Err(error) if error.errno() != Some(libc::EALREADY) => Err(error),
@@ -272,7 +275,8 @@ impl Drop for SamplingSession {
             self.driver
                 .pc_sample(self.device, pcs::DESTROY, self.id, &mut [])
         };
-        if let Err(error) = self.set_running(false).and_then(destroy) {
+        // SAFETY: it stops the session.
+        if let Err(error) = unsafe { self.set_running(false) }.and_then(destroy) {
             log::info!("{error}");
         }
     }

@@ -130,6 +130,7 @@ impl Physical {
     ) -> Result<Self> {
         // The kernel refuses an address that an SVM range covers, and exempts address 0 only for VRAM.
         const BEYOND_THE_PROCESS: usize = 1 << 62;
+        assert!(!flags.intersects(AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP));
         let mut start = 0;
         if flags.contains(AllocFlags::GTT) {
             (device, start) = (driver.host_exporter(device), BEYOND_THE_PROCESS);
@@ -196,7 +197,10 @@ impl Physical {
     }
 
     /// Shows `device` the bytes from `offset` on at `range`, as `protection` allows.
-    pub fn map_to_gpu(
+    ///
+    /// # Safety
+    /// The result must be dropped before `range`.
+    pub unsafe fn map_to_gpu(
         &self,
         device: &'static Device,
         range: &Reservation,

@@ -14,21 +14,24 @@ use crate::error::Result;
 /// Matches on the attribute of an [`Answer`]. In each arm but `_`, the answer's name is that of a
 /// [`Room`] for the arm's attributes.
 macro_rules! answer {
-    (match $answer:ident { $($arms:tt)* }) => { answer!(@ $answer [] $($arms)*) };
-    (@ $answer:ident [$($done:tt)*] _ => $otherwise:expr $(,)?) => {
-        match $crate::api::answer::Answer::attribute($answer) { $($done)* _ => $otherwise }
+    (match $answer:ident { $($arms:tt)* }) => {{
+        let asked = $answer;
+        answer!(@ $answer asked [] $($arms)*)
+    }};
+    (@ $answer:ident $asked:ident [$($done:tt)*] _ => $otherwise:expr $(,)?) => {
+        match $crate::api::answer::Answer::attribute($asked) { $($done)* _ => $otherwise }
     };
-    (@ $answer:ident [$($done:tt)*] $($name:ident)|+ $(if $guard:expr)? => $arm:expr, $($rest:tt)*) => {
-        answer!(@ $answer [$($done)* $($name)|+ $(if $guard)? => {
+    (@ $answer:ident $asked:ident [$($done:tt)*] $($name:ident)|+ $(if $guard:expr)? => $arm:expr, $($rest:tt)*) => {
+        answer!(@ $answer $asked [$($done)* $($name)|+ $(if $guard)? => {
             const BYTES: usize = $crate::api::answer::least_room(&[$($name.description()),+]);
             #[allow(unused_variables)]
             // SAFETY: the attribute is one of those whose declared types gave the size.
-            let $answer = unsafe { $crate::api::answer::Answer::with_room::<BYTES>($answer) };
+            let $answer = unsafe { $crate::api::answer::Answer::with_room::<BYTES>($asked) };
             $arm
         }] $($rest)*)
     };
-    (@ $answer:ident $done:tt $($name:ident)|+ $(if $guard:expr)? => $arm:block $($rest:tt)*) => {
-        answer!(@ $answer $done $($name)|+ $(if $guard)? => $arm, $($rest)*)
+    (@ $answer:ident $asked:ident $done:tt $($name:ident)|+ $(if $guard:expr)? => $arm:block $($rest:tt)*) => {
+        answer!(@ $answer $asked $done $($name)|+ $(if $guard)? => $arm, $($rest)*)
     };
 }
 
@@ -45,7 +48,8 @@ pub struct Answer<'call, Attribute> {
 pub struct Room<'call, const BYTES: usize>(*mut c_void, PhantomData<&'call ()>);
 
 /// # Safety
-/// While `buffer` is borrowed, it must be null or have room for the type that `attribute` declares.
+/// While `buffer` is borrowed, it must be null or have room for the type that `attribute` declares,
+/// or for what stock writes if it declares none.
 #[inline]
 pub unsafe fn answers<A>(buffer: &*mut c_void, attribute: A) -> Answer<'_, A> {
     Answer {

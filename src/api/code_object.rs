@@ -10,11 +10,7 @@ use crate::loader::{PROGRAM, StoredObject};
 const UNKNOWN_OBJECT: hsa_status_t = HSA_STATUS_ERROR_INVALID_CODE_OBJECT;
 
 fn stored(runtime: &Runtime, handle: u64) -> Result<Arc<StoredObject>> {
-    runtime
-        .loader
-        .stored
-        .read(handle, Arc::clone)
-        .ok_or(UNKNOWN_OBJECT)
+    runtime.loader.stored.get(handle).ok_or(UNKNOWN_OBJECT)
 }
 
 fn symbol_handle(object: hsa_code_object_t, index: usize) -> hsa_code_symbol_t {
@@ -62,7 +58,7 @@ entry_points!(
             std::ptr::null_mut(),
         );
         // SAFETY: a stored object's reader has its own copy.
-        let bytes = unsafe { object.reader.bytes() };
+        let bytes = unsafe { object.reader().bytes() };
         // SAFETY: the client's callback takes its own data.
         checked(unsafe { allocate(bytes.len(), callback_data, &mut address) })?;
         ensure!(!address.is_null(), HSA_STATUS_ERROR_OUT_OF_RESOURCES);
@@ -91,7 +87,7 @@ entry_points!(
             std::slice::from_raw_parts(serialized_code_object.cast(), serialized_code_object_size)
         };
         code_object.put(hsa_code_object_t {
-            handle: loader.stored.insert(Arc::new(StoredObject::new(bytes)?))?,
+            handle: loader.stored.insert(StoredObject::new(bytes)?)?,
         })
     }
 
@@ -133,7 +129,7 @@ entry_points!(
             loader, machine, ..
         } = current!()?;
         loader.inspect(executable.handle, |_| ())?;
-        let reader = stored(current!()?, code_object.handle)?.reader.clone();
+        let reader = stored(current!()?, code_object.handle)?.reader().clone();
         // SAFETY: the client asks, and keeps the bytes for as long as it has the reader.
         unsafe {
             loader.load(

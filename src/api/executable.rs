@@ -10,7 +10,7 @@ use crate::loader::{PROGRAM, Place, Reader};
 
 fn publish(runtime: &Runtime, reader: Reader, handle: Out<hsa_code_object_reader_t>) -> Result<()> {
     handle.put(hsa_code_object_reader_t {
-        handle: runtime.loader.readers.insert(Arc::new(reader))?,
+        handle: runtime.loader.readers.insert(reader)?,
     })
 }
 
@@ -46,7 +46,7 @@ fn create(
 }
 
 pub fn reader_at(runtime: &Runtime, reader: hsa_code_object_reader_t) -> Result<Arc<Reader>> {
-    let found = runtime.loader.readers.read(reader.handle, Arc::clone);
+    let found = runtime.loader.readers.get(reader.handle);
     found.ok_or(HSA_STATUS_ERROR_INVALID_CODE_OBJECT_READER)
 }
 

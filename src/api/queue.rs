@@ -36,7 +36,8 @@ pub(super) fn kernel_priority(priority: hsa_amd_queue_priority_t) -> Result<u32>
 }
 
 /// # Safety
-/// While its queue exists, `callback` must be safe to call with that and `data`.
+/// While its queue exists, `callback` must be safe to call with that and `data`. The result is for
+/// that queue alone.
 pub(super) unsafe fn error_callback(
     runtime: &Runtime,
     callback: Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>,
@@ -44,7 +45,7 @@ pub(super) unsafe fn error_callback(
 ) -> Option<ErrorCallback> {
     let (callback, data) = (callback?, Opaque::new(data));
     let queues = Arc::downgrade(&runtime.queues);
-    Some(Box::new(move |status, queue| {
+    Some(ErrorCallback::new(move |status, queue| {
         let queue = queue.address();
         let queue = queues
             .upgrade()

@@ -1,7 +1,5 @@
 //! Waiting for one signal, or for any or all of several.
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 
 use super::prelude::*;
@@ -126,7 +124,7 @@ atomic_entry_points!(
         signal: Out<hsa_signal_t>,
         value: Out<hsa_signal_value_t>
     ) -> Result<()> {
-        let group = current!()?.signal_groups.read(signal_group.handle, Arc::clone);
+        let group = current!()?.signal_groups.get(signal_group.handle);
         let group = group.ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL_GROUP)?;
         signal.check()?;
         // SAFETY: the client's arrays have an entry for each signal.
@@ -159,7 +157,7 @@ entry_points!(
             .try_for_each(|signal| unsafe { runtime.signals.get(*signal) }.map(drop))?;
         runtime.machine.gpu_set(consumers.slice()?)?;
         signal_group.put(hsa_signal_group_t {
-            handle: runtime.signal_groups.insert(signals.into())?,
+            handle: runtime.signal_groups.insert(signals)?,
         })
     }
 

@@ -83,7 +83,10 @@ pub struct Copies {
 }
 
 impl Copies {
-    pub fn new(
+    /// # Safety
+    /// It must be the only one of its start-up, and be given that start-up's parts.
+    /// It must last until the caches have stopped, since blocks are wiped on its rings.
+    pub unsafe fn new(
         machine: Arc<Machine>,
         memory: Arc<Memory>,
         signals: Arc<Signals>,

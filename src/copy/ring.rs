@@ -157,7 +157,8 @@ impl SdmaRing {
     }
 
     pub fn last_wiped(&self) -> Ticket {
-        Ticket(self.circle.engine.pointers.atomic_u32(WIPED).load(Acquire))
+        // SAFETY: the word has 32 bits.
+        Ticket(unsafe { self.circle.engine.pointers.atomic_u32(WIPED) }.load(Acquire))
     }
 
     /// Makes packets now, for [`Self::submit_encoded`] to submit later.

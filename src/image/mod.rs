@@ -77,7 +77,9 @@ pub struct Images {
 }
 
 impl Images {
-    pub fn new(machine: Arc<Machine>, memory: Arc<Memory>) -> Self {
+    /// # Safety
+    /// It must be the only one of its start-up, and be given that start-up's parts.
+    pub unsafe fn new(machine: Arc<Machine>, memory: Arc<Memory>) -> Self {
         Self {
             machine,
             memory,

@@ -116,7 +116,9 @@ unsafe fn fetch<T>(
 }
 
 impl Ipc {
-    pub fn new(machine: Arc<Machine>, memory: Arc<Memory>) -> Self {
+    /// # Safety
+    /// It must be the only one of its start-up, and be given that start-up's parts.
+    pub unsafe fn new(machine: Arc<Machine>, memory: Arc<Memory>) -> Self {
         Self {
             server: Lazy::new(),
             offers: Arc::default(),

@@ -39,7 +39,7 @@ pub struct Call(());
 
 impl Call {
     /// # Safety
-    /// The last [`shut_down`] must not overlap any use of what [`Self::runtime`] gives.
+    /// The last [`shut_down`] must not overlap or precede any use of what [`Self::runtime`] gives, its parts included.
     #[inline]
     pub unsafe fn begin() -> Self {
         Self(())
@@ -62,7 +62,10 @@ fn running_state() -> Option<&'static (Mutex<State>, Condvar)> {
 }
 
 /// The runtime, for a caller that is not among its users. It outlasts a shutdown while this is held.
-pub fn shared() -> Result<Arc<Runtime>> {
+///
+/// # Safety
+/// Nothing of it may be kept longer than the result, changed, or given to another start-up's parts.
+pub unsafe fn shared() -> Result<Arc<Runtime>> {
     let runtime = running_state().and_then(|(state, _)| lock(state).runtime.clone());
     runtime.ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)
 }
@@ -178,7 +181,8 @@ pub unsafe fn shut_down() -> Result<()> {
     }
     exclusively(state, || {
         // Callbacks may use the runtime until their threads have stopped.
-        let runtime = shared()?;
+        // SAFETY: it is only stopped and dropped.
+        let runtime = unsafe { shared() }?;
         // SAFETY: the caller's promise.
         unsafe { runtime.stop() };
         let driver = runtime.machine.driver;

@@ -25,7 +25,7 @@ use crate::agent::{Agent, Machine};
 use crate::code_object::{CodeObject, KernelDescriptor, SymbolKind};
 use crate::copy::{Copies, Transfer};
 use crate::error::Result;
-use crate::handles::{self, HandleTable};
+use crate::handles::{self, HandleTable, SharedTable};
 use crate::memory::{Allocation, Memory, Options, Pool, PoolKind};
 use crate::thunk::{GpuSet, lock, page_size};
 
@@ -57,8 +57,8 @@ pub struct Loader {
     machine: Arc<Machine>,
     memory: Arc<Memory>,
     copies: Arc<Copies>,
-    pub readers: HandleTable<Arc<Reader>>,
-    pub stored: HandleTable<Arc<StoredObject>>,
+    pub readers: SharedTable<Reader>,
+    pub stored: SharedTable<StoredObject>,
     executables: HandleTable<Executable>,
     /// The handle of each loaded code object, by its address in VRAM.
     by_address: Mutex<BTreeMap<usize, u64>>,
@@ -91,7 +91,9 @@ impl Executable {
 }
 
 impl Loader {
-    pub fn new(machine: Arc<Machine>, memory: Arc<Memory>, copies: Arc<Copies>) -> Self {
+    /// # Safety
+    /// It must be the only one of its start-up, and be given that start-up's parts.
+    pub unsafe fn new(machine: Arc<Machine>, memory: Arc<Memory>, copies: Arc<Copies>) -> Self {
         Self {
             machine,
             memory,

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::gpu::Isa;
 
 pub struct StoredObject {
-    pub reader: Arc<Reader>,
+    reader: Arc<Reader>,
     pub isa: Isa,
     pub version: u32,
     /// Their addresses are offsets in `image`.
@@ -37,6 +37,11 @@ impl StoredObject {
             symbols,
             image,
         })
+    }
+
+    /// It has its own copy of the bytes.
+    pub fn reader(&self) -> &Arc<Reader> {
+        &self.reader
     }
 
     pub fn kernel(&self, symbol: &Symbol) -> Option<KernelDescriptor> {

@@ -76,7 +76,9 @@ pub fn pages_around(address: usize, size: usize) -> Result<Range<usize>> {
 }
 
 impl Memory {
-    pub fn new(machine: Arc<Machine>, janitor: Arc<Janitor>) -> Arc<Self> {
+    /// # Safety
+    /// It must be the only one of its start-up, and be given that start-up's parts.
+    pub unsafe fn new(machine: Arc<Machine>, janitor: Arc<Janitor>) -> Arc<Self> {
         Arc::new_cyclic(|memory: &Weak<Self>| {
             janitor.look_after(memory.clone());
             thunk::draw_on(memory.clone());

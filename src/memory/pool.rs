@@ -98,7 +98,7 @@ impl<'a> Pool<'a> {
     pub(super) fn heap_number(self, options: Options) -> usize {
         self.owner.index * HEAPS_PER_AGENT
             + self.kind as usize * COMBINATIONS
-            + options.bits() as usize
+            + options.bits() as usize % COMBINATIONS
     }
 
     #[inline]

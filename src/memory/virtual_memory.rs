@@ -97,10 +97,13 @@ impl VirtualMemory {
         let on_gpu = self.with_handle(mapping.handle, |handle| {
             let mapped = match &agent.gpu {
                 Some(_) if protection == libc::PROT_NONE => Ok(None),
-                Some(gpu) => handle
-                    .memory
-                    .map_to_gpu(gpu.device, range, offset, protection)
-                    .map(Some),
+                // SAFETY: a mapping drops its accesses before its range.
+                Some(gpu) => unsafe {
+                    handle
+                        .memory
+                        .map_to_gpu(gpu.device, range, offset, protection)
+                }
+                .map(Some),
                 None if !handle.cpu_access && protection == libc::PROT_NONE => Ok(None),
                 None => handle
                     .memory

@@ -18,7 +18,21 @@ pub const NORMAL_PRIORITY: u32 = 7;
 /// How many destroyed queues' buffers a GPU keeps.
 const SPARE_KITS: usize = 4;
 
-pub type ErrorCallback = Box<dyn Fn(hsa_status_t, LiveQueue) + Send + Sync>;
+type Report = dyn Fn(hsa_status_t, LiveQueue) + Send + Sync;
+
+pub struct ErrorCallback(Box<Report>);
+
+impl ErrorCallback {
+    pub fn new(report: impl Fn(hsa_status_t, LiveQueue) + Send + Sync + 'static) -> Self {
+        Self(Box::new(report))
+    }
+
+    /// # Safety
+    /// `queue` must be the one that it was made for, and its destruction must not return first.
+    pub(super) unsafe fn call(&self, status: hsa_status_t, queue: LiveQueue) {
+        self.0(status, queue);
+    }
+}
 
 /// What a queue starts as.
 #[derive(Clone, Copy)]
@@ -50,7 +64,7 @@ pub struct State {
 }
 
 pub struct AqlQueue {
-    pub agent: usize,
+    agent: usize,
     pub(super) callback: Option<ErrorCallback>,
     /// It comes first, so that the kernel's queue goes before its buffers.
     state: Mutex<State>,
@@ -104,6 +118,11 @@ impl State {
 }
 
 impl AqlQueue {
+    #[inline]
+    pub fn agent(&self) -> usize {
+        self.agent
+    }
+
     #[inline]
     pub(super) fn kit(&self) -> &Kit {
         &self.kit
@@ -405,7 +424,10 @@ impl Queues {
     }
 
     /// Destroys a queue. Its callback is not running when this returns, unless it is the caller.
-    pub(super) fn close(&self, queue: &AqlQueue) {
+    ///
+    /// # Safety
+    /// It must be one of these queues, and be closed once, by its last user.
+    pub(super) unsafe fn close(&self, queue: &AqlQueue) {
         lock(&self.monitored).remove(&queue.address());
         let per_gpu = self.per_gpu(self.machine.gpu_at(queue.agent));
         let mut state = lock(&queue.state);

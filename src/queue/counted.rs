@@ -122,7 +122,7 @@ impl Queues {
         else {
             return Err(HSA_STATUS_ERROR);
         };
-        let (real, gpu) = (&handle.real, self.machine.gpu_at(handle.real.agent));
+        let (real, gpu) = (&handle.real, self.machine.gpu_at(handle.real.agent()));
         let (is_working, mut pool) = (real.is_working(), lock(&self.per_gpu(gpu).counted));
         let is_finished = |shared: &mut SharedQueue| {
             let is_this = Arc::ptr_eq(&shared.queue, real);
@@ -132,7 +132,8 @@ impl Queues {
         let finished = pool.extract_if(.., is_finished).next();
         drop(pool);
         if finished.is_some() {
-            self.close(real);
+            // SAFETY: its last handle has gone, and it has left the pool.
+            unsafe { self.close(real) };
         } else if !is_working {
             self.wait_for_callback();
         }
@@ -141,13 +142,16 @@ impl Queues {
 
     /// How many handles `queue` has, if it is counted.
     pub(super) fn users_of(&self, queue: &Arc<AqlQueue>) -> Option<u32> {
-        let pool = lock(&self.per_gpu(self.machine.gpu_at(queue.agent)).counted);
+        let pool = lock(&self.per_gpu(self.machine.gpu_at(queue.agent())).counted);
         let shared = pool.iter().find(|it| Arc::ptr_eq(&it.queue, queue))?;
         Some(shared.users)
     }
 
     /// Calls the callback of each handle on `queue`, and says whether there was any.
-    pub(super) fn tell_sharers(&self, queue: &AqlQueue, status: hsa_status_t) -> bool {
+    ///
+    /// # Safety
+    /// As for [`Self::report`].
+    pub(super) unsafe fn tell_sharers(&self, queue: &AqlQueue, status: hsa_status_t) -> bool {
         let has_callback = |_, entry: &Queue| match entry {
             Queue::Counted(it) if it.real_address == queue.address() && it.callback.is_some() => {
                 Some(it.clone())
@@ -158,7 +162,8 @@ impl Queues {
         for handle in &handles {
             // An earlier callback may have released it.
             if let (Some(callback), Ok(_)) = (&handle.callback, self.get(handle.address())) {
-                callback(status, LiveQueue::of_handle(handle));
+                // SAFETY: a release from here on finds that the queue has failed, and waits.
+                unsafe { callback.call(status, LiveQueue::of_handle(handle)) };
             }
         }
         !handles.is_empty()

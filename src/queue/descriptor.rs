@@ -155,7 +155,8 @@ impl Descriptor {
     }
 
     fn properties(&self) -> &AtomicU32 {
-        self.0.atomic_u32(at!(queue_properties))
+        // SAFETY: the field has 32 bits.
+        unsafe { self.0.atomic_u32(at!(queue_properties)) }
     }
 
     /// Returns whether that changed it.

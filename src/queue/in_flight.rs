@@ -45,7 +45,7 @@ impl Queues {
         let queues = self.monitored_queues();
         queues
             .iter()
-            .filter(|queue| queue.agent == gpu.agent.index)
+            .filter(|queue| queue.agent() == gpu.agent.index)
             .for_each(|queue| self.log_kernels_of(queue));
     }
 }

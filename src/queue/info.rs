@@ -40,7 +40,7 @@ impl Queues {
         }
         let queue = entry.clone().on_gpu();
         let queue = queue.ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)?;
-        let mut info = of(queue.agent, queue.doorbell_address());
+        let mut info = of(queue.agent(), queue.doorbell_address());
         if let Queue::Counted(_) = entry {
             (info.indices, info.users) = (queue.address(), self.users_of(&queue));
         }

@@ -189,7 +189,7 @@ impl InterceptQueue {
             while free_at(index) == 0 {
                 if self
                     .machine
-                    .gpu_at(self.real.agent)
+                    .gpu_at(self.real.agent())
                     .check_running()
                     .is_err()
                 {

@@ -56,7 +56,7 @@ impl InternalQueue {
         assert!(payload.len() <= PAYLOAD_BYTES);
         self.queues
             .machine
-            .gpu_at(self.queue.agent)
+            .gpu_at(self.queue.agent())
             .check_running()?;
         let _submitting = lock(&self.submitting);
         for group in dependencies.chunks(aql::BARRIER_DEPENDENCIES) {
@@ -83,7 +83,7 @@ impl InternalQueue {
             while is_full() {
                 self.queues
                     .machine
-                    .gpu_at(self.queue.agent)
+                    .gpu_at(self.queue.agent())
                     .check_running()?;
                 backoff.pause();
             }
@@ -101,6 +101,7 @@ impl InternalQueue {
 
 impl Drop for InternalQueue {
     fn drop(&mut self) {
-        self.queues.close(&self.queue);
+        // SAFETY: this is its only user.
+        unsafe { self.queues.close(&self.queue) };
     }
 }

@@ -112,7 +112,8 @@ impl Ring {
     /// # Safety
     /// The caller must be the ring's consumer.
     pub unsafe fn take(&self, index: u64) -> Option<Packet> {
-        let header = self.buffer.atomic_u32(self.offset_of(index));
+        // SAFETY: a ring has no 64-bit atomics.
+        let header = unsafe { self.buffer.atomic_u32(self.offset_of(index)) };
         let packet = (header.load(Acquire) & 0xff != EMPTY_SLOT).then(|| self.packet(index))?;
         header.store(EMPTY_SLOT, Release);
         Some(packet)
@@ -127,9 +128,8 @@ impl Ring {
         if self.in_vram {
             drain_write_combining();
         }
-        self.buffer
-            .atomic_u32(self.offset_of(index))
-            .store(packet[0], Release);
+        // SAFETY: a ring has no 64-bit atomics.
+        unsafe { self.buffer.atomic_u32(self.offset_of(index)) }.store(packet[0], Release);
     }
 }
 
@@ -206,7 +206,8 @@ impl Queues {
         let reporting = || {
             self.signals
                 .create_owned(0, false)
-                .inspect(|signal| signal.interrupt_through(Some(event)))
+                // SAFETY: the signal is new, and is not shared.
+                .inspect(|signal| unsafe { signal.interrupt_through(Some(event)) })
         };
         let (request, exceptions) = (reporting()?, reporting()?);
         let driver = self.machine.driver;

@@ -208,7 +208,7 @@ impl Queues {
     /// The exceptions that an old kernel has not told the queue of.
     fn take_trap_message(&self, queue: &AqlQueue) -> i64 {
         let handler = self
-            .per_gpu(self.machine.gpu_at(queue.agent))
+            .per_gpu(self.machine.gpu_at(queue.agent()))
             .trap_handler
             .get();
         handler
@@ -234,7 +234,8 @@ impl Queues {
         if let Some(bytes) = private_bytes {
             // SAFETY: the queue is new.
             unsafe { self.provide_scratch(gpu, &queue, bytes) }
-                .inspect_err(|_| self.close(&queue))?;
+                // SAFETY: no one has been given it.
+                .inspect_err(|_| unsafe { self.close(&queue) })?;
         }
         Ok(self.publish(queue.address(), Queue::Aql(queue)))
     }
@@ -257,7 +258,8 @@ impl Queues {
             .hardware()
             .map_or(Ok(()), |hardware| hardware.claim_global_wave_sync());
         drop(state);
-        claimed.inspect_err(|_| self.close(&queue))?;
+        // SAFETY: no one has been given it.
+        claimed.inspect_err(|_| unsafe { self.close(&queue) })?;
         queue
             .kit()
             .descriptor
@@ -347,7 +349,7 @@ impl Queues {
             .get(address)?
             .on_gpu()
             .ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)?;
-        let gpu = self.machine.gpu_at(queue.agent);
+        let gpu = self.machine.gpu_at(queue.agent());
         Ok((queue, gpu))
     }
 
@@ -414,7 +416,8 @@ impl Queues {
         let queue =
             unsafe { self.clients.remove(address) }.ok_or(HSA_STATUS_ERROR_INVALID_QUEUE)?;
         if let Queue::Aql(queue) = queue {
-            self.close(&queue);
+            // SAFETY: the caller's promise, and it was removed just now.
+            unsafe { self.close(&queue) };
         }
         Ok(())
     }

@@ -135,7 +135,8 @@ impl Queues {
                 let _attending = lock(&monitor.attending);
                 // SAFETY: it is one of these queues.
                 if let Err(status) = unsafe { self.attend(&queue) } {
-                    self.report(&queue, status);
+                    // SAFETY: it has just failed, and `attending` is held.
+                    unsafe { self.report(&queue, status) };
                 }
             }
             if let Err(error) = events.sleep(None) {
@@ -214,16 +215,21 @@ impl Queues {
         result
     }
 
-    fn report(&self, queue: &AqlQueue, status: hsa_status_t) {
+    /// # Safety
+    /// The queue must have just failed, and the monitor's `attending` be held, which its destruction waits for.
+    unsafe fn report(&self, queue: &AqlQueue, status: hsa_status_t) {
         if self.machine.config.queue_fault_message {
             self.log_kernels_of(queue);
         }
         if queue.kit().exceptions.load() != 0 {
-            self.dump_core(self.machine.gpu_at(queue.agent));
+            self.dump_core(self.machine.gpu_at(queue.agent()));
         }
         if let Some(callback) = &queue.callback {
-            callback(status, LiveQueue::of(&queue.kit().descriptor));
-        } else if !self.tell_sharers(queue, status) && self.machine.config.queue_fault_message {
+            // SAFETY: the caller's promise, and the callback is this queue's.
+            return unsafe { callback.call(status, LiveQueue::of(&queue.kit().descriptor)) };
+        }
+        // SAFETY: the caller's promise.
+        if !unsafe { self.tell_sharers(queue, status) } && self.machine.config.queue_fault_message {
             let description = crate::status::describe(status)
                 .unwrap_or_default()
                 .to_string_lossy();

@@ -174,7 +174,7 @@ impl Queues {
         state: &mut State,
         request: i64,
     ) -> Result<()> {
-        let gpu = self.machine.gpu_at(queue.agent);
+        let gpu = self.machine.gpu_at(queue.agent());
         let pool = &self.per_gpu(gpu).scratch;
         let lanes = if request & NEEDS_WAVE32 != 0 { 32 } else { 64 };
         let (packet, demand) = queue
@@ -211,7 +211,7 @@ impl Queues {
         unsafe {
             queue.give_back_scratch(
                 state,
-                &self.per_gpu(self.machine.gpu_at(queue.agent)).scratch,
+                &self.per_gpu(self.machine.gpu_at(queue.agent())).scratch,
             )
         };
         // Firmware watches the property here, and may make its next request as soon as it clears.
@@ -306,7 +306,7 @@ impl Queues {
         let queues = self
             .monitored_queues()
             .into_iter()
-            .filter(|queue| pool.async_reclaim && queue.agent == gpu.agent.index);
+            .filter(|queue| pool.async_reclaim && queue.agent() == gpu.agent.index);
         let reclaimed = queues
             .into_iter()
             // SAFETY: the queue is on this GPU, which has async reclaim.

@@ -24,9 +24,11 @@ impl Messages {
     /// The exceptions that the queue with this doorbell has raised since the last call.
     pub fn take(&self, doorbell_address: u64) -> i64 {
         let doorbell = doorbell_address as usize / size_of::<u64>() % (1 << Self::DOORBELL_BITS);
-        let word = self
-            .0
-            .atomic_u32(Self::FIRST_WORD + doorbell * size_of::<u32>());
+        // SAFETY: the messages have no 64-bit atomics.
+        let word = unsafe {
+            self.0
+                .atomic_u32(Self::FIRST_WORD + doorbell * size_of::<u32>())
+        };
         (word.swap(0, SeqCst) >> Self::DOORBELL_BITS).into()
     }
 }

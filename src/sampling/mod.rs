@@ -277,7 +277,8 @@ impl Sampling {
 
     pub fn start(&self, handle: u64) -> Result<()> {
         self.with(handle, |session| {
-            session.kernel.set_running(true).map_err(refused)?;
+            // SAFETY: a session stops before its ring goes.
+            unsafe { session.kernel.set_running(true) }.map_err(refused)?;
             if session.delivery.is_some() {
                 return Ok(());
             }
@@ -288,7 +289,9 @@ impl Sampling {
                     let _ = lock(&collector).deliver(false);
                 }
             });
-            let thread = thread.inspect_err(|_| drop(session.kernel.set_running(false)))?;
+            // SAFETY: it stops the session.
+            let thread =
+                thread.inspect_err(|_| drop(unsafe { session.kernel.set_running(false) }))?;
             session.delivery = Some(Delivery {
                 _stop: stop,
                 _thread: thread,
@@ -300,7 +303,8 @@ impl Sampling {
     pub fn stop(&self, handle: u64) -> Result<()> {
         let delivery = self.with(handle, |session| {
             if session.delivery.is_some() {
-                session.kernel.set_running(false).map_err(refused)?;
+                // SAFETY: it stops the session.
+                unsafe { session.kernel.set_running(false) }.map_err(refused)?;
             }
             Ok(session.delivery.take())
         });

@@ -77,7 +77,10 @@ impl Ring {
         let mut samples = Vec::new();
         loop {
             let offset = FIRST_SAMPLE + (self.taken % self.capacity) as usize * size_of::<Sample>();
-            if self.buffer.atomic_u32(offset + STAMP).load(Acquire) != self.taken.wrapping_add(1) {
+            // SAFETY: the ring has no 64-bit atomics.
+            if unsafe { self.buffer.atomic_u32(offset + STAMP) }.load(Acquire)
+                != self.taken.wrapping_add(1)
+            {
                 break;
             }
             let mut sample: Sample = self.buffer.read(offset);
@@ -86,14 +89,16 @@ impl Ring {
             self.taken = self.taken.wrapping_add(1);
         }
         let limit = self.taken.wrapping_add(self.capacity);
-        self.buffer.atomic_u32(LIMIT).store(limit, Release);
+        // SAFETY: the ring has no 64-bit atomics.
+        unsafe { self.buffer.atomic_u32(LIMIT) }.store(limit, Release);
         samples
     }
 
     /// How many samples have found no room since the last call.
     pub fn take_lost(&mut self) -> usize {
         // Waves race to store their counts, so the latest may be behind one already seen.
-        let count = self.buffer.atomic_u32(LOST).load(Relaxed);
+        // SAFETY: the ring has no 64-bit atomics.
+        let count = unsafe { self.buffer.atomic_u32(LOST) }.load(Relaxed);
         let more = (count.wrapping_sub(self.lost_seen) as i32).max(0) as u32;
         self.lost_seen = self.lost_seen.wrapping_add(more);
         more as usize

@@ -168,7 +168,7 @@ impl Signals {
     /// Ends the waits on the signal. Its handlers stay, and its slot with them.
     ///
     /// # Safety
-    /// The signal must be this pool's. A shared one is unmapped once nothing holds it, so all that may
+    /// The signal must be this pool's. Its slot is reused or unmapped once nothing holds it, so all that may
     /// still be using it is sleeping waits, handlers, [`KeptSignal`]s and changes whose values have been seen.
     #[inline]
     pub unsafe fn destroy(&self, signal: &Signal) -> Result<()> {

@@ -152,7 +152,8 @@ impl Signal {
         self.life.store(self.life().wrapping_add(1), Release);
         self.kind.store(AMD_SIGNAL_KIND_USER.0.into(), Relaxed);
         self.value.store(value, Relaxed);
-        self.interrupt_through(event);
+        // SAFETY: the slot is free, so no other process has it.
+        unsafe { self.interrupt_through(event) };
         [&self.dispatch_start, &self.dispatch_end]
             .iter()
             .for_each(|tick| tick.store(0, Relaxed));
@@ -174,8 +175,11 @@ impl Signal {
     }
 
     /// Has GPUs fire `event` when they change the value.
+    ///
+    /// # Safety
+    /// No other process may have the signal, since its GPUs would write to this one's mailbox address.
     #[inline]
-    pub fn interrupt_through(&self, event: Option<&Event>) {
+    pub unsafe fn interrupt_through(&self, event: Option<&Event>) {
         self.mailbox.store(event.map_or(0, Event::mailbox), Relaxed);
         self.event_id.store(event.map_or(0, Event::id), Relaxed);
     }

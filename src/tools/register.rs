@@ -33,7 +33,7 @@ fn is_wanted() -> bool {
 }
 
 /// Offers the tables to the profiler, and says whether it took them.
-pub fn hand_over(tables: &Tables, config: &Config) -> bool {
+pub fn hand_over(tables: &'static Tables, config: &Config) -> bool {
     if config.disable_profiler_register || !is_wanted() {
         return false;
     }
@@ -47,7 +47,7 @@ pub fn hand_over(tables: &Tables, config: &Config) -> bool {
         .is_ok()
 }
 
-fn register(tables: &Tables) -> Result<(), String> {
+fn register(tables: &'static Tables) -> Result<(), String> {
     // SAFETY: AMD's library is made to be loaded so.
     let library = unsafe { Library::open(LIBRARY) }?;
     // SAFETY: these are the types in the library's header, and its messages are static C strings.

@@ -57,7 +57,8 @@ fn a_call_that_races_with_the_start_finds_a_whole_runtime_or_none() {
 #[test]
 fn a_shared_runtime_outlasts_the_shutdown() {
     explore(3, || {
-        let outsider = spawn(|| shared().is_ok_and(|runtime| runtime.work()));
+        // SAFETY: it is only used.
+        let outsider = spawn(|| unsafe { shared() }.is_ok_and(|runtime| runtime.work()));
         use_runtime();
         outsider.join().unwrap();
         assert_stopped();

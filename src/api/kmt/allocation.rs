@@ -110,7 +110,9 @@ impl Request {
         }
     }
 
-    fn obtain(
+    /// # Safety
+    /// Scratch must be kept while a queue of the GPU uses it, and the runtime must have none there.
+    unsafe fn obtain(
         &self,
         session: &Session,
         device: &'static Device,
@@ -120,7 +122,7 @@ impl Request {
         Ok(if self.flags.has(HsaMemFlags::Scratch) {
             let region = Region::new(self.reserve(session, SCRATCH_ALIGNMENT)?);
             driver.acquire(device)?;
-            // SAFETY: the client answers for its scratch, and for the queues that use it.
+            // SAFETY: the caller's promise.
             unsafe { driver.set_scratch_base(device, &region) }?;
             Backing::Scratch(Scratch {
                 parts: Default::default(),
@@ -141,7 +143,9 @@ impl Request {
     }
 }
 
-fn allocate(
+/// # Safety
+/// As for [`Request::obtain`].
+unsafe fn allocate(
     node: u32,
     size: u64,
     alignment: u64,
@@ -166,7 +170,8 @@ fn allocate(
         true => session.gpu(node)?,
         false => session.gpu_near(node)?,
     };
-    let backing = request.obtain(session, device, kernel).map_err(|error| {
+    // SAFETY: the caller's promise.
+    let backing = unsafe { request.obtain(session, device, kernel) }.map_err(|error| {
         log::info!("cannot allocate {size} bytes on node {node}: {error}");
         HSAKMT_STATUS_NO_MEMORY
     })?;
@@ -198,7 +203,8 @@ thunk_entry_points!(
         flags: HsaMemFlags,
         address: InOut<*mut c_void>,
     ) -> Done {
-        allocate(node, size, 0, flags, address)
+        // SAFETY: the client answers for its scratch, and for the queues that use it.
+        unsafe { allocate(node, size, 0, flags, address) }
     }
 
     /// `alignment` is zero, or a power of two that is no less than the page size in `flags`.
@@ -209,14 +215,17 @@ thunk_entry_points!(
         flags: HsaMemFlags,
         address: InOut<*mut c_void>,
     ) -> Done {
-        allocate(node, size, alignment, flags, address)
+        // SAFETY: the client answers for its scratch, and for the queues that use it.
+        unsafe { allocate(node, size, alignment, flags, address) }
     }
 
     /// Unmaps the memory first if need be. It fails while a queue is using it.
     fn hsaKmtFreeMemory(address: *mut c_void, _size: u64) -> Done {
         let session = session()?;
         ensure!(!address.is_null(), HSAKMT_STATUS_ERROR);
-        let is_the_runtimes = lifecycle::shared().is_ok_and(|it| it.memory.owns(address as usize));
+        // SAFETY: the runtime is only asked about its own memory, during this call.
+        let is_the_runtimes =
+            unsafe { lifecycle::shared() }.is_ok_and(|it| it.memory.owns(address as usize));
         ensure!(!is_the_runtimes, HSAKMT_STATUS_INVALID_HANDLE);
         // SAFETY: the client has finished with it.
         let mut entries = unsafe { session.book.open() };

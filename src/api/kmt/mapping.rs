@@ -125,7 +125,8 @@ impl Session {
     /// # Safety
     /// Ordinary pages must be the caller's to show to GPUs.
     unsafe fn map_unlisted(&self, address: usize, size: usize, chosen: Option<GpuSet>) -> Done {
-        if let Ok(runtime) = lifecycle::shared()
+        // SAFETY: the runtime is given only its own agents and memory, during this call.
+        if let Ok(runtime) = unsafe { lifecycle::shared() }
             && let Some(found) = runtime.memory.pointer_info(address)
         {
             let gpus = chosen.unwrap_or_else(|| self.default_gpus(found.owner.node.id, true));

@@ -73,7 +73,8 @@ impl Session {
 
     fn describe_hsa_memory(&self, address: usize) -> Option<HsaPointerInfo> {
         thread_local!(static NODES: RefCell<Vec<u32>> = const { RefCell::new(Vec::new()) });
-        let runtime = lifecycle::shared().ok()?;
+        // SAFETY: the runtime is only asked about its own memory, during this call.
+        let runtime = unsafe { lifecycle::shared() }.ok()?;
         let found = runtime.memory.pointer_info(address)?;
         let place = match found.owner.as_gpu() {
             Some(gpu) if gpu.has_large_bar() => AllocFlags::VRAM | AllocFlags::PUBLIC,
@@ -121,8 +122,9 @@ thunk_entry_points!(
             entry.user_data = data;
             return Ok(());
         }
-        let set =
-            lifecycle::shared().and_then(|runtime| runtime.memory.set_user_data(address, data));
+        // SAFETY: the runtime is only asked about its own memory, during this call.
+        let set = unsafe { lifecycle::shared() }
+            .and_then(|runtime| runtime.memory.set_user_data(address, data));
         set.or(Err(HSAKMT_STATUS_ERROR))
     }
 );

@@ -12,12 +12,15 @@ const STATUSES: [(i32, HSAKMT_STATUS); 4] = [
     (libc::EOPNOTSUPP, HSAKMT_STATUS_NOT_SUPPORTED),
 ];
 
-fn set_running(node: u32, id: HsaPcSamplingTraceId, running: bool) -> Done {
+/// # Safety
+/// As for the session's own `set_running`.
+unsafe fn set_running(node: u32, id: HsaPcSamplingTraceId, running: bool) -> Done {
     let sessions = lock(&session()?.sampling);
     let found = sessions
         .get(&(node, id))
         .ok_or(HSAKMT_STATUS_INVALID_HANDLE)?;
-    found.set_running(running).map_err(by_errno(&STATUSES))
+    // SAFETY: the caller's promise.
+    unsafe { found.set_running(running) }.map_err(by_errno(&STATUSES))
 }
 
 /// # Safety
@@ -84,11 +87,13 @@ thunk_entry_points!(
     }
 
     fn hsaKmtPcSamplingStart(node: u32, id: HsaPcSamplingTraceId) -> Done {
-        set_running(node, id, true)
+        // SAFETY: the client answers for its trap handler.
+        unsafe { set_running(node, id, true) }
     }
 
     fn hsaKmtPcSamplingStop(node: u32, id: HsaPcSamplingTraceId) -> Done {
-        set_running(node, id, false)
+        // SAFETY: the client answers for its trap handler.
+        unsafe { set_running(node, id, false) }
     }
 
     /// One process at a time can stream a GPU's counters.

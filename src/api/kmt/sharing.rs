@@ -131,9 +131,8 @@ unsafe fn export(session: &Session, address: usize, size: usize) -> Result<(Owne
             _ => Err(INVALID),
         };
     }
-    // SAFETY: the caller's promise.
-    lifecycle::shared()
-        .and_then(|runtime| unsafe { runtime.memory.export(address, size) })
+    // SAFETY: the caller's promise, and nothing of the runtime is kept.
+    unsafe { lifecycle::shared().and_then(|runtime| runtime.memory.export(address, size)) }
         .or(Err(INVALID))
 }
 
@@ -145,7 +144,11 @@ fn place_of(session: &Session, address: usize, size: usize) -> Option<Place> {
             .offset_of(address, size)
             .and(entry.buffer())?
             .place_of(address),
-        None => lifecycle::shared().ok()?.memory.place_of(address, size),
+        // SAFETY: the runtime is only asked about its own memory, during this call.
+        None => unsafe { lifecycle::shared() }
+            .ok()?
+            .memory
+            .place_of(address, size),
     }
 }
 
