@@ -103,6 +103,8 @@ cases!(
             size: area.size.next_multiple_of(PAGE),
             ..area
         };
+        // Reading the area has moved it out of VRAM. Linux oopses if it is split before a worker has freed that.
+        pause();
         set_attribute(pages, HSA_SVM_ATTR_SET_FLAGS, HSA_SVM_FLAG_GPU_RO.0).check();
         queue.set_running(true);
         spinner.wait_for_progress();

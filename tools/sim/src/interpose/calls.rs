@@ -148,6 +148,30 @@ unsafe extern "C" fn munmap(address: *mut c_void, length: size_t) -> c_int {
     unsafe { libc::syscall(libc::SYS_munmap, address, length) as c_int }
 }
 
+/// C declares the last argument as optional, and only `MREMAP_FIXED` has it read.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mremap(
+    old: *mut c_void,
+    old_length: size_t,
+    length: size_t,
+    flags: c_int,
+    new: *mut c_void,
+) -> *mut c_void {
+    let is_fixed = flags & libc::MREMAP_FIXED != 0;
+    if is_fixed {
+        notify(old, old_length, PageChange::Unmapped);
+        notify(new, length, PageChange::Unmapped);
+    }
+    let new = if is_fixed { new } else { std::ptr::null_mut() };
+    // SAFETY: as for `munmap`.
+    let mapped = unsafe { libc::syscall(libc::SYS_mremap, old, old_length, length, flags, new) };
+    let mapped = mapped as *mut c_void;
+    if !is_fixed && mapped != MAP_FAILED && mapped != old {
+        notify(mapped, length, PageChange::FoundUnmapped);
+    }
+    mapped
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn madvise(address: *mut c_void, length: size_t, advice: c_int) -> c_int {
     if matches!(
