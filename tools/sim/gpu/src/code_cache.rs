@@ -1,5 +1,6 @@
-use std::collections::HashMap;
 use std::sync::Mutex;
+
+use foldhash::HashMap;
 
 /// An instruction cache that never evicts: whatever could be stale on hardware is stale here.
 #[derive(Default)]

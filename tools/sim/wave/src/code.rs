@@ -72,7 +72,11 @@ fn fetch_and_decode(machine: &dyn Machine, isa: Isa, is_watched: bool, pc: u64) 
             FetchError::Stale => Cause::StaleCode { address },
         })
     };
+    // An instruction is large, and this way it is not copied.
+    if !is_watched {
+        return decode(isa, &fetch);
+    }
     let mut inst = decode(isa, &fetch)?;
-    inst.modifiers.is_watched = is_watched && is_of_interest(&inst, isa.target);
+    inst.modifiers.is_watched = is_of_interest(&inst, isa.target);
     Ok(inst)
 }
