@@ -145,7 +145,8 @@ impl Runtime {
         self.janitor.stop();
         // For good, and while the GPUs can still finish their wipes.
         self.memory.stop_caching();
-        self.queues.stop();
+        // SAFETY: the caller's promise.
+        unsafe { self.queues.stop() };
     }
 
     /// The VRAM that a client could allocate now.

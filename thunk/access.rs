@@ -219,13 +219,15 @@ impl Reservation {
         self.write(offset + last, &bytes[last]);
         drain_write_combining();
         fence(SeqCst);
-        // SAFETY: the byte is readable. The compiler could drop an atomic load whose value is unused.
-        unsafe {
-            self.words::<AtomicU8>(offset + last, 1)[0]
-                .as_ptr()
-                .read_volatile()
-        };
+        probe(&self.words(offset + last, 1)[0]);
     }
+}
+
+/// Reads a byte only for what the read causes.
+pub(super) fn probe(byte: &AtomicU8) {
+    let mut value = [0];
+    byte.get(&mut value);
+    std::hint::black_box(value);
 }
 
 /// Orders earlier stores, write-combined ones included, before later stores to a device.

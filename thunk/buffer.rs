@@ -44,7 +44,9 @@ impl Driver {
         }
     }
 
+    /// All ordinary memory passes through here, and none of it may be a window on registers.
     pub(super) fn with_cache_policy(&self, flags: AllocFlags) -> AllocFlags {
+        assert!(!flags.intersects(AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP));
         if self.settings.disable_cache {
             flags | AllocFlags::COHERENT | AllocFlags::UNCACHED
         } else {

@@ -16,7 +16,6 @@ impl Buffer {
         mut range: Reservation,
         flags: AllocFlags,
     ) -> Result<Self> {
-        assert!(!flags.intersects(AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP));
         let mut flags = driver.with_cache_policy(flags);
         let cpu_access = !flags.contains(AllocFlags::VRAM) || flags.contains(AllocFlags::PUBLIC);
         let settings = &driver.settings;

@@ -130,7 +130,6 @@ impl Physical {
     ) -> Result<Self> {
         // The kernel refuses an address that an SVM range covers, and exempts address 0 only for VRAM.
         const BEYOND_THE_PROCESS: usize = 1 << 62;
-        assert!(!flags.intersects(AllocFlags::DOORBELL | AllocFlags::MMIO_REMAP));
         let mut start = 0;
         if flags.contains(AllocFlags::GTT) {
             (device, start) = (driver.host_exporter(device), BEYOND_THE_PROCESS);

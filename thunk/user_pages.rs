@@ -24,8 +24,8 @@ impl Driver {
         // A bad pointer then faults at its source.
         if self.settings.check_userptr {
             for page in pages.clone().step_by(page_size()) {
-                // SAFETY: the caller's promise.
-                unsafe { (page as *const u8).read_volatile() };
+                // SAFETY: the caller's promise. The byte may be a neighbour's, so its value is not used.
+                super::access::probe(unsafe { &*(page as *const _) });
             }
         }
         if self.has_svm() {

@@ -140,7 +140,9 @@ entry_points!(
 
     /// Stops the queue for good. It must still be destroyed.
     fn hsa_queue_inactivate(queue: *mut hsa_queue_t) -> Result<()> {
-        current!()?.queues.inactivate(address_of(queue)?)
+        let (queues, queue) = (&current!()?.queues, address_of(queue)?);
+        // SAFETY: as with stock, the client has stopped submitting to the queue.
+        unsafe { queues.inactivate(queue) }
     }
 
     /// `num_cu_mask_count` is a multiple of 32 bits, and 0 asks for every CU.

@@ -278,7 +278,8 @@ impl Copies {
                 _ => Err(HSA_STATUS_ERROR),
             }),
             1 => submit(0, order, &[]),
-            members => self.submit_together(gpu, members, order, submit),
+            // SAFETY: `submit` gives the signals only to its engine.
+            members => unsafe { self.submit_together(gpu, members, order, submit) },
         }
     }
 }

@@ -34,16 +34,21 @@ impl Copies {
             return unsafe { self.submit_to_slot(gpu, SHADER, transfer, order) };
         };
         let share = transfer.len().div_ceil(rings.len());
-        self.submit_together(gpu, rings.len(), order, |member, order, followers| {
-            let part = transfer.part(member * share, share);
-            // SAFETY: the caller's promise, and the gang's own signals last as long as its rings.
-            unsafe { self.submit_linear(gpu, rings[member], part, order, followers) }
-        })
+        // SAFETY: the caller's promise. The gang's signals go only to its rings, and last as long as they do.
+        unsafe {
+            self.submit_together(gpu, rings.len(), order, |member, order, followers| {
+                let part = transfer.part(member * share, share);
+                self.submit_linear(gpu, rings[member], part, order, followers)
+            })
+        }
     }
 
     /// Has the first member complete the order, after the others. Each of those followers takes its
     /// signal from 2 to 1, and the leader to 0.
-    pub(super) fn submit_together(
+    ///
+    /// # Safety
+    /// `submit` may only pass the gang's signals to engines, and must neither keep nor change them.
+    pub(super) unsafe fn submit_together(
         &self,
         gpu: GpuAgent,
         members: usize,

@@ -87,7 +87,10 @@ fn is_exiting() -> bool {
 
 /// Keeps any runtime from being freed. The first call gives the one that is running. It takes no lock,
 /// since a Unix signal's handler may call `exit`.
-pub fn begin_exit() -> Option<&'static Runtime> {
+///
+/// # Safety
+/// The result may only be used to wait for its handlers.
+pub unsafe fn begin_exit() -> Option<&'static Runtime> {
     if EXITING.swap(true, SeqCst) {
         return None;
     }

@@ -37,7 +37,8 @@ pub fn patience_with_handlers() -> Option<Duration> {
 }
 
 extern "C" fn note_exit() {
-    if let Some(runtime) = super::begin_exit()
+    // SAFETY: that is all that is done with it.
+    if let Some(runtime) = unsafe { super::begin_exit() }
         && !worker::is_runtime_thread()
     {
         // HIP's handlers use what its destructors free, and a program exits as soon as its work is done.

@@ -208,6 +208,7 @@ impl Index {
         let reused = lock(&self.unused).pop();
         let id = reused.unwrap_or_else(|| self.blocks.push(Block::default()) as BlockId);
         let (block, start, len) = (self.block(id), buffer.address(), buffer.len());
+        assert!(start.is_multiple_of(Self::alignment_of(len)));
         // A reader that sees this must not see the size of the description's last block.
         block.start.0.store(start, Release);
         block.len.0.store(len, Relaxed);

@@ -156,7 +156,9 @@ impl AqlQueue {
         state.hardware.is_some() && !state.failed
     }
 
-    pub fn inactivate(&self) {
+    /// # Safety
+    /// No kernel may ring its doorbell again, nor a thread be ringing it, since another queue may get it.
+    pub unsafe fn inactivate(&self) {
         // SAFETY: the state is this queue's.
         unsafe { self.leave_hardware(&mut lock(&self.state)) };
     }

@@ -363,10 +363,17 @@ impl Queues {
         self.aql(address)
     }
 
-    pub fn inactivate(&self, address: usize) -> Result<()> {
+    /// # Safety
+    /// No kernel may ring its doorbell again, nor a thread be ringing it, since another queue may get it.
+    pub unsafe fn inactivate(&self, address: usize) -> Result<()> {
         match self.get(address)? {
-            Queue::Sdma(queue) => queue.inactivate(),
-            other => other.on_gpu().iter().for_each(|queue| queue.inactivate()),
+            // SAFETY: the caller's promise.
+            Queue::Sdma(queue) => unsafe { queue.inactivate() },
+            // SAFETY: the caller's promise.
+            other => other
+                .on_gpu()
+                .iter()
+                .for_each(|queue| unsafe { queue.inactivate() }),
         }
         Ok(())
     }
@@ -428,17 +435,23 @@ impl Queues {
     }
 
     /// Takes every queue off the hardware, so that what they use can be freed in any order.
-    pub fn stop(&self) {
+    ///
+    /// # Safety
+    /// Clients must have finished with their queues.
+    pub unsafe fn stop(&self) {
         self.has_stopped.store(true, Relaxed);
-        self.stop_monitor();
+        // SAFETY: the caller's promise.
+        unsafe { self.stop_monitor() };
         self.monitored_queues()
             .iter()
-            .for_each(|queue| queue.inactivate());
+            // SAFETY: the caller's promise.
+            .for_each(|queue| unsafe { queue.inactivate() });
         let sdma = self.clients.select(|_, queue| match queue {
             Queue::Sdma(queue) => Some(queue.clone()),
             _ => None,
         });
-        sdma.iter().for_each(|queue| queue.inactivate());
+        // SAFETY: the caller's promise.
+        sdma.iter().for_each(|queue| unsafe { queue.inactivate() });
     }
 }
 

@@ -270,7 +270,9 @@ impl Queues {
         }
     }
 
-    pub(super) fn stop_monitor(&self) {
+    /// # Safety
+    /// No queue may be destroyed meanwhile, since that would not wait for its callback.
+    pub(super) unsafe fn stop_monitor(&self) {
         if let Some(monitor) = self.monitor.get() {
             monitor.stopping.store(true, Release);
             let is_woken = monitor.queue_event.fire();

@@ -35,7 +35,9 @@ impl SdmaQueue {
         self.doorbell.load() as u64
     }
 
-    pub(super) fn inactivate(&self) {
+    /// # Safety
+    /// No kernel may ring its doorbell again, nor a thread be ringing it, since another queue may get it.
+    pub(super) unsafe fn inactivate(&self) {
         self.doorbell.mute_doorbell();
         lock(&self.hardware).take();
     }

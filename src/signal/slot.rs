@@ -208,8 +208,9 @@ impl Signal {
     /// It stays a doorbell, but the host's stores go nowhere.
     pub fn mute_doorbell(&self) {
         static NOWHERE: Doorbell = Doorbell::new(0);
-        self.doorbell
-            .store(std::ptr::from_ref(&NOWHERE).cast_mut(), Release);
+        let nowhere = std::ptr::from_ref(&NOWHERE).cast_mut();
+        let mute = |doorbell: *mut Doorbell| (!doorbell.is_null()).then_some(nowhere);
+        let _ = self.doorbell.fetch_update(Release, Relaxed, mute);
     }
 
     /// # Safety

@@ -69,7 +69,8 @@ fn a_shared_runtime_outlasts_the_shutdown() {
 fn a_runtime_that_exit_has_found_is_never_freed() {
     explore(3, || {
         init(&Tables).unwrap();
-        let exiting = spawn(|| begin_exit().map(Runtime::work));
+        // SAFETY: the model's runtime has no parts to mix up.
+        let exiting = spawn(|| unsafe { begin_exit() }.map(Runtime::work));
         stop().unwrap();
         exiting.join().unwrap();
         assert_stopped();
