@@ -8,7 +8,7 @@ use crate::config::Config;
 use crate::copy::Copies;
 use crate::error::Result;
 use crate::handles::{HandleTable, SharedTable};
-use crate::hooks::Tables;
+use crate::hooks::{Tables, packet_log};
 use crate::image::Images;
 use crate::ipc::Ipc;
 use crate::janitor::Janitor;
@@ -147,6 +147,7 @@ impl Runtime {
         self.memory.stop_caching();
         // SAFETY: the caller's promise.
         unsafe { self.queues.stop() };
+        packet_log::stop();
     }
 
     /// The VRAM that a client could allocate now.

@@ -267,7 +267,7 @@ impl HardwareQueue {
     }
 
     /// # Safety
-    /// As for [`Self::create`], with this ring.
+    /// As for [`Self::create`], with this ring. [`Self::update`] goes back to the first.
     pub unsafe fn reconfigure(
         &self,
         ring: usize,

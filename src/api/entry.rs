@@ -9,6 +9,9 @@
 //! - A mark on a parameter names an `unsafe fn` whose safety rules the caller meets, and the body gets
 //!   its result. With `#[reads(count)] agents: *const hsa_agent_t`, `agents` is `reads(&agents, count)`.
 //! - The runtime is not shut down during the call, so `current!()` can lend it to the body.
+//!
+//! A body answers for the rest of those rules. It passes on the values that its caller gave, and keeps
+//! nothing of the runtime outside the runtime.
 
 /// Replaces each parameter that has a mark. The caller writes `unsafe` first, for its C caller's promise.
 macro_rules! apply_marks {

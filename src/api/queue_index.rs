@@ -14,7 +14,7 @@ struct Indices<'call> {
 /// These calls have no way to report an error, so they take the pointer on trust.
 ///
 /// # Safety
-/// The queue must exist while `queue` is borrowed.
+/// The queue must exist while `queue` is borrowed, and its indices be changed only as its owner asks.
 #[inline]
 unsafe fn exists(queue: &*const hsa_queue_t) -> Indices<'_> {
     // SAFETY: the caller's promise.

@@ -8,7 +8,10 @@ use crate::signal::Signal;
 /// These calls have no way to report an error, so they take the handle on trust.
 ///
 /// # Safety
-/// The signal must exist while `signal` is borrowed, or until its new value can be seen.
+/// The signal must exist while `signal` is borrowed, unless its only use is one change, and then until the
+/// new value can be seen.
+/// If it is a queue's doorbell, it may only be read, or be stored to with the index of a packet that the
+/// queue's owner has written.
 #[inline]
 pub unsafe fn exists(signal: &hsa_signal_t) -> &Signal {
     // SAFETY: the caller's promise.

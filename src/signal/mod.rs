@@ -144,6 +144,8 @@ impl Signals {
     /// # Safety
     /// If there is one, it must be the caller's to use, and be destroyed meanwhile only as
     /// [`Self::destroy`] allows.
+    /// If it is a queue's doorbell, it may only be read, or be stored to with the index of a packet that the
+    /// queue's owner has written.
     #[inline]
     pub unsafe fn get(&self, handle: hsa_signal_t) -> Result<&Signal> {
         // SAFETY: the caller's promise.

@@ -54,6 +54,8 @@ impl Drop for OwnedSignal {
 
 impl Signal {
     pub fn keep(&self) -> Result<KeptSignal> {
+        // A doorbell goes with its queue, whatever holds its slot.
+        ensure!(!self.is_doorbell(), HSA_STATUS_ERROR_INVALID_SIGNAL);
         let hold = self.hold().ok_or(HSA_STATUS_ERROR_INVALID_SIGNAL)?;
         let kept = KeptSignal {
             address: self.address(),

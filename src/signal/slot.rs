@@ -395,6 +395,10 @@ impl Signal {
     /// Changes the value with a sequentially consistent `operation`, and wakes its observers.
     #[inline]
     pub fn update(&self, operation: impl FnOnce(&AtomicI64) -> i64) -> i64 {
+        // A doorbell's value is the address that kernels ring.
+        if self.is_doorbell() {
+            return self.load();
+        }
         if self.is_shared() {
             return self.update_shared(operation);
         }

@@ -15,7 +15,7 @@ pub use svm_log::SvmLog;
 
 use crate::abi::*;
 use crate::config::Config;
-use crate::hooks::{Tables, packet_log};
+use crate::hooks::Tables;
 use crate::thunk::lock;
 
 /// Takes the tables, their major version, and the names of the tools that have failed so far.
@@ -101,7 +101,6 @@ impl Tools {
         }
         self.tables.reset();
         HANDED_OUT.store(false, Relaxed);
-        packet_log::stop();
     }
 }
 
