@@ -112,6 +112,7 @@ fn visible_devices(driver: &'static Driver, config: &Config) -> Vec<&'static Dev
 impl Machine {
     /// # Safety
     /// The result must not be changed, since the code and packets that each GPU gets follow from it.
+    /// Its agents may be given only to parts that were built on it.
     pub unsafe fn discover(driver: &'static Driver, config: Config) -> thunk::Result<Self> {
         for (id, _) in &config.node_overrides {
             if !driver.nodes().get(*id as usize).is_some_and(Node::is_gpu) {

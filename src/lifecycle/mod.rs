@@ -147,6 +147,11 @@ pub fn init(tables: &'static Tables) -> Result<()> {
         HSA_STATUS_ERROR,
         "hsa_init was called from a callback during hsa_shut_down"
     );
+    ensure!(
+        state.users > 0 || state.runtime.is_none(),
+        HSA_STATUS_ERROR,
+        "the runtime cannot start again, since its shutdown failed half-way"
+    );
     state.users += 1;
     if state.users > 1 {
         return Ok(());
@@ -159,9 +164,8 @@ pub fn init(tables: &'static Tables) -> Result<()> {
             HSA_STATUS_ERROR_OUT_OF_RESOURCES
         })?;
         let runtime = Arc::new(runtime);
-        // A shutdown that panicked has left its runtime, which a call may still be lending.
-        // SAFETY: the old one is never dropped.
-        std::mem::forget(unsafe { publish(Some(runtime.clone())) });
+        // SAFETY: there is no old one.
+        unsafe { publish(Some(runtime.clone())) };
         // SAFETY: the runtime is new, and published.
         unsafe { runtime.start_tools() };
         Ok(())

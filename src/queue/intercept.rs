@@ -111,6 +111,12 @@ impl InterceptQueue {
         lock(&self.state).closed = true;
     }
 
+    pub(super) fn is_passing_here(&self) -> bool {
+        // SAFETY: as in `write`.
+        let passage = unsafe { PASSAGE.get().cast::<Passage>().as_ref() };
+        passage.is_some_and(|it| std::ptr::eq(it.queue, self))
+    }
+
     fn rung_by_host(&self) {
         if PASSAGE.get().is_null() {
             self.pump(&mut lock(&self.state));
@@ -168,7 +174,8 @@ impl InterceptQueue {
         let submit = |index: u64, packet: &Packet| {
             // SAFETY: it is our own barrier, or from the backlog.
             unsafe { kit.ring.publish(index, packet) };
-            kit.ring_doorbell(index);
+            // SAFETY: destroying or inactivating the queue stops the forwarding first, under the lock of `state`.
+            unsafe { kit.ring_doorbell(index) };
         };
         while let Some(packet) = state.backlog.front() {
             // A cooperative queue has other writers, so slots are reserved atomically.

@@ -94,7 +94,8 @@ impl InternalQueue {
         unsafe { kit.ring.publish(index, &packet) };
         // SAFETY: the slot has just been filled.
         unsafe { kit.descriptor.write_index() }.store(index + 1, Release);
-        kit.ring_doorbell(index);
+        // SAFETY: only this queue's drop or a shutdown takes it off the hardware.
+        unsafe { kit.ring_doorbell(index) };
         Ok(())
     }
 }

@@ -49,8 +49,11 @@ impl Kit {
     }
 
     /// Firmware takes only the packets that have been published.
+    ///
+    /// # Safety
+    /// The queue must not leave the hardware during the call, since another may get its doorbell.
     #[inline]
-    pub fn ring_doorbell(&self, index: u64) {
+    pub unsafe fn ring_doorbell(&self, index: u64) {
         self.doorbell.store(index as i64);
     }
 

@@ -366,6 +366,14 @@ impl Queues {
     /// # Safety
     /// No kernel may ring its doorbell again, nor a thread be ringing it, since another queue may get it.
     pub unsafe fn inactivate(&self, address: usize) -> Result<()> {
+        // An interceptor's own thread has the lock already, and so is the only one that could ring.
+        if let Some(front) = self
+            .intercept_queue(address)
+            .ok()
+            .filter(|it| !it.is_passing_here())
+        {
+            front.close();
+        }
         match self.get(address)? {
             // SAFETY: the caller's promise.
             Queue::Sdma(queue) => unsafe { queue.inactivate() },

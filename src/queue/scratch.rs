@@ -151,7 +151,8 @@ impl AqlQueue {
                 break;
             }
             if descriptor.read_index() > last_user {
-                // SAFETY: its last user has finished, and firmware asks before another.
+                // SAFETY: firmware that can reclaim passes the last user only once that has finished, as stock
+                // relies on too, and asks before another.
                 unsafe { self.give_back_scratch(&mut state, pool) };
                 break;
             }

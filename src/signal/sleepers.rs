@@ -85,23 +85,25 @@ impl<'a> Announcement<'a> {
     /// The caller must hold the signals until it has dropped the result, since the pool refers to them.
     pub unsafe fn new(pool: &'a Signals, awaited: &'a [(&'a Signal, Condition)]) -> Self {
         let bell = lock(&pool.sleepers.spare_bells).pop().unwrap_or_default();
+        // It comes first, so that a panic below takes the sleepers off their lists.
+        let announcement = Self {
+            pool,
+            awaited,
+            groups: awaited.iter().map(|(signal, _)| signal.group()).collect(),
+            bell,
+        };
         for &(signal, condition) in awaited {
             lock(pool.sleepers.of(signal.group())).push(Sleeper {
                 // SAFETY: the caller's promise.
                 signal: unsafe { signal.unbound() },
                 condition,
-                bell: bell.clone(),
+                bell: announcement.bell.clone(),
             });
             signal.sleepers.fetch_add(1, SeqCst);
             pool.count_observer(signal, 1);
             pool.await_plain_stores(signal);
         }
-        Self {
-            pool,
-            awaited,
-            groups: awaited.iter().map(|(signal, _)| signal.group()).collect(),
-            bell,
-        }
+        announcement
     }
 }
 

@@ -47,7 +47,8 @@ impl Tools {
         if HANDED_OUT.swap(true, Relaxed) {
             self.tables.reset();
         }
-        if register::hand_over(self.tables, config) && !config.tools_beside_profiler {
+        // SAFETY: the caller's promise.
+        if unsafe { register::hand_over(self.tables, config) } && !config.tools_beside_profiler {
             return;
         }
         let mut failed = Vec::new();

@@ -33,7 +33,10 @@ fn is_wanted() -> bool {
 }
 
 /// Offers the tables to the profiler, and says whether it took them.
-pub fn hand_over(tables: &'static Tables, config: &Config) -> bool {
+///
+/// # Safety
+/// It starts profilers, so it may be called once for each start-up, while calls find the runtime.
+pub unsafe fn hand_over(tables: &'static Tables, config: &Config) -> bool {
     if config.disable_profiler_register || !is_wanted() {
         return false;
     }
