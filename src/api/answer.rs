@@ -16,22 +16,23 @@ use crate::error::Result;
 macro_rules! answer {
     (match $answer:ident { $($arms:tt)* }) => {{
         let asked = $answer;
-        answer!(@ $answer asked [] $($arms)*)
+        // The other rules trust the arms that they have built, so they take this keyword.
+        answer!(@ unsafe $answer asked [] $($arms)*)
     }};
-    (@ $answer:ident $asked:ident [$($done:tt)*] _ => $otherwise:expr $(,)?) => {
+    (@ $unsafe:tt $answer:ident $asked:ident [$($done:tt)*] _ => $otherwise:expr $(,)?) => {
         match $crate::api::answer::Answer::attribute($asked) { $($done)* _ => $otherwise }
     };
-    (@ $answer:ident $asked:ident [$($done:tt)*] $($name:ident)|+ $(if $guard:expr)? => $arm:expr, $($rest:tt)*) => {
-        answer!(@ $answer $asked [$($done)* $($name)|+ $(if $guard)? => {
+    (@ $unsafe:tt $answer:ident $asked:ident [$($done:tt)*] $($name:ident)|+ $(if $guard:expr)? => $arm:expr, $($rest:tt)*) => {
+        answer!(@ $unsafe $answer $asked [$($done)* $($name)|+ $(if $guard)? => {
             const BYTES: usize = $crate::api::answer::least_room(&[$($name.description()),+]);
-            #[allow(unused_variables)]
+            #[allow(unused_variables, unused_assignments)]
             // SAFETY: the attribute is one of those whose declared types gave the size.
-            let $answer = unsafe { $crate::api::answer::Answer::with_room::<BYTES>($asked) };
+            let $answer = $unsafe { $crate::api::answer::Answer::with_room::<BYTES>($asked) };
             $arm
         }] $($rest)*)
     };
-    (@ $answer:ident $asked:ident $done:tt $($name:ident)|+ $(if $guard:expr)? => $arm:block $($rest:tt)*) => {
-        answer!(@ $answer $asked $done $($name)|+ $(if $guard)? => $arm, $($rest)*)
+    (@ $unsafe:tt $answer:ident $asked:ident $done:tt $($name:ident)|+ $(if $guard:expr)? => $arm:block $($rest:tt)*) => {
+        answer!(@ $unsafe $answer $asked $done $($name)|+ $(if $guard)? => $arm, $($rest)*)
     };
 }
 

@@ -121,9 +121,12 @@ entry_points!(
             unsafe { runtime.signals.get(doorbell_signal) }?,
         );
         queue.put(
-            runtime
-                .queues
-                .create_soft(pool, size, r#type, features, doorbell)? as *mut _,
+            // SAFETY: the doorbell is the client's to keep.
+            unsafe {
+                runtime
+                    .queues
+                    .create_soft(pool, size, r#type, features, doorbell)
+            }? as *mut _,
         )
     }
 

@@ -59,7 +59,8 @@ impl Descriptor {
     pub unsafe fn reset(&self, header: &Header) {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         self.0.zero(0, size_of::<amd_queue_v2_t>());
-        self.set_kind(header.kind);
+        // SAFETY: the caller's promise.
+        unsafe { self.set_kind(header.kind) };
         self.0.write(at!(hsa_queue.features), &header.features);
         self.0.write(at!(hsa_queue.base_address), &header.ring);
         self.0
@@ -80,7 +81,9 @@ impl Descriptor {
         self.0.read(0)
     }
 
-    pub fn set_kind(&self, kind: hsa_queue_type32_t) {
+    /// # Safety
+    /// No client may have the queue yet.
+    pub unsafe fn set_kind(&self, kind: hsa_queue_type32_t) {
         self.0.write(at!(hsa_queue.r#type), &kind);
     }
 

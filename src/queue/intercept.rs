@@ -251,7 +251,8 @@ impl Queues {
             owner: self.machine.nearest_cpu(gpu.agent),
             kind: PoolKind::Kernarg,
         };
-        let front = self.new_soft(pool, real.kit().ring.packets, 0, 0, &doorbell)?;
+        // SAFETY: the intercept queue owns both.
+        let front = unsafe { self.new_soft(pool, real.kit().ring.packets, 0, 0, &doorbell) }?;
         // SAFETY: no GPU reads the front queue.
         unsafe { front.descriptor.impersonate(&real.kit().descriptor) };
         let queue = Arc::new(InterceptQueue {

@@ -260,15 +260,20 @@ impl Queues {
         drop(state);
         // SAFETY: no one has been given it.
         claimed.inspect_err(|_| unsafe { self.close(&queue) })?;
-        queue
-            .kit()
-            .descriptor
-            .set_kind(HSA_QUEUE_TYPE_COOPERATIVE.0);
+        // SAFETY: no one has been given it.
+        unsafe {
+            queue
+                .kit()
+                .descriptor
+                .set_kind(HSA_QUEUE_TYPE_COOPERATIVE.0)
+        };
         *shared = Some((queue.clone(), 1));
         Ok(self.publish(queue.address(), Queue::Aql(queue)))
     }
 
-    pub fn create_soft(
+    /// # Safety
+    /// `doorbell` must last while anyone uses the queue.
+    pub unsafe fn create_soft(
         &self,
         pool: Pool,
         packets: u32,
@@ -276,11 +281,14 @@ impl Queues {
         features: u32,
         doorbell: &Signal,
     ) -> Result<usize> {
-        let queue = self.new_soft(pool, packets, kind, features, doorbell)?;
+        // SAFETY: the caller's promise.
+        let queue = unsafe { self.new_soft(pool, packets, kind, features, doorbell) }?;
         Ok(self.publish(queue.descriptor.address(), Queue::Soft(Arc::new(queue))))
     }
 
-    fn new_soft(
+    /// # Safety
+    /// As for [`Self::create_soft`].
+    unsafe fn new_soft(
         &self,
         pool: Pool,
         packets: u32,

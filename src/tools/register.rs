@@ -45,12 +45,15 @@ pub unsafe fn hand_over(tables: &'static Tables, config: &Config) -> bool {
     } else {
         log::Level::Info
     };
-    register(tables)
+    // SAFETY: the caller's promise.
+    unsafe { register(tables) }
         .inspect_err(|reason| log::log!(level, "rocprofiler-register: {reason}"))
         .is_ok()
 }
 
-fn register(tables: &'static Tables) -> Result<(), String> {
+/// # Safety
+/// As for [`hand_over`].
+unsafe fn register(tables: &'static Tables) -> Result<(), String> {
     // SAFETY: AMD's library is made to be loaded so.
     let library = unsafe { Library::open(LIBRARY) }?;
     // SAFETY: these are the types in the library's header, and its messages are static C strings.

@@ -22,6 +22,8 @@ struct Held {
 
 /// The event of a pointer that the client passed.
 fn read(event: InOut<HsaEvent>) -> Result<HsaEvent> {
+    // Another thread's wait may be writing it.
+    let _steady = session().map(|session| lock(&session.events.0));
     event.get().or(Err(HSAKMT_STATUS_INVALID_HANDLE))
 }
 
