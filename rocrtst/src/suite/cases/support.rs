@@ -334,6 +334,12 @@ pub unsafe fn skip_without_large_bar(system: &System) {
     }
 }
 
+/// Linux's figure for free VRAM leaves out page tables, which can split the last huge pages under any runtime.
+pub unsafe fn room_for_page_tables() -> usize {
+    let is_imitated = simulator::<(), u64>(c"kfdsim_ioctl_count").is_some();
+    if is_imitated { 0 } else { 8 * MIB }
+}
+
 /// Takes all but about `left` bytes of a GPU's memory.
 pub fn fill_vram(system: &System, left: usize) -> Buffer {
     system.vram(system.gpu.available_memory() - left)

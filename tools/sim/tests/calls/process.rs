@@ -119,6 +119,8 @@ pub fn forking() {
             own.free(buffer),
             own.acquire(own.gpus[0].id, &parent.gpus[0].render),
             own.acquire(own.gpus[0].id, &own.gpus[0].render),
+            // Linux 6.1 oopses if it evicts a process that has not acquired every GPU, as it may at exit.
+            own.acquire(own.gpus[1].id, &own.gpus[1].render),
         );
     });
 }

@@ -22,7 +22,7 @@ unsafe fn assert_queued(count: usize, size: usize) {
 /// A machine whose cache holds blocks, and which has `room` bytes unused in all.
 unsafe fn nearly_full(system: &System, room: usize) -> Vec<Buffer> {
     assert_round_trip(system, 1, 100);
-    let taken = leave_vram(system, room);
+    let taken = leave_vram(system, room + room_for_page_tables());
     drop([(); 4].map(|()| system.vram(16 * MIB)));
     taken
 }

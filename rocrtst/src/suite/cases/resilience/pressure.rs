@@ -9,10 +9,7 @@ unsafe fn assert_reported_size_is_usable() {
     assert_gpu_computes(&system, system.gpu);
     drop([KIB, 3 * MIB, 40 * MIB].map(|size| system.vram(size)));
     let total: usize = system.gpu.pool(COARSE).info(HSA_AMD_MEMORY_POOL_INFO_SIZE);
-    // Linux's figure leaves out page tables, which can split the last huge pages under any runtime.
-    let is_exact = simulator::<(), u64>(c"kfdsim_ioctl_count").is_some();
-    let for_tables = if is_exact { 0 } else { 8 * MIB };
-    for spare in [for_tables, for_tables + 4 * KIB] {
+    for spare in [0, 4 * KIB].map(|it| it + room_for_page_tables()) {
         let free = system.gpu.available_memory();
         assert!(free <= total);
         drop(system.vram(free - spare));
