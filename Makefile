@@ -165,7 +165,7 @@ lint:
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	shellcheck .ci/run checks/software/run checks/software/suites scripts/* packaging/build-kernels packaging/install packaging/test-install \
 	  tools/sim/src/launcher/linux/init.sh
-	flake8 --max-line-length 120 checks/software tools/sim/src
+	flake8 --max-line-length 120 checks/software
 	mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports checks/software
 
 headers:

@@ -26,9 +26,6 @@ pub struct Options {
     /// Also write the findings to this file, as JSON
     #[arg(long, value_name = "FILE", requires = "check")]
     json: Option<PathBuf>,
-    /// Leave CuPy its memory pool, in which overruns cannot be seen
-    #[arg(long, requires = "check")]
-    keep_pools: bool,
 }
 
 impl Options {
@@ -57,26 +54,11 @@ impl Options {
         Ok(fs::write(folder.join(FINDINGS), "")?)
     }
 
-    /// Keeps libraries from sharing a queue among streams, or a buffer among arrays, which hides mistakes.
-    pub fn unshare(&self, folder: &Path, command: &mut Command) -> Result<()> {
+    /// Streams that share a queue are in order, which hides their races.
+    pub fn unshare_queues(command: &mut Command) {
         if std::env::var_os(HIP_QUEUES.0).is_none() {
             command.env(HIP_QUEUES.0, HIP_QUEUES.1);
         }
-        if self.keep_pools {
-            return Ok(());
-        }
-        let folder = folder.join("python");
-        fs::create_dir(&folder)?;
-        fs::write(
-            folder.join("sitecustomize.py"),
-            include_str!("sitecustomize.py"),
-        )?;
-        let mut path = folder.into_os_string();
-        if let Some(rest) = std::env::var_os("PYTHONPATH").filter(|it| !it.is_empty()) {
-            path.extend([":".as_ref(), &*rest]);
-        }
-        command.env("PYTHONPATH", path);
-        Ok(())
     }
 
     pub fn conclude(&self, folder: &Path, status: ExitStatus) -> Result<ExitStatus> {

@@ -314,7 +314,7 @@ fn run(options: &Options) -> Result<ExitStatus> {
     append(&mut command, "LD_PRELOAD", ":", &library);
     if options.checking.check {
         append(&mut command, "HSA_TOOLS_LIB", " ", &library);
-        options.checking.unshare(root.path(), &mut command)?;
+        check::Options::unshare_queues(&mut command);
     }
     let rules: Vec<_> = options.fail.iter().map(|rule| &*rule.text).collect();
     command.env(rule::VARIABLE, rules.join("\n"));

@@ -221,34 +221,3 @@ fn a_trace_that_cannot_be_written_fails_the_run() {
     assert_eq!(finished.status.code(), Some(125), "{errors}");
     assert_eq!(errors.matches("No space left").count(), 1, "{errors}");
 }
-
-#[test]
-fn checking_gives_cupy_an_exact_allocator_and_keeps_the_users_start_up() {
-    const CUPY: &str = "
-from types import SimpleNamespace as Names
-calls = []
-cuda = Names(
-    runtime=Names(malloc=lambda size: calls.append(size) or size, free=lambda address: calls.append(-address)),
-    get_current_stream=lambda: Names(is_capturing=lambda: False),
-    PythonFunctionAllocator=lambda *functions: Names(malloc=functions),
-    set_allocator=lambda functions: setattr(cuda, 'functions', functions),
-    functions=(lambda *_: 0,) * 2)
-";
-    const PROGRAM: &str = "
-import cupy
-allocate, free = cupy.cuda.functions
-for size in [5, 1 << 30, 7]:
-    free(allocate(size, 0), 0)
-print(*cupy.calls)
-";
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("cupy.py"), CUPY).unwrap();
-    fs::write(folder.path().join("sitecustomize.py"), "print('own')").unwrap();
-    let run = |options: &[&str]| {
-        let mut command = Command::new(KFDSIM);
-        command.args(options).args(["--", "python3", "-c", PROGRAM]);
-        output(command.env("PYTHONPATH", folder.path()))
-    };
-    assert_eq!(run(&["--check"]), "own\n5 1073741824 -5 -1073741824 7\n");
-    assert_eq!(run(&["--check", "--keep-pools"]), "own\n\n");
-}
