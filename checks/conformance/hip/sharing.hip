@@ -169,7 +169,7 @@ int main(int count, char **arguments) {
   RUN_IF(has_svm, "shared virtual memory", managed_variable);
   RUN_IF(has_svm, "shared virtual memory", managed_advice);
   RUN_IF(has_dmabufs, "dma-buf export", virtual_memory);
-  RUN(stream_ordered_memory);
+  RUN_IF(has_dmabufs, "dma-buf export", stream_ordered_memory);
   RUN_IF(has(hipDeviceAttributeCooperativeLaunch), "cooperative launches", cooperative_launch);
   RUN_IF(has_dmabufs, "dma-buf export", between_processes);
 }
