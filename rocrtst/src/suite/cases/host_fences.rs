@@ -1,6 +1,7 @@
 //! The CPU's fences for write-combined memory. No simulator sees them, so these cases step through the calls.
 
 use super::support::*;
+use super::{queue_request, signal_batch};
 
 /// The fences that this thread runs in `work`, as `S` and `L`, with a `W` wherever `watched` changes.
 #[cfg(target_arch = "x86_64")]
@@ -81,6 +82,31 @@ cases!(
         let ring = || hsa_signal_store_relaxed(doorbell, 0);
         ring();
         assert_has(fences_in(&0, ring), "S");
+    }
+
+    #[newer]
+    fn an_sdma_doorbell_drains_the_index_that_it_stores() {
+        let system = System::start();
+        let queue = queue_request::create(&system, queue_request::sdma(0));
+        let index = &raw const (*queue.cast::<amd_queue_t>()).write_dispatch_id;
+        // The ring's zeros are packets that do nothing.
+        let ring = |bytes| hsa_signal_store_relaxed((*queue).doorbell_signal, bytes);
+        ring(64);
+        assert_has(fences_in(index.cast(), || ring(128)), "WS");
+    }
+
+    #[newer]
+    fn a_store_to_a_signal_in_vram_is_drained() {
+        let system = System::start();
+        let (pool, gpu_only) = (
+            signal_batch::vram_pool(&system),
+            HSA_AMD_SIGNAL_AMD_GPU_ONLY,
+        );
+        let signal = &signal_batch(pool, &[0], gpu_only.0.into()).unwrap()[0];
+        let value = &raw const (*(signal.handle as *const amd_signal_t)).value;
+        let store = |value| hsa_signal_store_relaxed(**signal, value);
+        store(1);
+        assert_has(fences_in(value.cast(), || store(2)), "WS");
     }
 
     fn starting_a_copy_drains_stores() {

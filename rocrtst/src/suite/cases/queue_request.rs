@@ -14,7 +14,7 @@ fn compute() -> Request {
     queue_request(HSA_AMD_QUEUE_ENGINE_COMPUTE, 256 * 64)
 }
 
-fn sdma(engine: u32) -> Request {
+pub fn sdma(engine: u32) -> Request {
     if interface_version() < 17 {
         skip("needs a kernel that can choose an SDMA engine");
     }
@@ -24,7 +24,7 @@ fn sdma(engine: u32) -> Request {
 }
 
 #[track_caller]
-unsafe fn create(system: &System, mut request: Request) -> *mut hsa_queue_t {
+pub unsafe fn create(system: &System, mut request: Request) -> *mut hsa_queue_t {
     hsa_amd_queue_create(system.gpu, &mut request, 1).check();
     request.queue
 }

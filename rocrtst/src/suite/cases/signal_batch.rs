@@ -11,7 +11,7 @@ fn is_capable(pool: &hsa_amd_memory_pool_t) -> bool {
     pool.info(HSA_AMD_MEMORY_POOL_INFO_SIGNAL_CAPABLE)
 }
 
-fn vram_pool(system: &System) -> hsa_amd_memory_pool_t {
+pub fn vram_pool(system: &System) -> hsa_amd_memory_pool_t {
     let found = system.gpu.pools().into_iter().find(is_capable);
     found.unwrap_or_else(|| skip("needs a GPU whose memory can hold signals"))
 }
