@@ -96,6 +96,7 @@ cases!(
     }
 
     #[newer]
+    #[machine("--gpu gfx942")]
     fn a_store_to_a_signal_in_vram_is_drained() {
         let system = System::start();
         let (pool, gpu_only) = (
