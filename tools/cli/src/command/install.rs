@@ -7,12 +7,17 @@ use rocr_client::{Library, RUNTIME, Runtime, raw};
 
 /// A file in the `lib` folder beside this command's own.
 pub fn library(name: &str) -> Result<PathBuf> {
+    file("lib", name)
+}
+
+/// A file in a folder beside this command's own.
+pub fn file(folder: &str, name: &str) -> Result<PathBuf> {
     let program = std::env::current_exe().context("cannot find the rocr command's own path")?;
     let prefix = program
         .ancestors()
         .nth(2)
         .context("the rocr command is not in a bin folder")?;
-    let path = prefix.join("lib").join(name);
+    let path = prefix.join(folder).join(name);
     ensure!(
         path.is_file(),
         "{} is missing; install rocr-rs again",

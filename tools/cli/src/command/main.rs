@@ -1,5 +1,6 @@
 //! `rocr`: checks a machine, shows its GPUs and settings, and runs programs on this runtime.
 
+mod check;
 mod doctor;
 mod env;
 mod install;
@@ -27,6 +28,8 @@ enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Test this machine's GPU, and write an archive to attach to a report
+    Check(check::Options),
     /// Show the CPUs, the GPUs and the links between them
     Topology(Format),
     /// Show every variable with its value, default and meaning
@@ -93,6 +96,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
             format.print(&report, doctor::text)?;
             return Ok(ExitCode::from(u8::from(report["healthy"] != true)));
         }
+        Command::Check(options) => return check::run(&options),
         Command::Topology(format) => format.print(&topology::describe()?, topology::text)?,
         Command::Env(format) => format.print(&env::describe(), env::text)?,
         Command::Run { trace, command } => return run::run(&command, trace.as_deref()),
