@@ -163,7 +163,8 @@ lint:
 	@scripts/install-tools shellcheck flake8 mypy
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
-	shellcheck .ci/run checks/software/run checks/software/suites scripts/* packaging/build-kernels packaging/install packaging/test-install \
+	shellcheck .ci/run checks/software/run checks/software/suites checks/software/provide checks/software/python \
+	  scripts/* packaging/build-kernels packaging/install packaging/test-install \
 	  tools/sim/src/launcher/linux/init.sh
 	flake8 --max-line-length 120 checks/software
 	mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports checks/software

@@ -1,0 +1,22 @@
+// What JAX links to in rocprofiler-sdk, for its profiler alone.
+
+#include "absent.h"
+
+ABSENT(rocprofiler_assign_callback_thread)
+ABSENT(rocprofiler_configure_buffer_tracing_service)
+ABSENT(rocprofiler_configure_callback_tracing_service)
+ABSENT(rocprofiler_context_is_valid)
+ABSENT(rocprofiler_create_buffer)
+ABSENT(rocprofiler_create_callback_thread)
+ABSENT(rocprofiler_create_context)
+ABSENT(rocprofiler_flush_buffer)
+ABSENT(rocprofiler_force_configure)
+ABSENT(rocprofiler_get_status_string)
+ABSENT(rocprofiler_get_timestamp)
+ABSENT(rocprofiler_iterate_callback_tracing_kind_operations)
+ABSENT(rocprofiler_iterate_callback_tracing_kinds)
+ABSENT(rocprofiler_query_available_agents)
+ABSENT(rocprofiler_query_callback_tracing_kind_name)
+ABSENT(rocprofiler_query_callback_tracing_kind_operation_name)
+ABSENT(rocprofiler_start_context)
+ABSENT(rocprofiler_stop_context)
