@@ -2,6 +2,9 @@
 
 #include "absent.h"
 
+// JAX calls this as it loads, and carries on after ROCPROFILER_STATUS_ERROR.
+int rocprofiler_force_configure(void *configure) { return 1; }
+
 ABSENT(rocprofiler_assign_callback_thread)
 ABSENT(rocprofiler_configure_buffer_tracing_service)
 ABSENT(rocprofiler_configure_callback_tracing_service)
@@ -10,7 +13,6 @@ ABSENT(rocprofiler_create_buffer)
 ABSENT(rocprofiler_create_callback_thread)
 ABSENT(rocprofiler_create_context)
 ABSENT(rocprofiler_flush_buffer)
-ABSENT(rocprofiler_force_configure)
 ABSENT(rocprofiler_get_status_string)
 ABSENT(rocprofiler_get_timestamp)
 ABSENT(rocprofiler_iterate_callback_tracing_kind_operations)
