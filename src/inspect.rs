@@ -1,6 +1,11 @@
-//! What the `rocr` command shows about a machine, without starting the runtime.
+//! What the `rocr` command shows about a machine or another process, without starting the runtime.
 
 use crate::config::{Config, OVERRIDE_FOR_NODE, REFERENCE};
+use crate::gpu::{Isa, Processor, Version};
+pub use crate::listener::{admit, connect};
+use crate::loader::setting_for;
+pub use crate::logging::Size;
+pub use crate::queue::socket_prefix;
 use crate::thunk;
 
 pub struct Variable {
@@ -55,4 +60,61 @@ pub fn render_nodes() -> Vec<(u32, Result<String, String>)> {
     nodes
         .map(|(node, opened)| (node, opened.map_err(|error| error.to_string())))
         .collect()
+}
+
+/// Whether code for one target runs on a GPU. The best comes first.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    Runs,
+    /// This runtime loads it, but only some builds of HIP pick it without the setting.
+    Borrowed {
+        setting: String,
+    },
+    Needs {
+        setting: String,
+    },
+    Never,
+}
+
+/// A GPU, as code sees it.
+pub struct Target {
+    isa: Isa,
+    chip: &'static Processor,
+}
+
+impl Target {
+    /// From the name of the ISA that the runtime reports for it, and its name without an override.
+    pub fn new(isa: &str, chip: &str) -> Option<Self> {
+        Some(Self {
+            isa: Isa::by_name(isa)?,
+            chip: Processor::by_name(chip)?,
+        })
+    }
+
+    /// What to build for, with the variables as they are.
+    pub fn offload_arch(&self) -> &'static str {
+        self.isa.processor.name
+    }
+
+    /// `code` is a target as `--offload-arch` takes it, such as `gfx90a:xnack+`.
+    pub fn fit(&self, code: &str) -> Fit {
+        let Some(code) = Isa::by_target(code) else {
+            return Fit::Never;
+        };
+        let own = self.isa.processor;
+        match code.processor.version.filter(|_| code.processor != own) {
+            _ if !code.runs_on(self.isa) => setting_for(code, self.isa, self.chip)
+                .map_or(Fit::Never, |setting| Fit::Needs { setting }),
+            None => Fit::Runs,
+            Some(Version(major, minor, stepping)) => Fit::Borrowed {
+                setting: format!("HSA_OVERRIDE_GFX_VERSION={major}.{minor}.{stepping}"),
+            },
+        }
+    }
+}
+
+/// The target in the header of a GPU's code object.
+pub fn target_of_code_object(file: &[u8]) -> Option<String> {
+    let isa = crate::code_object::CodeObject::parse(file).ok()?.isa;
+    Some(isa.to_string().split_once("--")?.1.to_owned())
 }

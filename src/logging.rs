@@ -25,6 +25,18 @@ pub fn set_level(level: u32) {
     });
 }
 
+/// A number of bytes, as people read it.
+pub struct Size(pub u64);
+
+impl std::fmt::Display for Size {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let power = (self.0.max(1).ilog2() / 10).min(4);
+        let unit = ["bytes", "KiB", "MiB", "GiB", "TiB"][power as usize];
+        let number = self.0 as f64 / (1u64 << (10 * power)) as f64;
+        write!(out, "{} {unit}", (number * 100.0).round() / 100.0)
+    }
+}
+
 /// Prints a line that tools match exactly, so it has no prefix.
 pub fn print_verbatim(line: std::fmt::Arguments) {
     // There is nowhere to report a failure to.

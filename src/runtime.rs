@@ -82,7 +82,7 @@ impl Runtime {
                 memory.clone(),
                 signals.clone(),
                 janitor.clone(),
-                Box::new(move |descriptor| later_names.get()?.upgrade()?.kernel_name(descriptor)),
+                Box::new(move |descriptor| later_names.get()?.upgrade()?.kernel_at(descriptor)),
             )
         };
         // SAFETY: as for `Memory`, and the runtime is stopped before it is dropped.

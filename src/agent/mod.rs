@@ -155,11 +155,16 @@ impl GpuAgent<'_> {
         self.gpu.halted.store(true, Ordering::Relaxed);
     }
 
+    #[inline]
+    pub fn is_halted(self) -> bool {
+        self.gpu.halted.load(Ordering::Relaxed)
+    }
+
     /// Fails once waiting for this GPU is hopeless.
     #[inline]
     pub fn check_running(self) -> Result<()> {
         ensure!(
-            !self.gpu.halted.load(Ordering::Relaxed),
+            !self.is_halted(),
             HSA_STATUS_ERROR,
             "node {} runs nothing more for this process, after a memory fault or a reset",
             self.agent.node.id

@@ -3,7 +3,20 @@
 use super::pool::{pool, region};
 use super::prelude::*;
 use crate::memory::{Options, Pool, PoolKind};
+use crate::shortage;
 use crate::thunk::GpuSet;
+
+#[inline]
+fn allocate(
+    runtime: &Runtime,
+    pool: Pool,
+    options: Options,
+    size: usize,
+    gpus: GpuSet,
+) -> Result<*mut c_void> {
+    let address = runtime.memory.allocate(pool, options, size, gpus);
+    Ok(address.inspect_err(|status| shortage::explain(runtime, pool, size, *status))? as *mut _)
+}
 
 /// # Safety
 /// An allocation at `ptr` must be the caller's to free.
@@ -48,11 +61,7 @@ entry_points!(
         } else {
             GpuSet::EMPTY
         };
-        ptr.put(
-            runtime
-                .memory
-                .allocate(pool, Options::empty(), size, gpus)? as *mut _,
-        )
+        ptr.put(allocate(runtime, pool, Options::empty(), size, gpus)?)
     }
 
     /// Only the pool's owner can use the memory, until `hsa_amd_agents_allow_access`. `flags` is a
@@ -65,13 +74,8 @@ entry_points!(
     ) -> Result<()> {
         let runtime = current!()?;
         ensure!(size > 0 && !ptr.is_null(), INVALID_ARGUMENT);
-        let options = Options::of_client(flags);
-        ptr.put(runtime.memory.allocate(
-            pool(runtime, memory_pool)?,
-            options,
-            size,
-            GpuSet::EMPTY,
-        )? as *mut _)
+        let (pool, options) = (pool(runtime, memory_pool)?, Options::of_client(flags));
+        ptr.put(allocate(runtime, pool, options, size, GpuSet::EMPTY)?)
     }
 
     fn hsa_memory_free(ptr: *mut c_void) -> Result<()> {

@@ -89,7 +89,9 @@ entry_points!(
         memory_handle.check().and(required(r#type.name()))?;
         let pool = required(self::pool(runtime, pool).ok())?;
         let options = Options::of_client(flags as u32);
-        let handle = runtime.memory.create_handle(pool, options, size, r#type)?;
+        let handle = runtime.memory.create_handle(pool, options, size, r#type);
+        let handle =
+            handle.inspect_err(|status| crate::shortage::explain(runtime, pool, size, *status))?;
         memory_handle.put(hsa_amd_vmem_alloc_handle_t { handle })
     }
 

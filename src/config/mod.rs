@@ -140,7 +140,7 @@ variables! {
     "HSA_OVERRIDE_CPU_AFFINITY_DEBUG" override_cpu_affinity: bool = true, "1";
     /// Has the hardware set up the trap registers that debuggers read.
     "HSA_ENABLE_DEBUG" save_ttmps: bool = false, "0";
-    /// Describes a GPU memory fault that no handler takes, before aborting.
+    /// Describes a GPU memory fault, whether or not a handler takes it.
     "HSA_ENABLE_VM_FAULT_MESSAGE" vm_fault_message: bool = true, "1";
     /// Describes the error of a queue with no callback, and aborts. 0 suppresses both.
     "HSA_ENABLE_QUEUE_FAULT_MESSAGE" queue_fault_message: bool = true, "1";

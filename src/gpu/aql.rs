@@ -101,18 +101,37 @@ fn clustered_grid(packet: &Packet, group: [u32; 3]) -> [u32; 3] {
         .map(|axis| clusters[axis].saturating_mul(u32::from(groups_in_each[axis]) * group[axis]))
 }
 
+fn address_at(packet: &Packet, word: usize) -> u64 {
+    u64::from(packet[word]) | u64::from(packet[word + 1]) << 32
+}
+
+/// The signals that a packet waits for, if it is a barrier of any kind.
+pub fn awaited_by(packet: &Packet) -> Option<Vec<hsa_signal_t>> {
+    const BARRIER_VALUE_FORMAT: u8 = 2;
+    let [kind, _, format, _] = packet[0].to_le_bytes();
+    let count = match hsa_packet_type_t(kind.into()) {
+        HSA_PACKET_TYPE_BARRIER_AND | HSA_PACKET_TYPE_BARRIER_OR => BARRIER_DEPENDENCIES,
+        HSA_PACKET_TYPE_VENDOR_SPECIFIC if format == BARRIER_VALUE_FORMAT => 1,
+        _ => return None,
+    };
+    let handles = (1..=count).map(|slot| address_at(packet, 2 * slot));
+    let used = handles.filter(|handle| *handle != 0);
+    Some(used.map(|handle| hsa_signal_t { handle }).collect())
+}
+
 /// The fields of a dispatch packet, whatever its header says.
 pub struct Launch {
     pub group: [u32; 3],
     pub grid: [u32; 3],
     pub private_bytes: u32,
     pub kernel: usize,
+    pub arguments: usize,
     pub completion: hsa_signal_t,
 }
 
 impl Launch {
     pub fn of(packet: &Packet) -> Self {
-        let address = |word: usize| u64::from(packet[word]) | u64::from(packet[word + 1]) << 32;
+        let address = |word| address_at(packet, word);
         let group = [packet[1] & 0xffff, packet[1] >> 16, packet[2] & 0xffff];
         Self {
             group,
@@ -122,6 +141,7 @@ impl Launch {
             },
             private_bytes: packet[6],
             kernel: address(8) as usize,
+            arguments: address(10) as usize,
             completion: hsa_signal_t {
                 handle: address(14),
             },

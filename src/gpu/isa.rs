@@ -65,6 +65,11 @@ impl Isa {
         Self::variants(processor).find(|isa| isa.to_string() == name)
     }
 
+    /// From the part of a name that follows the triple.
+    pub fn by_target(target: &str) -> Option<Self> {
+        Self::by_name(&format!("{TRIPLE}{target}"))
+    }
+
     /// A small number that identifies this ISA.
     pub fn number(self) -> usize {
         let row = PROCESSORS
@@ -124,7 +129,7 @@ mod tests {
     use super::*;
 
     fn isa(target: &str) -> Isa {
-        Isa::by_name(&format!("{TRIPLE}{target}")).unwrap()
+        Isa::by_target(target).unwrap()
     }
 
     #[test]

@@ -5,22 +5,16 @@
 
 use std::io::{self, IoSlice, IoSliceMut, Read};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::sync::Arc;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
-use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags, Shutdown, sockopt};
+use nix::sys::socket::{self, ControlMessage, ControlMessageOwned, MsgFlags};
 use zerocopy::IntoBytes;
 
-use crate::abi::*;
 use crate::config::Config;
 use crate::error::Result;
-use crate::worker::Worker;
+use crate::listener::{self, Listener, SERVER_PATIENCE, admit};
 
-/// A client sends its token as it connects. One that is slower holds up the others only this long,
-/// and then asks again.
-const SERVER_PATIENCE: Duration = Duration::from_secs(1);
 /// Only a stopped process, or a dead one whose child keeps its socket, takes this long. Stock gives
 /// up then too.
 const CLIENT_PATIENCE: Duration = Duration::from_secs(10);
@@ -39,26 +33,14 @@ pub struct Offer {
 
 pub struct Server {
     pub name: Name,
-    listener: Arc<UnixListener>,
-    thread: Option<Worker>,
+    _listener: Listener,
 }
 
-fn address([high, low]: Name) -> io::Result<SocketAddr> {
-    SocketAddr::from_abstract_name(format!("rocr-ipc-{high:08x}{low:08x}"))
-}
-
-fn admit(stream: &UnixStream, patience: Duration) -> io::Result<()> {
-    let user = socket::getsockopt(stream, sockopt::PeerCredentials)?.uid();
-    if user != nix::unistd::geteuid().as_raw() {
-        return Err(io::Error::other(format!(
-            "the other process runs as another user, {user}"
-        )));
-    }
-    stream.set_read_timeout(Some(patience))
+fn address([high, low]: Name) -> String {
+    format!("rocr-ipc-{high:08x}{low:08x}")
 }
 
 fn answer(mut stream: UnixStream, find: impl Fn(Token) -> Option<Offer>) -> io::Result<()> {
-    admit(&stream, SERVER_PATIENCE)?;
     let mut token = Token::default();
     stream.read_exact(token.as_mut_bytes())?;
     let offer = find(token).ok_or_else(|| io::Error::other("its handle is stale"))?;
@@ -81,40 +63,11 @@ impl Server {
         config: &Config,
         find: impl Fn(Token) -> Option<Offer> + Send + 'static,
     ) -> Result<Self> {
-        let listener = address(name).and_then(|address| UnixListener::bind_addr(&address));
-        let listener = Arc::new(listener.map_err(|error| {
-            explained!(
-                HSA_STATUS_ERROR_OUT_OF_RESOURCES,
-                "cannot open the IPC socket: {error}"
-            )
-        })?);
-        let incoming = listener.clone();
-        let thread = Worker::spawn("rocr-ipc", config, move || {
-            for stream in incoming.incoming() {
-                match stream.map(|stream| answer(stream, &find)) {
-                    Ok(Ok(())) => {}
-                    Ok(Err(error)) => log::info!("an IPC request is refused: {error}"),
-                    Err(error) if error.raw_os_error() == Some(libc::EINVAL) => return,
-                    // Descriptors have run out, and some may be closed soon.
-                    Err(_) => std::thread::sleep(Duration::from_millis(10)),
-                }
-            }
-        })?;
+        let answer = move |stream| answer(stream, &find);
         Ok(Self {
             name,
-            listener,
-            thread: Some(thread),
+            _listener: Listener::start("rocr-ipc", &address(name), config, answer)?,
         })
-    }
-}
-
-impl Drop for Server {
-    /// Ends the thread, and refuses clients even if a child has inherited the socket.
-    fn drop(&mut self) {
-        let is_woken = socket::shutdown(self.listener.as_raw_fd(), Shutdown::Both).is_ok();
-        if let Some(thread) = self.thread.take() {
-            thread.join_if(is_woken);
-        }
     }
 }
 
@@ -122,7 +75,7 @@ impl Drop for Server {
 fn present(name: Name, token: Token) -> io::Result<UnixStream> {
     loop {
         let started = Instant::now();
-        let stream = UnixStream::connect_addr(&address(name)?);
+        let stream = listener::connect(&address(name));
         let stream = stream.map_err(|error| {
             io::Error::other(format!(
                 "its process has ended, or is in another network namespace ({error})"

@@ -19,6 +19,7 @@ pub use place::Place;
 pub use reader::Reader;
 pub use stored::StoredObject;
 pub use symbols::{Origin, Symbol, Symbols};
+pub use target::setting_for;
 
 use crate::abi::*;
 use crate::agent::{Agent, Machine};
@@ -358,7 +359,7 @@ impl Loader {
     }
 
     /// The name of the kernel whose descriptor is at a GPU's `address`.
-    pub fn kernel_name(&self, address: usize) -> Option<String> {
+    pub fn kernel_at(&self, address: usize) -> Option<crate::queue::Kernel> {
         self.executables
             .read(self.locate(address)?.0, |executable| {
                 let symbols = &executable.symbols;
@@ -367,13 +368,11 @@ impl Loader {
                     .iter()
                     .find(|symbol| symbol.address == address as u64)?;
                 let name = symbols.name(kernel);
-                executable.kernel(kernel)?;
-                Some(
-                    name.strip_suffix(b".kd")
-                        .unwrap_or(name)
-                        .escape_ascii()
-                        .to_string(),
-                )
+                let name = name.strip_suffix(b".kd").unwrap_or(name);
+                Some(crate::queue::Kernel {
+                    name: name.escape_ascii().to_string(),
+                    argument_bytes: executable.kernel(kernel)?.kernarg_bytes as usize,
+                })
             })?
     }
 

@@ -5,25 +5,29 @@ use crate::agent::{Agent, Gpu, GpuAgent};
 use crate::error::Result;
 use crate::gpu::{Isa, Processor};
 
+/// The setting under which a `chip` that reports `isa` would run `code`.
+pub fn setting_for(code: Isa, isa: Isa, chip: &'static Processor) -> Option<String> {
+    let runs_as = |processor: &'static Processor| code.runs_on(isa.on(processor));
+    let is_sibling = code.processor.generic().is_some()
+        && code.processor.generic() == chip.generic()
+        && chip.traits.passes_for_siblings;
+    let xnack = !isa.has_xnack_on();
+    match code.processor.version {
+        _ if runs_as(chip) => Some("unsetting HSA_OVERRIDE_GFX_VERSION".to_owned()),
+        _ if code.runs_on(isa.with_xnack(xnack)) => Some(format!("HSA_XNACK={}", u8::from(xnack))),
+        Some(version) if is_sibling && runs_as(code.processor) => Some(format!(
+            "HSA_OVERRIDE_GFX_VERSION={}.{}.{}",
+            version.0, version.1, version.2
+        )),
+        _ => None,
+    }
+}
+
 /// The setting under which `gpu` would run `code`, or else how to build code that it runs.
 fn remedy(code: Isa, gpu: &Gpu) -> String {
-    let runs_as = |processor: &'static Processor| code.runs_on(gpu.isa.on(processor));
-    let is_sibling = code.processor.generic().is_some()
-        && code.processor.generic() == gpu.chip.generic()
-        && gpu.chip.traits.passes_for_siblings;
-    let xnack = !gpu.isa.has_xnack_on();
-    match code.processor.version {
-        _ if runs_as(gpu.chip) => "unset HSA_OVERRIDE_GFX_VERSION to run it".to_owned(),
-        _ if code.runs_on(gpu.isa.with_xnack(xnack)) => {
-            format!("HSA_XNACK={} would run it", u8::from(xnack))
-        }
-        Some(version) if is_sibling && runs_as(code.processor) => {
-            format!(
-                "HSA_OVERRIDE_GFX_VERSION={}.{}.{} would run it",
-                version.0, version.1, version.2
-            )
-        }
-        _ => format!(
+    match setting_for(code, gpu.isa, gpu.chip) {
+        Some(setting) => format!("{setting} would run it"),
+        None => format!(
             "no override would run it, so build it with --offload-arch={}",
             gpu.chip.name
         ),

@@ -185,6 +185,11 @@ impl Index {
         &self.blocks[id as usize]
     }
 
+    /// Every description, of which those that have no block have no allocation either.
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        self.blocks.iter().map(|(_, block)| block)
+    }
+
     /// What the address of a block of `len` bytes must be a multiple of.
     pub fn alignment_of(len: usize) -> usize {
         if len < LEAST_LARGE {

@@ -18,6 +18,7 @@ mod policy;
 mod pool;
 mod postmortem;
 mod radix;
+mod usage;
 mod virtual_memory;
 mod wipe;
 
@@ -36,6 +37,7 @@ pub use pointer::PointerInfo;
 use policy::{Policy, Renewal, Slack};
 use pool::HEAPS_PER_AGENT;
 pub use pool::{Options, Pool, PoolKind};
+pub use usage::Usage;
 pub use wipe::{Ticket, Wiper};
 
 use crate::abi::*;

@@ -13,6 +13,9 @@ use crate::thunk::{GpuSet, page_size};
 const REMEMBERED: usize = 256;
 /// An allocation further from the fault than this is no likelier a culprit than any other.
 const NEARBY: usize = 64 << 20;
+/// How many of a kernel's buffers are listed, and how many bytes of its arguments are searched for them.
+const LISTED_ARGUMENTS: usize = 4;
+const SEARCHED_BYTES: usize = 4096;
 
 /// A block that has gone back to the kernel.
 #[derive(Clone, Copy)]
@@ -142,6 +145,50 @@ impl Memory {
             .filter(|text| !text.is_empty())
     }
 
+    /// The word at `address`, if it is in a pool's memory that the CPU can read.
+    fn word_at(&self, address: usize) -> Option<usize> {
+        let block = self.block_holding(address, size_of::<usize>())?;
+        // SAFETY: it is only read.
+        let buffer = unsafe { block.buffer() };
+        let buffer = buffer.as_ref().filter(|it| it.has_cpu_access())?;
+        // The block may have been replaced since it was found.
+        let offset = address.checked_sub(buffer.address())?;
+        (offset + size_of::<usize>() <= buffer.len()).then(|| buffer.read(offset))
+    }
+
+    /// The buffers that the kernel arguments at `address` point into, the nearest to `page` first.
+    /// A wild index leaves them all far behind, where only this tells which buffer was meant.
+    pub fn describe_arguments(&self, address: usize, len: usize, page: usize) -> Vec<String> {
+        let words = len.min(SEARCHED_BYTES) / size_of::<usize>();
+        let offsets = (0..words).map(|word| word * size_of::<usize>());
+        let mut buffers = Vec::from_iter(offsets.filter_map(|offset| {
+            let found = self
+                .index
+                .find(self.word_at(address.checked_add(offset)?)?)?;
+            let (distance, side) = match page.checked_sub(found.start) {
+                None => (found.start - page, "before"),
+                Some(into) if into < found.size => (0, ""),
+                Some(into) => (into - found.size, "past the end of"),
+            };
+            Some((distance, side, offset, found))
+        }));
+        buffers.sort_by_key(|(distance, _, _, found)| (*distance, found.start));
+        buffers.dedup_by_key(|(.., found)| found.start);
+        let describe = |(distance, side, offset, found): &(usize, &str, usize, Found)| {
+            let place = match *side {
+                "" => "in".to_owned(),
+                side => format!("{distance} bytes {side}"),
+            };
+            let name = self.name(found);
+            format!("its argument at byte {offset} points into {name}; the page is {place} it")
+        };
+        buffers
+            .iter()
+            .take(LISTED_ARGUMENTS)
+            .map(describe)
+            .collect()
+    }
+
     /// Completes "the page is ...". The kernel gives only the page of a fault.
     pub fn describe_fault(&self, page: usize, gpu: GpuAgent) -> String {
         let null = || {
@@ -153,6 +200,6 @@ impl Memory {
             .or_else(|| self.describe_freed(page))
             .or_else(null)
             .or_else(|| self.describe_neighbour(page, gpu))
-            .unwrap_or_else(|| "not near any of the runtime's buffers: it may be ordinary host memory, or a stray pointer".to_owned())
+            .unwrap_or_else(|| "not near any of the runtime's buffers: it may be ordinary host memory, a stray pointer or a wild index".to_owned())
     }
 }

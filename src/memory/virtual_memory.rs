@@ -432,6 +432,11 @@ impl Memory {
         })
     }
 
+    pub(super) fn describe_handles(&self) -> impl Iterator<Item = HandleInfo<'_>> {
+        let handles = self.virtual_memory.handles.handles().into_iter();
+        handles.filter_map(|handle| self.describe_handle(handle).ok())
+    }
+
     /// The handle that is mapped at `address`, which must be released once more.
     pub fn retain_handle(&self, address: usize) -> Result<u64> {
         let changing = self.changing();

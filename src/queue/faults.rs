@@ -135,6 +135,17 @@ impl Faults {
         };
         let record = &queues.per_gpu(gpu).fault;
         record.get_or_init(|| (fault.va, memory_fault.fault_reason_mask));
+        let reason = causes.first().map_or("Unknown", |cause| cause.1);
+        // It comes before the handlers, since HIP's may end the process.
+        if self.machine.config.vm_fault_message {
+            let page = fault.va as usize;
+            log::error!(
+                "a memory fault at {page:#x} has stopped the GPU of node {} ({reason})",
+                gpu.agent.node.id
+            );
+            log::error!("the page is {}", self.memory.describe_fault(page, gpu));
+            queues.log_kernels_on(gpu, Some(page));
+        }
         if self.announce(
             HSA_AMD_GPU_MEMORY_FAULT_EVENT,
             EventPayload { memory_fault },
@@ -148,7 +159,7 @@ impl Faults {
                 format!("{:#x}", fault.va)
             };
             print_verbatim(format_args!(
-                "Memory access fault by GPU node-{} (Agent handle: {:#x}) on address {address}{}. Reason: {}.",
+                "Memory access fault by GPU node-{} (Agent handle: {:#x}) on address {address}{}. Reason: {reason}.",
                 gpu.agent.node.id,
                 gpu.agent.handle().handle,
                 if fault.imprecise != 0 {
@@ -156,13 +167,7 @@ impl Faults {
                 } else {
                     ""
                 },
-                causes.first().map_or("Unknown", |cause| cause.1),
             ));
-            log::error!(
-                "the page is {}",
-                self.memory.describe_fault(fault.va as usize, gpu)
-            );
-            queues.log_kernels_on(gpu);
         }
         queues.dump_core(gpu);
         std::process::abort();
@@ -186,16 +191,17 @@ impl Faults {
             reset_type,
             reset_cause,
         };
+        let node = gpu.agent.node.id;
+        log::error!("a reset has stopped the GPU of node {node} ({words})");
+        queues.log_kernels_on(gpu, None);
         if !self.announce(
             HSA_AMD_GPU_HW_EXCEPTION_EVENT,
             EventPayload { hw_exception },
         ) {
-            let node = gpu.agent.node.id;
             print_verbatim(format_args!(
                 "HW Exception by GPU node-{node} (Agent handle: {:#x}) reason :{words}",
                 agent.handle
             ));
-            queues.log_kernels_on(gpu);
             std::process::abort();
         }
     }

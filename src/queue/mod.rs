@@ -1,5 +1,6 @@
 //! Queues, and the set-up that a GPU needs before its first.
 
+mod activity;
 mod aql;
 mod counted;
 mod descriptor;
@@ -19,13 +20,15 @@ mod trap_messages;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
+pub use activity::socket_prefix;
 pub use aql::{AqlQueue, ErrorCallback, NORMAL_PRIORITY, Shape};
 pub use counted::descriptor_behind;
 use counted::{CountedHandle, SharedQueue};
 use descriptor::{Descriptor, Header};
 pub use descriptor::{READ_INDEX, WRITE_INDEX};
 use foldhash::HashMap;
-use in_flight::KernelNamer;
+pub use in_flight::Kernel;
+use in_flight::KernelFinder;
 use intercept::InterceptQueue;
 pub use intercept::write as write_intercepted;
 pub use internal::InternalQueue;
@@ -109,7 +112,7 @@ pub struct Queues {
     signals: Arc<Signals>,
     janitor: Arc<Janitor>,
     pub faults: faults::Faults,
-    kernel_namer: KernelNamer,
+    find_kernel: KernelFinder,
     pub internal_observer: OnceLock<QueueObserver>,
     clients: registry::Registry,
     /// All AQL queues, the runtime's own included, by address.
@@ -130,7 +133,7 @@ impl Queues {
         memory: Arc<Memory>,
         signals: Arc<Signals>,
         janitor: Arc<Janitor>,
-        kernel_namer: KernelNamer,
+        find_kernel: KernelFinder,
     ) -> Arc<Self> {
         Arc::new_cyclic(|this: &Weak<Self>| {
             janitor.look_after(this.clone());
@@ -142,7 +145,7 @@ impl Queues {
                 memory,
                 signals,
                 janitor,
-                kernel_namer,
+                find_kernel,
                 internal_observer: OnceLock::new(),
                 clients: Default::default(),
                 monitored: Mutex::default(),

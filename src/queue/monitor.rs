@@ -6,7 +6,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::aql::AqlQueue;
 use super::scratch::{FINISHED_WITH_SCRATCH, NEEDS_WAVE32, NEEDS_WAVE64};
@@ -17,6 +17,9 @@ use crate::logging::print_verbatim;
 use crate::thunk::uapi::kfd::exception;
 use crate::thunk::{Event, EventList, lock};
 use crate::worker::Worker;
+
+/// `rocr ps` is listened for only after this long, so start-up and short programs pay nothing for it.
+const UNTIL_LISTENING: Duration = Duration::from_secs(1);
 
 /// Each exception's code, its bit in the request signal on kernels without codes, and its status.
 const ERRORS: [(u32, i64, hsa_status_t); 13] = [
@@ -119,6 +122,8 @@ impl Queues {
 
     fn run_monitor(&self, monitor: &Monitor) {
         let mut events = EventList::default();
+        // This thread sleeps in the driver, where no other process can wake it, so another listens.
+        let (mut listen_at, mut _listener) = (Some(Instant::now() + UNTIL_LISTENING), None);
         loop {
             events.clear();
             for event in [
@@ -139,7 +144,12 @@ impl Queues {
                     unsafe { self.report(&queue, status) };
                 }
             }
-            if let Err(error) = events.sleep(None) {
+            if listen_at.take_if(|at| *at <= Instant::now()).is_some() {
+                _listener = self.listen_for_ps();
+            }
+            // The driver counts whole milliseconds.
+            let timeout = listen_at.map(|at| at - Instant::now() + Duration::from_millis(1));
+            if let Err(error) = events.sleep(timeout) {
                 log::debug!("{error}");
                 std::thread::sleep(Duration::from_millis(10));
             }
@@ -219,7 +229,7 @@ impl Queues {
     /// The queue must have just failed, and the monitor's `attending` be held, which its destruction waits for.
     unsafe fn report(&self, queue: &AqlQueue, status: hsa_status_t) {
         if self.machine.config.queue_fault_message {
-            self.log_kernels_of(queue);
+            self.log_kernels_of(queue, None);
         }
         if queue.kit().exceptions.load() != 0 {
             self.dump_core(self.machine.gpu_at(queue.agent()));

@@ -286,6 +286,10 @@ impl ScratchPool {
         count(cached.map(|block| block.buffer.len()).sum())
     }
 
+    pub fn held_bytes(&self) -> usize {
+        lock(&self.blocks).values().map(|it| it.buffer.len()).sum()
+    }
+
     pub fn release_cache(&self) {
         drop_idle(&mut lock(&self.blocks), |_| true);
     }

@@ -13,6 +13,7 @@ use super::{Condition, POLLED, Signal, Signals};
 use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::error::Result;
+use crate::hooks::long_waits::{Awaited, Listed};
 use crate::sync::{self, Instant};
 use crate::thunk::EventList;
 
@@ -132,7 +133,7 @@ impl<'pool> Wait<'pool> {
     /// # Safety
     /// They must be among those that the wait began with, which it holds.
     pub unsafe fn for_any(&mut self, awaited: &[(&Signal, Condition)]) -> Option<Found> {
-        let (first, _) = *awaited.first()?;
+        let (first, condition) = *awaited.first()?;
         let dozer = first.pool().dozer.filter(|_| awaited.len() == 1);
         let check = || {
             look(awaited).or_else(|| {
@@ -151,6 +152,13 @@ impl<'pool> Wait<'pool> {
             0 => timeout,
             _ => timeout.min(Duration::from_secs(seconds.into())),
         };
+        let described = Awaited {
+            signal: first.handle(),
+            condition: condition.kind,
+            operand: condition.operand,
+            signals: awaited.len(),
+        };
+        let listed = Listed::new(described, self.patience.active, self.clock.elapsed());
         let result = if self.patience.active {
             spin(&self.clock, limit, check)
         } else {
@@ -160,6 +168,9 @@ impl<'pool> Wait<'pool> {
         if result.is_none() && limit < timeout {
             log::error!("a signal wait has outlasted HSA_SIGNAL_WAIT_ABORT_TIMEOUT={seconds}");
             std::process::abort();
+        }
+        if result.is_none() {
+            listed.time_out();
         }
         result?
     }

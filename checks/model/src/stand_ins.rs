@@ -82,6 +82,27 @@ pub mod worker {
 
 pub mod hooks {
     pub struct Tables;
+
+    pub mod long_waits {
+        use crate::abi::{hsa_signal_condition_t, hsa_signal_t};
+
+        pub struct Awaited {
+            pub signal: hsa_signal_t,
+            pub condition: hsa_signal_condition_t,
+            pub operand: i64,
+            pub signals: usize,
+        }
+
+        pub struct Listed;
+
+        impl Listed {
+            pub fn new(_: Awaited, _: bool, _: std::time::Duration) -> Self {
+                Self
+            }
+
+            pub fn time_out(self) {}
+        }
+    }
 }
 
 pub mod runtime {

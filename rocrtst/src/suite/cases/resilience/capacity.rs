@@ -394,10 +394,10 @@ cases!(
         let system = System::start();
         assert_gpu_computes(&system, system.gpu);
         let refuse = || assert!(try_allocate(system.gpu.pool(COARSE), 2 * GIB).is_none());
-        assert_one_line(
-            &said_during(|| (0..3).for_each(|_| refuse())),
-            &["ulimit -v"],
-        );
+        let said = said_during(|| (0..3).for_each(|_| refuse()));
+        let (limit, request) = said.split_once('\n').unwrap();
+        assert_one_line(limit, &["ulimit -v"]);
+        assert_one_line(request, &["cannot allocate 2 GiB", "another limit"]);
     }
 
     #[env("HSA_SVM_GUARD_PAGES", "4294967295")]

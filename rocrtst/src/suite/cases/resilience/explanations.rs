@@ -1,4 +1,4 @@
-//! Settings and code objects that are wrong get one line that says how to put them right.
+//! Settings, code objects and allocations that cannot work get one line that says how to put them right.
 
 use super::conditions::*;
 
@@ -147,6 +147,60 @@ cases!(
             &["HIP_VISIBLE_DEVICES=\"1\"", "counts among"],
         );
         assert_eq!(started_with("ROCR_VISIBLE_DEVICES", "1,0", name).1, "");
+    }
+
+    #[machine("--gpu gfx942 --vram 1024")]
+    #[needs_imitation("for a known amount of VRAM")]
+    #[ours_only("says nothing")]
+    fn allocations_that_fail_get_one_line_with_what_is_free_and_held() {
+        let system = System::start();
+        let _held = [400 * MIB, 200 * MIB, 256 * KIB, 256 * KIB].map(|size| system.vram(size));
+        let _handle = super::super::virtual_memory::create(system.gpu, 100 * MIB);
+        drop(system.vram(512 * KIB));
+        let _elsewhere = system.host(MIB);
+        let free = system.gpu.available_memory() / MIB;
+        let said = said_during(|| {
+            for size in (500..700).map(|count| count * MIB) {
+                assert!(try_allocate(system.gpu.pool(COARSE), size).is_none());
+            }
+        });
+        assert_one_line(
+            &said,
+            &[
+                "cannot allocate 500 MiB of coarse-grained VRAM of node 1",
+                &format!("has {free} MiB free of 1 GiB"),
+                "holds 700.5 MiB there in 5 buffers\n",
+            ],
+        );
+    }
+
+    #[ours_only("says nothing")]
+    fn more_than_the_host_has_is_explained_and_a_bad_size_is_not() {
+        let system = System::start();
+        let pool = system.cpu.pool(FINE);
+        assert_eq!(said_during(|| assert!(try_allocate(pool, 0).is_none())), "");
+        assert_one_line(
+            &said_during(|| assert!(try_allocate(pool, 1 << 46).is_none())),
+            &[
+                "64 TiB of fine-grained host memory",
+                "the host has",
+                "iB free",
+            ],
+        );
+    }
+
+    #[machine("--gpu gfx942 --vram 1024")]
+    #[needs_imitation("for a known amount of VRAM")]
+    #[ours_only("says nothing")]
+    fn a_virtual_memory_handle_that_does_not_fit_is_explained() {
+        let system = System::start();
+        let (_held, pool) = (system.vram(600 * MIB), system.gpu.pool(COARSE));
+        let said = said_during(|| {
+            let handle = &mut hsa_amd_vmem_alloc_handle_t { handle: 0 };
+            hsa_amd_vmem_handle_create(pool, 512 * MIB, MEMORY_TYPE_PINNED, 0, handle)
+                .is(HSA_STATUS_ERROR_OUT_OF_RESOURCES)
+        });
+        assert_one_line(&said, &["allocate 512 MiB", "600 MiB there in 1 buffer\n"]);
     }
 
     #[machine("--gpu gfx1101")]

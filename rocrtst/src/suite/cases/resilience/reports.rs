@@ -6,14 +6,30 @@ use super::conditions::*;
 
 static EVENTS: AtomicUsize = AtomicUsize::new(0);
 
+/// Whether the runtime has said where the page is, and which kernel ran.
 fn reports(text: &str, place: &str) -> bool {
     let mut lines = text.lines().filter(|line| !line.starts_with("kfdsim:"));
     lines
         .next()
-        .is_some_and(|line| line.starts_with("Memory access fault by GPU node-"))
+        .is_some_and(|line| line.starts_with("rocr: a memory fault at 0x"))
         && lines.next().is_some_and(|line| line.contains(place))
         && lines
             .any(|line| line.contains("queue 0x") && line.contains("kernel axpy, grid [1, 1, 1]"))
+}
+
+/// Tools look for AMD's line, which is printed only if no handler takes the fault.
+fn has_usual_line(text: &str) -> bool {
+    (text.lines()).any(|line| line.starts_with("Memory access fault by GPU node-"))
+}
+
+/// Has a kernel fault, with a handler that ends the process.
+unsafe fn read_null_with(
+    handler: extern "C" fn(*const hsa_amd_event_t, *mut c_void) -> hsa_status_t,
+) {
+    read_from(|_| {
+        hsa_amd_register_system_event_handler(Some(handler), null_mut()).check();
+        0
+    });
 }
 
 /// Has a kernel read the address that `place` gives, once all else has been allocated.
@@ -45,7 +61,7 @@ unsafe fn start_with_handler() -> System {
 cases!(
     #[faults]
     #[aborts]
-    #[prints(|text| reports(text, "0 bytes past the end of a 4194304-byte buffer") && text.contains("coarse-grained VRAM"))]
+    #[prints(|text| reports(text, "0 bytes past the end of a 4194304-byte buffer") && text.contains("coarse-grained VRAM") && has_usual_line(text))]
     #[ours_only("gives only the address")]
     fn a_fault_past_a_buffer_names_it_and_the_kernel() {
         read_from(|system| std::mem::ManuallyDrop::new(system.vram(4 * MIB)).at(4 * MIB) as u64);
@@ -76,6 +92,41 @@ cases!(
         read_from(|system| {
             std::mem::ManuallyDrop::new(system.cpu.pool(FINE).allocate(4 * MIB)).argument()
         });
+    }
+
+    #[faults]
+    #[aborts]
+    #[prints(|text| reports(text, "null pointer") && !has_usual_line(text))]
+    #[ours_only("gives only the address")]
+    fn a_fault_is_explained_before_a_handler_aborts() {
+        extern "C" fn abort(_: *const hsa_amd_event_t, _: *mut c_void) -> hsa_status_t {
+            std::process::abort()
+        }
+        read_null_with(abort);
+    }
+
+    #[faults]
+    #[prints(|text| reports(text, "null pointer") && !has_usual_line(text))]
+    #[ours_only("says nothing")]
+    fn a_fault_that_a_handler_takes_is_explained() {
+        extern "C" fn take(_: *const hsa_amd_event_t, _: *mut c_void) -> hsa_status_t {
+            std::thread::spawn(|| {
+                pause();
+                exit(0)
+            });
+            HSA_STATUS_SUCCESS
+        }
+        read_null_with(take);
+    }
+
+    #[faults]
+    #[aborts]
+    #[prints(|text| text.lines().any(|line| {
+        line.contains("argument at byte 0 points into a 4-byte buffer") && line.ends_with("bytes before it")
+    }))]
+    #[ours_only("gives only the address")]
+    fn a_fault_far_from_any_buffer_names_those_of_the_kernel() {
+        read_from(|_| UNMAPPED);
     }
 
     #[machine("--gpu gfx942")]
