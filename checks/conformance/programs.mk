@@ -10,7 +10,7 @@ SAMPLER_CALLERS := $(addsuffix .so,old new old-dlsym new-dlsym new-unnamed our-h
 # Fusing is off so that the device rounds as the host does.
 HIPCC := hipcc -std=c++17 -ffp-contract=off -Wall -Werror
 
-all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images mistakes module.hsaco attributes calls descriptors samplers $(SAMPLER_CALLERS) buffers pictures probe newest-hip $(GPUS:%=%.hsaco)
+all: arithmetic arithmetic-O0 arithmetic-wave64 cooperation runtime sharing images mistakes module.hsaco compressed.hsaco attributes calls descriptors samplers $(SAMPLER_CALLERS) buffers pictures probe newest-hip $(GPUS:%=%.hsaco)
 
 %: %.hip check.h $(RULES)
 	$(HIPCC) -O2 $(GPUS:%=--offload-arch=%) $< -o $@
@@ -29,6 +29,9 @@ mistakes: HIPCC += -gline-tables-only
 
 module.hsaco: module.hip $(RULES)
 	$(HIPCC) -O2 --genco $(GPUS:%=--offload-arch=%) $< -o $@
+
+compressed.hsaco: module.hip $(RULES)
+	$(HIPCC) -O2 --genco --offload-compress --offload-arch=gfx11-generic --offload-arch=gfx942:xnack+ $< -o $@
 
 gfx%.hsaco: kernels.cl $(RULES)
 	clang-22 -O2 --target=amdgcn-amd-amdhsa -mcpu=gfx$* -nogpulib $< -o $@

@@ -1,6 +1,7 @@
 //! The answer to `rocr ps`: a process's queues, waits and memory, as JSON. A connection is the question.
 
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::Instant;
 
 use foldhash::HashMap;
@@ -17,7 +18,7 @@ use crate::listener::Listener;
 use crate::memory::Usage;
 
 /// How far into a queue the signals that threads wait for are sought.
-const SEARCHED_PACKETS: u64 = 1 << 14;
+const SEARCHED_PACKETS: u32 = 1 << 14;
 
 /// How the name of a process's socket starts. The rest is random, since processes of several
 /// namespaces can have one id, and a forked child keeps its parent's names taken.
@@ -101,7 +102,7 @@ impl Queues {
         let of_clients = self
             .clients
             .select(|_, queue| Some(Queue::on_gpu(queue.clone())?.address()));
-        let completions = HashMap::from_iter(queues.iter().flat_map(|queue| completions(queue)));
+        let completions = self.completions(&queues);
         let is_used = |gpu: &GpuAgent| self.per_gpu[gpu.agent.index].get().is_some();
         object! {
             gpus: list(self.machine.gpus().filter(is_used).map(|gpu| self.describe_gpu(gpu))),
@@ -111,6 +112,32 @@ impl Queues {
             waits: list(long_waits::all().iter().map(|wait| self.describe_wait(wait, &completions))),
             memory: list(self.memory.usage().iter().map(describe_usage)),
         }
+    }
+
+    /// The packet that each signal completes. Signals are reused, so a pending packet outranks a kernel
+    /// that has been launched, which may have finished.
+    fn completions(&self, queues: &[Arc<AqlQueue>]) -> HashMap<u64, Place> {
+        let mut places = HashMap::default();
+        for queue in queues {
+            let (descriptor, ring) = (&queue.kit().descriptor, &queue.kit().ring);
+            let (id, read) = (descriptor.id(), descriptor.read_index());
+            let kernels = self.dispatches_of(queue, read).into_iter();
+            for it in kernels.filter(|it| it.stage == Stage::Launched) {
+                places
+                    .entry(it.launch.completion.handle)
+                    .or_insert((id, it.index));
+            }
+            for index in read..descriptor
+                .written()
+                .min(read.saturating_add(SEARCHED_PACKETS.min(ring.packets).into()))
+            {
+                places.insert(
+                    Launch::of(&ring.packet(index)).completion.handle,
+                    (id, index),
+                );
+            }
+        }
+        places
     }
 
     fn describe_gpu(&self, gpu: GpuAgent) -> String {
@@ -181,16 +208,6 @@ impl Queues {
             completed_by: or_null(packet.map(|(queue, packet)| object! { queue: queue, packet: packet })),
         }
     }
-}
-
-/// The completion signal of each packet that may be unfinished.
-fn completions(queue: &AqlQueue) -> impl Iterator<Item = (u64, Place)> {
-    let (descriptor, ring) = (&queue.kit().descriptor, &queue.kit().ring);
-    let packets = queue.recent_packets(descriptor.read_index(), SEARCHED_PACKETS);
-    packets.map(|index| {
-        let signal = Launch::of(&ring.packet(index)).completion;
-        (signal.handle, (descriptor.id(), index))
-    })
 }
 
 fn describe_usage(usage: &Usage) -> String {

@@ -43,22 +43,17 @@ pub(super) struct Dispatch {
     pub launch: Launch,
 }
 
-impl AqlQueue {
-    /// The packets from just before the read index. Firmware advances that as it launches a packet
-    /// or as it finishes one, and clears only the header, so the last few can still be read.
-    pub(super) fn recent_packets(&self, read: u64, ahead: u64) -> std::ops::Range<u64> {
-        let written = self.kit().descriptor.written();
-        let oldest = written.saturating_sub(self.kit().ring.packets.into());
-        read.saturating_sub(REACH).max(oldest)..written.min(read.saturating_add(ahead))
-    }
-}
-
 impl Queues {
     /// The dispatches around the index `read` that are not known to have finished, oldest first.
+    /// Firmware advances that as it launches a packet or as it finishes one, and clears only the
+    /// header, so the last few can still be read.
     pub(super) fn dispatches_of(&self, queue: &AqlQueue, read: u64) -> Vec<Dispatch> {
+        let (ring, written) = (&queue.kit().ring, queue.kit().descriptor.written());
+        let oldest = written.saturating_sub(ring.packets.into());
         let mut dispatches = Vec::<Dispatch>::new();
-        for index in queue.recent_packets(read, REACH) {
-            let launch = Launch::of(&queue.kit().ring.packet(index));
+        for index in read.saturating_sub(REACH).max(oldest)..written.min(read.saturating_add(REACH))
+        {
+            let launch = Launch::of(&ring.packet(index));
             if index < read && self.signals.peek(launch.completion) == Some(0) {
                 (dispatches.iter_mut()).for_each(|earlier| earlier.stage = Stage::Overtaken);
             } else if let Some(kernel) = (self.find_kernel)(launch.kernel) {

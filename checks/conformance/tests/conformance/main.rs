@@ -3,6 +3,7 @@
 mod allowed;
 mod attributes;
 mod bench;
+mod explanations;
 mod mistakes;
 mod statuses;
 mod trace;

@@ -1,22 +1,24 @@
 //! `rocr doctor`.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
+use rocr::inspect::Target;
 use serde_json::{Value, json};
 
+use crate::program::{GpuKind, Program};
 use crate::{env, items, plain, probes, topology};
 
-const OK: &str = "ok";
-const WARNING: &str = "warning";
-const FAILED: &str = "failed";
+pub const OK: &str = "ok";
+pub const WARNING: &str = "warning";
+pub const FAILED: &str = "failed";
 
 #[derive(Default)]
-struct Findings(Vec<Value>);
+pub struct Findings(Vec<Value>);
 
 impl Findings {
     /// Each process repeats what the runtime says about the variables, so repeats are dropped.
-    fn add(&mut self, check: &str, status: &str, detail: &str) {
+    pub fn add(&mut self, check: &str, status: &str, detail: &str) {
         let is_repeat =
             |old: &Value| old["status"] != OK && detail.ends_with(&plain(&old["detail"]));
         if status != WARNING || !self.0.iter().any(is_repeat) {
@@ -61,30 +63,34 @@ impl Findings {
         }
     }
 
-    fn check_library(&mut self, program: Option<&Path>) {
-        let who = program.map_or("a program".into(), Path::to_string_lossy);
-        let found = match program.map(runtime_of) {
-            None => probes::in_child(&["library"]).result.ok(),
-            Some(Ok(found)) => found,
-            Some(Err(error)) => {
-                return self.add(
-                    "library",
-                    FAILED,
-                    &format!("cannot list the libraries of {who}: {error}"),
-                );
+    fn check_program(&mut self, name: &Path) -> Option<Program> {
+        let who = name.to_string_lossy();
+        let program = Program::read(name).and_then(|program| {
+            if !program.is_gpu_code() {
+                self.check_library(&who, program.runtime.as_deref());
+                program.check_needs(self)?;
             }
+            Ok(program)
+        });
+        let fail = |error: &_| {
+            self.add(
+                "library",
+                FAILED,
+                &format!("cannot examine {who}: {error:#}"),
+            )
         };
-        let is_ours = |path: &str| {
-            std::fs::read(path).is_ok_and(|bytes| bytes.windows(8).any(|word| word == b"rocr-rs "))
-        };
+        program.inspect_err(fail).ok()
+    }
+
+    fn check_library(&mut self, who: &str, found: Option<&Path>) {
         let advice = "`rocr run -- PROGRAM` gives it this one";
-        match found {
-            Some(path) if is_ours(&path) => self.add(
+        match found.map(|path| (is_ours(path), path.display())) {
+            Some((true, path)) => self.add(
                 "library",
                 OK,
                 &format!("{who} would load {path}, which is rocr-rs"),
             ),
-            Some(path) => self.add(
+            Some((false, path)) => self.add(
                 "library",
                 WARNING,
                 &format!("{who} would load {path}, which is another runtime; {advice}"),
@@ -111,10 +117,9 @@ impl Findings {
             .ok()
     }
 
-    fn check_gpus(&mut self) {
-        let Some(report) = self.probe("runtime", &["topology"]) else {
-            return;
-        };
+    /// Returns the topology, if the runtime starts.
+    fn check_gpus(&mut self) -> Option<Value> {
+        let report = self.probe("runtime", &["topology"])?;
         let report: Value = serde_json::from_str(&report).unwrap_or_default();
         if items(&report["gpus"]).next().is_none() {
             let cause = match std::env::var_os("ROCR_VISIBLE_DEVICES") {
@@ -140,42 +145,40 @@ impl Findings {
                 );
             }
         }
+        Some(report)
     }
 }
 
-/// The runtime among the libraries that `program` starts with.
-fn runtime_of(program: &Path) -> Result<Option<String>, String> {
-    let folders = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&folders).map(|folder| folder.join(program));
-    let file = [PathBuf::from(".").join(program)]
-        .into_iter()
-        .chain(on_path)
-        .find(|path| path.is_file());
-    let output = Command::new("ldd")
-        .arg(file.ok_or("there is no such file")?)
-        .output()
-        .map_err(|error| format!("ldd: {error}"))?;
-    if !output.status.success() {
-        return Err(format!(
-            "{}; name a program or library that uses the GPU",
-            String::from_utf8_lossy(&output.stderr).trim()
-        ));
+pub fn is_ours(runtime: &Path) -> bool {
+    std::fs::read(runtime).is_ok_and(|bytes| bytes.windows(8).any(|word| word == b"rocr-rs "))
+}
+
+/// The GPUs of a topology. An override hides what each really is, so that is asked for again without it.
+fn kinds_of(topology: &Value) -> Vec<GpuKind> {
+    let variables = rocr::inspect::variables().into_iter();
+    let overrides = variables
+        .filter(|it| it.value.is_some() && it.name.starts_with("HSA_OVERRIDE_GFX_VERSION"));
+    let overrides = Vec::from_iter(overrides.map(|it| it.name));
+    let real: Value = (!overrides.is_empty())
+        .then(|| probes::in_child_without(&overrides, &["topology"]).result)
+        .and_then(|report| report.ok()?.parse().ok())
+        .unwrap_or_default();
+    let mut kinds = BTreeMap::<_, Vec<_>>::new();
+    for gpu in items(&topology["gpus"]) {
+        let chip = items(&real["gpus"]).find(|it| it["pci"] == gpu["pci"]);
+        let kind = (plain(&gpu["isa"]), plain(&chip.unwrap_or(gpu)["name"]));
+        kinds
+            .entry(kind)
+            .or_default()
+            .push(gpu["index"].to_string());
     }
-    let list = String::from_utf8_lossy(&output.stdout);
-    let path = |line: &str| {
-        Some(
-            line.rsplit("=> ")
-                .next()?
-                .trim()
-                .rsplit_once(" (0x")?
-                .0
-                .to_owned(),
-        )
+    let kind = |((isa, chip), indices): ((String, String), Vec<String>)| {
+        Some(GpuKind {
+            label: format!("GPU {} ({})", indices.join(", "), isa.split_once("--")?.1),
+            target: Target::new(&isa, &chip)?,
+        })
     };
-    Ok(list
-        .lines()
-        .filter(|line| line.contains("libhsa-runtime64"))
-        .find_map(path))
+    kinds.into_iter().filter_map(kind).collect()
 }
 
 pub fn examine(program: Option<&Path>) -> Value {
@@ -183,9 +186,14 @@ pub fn examine(program: Option<&Path>) -> Value {
     findings.check_driver();
     findings.check_variables();
     let can_start = !findings.has_failure();
-    findings.check_library(program);
-    if can_start {
-        findings.check_gpus();
+    if program.is_none() {
+        let found = probes::in_child(&["library"]).result.map(PathBuf::from);
+        findings.check_library("a program", found.ok().as_deref());
+    }
+    let program = program.and_then(|name| findings.check_program(name));
+    let topology = can_start.then(|| findings.check_gpus()).flatten();
+    if let Some((program, topology)) = program.zip(topology) {
+        program.check_targets(&kinds_of(&topology), &mut findings);
     }
     json!({"healthy": !findings.has_failure(), "checks": findings.0})
 }

@@ -1,15 +1,21 @@
 //! `rocr`: checks a machine, shows its GPUs and settings, and runs programs on this runtime.
 
+mod binary;
+mod bundles;
 mod check;
+#[path = "../demangle.rs"]
+mod demangle;
 mod doctor;
 mod env;
 mod install;
 mod probes;
+mod process;
+mod program;
+mod ps;
 mod run;
 mod test_kernel;
 mod topology;
 
-use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -23,7 +29,7 @@ use clap::Parser;
 enum Command {
     /// Check the driver, permissions, GPUs, variables and libraries, and run a test kernel
     Doctor {
-        /// Say which runtime this program or library would load
+        /// Also check the runtime, GPU targets and HSA functions of this program, library or code object
         program: Option<PathBuf>,
         #[command(flatten)]
         format: Format,
@@ -35,13 +41,12 @@ enum Command {
     /// Show every variable with its value, default and meaning
     Env(Format),
     /// Run a program on this runtime, even if it brings its own
-    Run {
-        /// Write a timeline of calls, kernels and copies, which Perfetto opens
-        #[arg(long, value_name = "FILE")]
-        trace: Option<PathBuf>,
-        /// The program and its arguments
-        #[arg(required = true, trailing_var_arg = true)]
-        command: Vec<OsString>,
+    Run(run::Options),
+    /// Show a running process's queues, kernels in flight, waits and memory
+    Ps {
+        pid: u32,
+        #[command(flatten)]
+        format: Format,
     },
     #[command(subcommand, hide = true)]
     Probe(probes::Probe),
@@ -99,7 +104,8 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(options) => return check::run(&options),
         Command::Topology(format) => format.print(&topology::describe()?, topology::text)?,
         Command::Env(format) => format.print(&env::describe(), env::text)?,
-        Command::Run { trace, command } => return run::run(&command, trace.as_deref()),
+        Command::Run(options) => return run::run(&options),
+        Command::Ps { pid, format } => format.print(&ps::describe(pid)?, ps::text)?,
         Command::Probe(probe) => probe.run()?,
     }
     Ok(ExitCode::SUCCESS)

@@ -27,8 +27,17 @@ pub struct Outcome {
 }
 
 pub fn in_child(words: &[&str]) -> Outcome {
-    let output = std::env::current_exe()
-        .and_then(|program| Command::new(program).arg("probe").args(words).output());
+    in_child_without(&[], words)
+}
+
+pub fn in_child_without(variables: &[String], words: &[&str]) -> Outcome {
+    let output = std::env::current_exe().and_then(|program| {
+        let mut command = Command::new(program);
+        variables
+            .iter()
+            .for_each(|name| _ = command.env_remove(name));
+        command.arg("probe").args(words).output()
+    });
     let output = match output {
         Ok(output) => output,
         Err(error) => {

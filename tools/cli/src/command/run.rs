@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
@@ -31,8 +31,25 @@ fn tool_name(path: &Path) -> Result<String> {
     ))
 }
 
+#[derive(clap::Args)]
+pub struct Options {
+    /// Write a timeline of kernels, copies and faults, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
+    /// Put every HSA call in the timeline too
+    #[arg(long, requires = "trace")]
+    calls: bool,
+    /// Print the time by kernel, copy and call as each process exits
+    #[arg(long)]
+    summary: bool,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
 /// Becomes the program, so its signals and exit status are its own.
-pub fn run(words: &[OsString], trace: Option<&Path>) -> Result<ExitCode> {
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let words = &options.command;
     let mut command = Command::new(&words[0]);
     let auditor = install::library("rocr-rs/librocr_redirect.so")?;
     ensure!(
@@ -44,8 +61,15 @@ pub fn run(words: &[OsString], trace: Option<&Path>) -> Result<ExitCode> {
     command
         .args(&words[1..])
         .env("ROCR_RUN_LIBRARY", install::library(rocr_client::RUNTIME)?);
-    if let Some(file) = trace {
+    if options.trace.is_some() || options.summary {
         let tracer = tool_name(&install::library("rocr-rs/librocr_trace.so")?)?;
+        prepend(&mut command, "HSA_TOOLS_LIB", tracer.as_ref(), " ");
+        command
+            .env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1")
+            .envs(options.calls.then_some(("ROCR_RUN_CALLS", "1")))
+            .envs(options.summary.then_some(("ROCR_RUN_SUMMARY", "1")));
+    }
+    if let Some(file) = &options.trace {
         // Each process adds its events in place of the last line, so the file is whole at all times.
         std::fs::write(file, "[\n]\n")
             .with_context(|| format!("cannot write the trace to {}", file.display()))?;
@@ -54,10 +78,7 @@ pub fn run(words: &[OsString], trace: Option<&Path>) -> Result<ExitCode> {
             "the trace must go to a regular file, which {} is not",
             file.display()
         );
-        prepend(&mut command, "HSA_TOOLS_LIB", tracer.as_ref(), " ");
-        command
-            .env("ROCR_RUN_TRACE", std::path::absolute(file)?)
-            .env("HSA_TOOLS_ROCPROFILER_V1_TOOLS", "1");
+        command.env("ROCR_RUN_TRACE", std::path::absolute(file)?);
     }
     let error = command.exec();
     eprintln!("rocr: cannot run {}: {error}", words[0].display());

@@ -42,6 +42,7 @@ pub unsafe fn collect(signal: Option<hsa_signal_t>) {
         } else {
             [copy.submitted; 2]
         };
+        summary::add(summary::Table::Copies, &copy.route, span, copy.bytes);
         let lanes = by_route
             .entry(copy.route)
             .or_insert_with_key(|route| Lanes::new(format!("Copies {route}")));

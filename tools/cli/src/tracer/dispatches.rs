@@ -7,9 +7,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::calls::{self, timed};
+use crate::demangle::demangled;
+use crate::faults::{self, Callback};
 use crate::timeline::Lanes;
 use crate::*;
 
@@ -22,6 +24,9 @@ struct Dispatch {
     name: Arc<str>,
     grid: [u32; 3],
     group: [u16; 3],
+    submitted: u64,
+    /// Whether it starts only once all before it have finished.
+    waits: bool,
     /// The signal of the barrier before it, if it has one.
     before: Option<hsa_signal_t>,
     done: hsa_signal_t,
@@ -31,6 +36,8 @@ struct Queue {
     gpu: hsa_agent_t,
     lanes: Lanes,
     pending: VecDeque<Dispatch>,
+    /// When the last kernel to be recorded ended.
+    last_end: u64,
 }
 
 /// By address. Cooperative clients share one queue, but each has an intercept queue of its own.
@@ -59,29 +66,68 @@ fn barrier(waits_for_earlier: bool, completion_signal: hsa_signal_t) -> Packet {
     }
 }
 
+impl Dispatch {
+    unsafe fn is_done(&self) -> bool {
+        calls::hsa_signal_load_scacquire(self.done) == 0
+    }
+
+    fn details(&self) -> Value {
+        json!({"grid": self.grid, "workgroup": self.group})
+    }
+}
+
 impl Queue {
+    unsafe fn record_finished(&mut self, dispatch: Dispatch) {
+        let time = |signal| {
+            let time = out(|it| calls::hsa_amd_profiling_get_dispatch_time(self.gpu, signal, it));
+            calls::hsa_signal_destroy(signal);
+            time
+        };
+        let own = time(dispatch.done);
+        let start = dispatch.before.map_or(own.start, |before| time(before).end);
+        let (name, span) = (demangled(&dispatch.name), [start, own.end]);
+        summary::add(summary::Table::Kernels, &name, span, 0);
+        self.lanes.record("kernel", &name, span, dispatch.details());
+        self.last_end = own.end;
+    }
+
     /// Records the dispatches that have finished, and says whether that is all of them.
     unsafe fn collect(&mut self) -> bool {
-        while let Some(dispatch) = self
-            .pending
-            .pop_front_if(|it| calls::hsa_signal_load_scacquire(it.done) == 0)
-        {
-            let time = |signal| {
-                let time =
-                    out(|it| calls::hsa_amd_profiling_get_dispatch_time(self.gpu, signal, it));
-                calls::hsa_signal_destroy(signal);
-                time
-            };
-            let own = time(dispatch.done);
-            let span = [
-                dispatch.before.map_or(own.start, |before| time(before).end),
-                own.end,
-            ];
-            let details = json!({"grid": dispatch.grid, "workgroup": dispatch.group});
-            self.lanes
-                .record("kernel", &names::demangled(&dispatch.name), span, details);
+        while let Some(dispatch) = self.pending.pop_front_if(|it| it.is_done()) {
+            self.record_finished(dispatch);
         }
         self.pending.is_empty()
+    }
+
+    /// An unfinished kernel has no times, so it is shown from the earliest that it can have started.
+    /// Its signals are left, since firmware may yet write to them.
+    unsafe fn cut_short(&mut self, cause: &str, at: u64) -> Vec<String> {
+        let mut names = Vec::new();
+        let mut is_held_up = false;
+        for dispatch in std::mem::take(&mut self.pending) {
+            if dispatch.is_done() {
+                self.record_finished(dispatch);
+                continue;
+            }
+            if is_held_up || dispatch.waits && !names.is_empty() {
+                break;
+            }
+            // The barrier after such a kernel waits for it.
+            is_held_up = dispatch.before.is_some();
+            let (name, mut details) = (demangled(&dispatch.name), dispatch.details());
+            details["stopped_by"] = cause.into();
+            let earlier = if dispatch.waits { self.last_end } else { 0 };
+            let span = [dispatch.submitted.max(earlier), at];
+            summary::add(
+                summary::Table::Kernels,
+                &format!("{name} (unfinished)"),
+                span,
+                0,
+            );
+            self.lanes.record("kernel", &name, span, details);
+            names.push(name);
+        }
+        names
     }
 
     unsafe fn collect_patiently(&mut self) {
@@ -116,6 +162,8 @@ impl Queue {
                 packet.workgroup_size_y,
                 packet.workgroup_size_z,
             ],
+            submitted: timeline::now(),
+            waits,
             before,
             done,
         });
@@ -148,12 +196,13 @@ unsafe extern "C" fn create(
     gpu: hsa_agent_t,
     size: u32,
     kind: hsa_queue_type32_t,
-    callback: Option<unsafe extern "C" fn(hsa_status_t, *mut hsa_queue_t, *mut c_void)>,
+    callback: Callback,
     data: *mut c_void,
     private_bytes: u32,
     group_bytes: u32,
     queue: *mut *mut hsa_queue_t,
 ) -> hsa_status_t {
+    let (callback, data) = faults::watched(callback, data);
     let status = timed("hsa_queue_create", || {
         calls::hsa_amd_queue_intercept_create(
             gpu,
@@ -181,6 +230,7 @@ unsafe fn follow(gpu: hsa_agent_t, queue: *mut hsa_queue_t) {
             gpu,
             lanes,
             pending,
+            last_end: 0,
         },
     );
     calls::hsa_amd_profiling_set_profiler_enabled(queue, 1);
@@ -190,11 +240,8 @@ unsafe fn follow(gpu: hsa_agent_t, queue: *mut hsa_queue_t) {
 /// Replaces a compute queue that the runtime has made by one that can be intercepted, if it can.
 unsafe fn replace(gpu: hsa_agent_t, request: &mut hsa_amd_queue_create_desc_t) {
     let (compute, size) = (request.engine.compute, (*request.queue).size);
-    let (callback, data, private_bytes) = (
-        request.callback,
-        request.callback_data,
-        compute.private_segment_size,
-    );
+    let (callback, data) = faults::watched(request.callback, request.callback_data);
+    let private_bytes = compute.private_segment_size;
     let mut queue = std::ptr::null_mut();
     let status = calls::hsa_amd_queue_intercept_create(
         gpu,
@@ -267,6 +314,19 @@ pub unsafe fn collect_all() {
     lock(&QUEUES)
         .values_mut()
         .for_each(|queue| queue.collect_patiently());
+}
+
+/// Records the kernels that were running on the queues that `is_stopped` picks, and returns their names.
+pub unsafe fn cut_short(
+    cause: &str,
+    at: u64,
+    is_stopped: impl Fn(usize, hsa_agent_t) -> bool,
+) -> Vec<String> {
+    let mut queues = lock(&QUEUES);
+    let stopped = (queues.iter_mut()).filter(|(address, queue)| is_stopped(**address, queue.gpu));
+    stopped
+        .flat_map(|(_, queue)| queue.cut_short(cause, at))
+        .collect()
 }
 
 pub fn forget_all() {

@@ -59,15 +59,6 @@ pub fn mangled_kernel(descriptor: u64) -> Arc<str> {
         .unwrap_or_else(|| format!("kernel at {descriptor:#x}").into())
 }
 
-pub fn demangled(name: &str) -> String {
-    let symbol = cpp_demangle::Symbol::new(name)
-        .ok()
-        .filter(|_| name.starts_with("_Z"));
-    symbol
-        .and_then(|symbol| symbol.demangle(&Default::default()).ok())
-        .unwrap_or_else(|| name.to_owned())
-}
-
 pub unsafe fn agent(agent: hsa_agent_t) -> String {
     let ask =
         |attribute| out(|it: *mut u32| calls::hsa_agent_get_info(agent, attribute, it.cast()));

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use serde_json::{Value, json};
 
-use crate::lock;
+use crate::{is_own, lock};
 
 const ENDING: &[u8] = b"\n]\n";
 /// A process that is killed loses at most this many bytes of events, or nanoseconds before its last.
@@ -32,17 +32,11 @@ struct Output {
 }
 
 static OUTPUT: Mutex<Option<Output>> = Mutex::new(None);
-/// The process that opened the file. A forked child that has not stays away from it, and its lock.
-static OWNER: AtomicU32 = AtomicU32::new(0);
 
 /// Nanoseconds, on the clock of HSA's timestamps.
 pub fn now() -> u64 {
     let time = nix::time::ClockId::CLOCK_BOOTTIME.now();
     time.map_or(0, |time| std::time::Duration::from(time).as_nanos() as u64)
-}
-
-pub fn is_own() -> bool {
-    OWNER.load(Relaxed) == std::process::id()
 }
 
 impl Output {
@@ -111,9 +105,8 @@ fn label(kind: &str, track: u32, name: &str) {
     add(|buffer| write!(buffer, "{event}"));
 }
 
-pub fn open() -> bool {
-    let path = std::env::var_os("ROCR_RUN_TRACE").unwrap_or_default();
-    let opened = File::options().write(true).open(&path);
+pub fn open(path: &std::ffi::OsStr) -> bool {
+    let opened = File::options().write(true).open(path);
     let Ok(file) =
         opened.inspect_err(|error| eprintln!("rocr: cannot add to the trace {path:?}: {error}"))
     else {
@@ -125,13 +118,7 @@ pub fn open() -> bool {
         flushed_at: now(),
         buffering: true,
     });
-    OWNER.store(std::process::id(), Relaxed);
-    let program = std::env::current_exe().unwrap_or_default();
-    label(
-        "process_name",
-        0,
-        &program.file_name().unwrap_or_default().to_string_lossy(),
-    );
+    label("process_name", 0, &crate::program_name());
     true
 }
 
@@ -156,7 +143,7 @@ pub fn record(
         Track::Caller => nix::unistd::gettid().as_raw() as u32,
         Track::Device(track) => track,
     };
-    let (process, lasts) = (OWNER.load(Relaxed), end.saturating_sub(start));
+    let (process, lasts) = (std::process::id(), end.saturating_sub(start));
     add(|buffer| {
         write!(
             buffer,
@@ -172,6 +159,13 @@ pub fn record(
             .try_for_each(|details| write!(buffer, r#","args":{details}"#))?;
         write!(buffer, "}}")
     });
+}
+
+/// Records a moment that concerns the whole process.
+pub fn mark(name: &str, at: u64, details: Value) {
+    let (process, time) = (std::process::id(), at as f64 / 1000.0);
+    let event = json!({"ph": "i", "s": "p", "cat": "fault", "pid": process, "tid": process, "ts": time, "name": name, "args": details});
+    add(|buffer| write!(buffer, "{event}"));
 }
 
 /// Tracks for work that may overlap, since slices on one track must not.

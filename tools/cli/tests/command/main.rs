@@ -1,5 +1,9 @@
 //! The staged `rocr` command, on simulated machines.
 
+mod programs;
+mod ps;
+mod timelines;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
@@ -270,78 +274,6 @@ fn run_replaces_a_bundled_runtime_however_it_is_reached() {
     printed(
         &mut rocr("", "run --trace /no/such/folder/trace.json -- true"),
         125,
-    );
-}
-
-#[test]
-fn a_trace_has_the_calls_kernels_and_copies_of_every_process() {
-    let folder = tempfile::tempdir().unwrap();
-    let file = folder.path().join("a \"trace\".json");
-    let trace = |words: &[&str]| {
-        printed(
-            rocr("--gpu gfx942,gfx1100", "run --trace")
-                .arg(&file)
-                .arg("--")
-                .args(words),
-            0,
-        );
-        serde_json::from_slice::<Vec<Value>>(&std::fs::read(&file).unwrap()).unwrap()
-    };
-    assert_eq!(trace(&["true"]), [] as [Value; 0]);
-    let events = trace(&[staged("bin/rocr").to_str().unwrap(), "doctor"]);
-    let named = |name: &str| Vec::from_iter(events.iter().filter(|it| it["name"] == name));
-    let end = |event: &Value| event["ts"].as_f64().unwrap() + event["dur"].as_f64().unwrap();
-    let (copies, kernels) = (named("Copy of 4000 bytes"), named("axpy"));
-    assert_eq!(
-        [
-            copies.len(),
-            kernels.len(),
-            named("hsa_amd_memory_async_copy").len()
-        ],
-        [2; 3]
-    );
-    assert_ne!(kernels[0]["pid"], kernels[1]["pid"]);
-    for ((copy, kernel), destruction) in copies.iter().zip(&kernels).zip(named("hsa_queue_destroy"))
-    {
-        assert!(
-            copy["args"]["timed"] == true
-                && kernel["args"]["grid"][0] == 1000
-                && kernel["dur"].as_f64() > Some(0.0)
-        );
-        assert!(end(copy) < end(kernel) && end(kernel) < end(destruction));
-    }
-}
-
-#[test]
-fn a_trace_follows_queues_by_descriptor_and_batches() {
-    let folder = tempfile::tempdir().unwrap();
-    let (file, suite) = (
-        folder.path().join("trace"),
-        project().join("target/debug/rocrtst"),
-    );
-    let count = |case: &str, name: &str| {
-        let mut command = rocr("--gpu gfx942", "run --trace");
-        printed(
-            command
-                .arg(&file)
-                .arg("--")
-                .arg(&suite)
-                .args(["--in-process", case]),
-            0,
-        );
-        let events: Vec<Value> = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-        events.iter().filter(|it| it["name"] == name).count()
-    };
-    assert_ne!(
-        count("queue_request::a_compute_queue_runs_kernels", "axpy"),
-        0
-    );
-    assert_eq!(
-        count(
-            "copy_batch::boxes_land_in_their_places",
-            "Copy of 148 bytes"
-        ),
-        1
     );
 }
 
