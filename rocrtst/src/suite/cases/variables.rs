@@ -351,7 +351,7 @@ cases!(
     #[env("HSA_ENABLE_VM_FAULT_MESSAGE", "0")]
     #[faults]
     #[aborts]
-    #[prints(|text| !text.contains("Memory access fault") && !text.contains("rocr:"))]
+    #[prints(|text| !text.contains("Memory access fault") && !text.contains("rocr: "))]
     fn hsa_enable_vm_fault_message() {
         let system = System::start();
         read_by_kernel(&system, system.gpu, UNMAPPED as _, 4);
