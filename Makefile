@@ -166,8 +166,8 @@ lint:
 	shellcheck .ci/run checks/software/run checks/software/suites checks/software/provide checks/software/python \
 	  scripts/* packaging/build-kernels packaging/install packaging/test-install \
 	  tools/sim/src/launcher/linux/init.sh
-	flake8 --max-line-length 120 checks/software examples
-	mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports checks/software examples
+	flake8 --max-line-length 120 checks/apps checks/software examples
+	mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports checks/apps checks/software examples
 
 headers:
 	$(CARGO) run --locked --quiet --package rocr-headers
@@ -179,3 +179,4 @@ clean:
 	rm -rf target
 
 include checks/software/software.mk
+include checks/apps/apps.mk

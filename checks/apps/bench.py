@@ -1,0 +1,141 @@
+"""What the HSA runtime costs whole applications, under stock and ours. `make bench-apps` runs it."""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+CHECKOUT = HERE.parent.parent
+PROGRAMS = CHECKOUT / "target/bench-apps"
+SOFTWARE = CHECKOUT / "checks/software"
+IN_ROOT = [str(CHECKOUT / "scripts/rocm-root"), "--"]
+MODEL = "/var/cache/models/SmolLM2-135M-Instruct.gguf"
+
+Run = dict[str, Any]
+
+
+@dataclass
+class Workload:
+    name: str
+    command: str
+    software: str = ""
+    gpu: str = "gfx942"
+    gpus: int = 1
+
+
+def python(stack: str) -> str:
+    return f"{SOFTWARE}/python {stack} {HERE}/workloads/transfers.py {stack}"
+
+
+WORKLOADS = [
+    Workload(
+        "llama.cpp: load, then 64 tokens",
+        f"llama-completion -m {MODEL} -ngl all -c 256 -no-cnv --temp 0 --ignore-eos -n 64 -p Hello",
+        "llama",
+        gpu="gfx1100",
+    ),
+    Workload("rocBLAS: first gemm", f"{PROGRAMS}/first_gemm", "rocblas"),
+    Workload("CuPy: import and transfers", python("cupy"), "cupy"),
+    Workload("JAX: import and transfers", python("jax"), "jax"),
+    Workload("Growing allocator", f"{PROGRAMS}/growing"),
+    Workload("IPC among 8 processes", f"{PROGRAMS}/exchange 8", gpus=8),
+    Workload(
+        "RCCL: set-up of 2 processes",
+        "env HSA_NO_SCRATCH_RECLAIM=1 NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0"
+        f" {PROGRAMS}/communicator 2",
+        "rccl",
+        gpus=2,
+    ),
+    Workload("Server with 64 threads", f"{PROGRAMS}/server"),
+]
+
+
+def build(workload: Workload) -> None:
+    if workload.software:
+        subprocess.run([SOFTWARE / "provide", workload.software], check=True)
+    for source in (HERE / "workloads").glob("*.c"):
+        if (program := str(PROGRAMS / source.stem)) in workload.command:
+            libraries = ["-lamdhip64"] + [f"-l{workload.software}"] * bool(workload.software)
+            compiler = ["gcc", "-O2", "-Wall", "-Werror", "-D__HIP_PLATFORM_AMD__"]
+            subprocess.run([*IN_ROOT, *compiler, source, "-o", program, *libraries], check=True)
+
+
+def measure(workload: Workload, options: argparse.Namespace) -> list[Run]:
+    machine = ["--retire-only", "--gpu", ",".join([options.gpu or workload.gpu] * workload.gpus)]
+    if options.linux:
+        machine += ["--linux", options.linux]
+    runner = ["python3", HERE / "measure.py", options.ours.resolve(), options.meter.resolve(), str(options.rounds)]
+    command = [*IN_ROOT, "env", "TMPDIR=/dev/shm", options.kfdsim, *machine, "--", *runner, *workload.command.split()]
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    return [json.loads(line) for line in done.stdout.splitlines()] if done.returncode == 0 else []
+
+
+def duration(nanoseconds: float) -> str:
+    scale, unit = (1e9, "s") if nanoseconds >= 999.5e6 else (1e6, "ms")
+    return f"{nanoseconds / scale:.3g} {unit}"
+
+
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def report(name: str, runs: list[Run], details: bool) -> float:
+    """Prints the medians, and returns stock's share over ours."""
+    sides = {side: [run for run in runs if run["side"] == side] for side in ("stock", "ours")}
+
+    def medians(key: str) -> list[float]:
+        return [statistics.median(run[key] for run in side) for side in sides.values()]
+
+    stock, ours = medians("share")
+    times = [" / ".join(map(duration, medians(key))) for key in ("wall", "share", "system")]
+    counts = [" / ".join(f"{it:,.0f}" for it in medians(key)) for key in ("ioctls", "mappings", "faults", "evictions")]
+    print_row(name, *times[:2], f"{stock / ours:.3g}x", times[2], *counts)
+    for label, side in sides.items() if details else []:
+        typical = sorted(side, key=lambda run: run["share"])[len(side) // 2]
+        print(f"    {label}, besides {duration(typical['waits'])} of CPU in waits:")
+        for account, nanoseconds, entries in typical["dearest"]:
+            print(f"    {duration(nanoseconds):>12} {entries:>8} {account}")
+    return stock / ours
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kfdsim", type=Path, required=True)
+    parser.add_argument("--ours", type=Path, required=True, help="the folder of our libhsa-runtime64.so.1")
+    parser.add_argument("--meter", type=Path, required=True)
+    parser.add_argument("--linux", help="run on this release's own driver")
+    parser.add_argument("--gpu", help="use this GPU for every workload")
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--details", action="store_true", help="list the dearest calls")
+    parser.add_argument("--only", default="", help="the workloads whose names contain one of these, by commas")
+    options = parser.parse_args()
+    words = [word.strip() for word in options.only.lower().split(",")]
+    chosen = [it for it in WORKLOADS if any(word in it.name.lower() for word in words)]
+    if not chosen or options.rounds < 1:
+        parser.error("no workload has that in its name" if not chosen else "it takes at least one round")
+    PROGRAMS.mkdir(parents=True, exist_ok=True)
+    subprocess.run([IN_ROOT[0], "--add", "python3"], check=True)
+    for workload in chosen:
+        build(workload)
+    print("Each pair is stock / ours.\n")
+    columns = ["Wall time", "Runtime's share", "Ratio", "In system calls", "ioctls", "Mappings", "Faults", "Evictions"]
+    print_row("Workload", *columns)
+    print_row("---", *["---:"] * len(columns))
+    ratios = []
+    for workload in chosen:
+        if runs := measure(workload, options):
+            ratios.append(report(workload.name, runs, options.details))
+        else:
+            print_row(workload.name, "failed")
+    if len(ratios) < len(chosen):
+        sys.exit(f"{len(chosen) - len(ratios)} workloads failed")
+    print(f"\nGeometric mean of {len(ratios)} workloads: {statistics.geometric_mean(ratios):.3g}x.")
+
+
+if __name__ == "__main__":
+    main()
