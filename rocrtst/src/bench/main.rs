@@ -8,17 +8,18 @@ mod measure;
 mod newer;
 mod operations;
 mod report;
+mod sampler;
 mod scaling;
 mod waiting;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
 use catalogue::{Operation, TABLES};
 use measure::Sample;
+use sampler::Sampler;
 
 const TIME_LIMIT_SECONDS: u32 = 60;
 
@@ -27,7 +28,7 @@ const TIME_LIMIT_SECONDS: u32 = 60;
 #[command(name = "rocr-bench", version)]
 struct Options {
     /// The folder that holds the other libhsa-runtime64.so.1
-    #[arg(long, value_name = "DIR", required_unless_present_any = ["in_process", "alone"])]
+    #[arg(long, value_name = "DIR", required_unless_present_any = ["in_process", "alone", "serve"])]
     ours: Option<PathBuf>,
     /// Measure only the runtime in this folder, and go on past an operation that fails
     #[arg(long, value_name = "DIR", conflicts_with = "ours")]
@@ -39,6 +40,12 @@ struct Options {
     /// Run under this simulator, not on the machine's own /dev/kfd
     #[arg(long, value_name = "PROGRAM")]
     kfdsim: Option<PathBuf>,
+    /// Have the simulator run this release of Linux's own driver
+    #[arg(long, value_name = "RELEASE", requires = "kfdsim")]
+    linux: Option<String>,
+    /// Take samples on request, as the guest of --linux does
+    #[arg(long, hide = true)]
+    serve: bool,
     /// Draw the ratios of all but the scaling and waiting tables in this SVG file
     #[arg(long, value_name = "FILE")]
     chart: Option<PathBuf>,
@@ -48,47 +55,17 @@ struct Options {
     /// Measure the operation with exactly this name once, in this process, as for a profiler
     #[arg(long, value_name = "NAME")]
     in_process: Option<String>,
-    /// Measure only the table of this name, or the operations whose names contain it
+    /// Measure only the tables of these names, by commas, or else the operations whose names contain it
     filter: Option<String>,
 }
 
 impl Options {
-    /// One sample from a fresh process, which prefers the runtime in `library`.
-    fn sample(&self, operation: &Operation, library: Option<&Path>) -> Result<Sample> {
-        let program = std::env::current_exe()?;
-        let mut command = Command::new(self.kfdsim.as_ref().unwrap_or(&program));
-        if self.kfdsim.is_some() {
-            command
-                .args((!operation.runs_kernels).then_some("--retire-only"))
-                .args(["--gpu", operation.gpus, "--"])
-                .arg(&program);
-        }
-        command.args(["--in-process", operation.name]);
-        if let Some(folder) = &self.objects {
-            command.arg("--objects").arg(folder);
-        }
-        match library {
-            Some(folder) => command.env("LD_LIBRARY_PATH", folder),
-            None => command.env_remove("LD_LIBRARY_PATH"),
-        };
-        let output = command.output()?;
-        let complaints = String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            output.status.success(),
-            "{complaints}{command:?} ended with {}",
-            output.status
-        );
-        let printed = String::from_utf8(output.stdout)?;
-        let numbers = printed.split_whitespace().map(str::parse);
-        let numbers: Vec<f64> = numbers.collect::<Result<_, _>>()?;
-        let (&[value, ioctls], each) = numbers
-            .split_first_chunk()
-            .context("no sample was printed")?;
-        Ok(Sample {
-            value,
-            ioctls,
-            each: each.to_vec(),
-        })
+    fn sampler(&self) -> Sampler {
+        Sampler::new(
+            self.kfdsim.clone(),
+            self.linux.clone(),
+            self.objects.clone(),
+        )
     }
 
     /// The operations to measure on the runtime in `ours`.
@@ -99,12 +76,16 @@ impl Options {
             ours.display()
         );
         let filter = self.filter.as_deref().unwrap_or_default().to_lowercase();
+        let names_a_table = TABLES.iter().any(|table| table.0.to_lowercase() == filter);
         let is_simulated = self.objects.is_some() && self.kfdsim.is_some();
         let chosen: Vec<_> = TABLES
             .iter()
             .flat_map(|(table, operations)| operations.iter().map(move |it| (*table, it)))
             .filter(|(table, it)| {
-                table.to_lowercase() == filter || it.name.to_lowercase().contains(&filter)
+                let is_table = filter
+                    .split(',')
+                    .any(|word| word.trim() == table.to_lowercase());
+                is_table || !names_a_table && it.name.to_lowercase().contains(&filter)
             })
             .filter(|(_, it)| is_simulated || !it.simulated_only)
             .collect();
@@ -116,9 +97,9 @@ impl Options {
     }
 
     fn measure_alone(&self, library: &Path) -> Result<()> {
-        let mut failures = 0;
+        let (mut sampler, mut failures) = (self.sampler(), 0);
         for (_, operation) in self.chosen(library)? {
-            let samples = (0..self.rounds).map(|_| self.sample(operation, Some(library)));
+            let samples = (0..self.rounds).map(|_| sampler.sample(operation, Some(library)));
             match samples.collect::<Result<Vec<_>>>() {
                 Ok(samples) => report::print_alone(operation, &samples),
                 Err(error) => {
@@ -131,20 +112,36 @@ impl Options {
         Ok(())
     }
 
+    /// Stock's samples, and then ours.
+    fn both_sides(
+        &self,
+        sampler: &mut Sampler,
+        operation: &Operation,
+        ours: &Path,
+    ) -> Result<[Vec<Sample>; 2]> {
+        let mut samples = [Vec::new(), Vec::new()];
+        for round in 0..usize::from(self.rounds) {
+            // Taking turns to go first cancels any drift in the machine's speed.
+            for side in [round % 2, 1 - round % 2] {
+                samples[side].push(sampler.sample(operation, [None, Some(ours)][side])?);
+            }
+        }
+        Ok(samples)
+    }
+
     fn compare(&self, ours: &Path) -> Result<()> {
         let chosen = self.chosen(ours)?;
-        let mut charted = Vec::new();
+        let (mut sampler, mut charted, mut failures) = (self.sampler(), Vec::new(), 0);
         for table in chosen.chunk_by(|a, b| a.0 == b.0) {
             let mut report = report::Report::start(table[0].0);
             for (_, operation) in table {
-                let mut samples = [Vec::new(), Vec::new()];
-                for round in 0..usize::from(self.rounds) {
-                    // Taking turns to go first cancels any drift in the machine's speed.
-                    for side in [round % 2, 1 - round % 2] {
-                        samples[side].push(self.sample(operation, [None, Some(ours)][side])?);
+                match self.both_sides(&mut sampler, operation, ours) {
+                    Ok(samples) => report.add(operation, samples),
+                    Err(error) => {
+                        eprintln!("{}: {error}", operation.name);
+                        failures += 1;
                     }
                 }
-                report.add(operation, samples);
             }
             charted.extend(
                 report
@@ -153,6 +150,7 @@ impl Options {
                     .filter(|_| table[0].0 != "Scaling"),
             );
         }
+        ensure!(failures == 0, "{failures} operations failed");
         let draw = |file: &PathBuf| {
             std::fs::write(file, chart::svg(&charted))
                 .with_context(|| format!("cannot write {}", file.display()))
@@ -163,6 +161,9 @@ impl Options {
 
 fn main() -> Result<()> {
     let options = Options::parse();
+    if options.serve {
+        return options.sampler().serve();
+    }
     if let Some(library) = &options.alone {
         return options.measure_alone(library);
     }
