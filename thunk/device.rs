@@ -1,6 +1,7 @@
 //! One GPU. Once it is acquired, nothing more is set up on it until it is needed.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
 
 use super::dmabuf::GemUses;
 use super::ioctl::DeviceFile;
@@ -27,6 +28,8 @@ pub struct Device {
     /// The GPUs that the kernel has mapped VRAM of this one to.
     pub(super) proven_peers: Mutex<GpuSet>,
     pub(super) gem_uses: GemUses,
+    /// Its TLB may hold pages that its render node has unmapped.
+    pub(super) has_stale_pages: AtomicBool,
 }
 
 impl Device {
@@ -44,6 +47,7 @@ impl Device {
             trap_handler: Installed::default(),
             proven_peers: Mutex::default(),
             gem_uses: GemUses::default(),
+            has_stale_pages: false.into(),
         })
     }
 }

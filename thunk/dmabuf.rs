@@ -300,10 +300,21 @@ impl Drop for GpuMapping {
         if let Err(error) = unsafe { self.gem.device.render.call_with_addresses(request) } {
             log::warn!("{error}; {:#x} stays mapped", self.request.va_address);
         }
-        // Linux 6.12 leaves the old pages in the TLB. A GPU without doorbells has run nothing of ours.
-        let device = self.gem.device;
-        if let Err(error) = device.doorbells.map_again(device) {
-            log::warn!("{error}; {:#x} may stay in use", self.request.va_address);
+        self.gem.device.has_stale_pages.store(true, Relaxed);
+    }
+}
+
+impl Driver {
+    /// Linux 6.12 leaves the pages of a dropped [`GpuMapping`] in the TLB, until KFD next maps anything.
+    /// So this comes before its addresses are used again, once for any number of them.
+    pub fn flush_unmapped_pages(&self) {
+        for device in self.devices() {
+            // A GPU without doorbells has run nothing of ours.
+            if device.has_stale_pages.swap(false, Relaxed)
+                && let Err(error) = device.doorbells.map_again(device)
+            {
+                log::warn!("{error}; unmapped memory may stay in use");
+            }
         }
     }
 }

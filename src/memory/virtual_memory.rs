@@ -220,6 +220,16 @@ impl Memory {
         granted
     }
 
+    fn grant_over<'a>(
+        &self,
+        mut run: impl Iterator<Item = (Range<usize>, SharedMapping)>,
+        wanted: impl Iterator<Item = (&'a Agent, hsa_access_permission_t)> + Clone,
+    ) -> Result<()> {
+        let granted = run.try_for_each(|(_, mapping)| self.grant_all(&mapping, wanted.clone()));
+        self.machine.driver.flush_unmapped_pages();
+        granted
+    }
+
     /// Takes `wanted` if it is free.
     pub fn reserve_addresses(
         &self,
@@ -263,8 +273,10 @@ impl Memory {
     /// # Safety
     /// The client must have finished with what is there.
     pub unsafe fn free_addresses(&self, start: usize, size: usize) -> Result<()> {
+        let _changing = self.changing();
+        self.machine.driver.flush_unmapped_pages();
         // SAFETY: the caller's promise.
-        let (_changing, mut entries) = (self.changing(), unsafe { self.book.open() });
+        let mut entries = unsafe { self.book.open() };
         let reserved = entries
             .reserved
             .get(&start)
@@ -540,8 +552,7 @@ impl Memory {
         self.reservation_around(&*unsafe { self.book.open() }, &range)?;
         // SAFETY: the caller's promise.
         let run = unsafe { self.run_over(&range) }?;
-        run.iter()
-            .try_for_each(|(_, mapping)| self.grant_all(mapping, wanted.iter().copied()))
+        self.grant_over(run.into_iter(), wanted.iter().copied())
     }
 
     /// Lets `agents` read and write the mapping at `address`, and those that follow it without a gap.
@@ -553,8 +564,7 @@ impl Memory {
             .iter()
             .map(|agent| (*agent, HSA_ACCESS_PERMISSION_RW));
         // SAFETY: it only adds to their access.
-        unsafe { self.run_from(address, usize::MAX) }
-            .try_for_each(|(_, mapping)| self.grant_all(&mapping, wanted.clone()))
+        self.grant_over(unsafe { self.run_from(address, usize::MAX) }, wanted)
     }
 
     pub fn access(&self, address: usize, agent: &Agent) -> Result<hsa_access_permission_t> {
