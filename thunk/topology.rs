@@ -149,6 +149,7 @@ pub struct Node {
     pub(super) lists_indirect_links: bool,
     memory: Lazy<MemoryBank>,
     caches: Lazy<Vec<Cache>>,
+    main_caches: Lazy<Vec<Cache>>,
     links: Lazy<Vec<Link>>,
 }
 
@@ -162,6 +163,7 @@ impl Node {
             lists_indirect_links: text.contains("p2p_links_count"),
             memory: Lazy::new(),
             caches: Lazy::new(),
+            main_caches: Lazy::new(),
             links: Lazy::new(),
         })
     }
@@ -183,10 +185,18 @@ impl Node {
         self.properties.simd_count > 0
     }
 
-    /// The text of each numbered entry of a folder. A device cgroup hides some; those are left out.
     pub(super) fn entries(&self, folder: &str, count: u32) -> Result<Vec<String>> {
+        self.each_entry(folder, count).collect()
+    }
+
+    /// The text of each numbered entry of a folder. A device cgroup hides some; those are left out.
+    fn each_entry(
+        &self,
+        folder: &str,
+        count: u32,
+    ) -> impl DoubleEndedIterator<Item = Result<String>> {
         const MAX_ENTRIES: u32 = 4096;
-        let read = |entry| match persistently(|| {
+        let read = move |entry| match persistently(|| {
             sysfs::read(&format!(
                 "{NODES}/{}/{folder}/{entry}/properties",
                 self.sysfs_id
@@ -198,10 +208,11 @@ impl Node {
             }
             result => Some(result),
         };
-        (0..count.min(MAX_ENTRIES)).filter_map(read).collect()
+        (0..count.min(MAX_ENTRIES)).filter_map(read)
     }
 
     /// A GPU's VRAM or a CPU's memory, of size zero if there is none.
+    #[inline]
     pub fn memory(&self) -> &MemoryBank {
         const NONE: &MemoryBank = &MemoryBank {
             heap_type: 0,
@@ -219,24 +230,39 @@ impl Node {
         once_read(&self.memory, read).unwrap_or(NONE)
     }
 
-    /// Every instance of every cache that holds data alone.
-    pub fn data_caches(&self) -> &[Cache] {
+    fn gpu_data_caches(&self) -> impl DoubleEndedIterator<Item = Result<Cache>> {
         let holds_data = |cache: &Cache| {
             let kind = CacheType::from_bits_retain(cache.r#type);
             kind.contains(CacheType::COMPUTE_UNIT) && !kind.contains(CacheType::INSTRUCTION)
         };
-        let read = || {
-            if !self.is_gpu() {
-                return Ok(cpu::data_caches(self.sysfs_id));
-            }
-            let texts = self.entries("caches", self.properties.caches_count)?;
-            Ok(texts
-                .iter()
-                .map(|text| Cache::parse(text))
-                .filter(holds_data)
-                .collect())
+        (self.each_entry("caches", self.properties.caches_count))
+            .map(|text| Ok(Cache::parse(&text?)))
+            .filter(move |cache| cache.as_ref().map_or(true, holds_data))
+    }
+
+    /// Every instance of every cache that holds data alone.
+    pub fn data_caches(&self) -> &[Cache] {
+        let read = || match self.is_gpu() {
+            true => self.gpu_data_caches().collect(),
+            false => Ok(cpu::data_caches(self.sysfs_id)),
         };
         once_read(&self.caches, read).map_or(&[], Vec::as_slice)
+    }
+
+    /// As [`Self::data_caches`], with only one of a GPU's hundreds of first-level caches. The kernel
+    /// lists caches by level, so only the two ends of its list are read.
+    pub fn main_caches(&self) -> &[Cache] {
+        if !self.is_gpu() {
+            return self.data_caches();
+        }
+        let read = || {
+            let mut all = self.gpu_data_caches();
+            let first = all.next();
+            let is_outer = |cache: &Result<Cache>| cache.as_ref().map_or(true, |it| it.level > 1);
+            let outer = Vec::from_iter(all.rev().take_while(is_outer));
+            first.into_iter().chain(outer.into_iter().rev()).collect()
+        };
+        once_read(&self.main_caches, read).map_or(&[], Vec::as_slice)
     }
 
     pub(super) fn links(&self) -> &[Link] {
@@ -254,6 +280,7 @@ impl Node {
 }
 
 /// Nodes last as long as the process, so a failure to read is not remembered.
+#[inline]
 fn once_read<T>(cell: &Lazy<T>, read: impl FnOnce() -> Result<T>) -> Option<&T> {
     cell.get_or_try_init(read)
         .inspect_err(|error| log::warn!("{error}"))

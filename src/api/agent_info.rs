@@ -66,14 +66,13 @@ pub fn put(runtime: &Runtime, agent: &Agent, value: Answer<hsa_agent_info_t>) ->
 /// In bytes, by level. A GPU's first level is that of one CU, and its others are totals.
 fn cache_sizes(agent: &Agent) -> [u32; 4] {
     let mut sizes = [0u32; 4];
-    for cache in agent.node.data_caches() {
+    for cache in agent.node.main_caches() {
         let Some(size) = sizes.get_mut(cache.level.wrapping_sub(1) as usize) else {
             continue;
         };
         *size = match (&agent.gpu, cache.level) {
             // A CPU's size is in bytes already, but rocminfo has always shown it scaled again.
             (None, _) => cache.size.wrapping_mul(1024),
-            (Some(_), 1) if *size != 0 => *size,
             (Some(_), _) => size.wrapping_add(cache.size.wrapping_mul(1024)),
         };
     }
@@ -104,7 +103,7 @@ fn put_for_gpu(runtime: &Runtime, gpu: GpuAgent, value: Answer<hsa_agent_info_t>
         HSA_EXT_AGENT_INFO_MAX_IMAGE_RORW_HANDLES => value.put(if_images(64)),
         HSA_EXT_AGENT_INFO_MAX_SAMPLER_HANDLERS => value.put(if_images(16)),
         HSA_AMD_AGENT_INFO_CACHELINE_SIZE => {
-            let mut caches = gpu.agent.node.data_caches().iter();
+            let mut caches = gpu.agent.node.main_caches().iter();
             let second_level = caches.find(|cache| cache.level == 2 && cache.cache_line_size != 0);
             value.put(second_level.map_or(USUAL_CACHE_LINE, |cache| cache.cache_line_size))
         }

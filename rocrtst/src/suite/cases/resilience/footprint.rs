@@ -59,6 +59,39 @@ cases!(
         );
     }
 
+    #[machine("--gpu gfx942")]
+    #[traced]
+    #[stock_fails("leaves unmapped pages in the TLB")]
+    fn pieces_that_are_mapped_again_share_one_flush() {
+        const PIECES: usize = 8;
+        let system = System::start();
+        assert_round_trip(&system, 1, 4096);
+        let address = reserve(PIECES * SIZE);
+        let pieces = || (0..PIECES).map(|piece| address.byte_add(piece * SIZE));
+        pieces().for_each(|piece| map_new(system.gpu, piece));
+        let handles = [(); PIECES].map(|()| create(system.gpu, SIZE));
+        let trace = Trace::of(|| {
+            for (piece, handle) in pieces().zip(handles) {
+                hsa_amd_vmem_unmap(piece, SIZE).check();
+                hsa_amd_vmem_map(piece, SIZE, 0, handle, 0).check();
+            }
+            allow(address, PIECES * SIZE, system.gpu, HSA_ACCESS_PERMISSION_RW);
+        });
+        assert_eq!(trace.all("ioctl MAP_MEMORY_TO_GPU").len(), 1);
+    }
+
+    #[machine("--gpu gfx942")]
+    #[needs_imitation("to count the files that are opened")]
+    #[stock_fails("reads them all in hsa_init")]
+    fn the_sizes_of_caches_take_a_few_of_their_hundreds_of_files() {
+        fail("open,delay=0");
+        let system = System::start();
+        let sizes: [u32; 4] = system.gpu.info(HSA_AGENT_INFO_CACHE_SIZE);
+        assert_eq!(sizes, [32 << 10, 4 << 20, 256 << 20, 0]);
+        let opened = counter(c"injected");
+        assert!((8..20).contains(&opened), "{opened} files were opened");
+    }
+
     #[simulates("--gpu gfx942")]
     #[stock_fails("keeps what has been shared")]
     fn shared_buffers_go_back_to_the_driver_when_freed() {
