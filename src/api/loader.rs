@@ -66,8 +66,9 @@ extension_entry_points!(
         host_address: Out<*const c_void>,
     ) -> Result<()> {
         host_address.put(
-            required(current!()?.loader.locate(device_address as usize))?
-                .1
+            current!()?
+                .loader
+                .host_address(device_address as usize)?
                 .cast(),
         )
     }
@@ -110,7 +111,7 @@ extension_entry_points!(
         executable: Out<hsa_executable_t>,
     ) -> Result<()> {
         executable.put(hsa_executable_t {
-            handle: required(current!()?.loader.locate(device_address as usize))?.0,
+            handle: required(current!()?.loader.executable_at(device_address as usize))?,
         })
     }
 
@@ -214,7 +215,7 @@ extension_entry_points!(
     ) -> Result<()> {
         let (runtime, place) = (current!()?, range(address, size)?);
         ensure!(
-            runtime.loader.locate(place.start).is_none(),
+            runtime.loader.executable_at(place.start).is_none(),
             INVALID_ARGUMENT,
             "other code is loaded at {address:?}"
         );

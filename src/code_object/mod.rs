@@ -233,12 +233,42 @@ impl<'a> CodeObject<'a> {
 
     /// The object as it lies in memory, before relocation.
     pub fn image(&self) -> Result<Box<[u8]>> {
+        self.image_without(0..0)
+    }
+
+    /// As [`Self::image`], with zeros in `gap`. Those take no memory if they are many.
+    pub fn image_without(&self, gap: Range<usize>) -> Result<Box<[u8]>> {
         let mut image = <[u8]>::new_box_zeroed_with_elems(self.image_size)
             .map_err(|_| HSA_STATUS_ERROR_OUT_OF_RESOURCES)?;
         for (start, bytes) in &self.segments {
-            image[*start..][..bytes.len()].copy_from_slice(bytes);
+            let within = |offset: usize| offset.saturating_sub(*start).min(bytes.len());
+            for part in [0..within(gap.start), within(gap.end)..bytes.len()] {
+                image[start + part.start..start + part.end].copy_from_slice(&bytes[part]);
+            }
         }
         Ok(image)
+    }
+
+    /// The place and bytes of the largest section of instructions, in whole cache lines, if they are more
+    /// than `least` and need nothing of the host: they hold no symbol that clients see, and no relocation.
+    pub fn plain_code(&self, least: usize) -> Option<(usize, &'a [u8])> {
+        const CACHE_LINE: usize = 256;
+        let (start, bytes) = self.code().max_by_key(|(_, bytes)| bytes.len())?;
+        let end = (start as usize).checked_add(bytes.len())? / CACHE_LINE * CACHE_LINE;
+        let code = (start as usize).checked_next_multiple_of(CACHE_LINE)?..end;
+        let mut segments = self.segments.iter().filter(|_| code.len() > least);
+        let bytes = segments.find_map(|(start, bytes)| {
+            bytes.get(code.start.checked_sub(*start)?..code.end - start)
+        })?;
+        let touches = |offset: u64, len: usize| {
+            (offset as usize) < code.end && code.start < (offset as usize).saturating_add(len)
+        };
+        let descriptor = KernelDescriptor::bytes(self.version);
+        let mut symbols = self.visible_symbols();
+        let mut relocations = self.relocations().ok()?.into_iter().flatten();
+        let is_plain = !symbols.any(|it| touches(it.st_value(LE), descriptor))
+            && !relocations.any(|it| touches(it.r_offset(LE), size_of::<u64>()));
+        is_plain.then_some((code.start, bytes))
     }
 
     pub fn names(&self) -> &'a [u8] {
@@ -251,13 +281,11 @@ impl<'a> CodeObject<'a> {
 
     fn name_of(&self, table: &Table, symbol: &Sym64<LE>) -> Result<Range<usize>> {
         let start = symbol.st_name(LE) as usize;
-        let name = table
+        let len = table
             .names
             .get(start..)
-            .and_then(|rest| std::ffi::CStr::from_bytes_until_nul(rest).ok());
-        let len = name
-            .ok_or_else(|| invalid("a symbol's name is out of range"))?
-            .count_bytes();
+            .and_then(|rest| memchr::memchr(0, rest));
+        let len = len.ok_or_else(|| invalid("a symbol's name is out of range"))?;
         let left = self.name_budget.get().checked_sub(len);
         self.name_budget.set(left.ok_or_else(|| {
             invalid(format_args!(
@@ -268,16 +296,16 @@ impl<'a> CodeObject<'a> {
     }
 
     pub fn symbols(&self) -> impl Iterator<Item = Result<Definition>> {
+        self.visible_symbols().map(|symbol| self.definition(symbol))
+    }
+
+    fn visible_symbols(&self) -> impl Iterator<Item = &Sym64<LE>> {
         let visible = |symbol: &&Sym64<LE>| {
             let is_object =
                 symbol.st_type() == elf::STT_OBJECT && symbol.st_bind() != elf::STB_LOCAL;
             (is_object || self.is_old_kernel(symbol)) && !symbol.is_undefined(LE)
         };
-        self.listed
-            .symbols
-            .iter()
-            .filter(visible)
-            .map(|symbol| self.definition(symbol))
+        self.listed.symbols.iter().filter(visible)
     }
 
     fn is_old_kernel(&self, symbol: &Sym64<LE>) -> bool {
@@ -339,43 +367,47 @@ impl<'a> CodeObject<'a> {
         const ABS64: u32 = 3;
         const ABS32: u32 = 6;
         const RELATIVE64: u32 = 13;
-        let mut unread = self.file.len();
-        // Relocations that are not loaded were the linker's, and are already applied.
-        for section in self.loaded_sections() {
-            let Some((relocations, _)) = section.rela(LE, self.file).map_err(invalid)? else {
-                continue;
+        for relocation in self.relocations()?.into_iter().flatten() {
+            let kind = relocation.r_type(LE, false);
+            let target = match kind {
+                RELATIVE64 => base,
+                _ => self.address_of(relocation.r_sym(LE, false), base, &external)?,
             };
-            unread = unread
-                .checked_sub(size_of_val(relocations))
-                .ok_or_else(|| invalid("its relocation sections overlap"))?;
-            for relocation in relocations {
-                let kind = relocation.r_type(LE, false);
-                let target = match kind {
-                    RELATIVE64 => base,
-                    _ => self.address_of(relocation.r_sym(LE, false), base, &external)?,
-                };
-                let value = target
-                    .wrapping_add_signed(relocation.r_addend(LE))
-                    .to_le_bytes();
-                let bytes = match kind {
-                    ABS64 | RELATIVE64 => &value[..],
-                    ABS32 | ABS32_LO => &value[..4],
-                    ABS32_HI => &value[4..],
-                    _ => {
-                        return Err(invalid(format_args!(
-                            "it has a relocation of unknown type {kind}"
-                        )));
-                    }
-                };
-                let place = image
-                    .get_mut(relocation.r_offset(LE) as usize..)
-                    .and_then(|rest| rest.get_mut(..bytes.len()));
-                place
-                    .ok_or_else(|| invalid("a relocation lies outside it"))?
-                    .copy_from_slice(bytes);
-            }
+            let value = target
+                .wrapping_add_signed(relocation.r_addend(LE))
+                .to_le_bytes();
+            let bytes = match kind {
+                ABS64 | RELATIVE64 => &value[..],
+                ABS32 | ABS32_LO => &value[..4],
+                ABS32_HI => &value[4..],
+                _ => {
+                    return Err(invalid(format_args!(
+                        "it has a relocation of unknown type {kind}"
+                    )));
+                }
+            };
+            let place = image
+                .get_mut(relocation.r_offset(LE) as usize..)
+                .and_then(|rest| rest.get_mut(..bytes.len()));
+            place
+                .ok_or_else(|| invalid("a relocation lies outside it"))?
+                .copy_from_slice(bytes);
         }
         Ok(())
+    }
+
+    /// By section. Relocations that are not loaded were the linker's, and are already applied.
+    fn relocations(&self) -> Result<Vec<&'a [elf::Rela64<LE>]>> {
+        let (mut all, mut unread) = (Vec::new(), self.file.len());
+        for section in self.loaded_sections() {
+            if let Some((relocations, _)) = section.rela(LE, self.file).map_err(invalid)? {
+                unread = unread
+                    .checked_sub(size_of_val(relocations))
+                    .ok_or_else(|| invalid("its relocation sections overlap"))?;
+                all.push(relocations);
+            }
+        }
+        Ok(all)
     }
 
     fn address_of(

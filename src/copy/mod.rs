@@ -11,6 +11,7 @@ mod ring;
 mod route;
 mod rows;
 mod shader;
+mod stream;
 mod texels;
 mod transfer;
 mod wipe;
@@ -63,6 +64,8 @@ struct Engines {
     rings: Box<[OnceLock<Option<Arc<SdmaRing>>>]>,
     /// By lane.
     queues: [Lazy<InternalQueue>; 3],
+    /// A copy that depends on a signal has gone to the usual lane.
+    has_had_dependencies: AtomicBool,
     kernels: Lazy<Kernels>,
     /// By agent.
     routes: Box<[OnceLock<PeerRoute>]>,
@@ -121,6 +124,7 @@ impl Copies {
                 has_atomics: self.machine.has_host_atomics(gpu),
                 rings: (0..policy.slots()).map(|_| OnceLock::new()).collect(),
                 queues: Default::default(),
+                has_had_dependencies: false.into(),
                 kernels: Lazy::new(),
                 routes: self
                     .machine
@@ -181,6 +185,9 @@ impl Copies {
         dependencies: &[&Signal],
         completion: &Signal,
     ) -> Result<()> {
+        if matches!(lane, Lane::Usual) && !dependencies.is_empty() {
+            self.engines(gpu).has_had_dependencies.store(true, Relaxed);
+        }
         // SAFETY: the kernels go only with this queue, and the caller vouches for the signals.
         unsafe {
             self.kernels(gpu)?.run(
@@ -191,6 +198,11 @@ impl Copies {
                 completion,
             )
         }
+    }
+
+    /// Whether a blocking copy by `gpu` may be held up until a client changes a signal.
+    pub fn may_wait_for_clients(&self, gpu: GpuAgent) -> bool {
+        self.engines(gpu).has_had_dependencies.load(Relaxed)
     }
 
     fn kernels(&self, gpu: GpuAgent) -> Result<&Kernels> {

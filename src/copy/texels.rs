@@ -160,7 +160,7 @@ impl Copies {
             group,
         };
         let shown = self.staging(gpu, size_of::<Job>(), GpuSet::EMPTY)?;
-        shown.write_through(job.as_bytes())?;
+        shown.write_through(0, job.as_bytes())?;
         let queue = self.internal_queue(gpu, Lane::Images)?;
         let grid = texels.extent.map(|side| side as u32);
         self.finish(gpu, |done| {

@@ -100,7 +100,7 @@ impl Images {
             size_of_val(words),
             gpu.agent.gpu_set(),
         )?;
-        descriptor.write_through(words.as_bytes())?;
+        descriptor.write_through(0, words.as_bytes())?;
         let handle = descriptor.address() as u64;
         lock(&self.live).insert(handle, (descriptor, image));
         Ok(handle)

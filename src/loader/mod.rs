@@ -8,8 +8,10 @@ mod reader;
 mod stored;
 mod symbols;
 mod target;
+mod upload;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -24,7 +26,7 @@ pub use target::setting_for;
 use crate::abi::*;
 use crate::agent::{Agent, Machine};
 use crate::code_object::{CodeObject, KernelDescriptor, SymbolKind};
-use crate::copy::{Copies, Transfer};
+use crate::copy::Copies;
 use crate::error::Result;
 use crate::handles::{self, HandleTable, SharedTable};
 use crate::memory::{Allocation, Memory, Options, Pool, PoolKind};
@@ -42,6 +44,8 @@ pub struct LoadedObject {
     vram: Option<Allocation>,
     /// What freezing uploads. It stays, for clients that read code without the GPU's help.
     pub image: Box<[u8]>,
+    /// The part of `image` that went straight to VRAM, and is missing here until a client asks for it.
+    only_in_vram: Range<usize>,
     version: u32,
     has_variables: bool,
 }
@@ -219,7 +223,11 @@ impl Loader {
             let (address, vram) = self.find_room(gpu.agent, object.image_size, place)?;
             let (base, agent, symbols) =
                 (address as u64, gpu.agent.handle(), &mut executable.symbols);
-            let mut image = object.image()?;
+            let only_in_vram = match vram {
+                Some(_) => self.upload_plain_code(gpu, &object, address)?,
+                None => 0..0,
+            };
+            let mut image = object.image_without(only_in_vram.clone())?;
             object.relocate(&mut image, base, |name| {
                 symbols
                     .find(name, agent)
@@ -253,6 +261,7 @@ impl Loader {
                 address,
                 vram,
                 image,
+                only_in_vram,
                 version,
                 has_variables,
             });
@@ -310,32 +319,6 @@ impl Loader {
         })
     }
 
-    fn upload(&self, object: &LoadedObject) -> Result<()> {
-        let (gpu, destination, len) = (
-            self.machine.gpu_at(object.agent),
-            object.address(),
-            object.image.len(),
-        );
-        // The memory may be reused. Neither the CPU nor an engine writes through the GPU's cache, so
-        // old variables that are still dirty there must go out first, or they would land on the code.
-        if object.vram.is_none()
-            || self.written_gpus.load(Ordering::Relaxed) & gpu.agent.gpu_set().0 != 0
-        {
-            self.copies.invalidate_code(gpu, destination, len, true)?;
-        }
-        if let Some(vram) = &object.vram
-            && gpu.has_large_bar()
-            && len as u64 <= self.machine.config.code_dma_size
-        {
-            vram.write_through(&object.image)?;
-        } else {
-            // SAFETY: the source is the image, and the destination is the object's own until it is destroyed.
-            let upload = unsafe { Transfer::new(destination, object.image.as_ptr() as usize, len) };
-            self.copies.copy(upload)?;
-        }
-        self.copies.invalidate_code(gpu, destination, len, false)
-    }
-
     /// # Safety
     /// No kernel or client may use its code or variables again.
     pub unsafe fn destroy(&self, executable: u64) -> Result<()> {
@@ -361,7 +344,7 @@ impl Loader {
     /// The name of the kernel whose descriptor is at a GPU's `address`.
     pub fn kernel_at(&self, address: usize) -> Option<crate::queue::Kernel> {
         self.executables
-            .read(self.locate(address)?.0, |executable| {
+            .read(self.executable_at(address)?, |executable| {
                 let symbols = &executable.symbols;
                 let kernel = symbols
                     .all()
@@ -376,15 +359,14 @@ impl Loader {
             })?
     }
 
-    /// The executable that has code or data at a GPU's `address`, and the host's copy of that byte.
-    pub fn locate(&self, address: usize) -> Option<(u64, *const u8)> {
+    /// The executable that has code or data at a GPU's `address`.
+    pub fn executable_at(&self, address: usize) -> Option<u64> {
+        self.object_at(address).map(handles::whole)
+    }
+
+    fn object_at(&self, address: usize) -> Option<u64> {
         let handle = *lock(&self.by_address).range(..=address).next_back()?.1;
-        let byte = self.inspect_object(handle, |object| {
-            object
-                .image
-                .get(address - object.address())
-                .map(std::ptr::from_ref)
-        })?;
-        Some((handles::whole(handle), byte?))
+        let is_inside = |object: &LoadedObject| address - object.address < object.image.len();
+        self.inspect_object(handle, is_inside)?.then_some(handle)
     }
 }

@@ -31,14 +31,14 @@ impl Allocation {
         self.address
     }
 
-    /// Writes to the start of it with the CPU, and returns once a GPU would see the bytes.
-    pub fn write_through(&self, bytes: &[u8]) -> Result<()> {
+    /// Writes to it with the CPU, and returns once a GPU would see the bytes.
+    pub fn write_through(&self, offset: usize, bytes: &[u8]) -> Result<()> {
         let found = self.memory.starting_at(self.address)?;
-        assert!(bytes.len() <= found.size);
+        assert!(offset <= found.size && bytes.len() <= found.size - offset);
         // SAFETY: the bytes are this allocation's own.
         let buffer = unsafe { found.block.buffer() };
         let buffer = buffer.as_ref().ok_or(HSA_STATUS_ERROR_INVALID_ALLOCATION)?;
-        buffer.write_vram(self.address - buffer.address(), bytes);
+        buffer.write_vram(self.address + offset - buffer.address(), bytes);
         Ok(())
     }
 }

@@ -196,6 +196,24 @@ cases!(
             .is(HSA_STATUS_ERROR_INVALID_ARGUMENT);
     }
 
+    #[env("HSA_CO_DMACOPY_SIZE", "1")]
+    fn code_that_the_gpu_uploads_has_a_host_copy_once_its_source_is_gone() {
+        let system = System::start();
+        let (mut source, mut program) = (object("basic", system.gpu), Program::empty(system.gpu));
+        program.load_borrowed(&source).check();
+        source.fill(0xff);
+        let program = program.frozen();
+        assert_computes(&system, &Queue::new(system.gpu), &program);
+        let descriptor = program.kernel("axpy").object as *mut c_void;
+        let host = out(|it| hsa_ven_amd_loader_query_host_address(descriptor, it));
+        let to_code = std::mem::offset_of!(amd_kernel_code_t, kernel_code_entry_byte_offset);
+        let entry = *host.byte_add(to_code).cast::<isize>();
+        assert_bytes(
+            &*host.byte_offset(entry).cast::<[u8; 512]>(),
+            &read_by_kernel(&system, system.gpu, descriptor.byte_offset(entry), 512),
+        );
+    }
+
     fn live_executables_are_listed() {
         let system = System::start();
         let [first, second, third] = [system.gpu; 3].map(Program::basic);
