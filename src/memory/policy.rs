@@ -94,7 +94,8 @@ impl Policy {
                 least
             },
             preferred,
-            most: preferred + preferred / 4,
+            // Programs divide all the free VRAM among their buffers, so a larger block would cost them one.
+            most: preferred + if self.is_host { preferred / 4 } else { 0 },
         }
     }
 }
