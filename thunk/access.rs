@@ -179,15 +179,16 @@ impl Reservation {
     #[inline]
     pub fn zero(&self, offset: usize, len: usize) {
         #[cfg(target_arch = "x86_64")]
-        if len >= LEAST_BULK_BYTES {
-            let target = self.words::<AtomicU8>(offset, len);
-            // SAFETY: as in `write`.
+        if len >= LEAST_BULK_BYTES && (offset | len).is_multiple_of(size_of::<u64>()) {
+            // Whole words are quick even on a processor without fast byte strings.
+            let target = self.words::<AtomicU64>(offset, len);
+            // SAFETY: as in `write`, for each word.
             return unsafe {
                 std::arch::asm!(
-                    "rep stosb",
+                    "rep stosq",
                     inout("rdi") target.as_ptr() => _,
                     inout("rcx") target.len() => _,
-                    in("al") 0u8,
+                    in("rax") 0u64,
                     options(nostack, preserves_flags),
                 )
             };

@@ -184,9 +184,16 @@ impl Prefix<'_> {
     #[inline]
     pub fn put<T: Copy>(self, value: &T) -> Result<()> {
         self.check()?;
-        let (source, bytes) = (std::ptr::from_ref(value), self.0.room.min(size_of::<T>()));
+        let (start, source) = (self.0.start, std::ptr::from_ref(value));
         // SAFETY: the promise made to `fills`.
-        unsafe { self.0.start.copy_from_nonoverlapping(source.cast(), bytes) };
+        unsafe {
+            // A size that is known lets the fields go straight from registers.
+            if self.0.room >= size_of::<T>() {
+                start.cast::<T>().write_unaligned(*value);
+            } else {
+                start.copy_from_nonoverlapping(source.cast(), self.0.room);
+            }
+        }
         Ok(())
     }
 }

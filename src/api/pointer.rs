@@ -9,7 +9,7 @@ use super::prelude::*;
 use crate::memory::PointerInfo;
 use crate::thunk::uapi::kfd::AllocFlags;
 
-#[inline]
+#[inline(always)]
 fn describe(found: &PointerInfo) -> hsa_amd_pointer_info_t {
     let has = |flag| found.cache_flags.contains(flag);
     let grain = if has(AllocFlags::COHERENT) {
@@ -36,7 +36,7 @@ fn describe(found: &PointerInfo) -> hsa_amd_pointer_info_t {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn allocation_flags(found: &PointerInfo) -> u32 {
     let gpu = found.owner.as_gpu();
     let is_pinned = gpu.is_some() || found.kind == HSA_EXT_POINTER_TYPE_HSA_VMEM;
@@ -108,6 +108,15 @@ entry_points!(
         let runtime = current!()?;
         let size = info.bytes().min(size_of::<hsa_amd_pointer_info_t>()) as u32;
         ensure!(!ptr.is_null() && size > 0, INVALID_ARGUMENT);
+        // The usual case is apart, so that its fields never pass through memory.
+        if alloc.is_none()
+            && let Some(found) = runtime.memory.allocation_info(ptr as usize)
+        {
+            return info.put(&hsa_amd_pointer_info_t {
+                size,
+                ..describe(&found)
+            });
+        }
         let found = runtime.memory.pointer_info(ptr as usize);
         let described = found.as_ref().map_or_else(
             || describe_reservation(runtime, ptr as usize, size),

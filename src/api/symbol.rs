@@ -62,7 +62,10 @@ pub fn qualified(module: Text, name: Text) -> Result<Vec<u8>> {
 
 /// The module and the rest of a name of the form `module::name`.
 fn split(name: &[u8]) -> (&[u8], &[u8]) {
-    let colons = name.windows(2).rposition(|pair| pair == b"::");
+    let is_second = |at: &usize| name[..*at].ends_with(b":");
+    let colons = memchr::memrchr_iter(b':', name)
+        .find(is_second)
+        .map(|at| at - 1);
     colons.map_or((&[], name), |at| (&name[..at], &name[at + 2..]))
 }
 

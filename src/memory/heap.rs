@@ -145,7 +145,7 @@ impl State {
 
     /// # Safety
     /// `index` must be the one that has this heap's blocks.
-    #[inline]
+    #[inline(always)]
     unsafe fn place(
         &mut self,
         index: &Index,
@@ -153,12 +153,14 @@ impl State {
         gpus: GpuSet,
     ) -> Option<(BlockId, usize)> {
         let pages = ((size - 1) >> index.page_shift) + 1;
-        let run = self.extents.allocate(pages).or_else(|| {
+        let run = loop {
+            if let Some(run) = self.extents.allocate(pages) {
+                break run;
+            }
             let empty = self.empty_slabs.pop_back()?;
             // SAFETY: the caller's promise, and an idle slab is empty.
             unsafe { self.add_slab(index, empty.block) };
-            self.extents.allocate(pages)
-        })?;
+        };
         let (id, page) = (self.slabs[run / SLAB_PAGES], run % SLAB_PAGES);
         let (block, end) = (index.block(id), (page + pages) << index.page_shift);
         block

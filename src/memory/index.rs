@@ -251,10 +251,12 @@ impl Index {
         lock(&self.released).at(address)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, address: usize) -> Option<Found<'_>> {
-        self.find_in(self.large.get(address / HUGE_PAGE), address)
-            .or_else(|| self.find_in(self.small.get(address >> self.page_shift), address))
+        match self.find_in(self.large.get(address / HUGE_PAGE), address) {
+            None => self.find_in(self.small.get(address >> self.page_shift), address),
+            found => found,
+        }
     }
 
     #[inline(always)]

@@ -317,7 +317,7 @@ impl Memory {
         Ok(buffer)
     }
 
-    #[inline]
+    #[inline(always)]
     fn starting_at(&self, address: usize) -> Result<Found<'_>> {
         self.index
             .find(address)

@@ -37,14 +37,18 @@ impl PointerInfo<'_> {
 }
 
 impl Memory {
-    #[inline]
     pub fn pointer_info(&self, address: usize) -> Option<PointerInfo<'_>> {
-        let Some(found) = self.index.find(address) else {
-            return self.entry_info(
-                // SAFETY: it only reads the entries.
-                unsafe { self.book.if_used() }?.covering(&self.visible_holders(), address)?,
-            );
-        };
+        self.allocation_info(address).or_else(|| {
+            // SAFETY: it only reads the entries.
+            let mut entries = unsafe { self.book.if_used() }?;
+            self.entry_info(entries.covering(&self.visible_holders(), address)?)
+        })
+    }
+
+    /// As [`Self::pointer_info`], for the pools' allocations alone, which take no lock.
+    #[inline(always)]
+    pub fn allocation_info(&self, address: usize) -> Option<PointerInfo<'_>> {
+        let found = self.index.find(address)?;
         let (pool, options) = self.pool_of(found.block);
         Some(PointerInfo {
             kind: HSA_EXT_POINTER_TYPE_HSA,

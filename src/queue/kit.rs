@@ -92,17 +92,14 @@ impl Ring {
     /// # Safety
     /// No GPU may be reading the ring.
     pub unsafe fn clear(&self) {
-        let len = self.packets as usize * PACKET_BYTES;
+        let mut empty = Packet::default();
+        empty[0] = EMPTY_SLOT;
+        for slot in 0..self.packets as usize {
+            self.buffer.write(slot * PACKET_BYTES, &empty);
+        }
         if self.in_vram {
-            let mut empty = Packet::default();
-            empty[0] = EMPTY_SLOT;
-            self.buffer
-                .write_vram(0, vec![empty; self.packets as usize].as_bytes());
-        } else {
-            self.buffer.zero(0, len);
-            (0..len)
-                .step_by(PACKET_BYTES)
-                .for_each(|offset| self.buffer.write(offset, &EMPTY_SLOT));
+            // This returns once the earlier writes have arrived too.
+            self.buffer.write_vram(0, empty.as_bytes());
         }
     }
 

@@ -83,7 +83,7 @@ impl Signals {
     }
 
     /// Only a signal `with_interrupt` lets a GPU wake a sleeping thread. Others are polled.
-    #[inline]
+    #[inline(always)]
     pub fn create(&self, value: i64, with_interrupt: bool) -> Result<&Signal> {
         let signal = self.take_slot()?;
         let number = signal.address() / size_of::<Signal>();
@@ -172,7 +172,7 @@ impl Signals {
     /// # Safety
     /// The signal must be this pool's. Its slot is reused or unmapped once nothing holds it, so all that may
     /// still be using it is sleeping waits, handlers, [`KeptSignal`]s and changes whose values have been seen.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn destroy(&self, signal: &Signal) -> Result<()> {
         // Whoever else holds the signal may let go at any time, so the caller takes a hold too.
         let end = |flags| match flags {
@@ -196,7 +196,7 @@ impl Signals {
 
     /// # Safety
     /// The signal must be this pool's, destroyed, and held by nothing.
-    #[inline]
+    #[inline(always)]
     unsafe fn recycle(&self, signal: &Signal, flags: u32) {
         // SAFETY: the caller's promise.
         unsafe {

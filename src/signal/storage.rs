@@ -119,7 +119,7 @@ impl Storage {
 
 impl Signals {
     /// Works on this thread's spare slots.
-    #[inline]
+    #[inline(always)]
     fn with_spares<R>(&self, work: impl Fn(&mut Vec<Address>) -> R) -> R {
         SPARES.with_borrow_mut(|spares| {
             if spares.identity != self.storage.identity {
