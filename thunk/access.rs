@@ -238,7 +238,13 @@ pub fn drain_write_combining() {
     unsafe {
         std::arch::x86_64::_mm_sfence();
     }
-    #[cfg(not(target_arch = "x86_64"))]
+    // Linux's `wmb`. A Rust fence orders only what other processors see.
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: it only waits for earlier stores.
+    unsafe {
+        std::arch::asm!("dsb st", options(nostack, preserves_flags));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
     fence(SeqCst);
 }
 

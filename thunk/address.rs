@@ -14,6 +14,7 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
 use super::arena::Lease;
 use super::error::persistently;
+use super::reach::map_in_reach;
 use super::relief::relieving;
 use super::{Error, Result, lock};
 
@@ -206,16 +207,18 @@ impl Reservation {
             .unwrap_or(usize::MAX)
             .saturating_add(alignment - page_size())
             .saturating_add(guard.saturating_mul(2));
-        let outer = relieving(|| {
+        let map = |hint: usize| {
             // SAFETY: a mapping at an address of the kernel's choice replaces nothing.
-            match unsafe { libc::mmap(std::ptr::null_mut(), padded, protection, UNBACKED, -1, 0) } {
+            match unsafe { libc::mmap(hint as _, padded, protection, UNBACKED, -1, 0) } {
                 libc::MAP_FAILED => Err(Error::last_mapping(padded)),
                 outer => Ok(outer as usize),
             }
-        })?;
-        let start = (outer + guard).next_multiple_of(alignment);
+        };
         // SAFETY: the pages have just been mapped, and are given out once.
         let owned = |pages| unsafe { Self::owning(pages, protection) };
+        let unmap = |outer| drop(owned(outer..outer + padded));
+        let outer = relieving(|| map_in_reach(padded, map, unmap))?;
+        let start = (outer + guard).next_multiple_of(alignment);
         drop((owned(outer..start), owned(start + len..outer + padded)));
         Ok(owned(start..start + len))
     }

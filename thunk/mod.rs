@@ -26,6 +26,7 @@ mod other_copy;
 pub mod probe;
 mod process_local;
 mod queue;
+mod reach;
 mod relief;
 mod svm;
 mod sysfs;

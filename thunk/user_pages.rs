@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::object::Object;
+use super::reach::is_in_reach;
 use super::uapi::kfd::AllocFlags;
 use super::{Buffer, Device, Driver, GpuSet, Result, page_size};
 
@@ -28,7 +29,7 @@ impl Driver {
                 super::access::probe(unsafe { &*(page as *const _) });
             }
         }
-        if self.has_svm() {
+        if self.has_svm() && is_in_reach(pages.end) {
             // SAFETY: the caller's promise.
             match unsafe { self.share_pages(pages.clone(), gpus, flags, always_mapped) } {
                 Ok(()) => return Ok(None),

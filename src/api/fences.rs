@@ -43,7 +43,13 @@ impl Fences {
             unsafe {
                 std::arch::x86_64::_mm_lfence();
             }
-            #[cfg(not(target_arch = "x86_64"))]
+            // Linux's `rmb`.
+            #[cfg(target_arch = "aarch64")]
+            // SAFETY: it only waits for earlier loads.
+            unsafe {
+                std::arch::asm!("dsb ld", options(nostack, preserves_flags));
+            }
+            #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
             std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
         }
         result

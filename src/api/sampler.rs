@@ -19,17 +19,20 @@ type CreateV2 = unsafe extern "C" fn(hsa_agent_t, *const c_void, *mut c_void) ->
 
 /// # Safety
 /// As for [`hsa_ext_sampler_create_v2`], whose arguments it passes on.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[unsafe(naked)]
 #[unsafe(export_name = "hsa_ext_sampler_create_v2")]
 pub unsafe extern "C" fn export_that_sees_its_caller() {
     // The return address becomes a fourth argument.
-    std::arch::naked_asm!("mov rcx, [rsp]", "jmp {}", sym call_slot)
+    #[cfg(target_arch = "x86_64")]
+    std::arch::naked_asm!("mov rcx, [rsp]", "jmp {}", sym call_slot);
+    #[cfg(target_arch = "aarch64")]
+    std::arch::naked_asm!("mov x3, x30", "b {}", sym call_slot);
 }
 
 /// # Safety
 /// As for [`hsa_ext_sampler_create_v2`].
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 #[unsafe(export_name = "hsa_ext_sampler_create_v2")]
 pub unsafe extern "C" fn export_that_sees_its_caller(
     agent: hsa_agent_t,
