@@ -124,6 +124,8 @@ redirect! {
         then |result, _| disguise(result, status);
     [fstatat, fstatat64] (folder: c_int, path: Path, status: Status, flags: c_int) -> c_int, path,
         then |result, _| disguise(result, status);
+    [__fxstatat, __fxstatat64] (version: c_int, folder: c_int, path: Path, status: Status, flags: c_int) -> c_int, path,
+        then |result, _| disguise(result, status);
     [statx] (folder: c_int, path: Path, flags: c_int, mask: c_uint, status: *mut libc::statx) -> c_int, path,
         then |result, _| disguise_extended(result, status);
 }
