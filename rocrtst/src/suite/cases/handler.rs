@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 
+use nix::unistd::{Pid, gettid};
+
 use super::support::*;
 
 /// Registers a handler that runs once, when the signal is below 1, and sends `label`.
@@ -134,14 +136,14 @@ cases!(
         let (_system, (sender, calls)) = (System::start(), channel());
         let signal = Signal::new(0);
         signal.on(GTE, 10, move |value| {
-            sender.send((value, libc::gettid())).is_err()
+            sender.send((value, gettid())).is_err()
         });
         signal.store(9);
         assert_quiet(&calls);
         signal.store(12);
         let (value, thread) = calls.recv().unwrap();
         assert_eq!(value, 12);
-        assert_ne!(thread, libc::gettid());
+        assert_ne!(thread, gettid());
         assert_quiet(&calls);
     }
 
@@ -232,13 +234,11 @@ cases!(
 
     fn an_async_function_runs_once_on_another_thread() {
         unsafe extern "C" fn send_thread(sender: *mut c_void) {
-            (*sender.cast::<Sender<i32>>())
-                .send(libc::gettid())
-                .unwrap();
+            (*sender.cast::<Sender<Pid>>()).send(gettid()).unwrap();
         }
-        let (_system, (sender, calls)) = (System::start(), channel::<i32>());
+        let (_system, (sender, calls)) = (System::start(), channel::<Pid>());
         hsa_amd_async_function(Some(send_thread), context(&sender)).check();
-        assert_ne!(calls.recv().unwrap(), libc::gettid());
+        assert_ne!(calls.recv().unwrap(), gettid());
         assert_quiet(&calls);
     }
 

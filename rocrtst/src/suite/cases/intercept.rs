@@ -2,6 +2,8 @@
 
 use std::sync::Mutex;
 
+use nix::unistd::gettid;
+
 use super::support::*;
 
 type Packet = hsa_kernel_dispatch_packet_t;
@@ -72,7 +74,7 @@ cases!(
         let repeating = |name: &'static str, times: usize| {
             let seen = &seen;
             move |packets: &[Packet], index, write: &dyn Fn(&[Packet])| {
-                seen.lock().unwrap().push((name, index, libc::gettid()));
+                seen.lock().unwrap().push((name, index, gettid()));
                 (0..times).for_each(|_| write(packets));
             }
         };
@@ -83,7 +85,7 @@ cases!(
             queue.submit(lowering(&[], &done));
             assert_eq!(
                 std::mem::take(&mut *seen.lock().unwrap()),
-                ["new", "old", "old"].map(|name| (name, index, libc::gettid()))
+                ["new", "old", "old"].map(|name| (name, index, gettid()))
             );
         }
         done.wait();

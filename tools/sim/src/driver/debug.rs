@@ -230,8 +230,7 @@ impl Process {
         let text: Vec<u8> = lines
             .flat_map(|line| renamed(line).unwrap_or_else(|| line.to_vec()))
             .collect();
-        // SAFETY: the call takes no arguments.
-        let path = crate::host::root()?.join(format!("maps-{}", unsafe { libc::gettid() }));
+        let path = crate::host::root()?.join(format!("maps-{}", nix::unistd::gettid()));
         // An earlier copy may still be being read.
         let _ = std::fs::remove_file(&path);
         std::fs::write(&path, text).ok().map(|()| path)
