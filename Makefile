@@ -6,12 +6,22 @@ ARCHIVE ?= hardware-check.tar.gz
 export PREFIX DESTDIR ARCHIVE
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
+STRIP ?= strip
+export STRIP
+BUILT := target
+CARGO_BUILD := $(CARGO) build --locked
+CARGO_RUSTC := $(CARGO) rustc --locked
+ifdef PORTABLE
+include packaging/portable.mk
+endif
+
 SONAME := libhsa-runtime64.so.1
-OUT := target/$(PROFILE:dev=debug)
-STAGE := target/stage
-BUILD := $(CARGO) build --locked --profile $(PROFILE)
-# The suites spend their time waiting for GPUs, so they are not worth optimising.
-SUITES := target/debug
+OUT := $(BUILT)/$(PROFILE:dev=debug)
+STAGE := $(BUILT)/stage
+BUILD := $(CARGO_BUILD) --profile $(PROFILE)
+# The suites spend their time waiting for GPUs, so the tests use unoptimised ones. None is worth link-time optimisation.
+SUITES := $(BUILT)/debug
+SHIPPED_SUITES := $(BUILT)/release
 ROCRTST := $(SUITES)/rocrtst --kfdsim $(OUT)/kfdsim
 KFDTEST := $(SUITES)/kfdtest --kfdsim $(OUT)/kfdsim
 DIFFERENTIAL := scripts/rocm-root -- $(SUITES)/rocr-differential --kfdsim $(OUT)/kfdsim --ours $(STAGE)/lib
@@ -19,13 +29,17 @@ USE_OURS := LD_LIBRARY_PATH=$(STAGE)/lib
 GENERATIONS := gfx900 gfx906 gfx908 gfx90a gfx90c gfx942 gfx950 gfx1010 gfx1030 gfx1100 gfx1103 gfx1150 gfx1151 gfx1201
 
 .PHONY: all lib kfdsim install uninstall demo test conformance bench lint headers kernels clean
-.PHONY: command soak fuzz differential
+.PHONY: command soak fuzz differential programs shipped packages test-packages test-aarch64 lint-workflows
 .PHONY: test-linux test-linux-hidden test-linux-slice
 .PHONY: suites rocrtst test-tools test-generations hardware-check
 # The recipes share cargo's lock, and the tests time out when they compete for cores.
 .NOTPARALLEL:
 
-all: lib kfdsim command suites
+all: programs shipped
+
+programs: lib kfdsim command suites
+
+shipped: lib kfdsim command $(SHIPPED_SUITES)/suites.built
 
 lib: $(OUT)/$(SONAME) $(OUT)/libhsakmt.so.1
 	@mkdir -p $(STAGE)/lib
@@ -47,7 +61,7 @@ SHARED_SOURCES := Cargo.toml Cargo.lock Makefile $(shell find thunk -type f)
 
 # Linked by cc, because rustc's own list of exports leaves no room for symbol versions.
 $(OUT)/$(SONAME): $(SHARED_SOURCES) $(shell find src -type f) packaging/exports.map
-	$(CARGO) rustc --locked --profile $(PROFILE) --package rocr --lib --crate-type staticlib
+	$(CARGO_RUSTC) --profile $(PROFILE) --package rocr --lib --crate-type staticlib
 	$(CC) -shared -o $@ $(LDFLAGS) -Wl,-soname,$(SONAME),--version-script=packaging/exports.map \
 	  -Wl,--gc-sections,--as-needed,--build-id,-z,nodelete,-z,defs,-z,relro,-z,now \
 	  -Wl,--whole-archive $(OUT)/librocr.a -Wl,--no-whole-archive -lpthread -ldl -lm
@@ -56,8 +70,8 @@ $(OUT)/libhsakmt.so.1: packaging/hsakmt.c packaging/hsakmt.map $(OUT)/$(SONAME)
 	$(CC) -shared -fPIC -O2 -Iinclude -o $@ $(LDFLAGS) $< $(OUT)/$(SONAME) \
 	  -Wl,-soname,libhsakmt.so.1,--version-script=packaging/hsakmt.map,--build-id,-z,defs,-rpath,'$$ORIGIN'
 
-$(SUITES)/suites.built: $(SHARED_SOURCES) $(shell find src checks/runner tools/client rocrtst kfdtest packaging/headers/src -type f)
-	$(CARGO) build --locked --package rocrtst --package kfdtest
+$(BUILT)/%/suites.built: $(SHARED_SOURCES) $(shell find src checks/runner tools/client rocrtst kfdtest packaging/headers/src -type f)
+	$(CARGO_BUILD) --profile $(*:debug=dev) --package rocrtst --package kfdtest
 	@touch $@
 
 $(OUT)/command.built: $(SHARED_SOURCES) $(shell find src tools/cli tools/client packaging/headers/src -type f)
@@ -65,17 +79,31 @@ $(OUT)/command.built: $(SHARED_SOURCES) $(shell find src tools/cli tools/client 
 	@touch $@
 
 $(OUT)/librocr_redirect.so: tools/cli/redirect.c
-	$(CC) -shared -fPIC -O2 -Wall -ffreestanding -fno-stack-protector -nostdlib -o $@ $< -Wl,-z,defs
+	$(CC) -c -fPIC -O2 -Wall -ffreestanding -fno-stack-protector -o $(@:.so=.o) $<
+	$(CC) -shared -nostdlib -o $@ $(@:.so=.o) -Wl,-z,defs
 
 $(OUT)/kfdsim.built: $(SHARED_SOURCES) $(shell find tools/sim -type f)
 	$(BUILD) --package kfdsim
 	@touch $@
 
-install: all
-	packaging/install $(OUT) $(SUITES)
+install: shipped
+	packaging/install $(OUT) $(SHIPPED_SUITES)
 
 uninstall:
 	packaging/install --remove
+
+# The ARCHES are x86_64 and aarch64. Each needs Rust's standard library for it.
+ARCHES ?= $(shell uname -m)
+
+packages:
+	set -e; for arch in $(ARCHES); do packaging/build-packages $$arch; done
+
+test-packages: packages
+	packaging/test-packages
+
+test-aarch64:
+	packaging/build-packages aarch64
+	packaging/test-aarch64
 
 demo: lib $(if $(wildcard /dev/kfd),,kfdsim)
 	$(CC) -O2 -Wall -Iinclude examples/axpy.c -L$(STAGE)/lib -lhsa-runtime64 -o target/axpy
@@ -102,14 +130,14 @@ test: test-tools all
 	scripts/test-hardware-check $(OUT)/kfdsim $(STAGE)/lib $(SUITES)
 	packaging/test-install
 
-soak: all
+soak: programs
 	ROCRTST_LONG=1 $(USE_OURS) $(ROCRTST) --time-limit 1200 --gtest_filter='soak.*:exit.*:fork.*:idle.*:footprint.*'
 	ROCRTST_LONG=1 $(CARGO) test --locked --package rocr-model
 
 fuzz: test-tools kfdsim
 	scripts/fuzz $(OUT)/kfdsim
 
-test-generations: all
+test-generations: programs
 	set -e; for gpus in $(GENERATIONS) gfx942,gfx942; do \
 	  $(USE_OURS) $(KFDTEST) --quiet --gpu $$gpus; $(USE_OURS) $(ROCRTST) --quiet --gpu $$gpus; \
 	done
@@ -134,12 +162,11 @@ test-linux-slice: lib kfdsim suites
 	$(IN_GUESTS) slice $(or $(GPU),gfx90a) latest
 
 # SIMULATE holds kfdsim's options, to try the check where there is no GPU.
-hardware-check: lib suites $(if $(SIMULATE),kfdsim)
-	$(BUILD) --package rocrtst --bin rocr-bench
+hardware-check: lib $(SHIPPED_SUITES)/suites.built $(if $(SIMULATE),kfdsim)
 	@$(if $(SIMULATE),$(OUT)/kfdsim $(SIMULATE) --) \
-	  scripts/hardware-check $(STAGE)/lib $(SUITES) $(OUT)/rocr-bench "$$ARCHIVE"
+	  scripts/hardware-check $(STAGE)/lib $(SHIPPED_SUITES) $(SHIPPED_SUITES)/rocr-bench "$$ARCHIVE"
 
-conformance: test-tools all
+conformance: test-tools programs
 	scripts/rocm-root
 	KFDSIM=$(OUT)/kfdsim $(CARGO) test --locked --package rocr-headers --features stock --test stock
 	scripts/rocm-root -- $(ROCRTST) --stock
@@ -155,7 +182,7 @@ differential: lib kfdsim
 	$(CARGO) build --locked --package conformance
 	$(DIFFERENTIAL) $(if $(SEED),--seed $(SEED)) $(if $(MINUTES),--minutes $(MINUTES),$(if $(SEED),,--minutes 5))
 
-bench: test-tools all
+bench: test-tools programs
 	$(BUILD) --package rocrtst --bin rocr-bench
 	@scripts/bench $(OUT)
 
@@ -165,9 +192,14 @@ lint:
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	shellcheck .ci/run checks/software/run checks/software/suites checks/software/provide checks/software/python \
 	  scripts/* packaging/build-kernels packaging/install packaging/test-install \
+	  packaging/build-packages packaging/bin/portable-cc packaging/set-up-job packaging/test-packages packaging/test-aarch64 \
 	  tools/sim/src/launcher/linux/init.sh
-	flake8 --max-line-length 120 checks/apps checks/software examples
-	mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports checks/apps checks/software examples
+	flake8 --max-line-length 120 packaging checks/apps checks/software examples
+	mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports packaging/notices.py packaging/wheel checks/apps checks/software examples
+
+lint-workflows:
+	test -e target/actionlint || micromamba create --quiet --yes --prefix $(CURDIR)/target/actionlint --channel conda-forge actionlint
+	target/actionlint/bin/actionlint
 
 headers:
 	$(CARGO) run --locked --quiet --package rocr-headers
