@@ -64,7 +64,7 @@ typedef enum hsa_ven_amd_loader_loaded_code_object_info_e {
   HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_URI = 12,
 } hsa_ven_amd_loader_loaded_code_object_info_t;
 
-/** Gives the host's copy of loaded code, as it was when it was uploaded. */
+/** Gives an address at which the CPU can read loaded code. */
 hsa_status_t HSA_API hsa_ven_amd_loader_query_host_address(
     const void* device_address,
     const void** host_address);

@@ -60,17 +60,13 @@ unsafe fn put_info(
 }
 
 extension_entry_points!(
-    /// Gives the host's copy of loaded code, as it was when it was uploaded.
+    /// Gives an address at which the CPU can read loaded code.
     fn hsa_ven_amd_loader_query_host_address(
         device_address: *const c_void,
         host_address: Out<*const c_void>,
     ) -> Result<()> {
-        host_address.put(
-            current!()?
-                .loader
-                .host_address(device_address as usize)?
-                .cast(),
-        )
+        let found = current!()?.loader.host_address(device_address as usize);
+        host_address.put(required(found)? as *const _)
     }
 
     /// With a null array and a count of 0, gives the count. Otherwise the count must be exact.

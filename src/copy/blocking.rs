@@ -9,7 +9,6 @@ use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::gpu::{aql, pm4};
 use crate::memory::{Allocation, Options, Pinned, PointerInfo, Pool, PoolKind};
-use crate::queue::InternalQueue;
 use crate::signal::Signal;
 use crate::thunk::GpuSet;
 
@@ -41,27 +40,6 @@ impl Copies {
         // SAFETY: `finish` waits for the work.
         self.finish(gpu, |done| unsafe {
             self.run_kernel(gpu, lane, work, &[], done)
-        })
-    }
-
-    /// The usual queue may hold a client's copy that waits for the caller, but a new one needs VRAM.
-    pub(super) fn unhindered_queue(&self, gpu: GpuAgent) -> Option<InternalQueue> {
-        InternalQueue::new(&self.queues, gpu).ok()
-    }
-
-    /// Runs `work` on `queue`, or else on the usual one.
-    pub(super) fn run_on(
-        &self,
-        queue: Option<&InternalQueue>,
-        gpu: GpuAgent,
-        work: Work,
-    ) -> Result<()> {
-        let Some(queue) = queue else {
-            return self.run(Lane::Usual, gpu, work);
-        };
-        // SAFETY: `finish` waits for the work.
-        self.finish(gpu, |done| unsafe {
-            self.kernels(gpu)?.run(gpu, queue, work, &[], done)
         })
     }
 

@@ -1,4 +1,4 @@
-//! Blocking copies of the runtime's own that never show the host's end to the GPU.
+//! Uploads of the runtime's own that never show the host's end to the GPU.
 //!
 //! Pages that a GPU has once been given stay shared with it, and Linux stops every queue when it moves one.
 
@@ -41,22 +41,5 @@ impl Copies {
         done.iter()
             .try_for_each(|done| done.wait_for(gpu))
             .and(sent)
-    }
-
-    /// Copies `gpu`'s VRAM to host memory, whatever clients' copies are waiting for.
-    pub fn stream_from(&self, gpu: GpuAgent, transfer: Transfer) -> Result<()> {
-        let staging = self.staging(gpu, PIECE_BYTES, GpuSet::EMPTY)?;
-        let own_queue = self.unhindered_queue(gpu);
-        pieces(transfer).try_for_each(|piece| {
-            // SAFETY: one end of each is the staging, and the other is the piece's. Both end here.
-            let (out, on) = unsafe {
-                (
-                    Transfer::new(staging.address(), piece.source(), piece.len()),
-                    Transfer::new(piece.destination(), staging.address(), piece.len()),
-                )
-            };
-            self.run_on(own_queue.as_ref(), gpu, out.into())
-                .map(|()| on.run_on_cpu())
-        })
     }
 }

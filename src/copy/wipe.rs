@@ -5,13 +5,14 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Copies;
 use super::policy::OUTBOUND;
 use super::ring::SdmaRing;
 use super::shader::Work;
+use super::{Copies, Lane};
 use crate::agent::GpuAgent;
 use crate::error::Result;
 use crate::memory::{Ticket, Wiper};
+use crate::queue::InternalQueue;
 use crate::signal::Backoff;
 
 /// A program that has freed this many blocks is likely to repay a ring that it has no other use for.
@@ -64,6 +65,13 @@ unsafe impl Wiper for Copies {
         }
         // SAFETY: the caller's promise.
         let work = unsafe { Work::fill(range, 0) };
-        self.run_on(self.unhindered_queue(gpu).as_ref(), gpu, work)
+        // The usual queue may hold a client's copy that waits for the caller, but a new one needs VRAM.
+        let Ok(queue) = InternalQueue::new(&self.queues, gpu) else {
+            return self.run(Lane::Usual, gpu, work);
+        };
+        self.finish(gpu, |done| {
+            // SAFETY: `finish` waits for the work.
+            unsafe { self.kernels(gpu)?.run(gpu, &queue, work, &[], done) }
+        })
     }
 }

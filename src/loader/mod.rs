@@ -42,9 +42,9 @@ pub struct LoadedObject {
     address: usize,
     /// Absent if the client has provided the memory.
     vram: Option<Allocation>,
-    /// What freezing uploads. It stays, for clients that read code without the GPU's help.
+    /// It stays after the upload, for descriptors, and for clients that read code without the GPU's help.
     pub image: Box<[u8]>,
-    /// The part of `image` that went straight to VRAM, and is missing here until a client asks for it.
+    /// The part that `image` lacks. If there is any, the whole object was uploaded as it was loaded.
     only_in_vram: Range<usize>,
     version: u32,
     has_variables: bool,
@@ -223,10 +223,9 @@ impl Loader {
             let (address, vram) = self.find_room(gpu.agent, object.image_size, place)?;
             let (base, agent, symbols) =
                 (address as u64, gpu.agent.handle(), &mut executable.symbols);
-            let only_in_vram = match vram {
-                Some(_) => self.upload_plain_code(gpu, &object, address)?,
-                None => 0..0,
-            };
+            let streamed = vram.as_ref().and_then(|_| self.streamed_code(gpu, &object));
+            let (start, streamed) = streamed.unwrap_or_default();
+            let only_in_vram = start..start + streamed.len();
             let mut image = object.image_without(only_in_vram.clone())?;
             object.relocate(&mut image, base, |name| {
                 symbols
@@ -234,16 +233,27 @@ impl Loader {
                     .or_else(|| symbols.find(name, PROGRAM))
                     .map(|index| symbols.all()[index].address)
             })?;
-            let (index, version, has_variables) = (
-                executable.objects.len(),
-                object.version,
-                object.has_variables,
-            );
+            let placed = LoadedObject {
+                agent: gpu.agent.index,
+                reader: reader.clone(),
+                file_offset: object.file_offset,
+                address,
+                vram,
+                image,
+                only_in_vram,
+                version: object.version,
+                has_variables: object.has_variables,
+            };
+            // The client need not keep its bytes until it freezes the executable.
+            if !streamed.is_empty() {
+                self.upload(&placed, streamed)?;
+            }
+            let index = executable.objects.len();
             let defined = object
                 .symbols()
                 .map(|definition| Ok(definition?.placed(index as u32, agent, base)));
             symbols.extend(object.names(), object.symbol_count(), defined)?;
-            let (file_offset, loaded) = (object.file_offset, handles::whole(handle) | index as u64);
+            let loaded = handles::whole(handle) | index as u64;
             lock(&self.by_address).insert(address, loaded);
             if self.machine.config.log_loads.0 {
                 log::warn!(
@@ -253,18 +263,7 @@ impl Loader {
                     reader.uri.to_string_lossy()
                 );
             }
-            let reader = reader.clone();
-            executable.objects.push(LoadedObject {
-                agent: gpu.agent.index,
-                reader,
-                file_offset,
-                address,
-                vram,
-                image,
-                only_in_vram,
-                version,
-                has_variables,
-            });
+            executable.objects.push(placed);
             options.save("exec", || dump::executable(executable));
             Ok(loaded)
         })
@@ -309,7 +308,7 @@ impl Loader {
             executable
                 .objects
                 .iter()
-                .try_for_each(|object| self.upload(object))?;
+                .try_for_each(|object| self.make_ready_to_run(object))?;
             executable
                 .objects
                 .iter()

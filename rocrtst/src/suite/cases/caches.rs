@@ -52,9 +52,7 @@ unsafe fn assert_old_variables_go_out_first(upload: Option<&str>) {
             None => flush.number("control"),
         };
         drop(Program::basic(gpu));
-        let mut program = Program::empty(gpu);
-        program.load(object("basic", gpu)).check();
-        let trace = Trace::of(|| std::mem::forget(program.frozen()));
+        let trace = Trace::of(|| std::mem::forget(Program::basic(gpu)));
         let work = trace.among(&["pm4.acquire_mem", upload.unwrap_or_default()]);
         let [
             ("pm4.acquire_mem", before),

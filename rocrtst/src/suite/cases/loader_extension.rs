@@ -197,7 +197,7 @@ cases!(
     }
 
     #[env("HSA_CO_DMACOPY_SIZE", "1")]
-    fn code_that_the_gpu_uploads_has_a_host_copy_once_its_source_is_gone() {
+    fn code_that_the_gpu_uploads_has_a_host_address_once_its_source_is_gone() {
         let system = System::start();
         let (mut source, mut program) = (object("basic", system.gpu), Program::empty(system.gpu));
         program.load_borrowed(&source).check();
