@@ -1,12 +1,13 @@
 //! A thread that serves an abstract Unix socket. Each side talks only to its own user.
 
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::sync::Arc;
 use std::time::Duration;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, Shutdown, sockopt};
 
 use crate::abi::*;
@@ -57,7 +58,13 @@ impl Listener {
         })?);
         let listening = socket.clone();
         let thread = Worker::spawn(thread_name, config, move || {
-            for stream in listening.incoming() {
+            loop {
+                // A blocked `accept` reserves a descriptor's number, on which the program's `dup2` would fail.
+                let readable = PollFd::new(listening.as_fd(), PollFlags::POLLIN);
+                if poll(&mut [readable], PollTimeout::NONE) == Err(nix::Error::EINTR) {
+                    continue;
+                }
+                let stream = listening.accept().map(|(stream, _)| stream);
                 match stream.map(|it| admit(&it, SERVER_PATIENCE).and_then(|_| answer(it))) {
                     Ok(Ok(())) => {}
                     Ok(Err(error)) => log::info!("{thread_name} refuses a request: {error}"),

@@ -14,7 +14,7 @@ use crate::abi::*;
 use crate::agent::GpuAgent;
 use crate::gpu::aql::{self, Launch};
 use crate::hooks::long_waits::{self, LongWait};
-use crate::listener::Listener;
+use crate::listener::{Listener, SERVER_PATIENCE, admit};
 use crate::memory::Usage;
 
 /// How far into a queue the signals that threads wait for are sought.
@@ -85,6 +85,10 @@ impl Queues {
         );
         let (queues, mut sightings) = (self.this.upgrade()?, Sightings::default());
         let listener = Listener::start("rocr-ps", &name, &self.machine.config, move |stream| {
+            // Outside a container, any user whom it does not map has the id of its `nobody`.
+            if admit(&stream, SERVER_PATIENCE)? == 0 {
+                return Err(std::io::Error::other("it is outside this container"));
+            }
             let report = queues.describe_activity(&mut sightings);
             sightings.before = std::mem::take(&mut sightings.now);
             let mut rest = report.as_bytes();

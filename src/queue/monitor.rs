@@ -6,7 +6,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::aql::AqlQueue;
 use super::scratch::{FINISHED_WITH_SCRATCH, NEEDS_WAVE32, NEEDS_WAVE64};
@@ -17,9 +17,6 @@ use crate::logging::print_verbatim;
 use crate::thunk::uapi::kfd::exception;
 use crate::thunk::{Event, EventList, lock};
 use crate::worker::Worker;
-
-/// `rocr ps` is listened for only after this long, so start-up and short programs pay nothing for it.
-const UNTIL_LISTENING: Duration = Duration::from_secs(1);
 
 /// Each exception's code, its bit in the request signal on kernels without codes, and its status.
 const ERRORS: [(u32, i64, hsa_status_t); 13] = [
@@ -112,8 +109,11 @@ impl Queues {
                     .ok_or(HSA_STATUS_ERROR_NOT_INITIALIZED)?,
                 monitor.clone(),
             );
+            // The monitor sleeps in the driver, where no other process can wake it, so another thread listens.
+            let listener = self.listen_for_ps();
             let thread = Worker::spawn("rocr-monitor", &self.machine.config, move || {
-                queues.run_monitor(&shared)
+                queues.run_monitor(&shared);
+                drop(listener);
             })?;
             *lock(&monitor.thread) = Some(thread);
             Ok(monitor)
@@ -122,8 +122,6 @@ impl Queues {
 
     fn run_monitor(&self, monitor: &Monitor) {
         let mut events = EventList::default();
-        // This thread sleeps in the driver, where no other process can wake it, so another listens.
-        let (mut listen_at, mut _listener) = (Some(Instant::now() + UNTIL_LISTENING), None);
         loop {
             events.clear();
             for event in [
@@ -144,12 +142,7 @@ impl Queues {
                     unsafe { self.report(&queue, status) };
                 }
             }
-            if listen_at.take_if(|at| *at <= Instant::now()).is_some() {
-                _listener = self.listen_for_ps();
-            }
-            // The driver counts whole milliseconds.
-            let timeout = listen_at.map(|at| at - Instant::now() + Duration::from_millis(1));
-            if let Err(error) = events.sleep(timeout) {
+            if let Err(error) = events.sleep(None) {
                 log::debug!("{error}");
                 std::thread::sleep(Duration::from_millis(10));
             }

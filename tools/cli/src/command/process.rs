@@ -11,7 +11,7 @@ use serde_json::Value;
 use crate::doctor;
 
 const ANSWER_PATIENCE: Duration = Duration::from_secs(5);
-/// A runtime starts to listen a second after its first queue.
+/// A runtime listens from its first queue, which a program that has just started may be about to make.
 const START_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Process(pub u32);
