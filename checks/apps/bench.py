@@ -68,7 +68,7 @@ def build(workload: Workload) -> None:
 def measure(workload: Workload, options: argparse.Namespace) -> list[Run]:
     machine = ["--retire-only", "--gpu", ",".join([options.gpu or workload.gpu] * workload.gpus)]
     if options.linux:
-        machine += ["--linux", options.linux]
+        machine += ["--linux", options.linux, "--ram", "10240"]
     runner = ["python3", HERE / "measure.py", options.ours.resolve(), options.meter.resolve(), str(options.rounds)]
     command = [*IN_ROOT, "env", "TMPDIR=/dev/shm", options.kfdsim, *machine, "--", *runner, *workload.command.split()]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
@@ -84,23 +84,37 @@ def print_row(*cells: str) -> None:
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def report(name: str, runs: list[Run], details: bool) -> float:
-    """Prints the medians, and returns stock's share over ours."""
-    sides = {side: [run for run in runs if run["side"] == side] for side in ("stock", "ours")}
+TIMES = {
+    "wall": "Wall time",
+    "share": "Runtime's share",
+    "system": "Of it, system calls",
+    "stores": "Of it, doorbells",
+    "waits": "CPU in waits",
+}
+COUNTS = {"ioctls": "ioctls", "mappings": "Mappings", "faults": "Page faults", "evictions": "Evictions"}
+SIDES = ("stock", "ours")
 
-    def medians(key: str) -> list[float]:
-        return [statistics.median(run[key] for run in side) for side in sides.values()]
 
-    stock, ours = medians("share")
-    times = [" / ".join(map(duration, medians(key))) for key in ("wall", "share", "system")]
-    counts = [" / ".join(f"{it:,.0f}" for it in medians(key)) for key in ("ioctls", "mappings", "faults", "evictions")]
-    print_row(name, *times[:2], f"{stock / ours:.3g}x", times[2], *counts)
-    for label, side in sides.items() if details else []:
-        typical = sorted(side, key=lambda run: run["share"])[len(side) // 2]
-        print(f"    {label}, besides {duration(typical['waits'])} of CPU in waits:")
-        for account, nanoseconds, entries in typical["dearest"]:
-            print(f"    {duration(nanoseconds):>12} {entries:>8} {account}")
+def medians(runs: list[Run], key: str) -> list[float]:
+    return [statistics.median(run[key] for run in runs if run["side"] == side) for side in SIDES]
+
+
+def ratio(runs: list[Run]) -> float:
+    stock, ours = medians(runs, "share")
     return stock / ours
+
+
+def print_heading(*columns: str) -> None:
+    print_row("Workload", *columns)
+    print_row("---", *["---:"] * len(columns))
+
+
+def print_details(runs: list[Run]) -> None:
+    for side in SIDES:
+        ordered = sorted((run for run in runs if run["side"] == side), key=lambda run: run["share"])
+        print(f"    {side}:")
+        for account, nanoseconds, entries in ordered[len(ordered) // 2]["dearest"]:
+            print(f"    {duration(nanoseconds):>12} {entries:>8} {account}")
 
 
 def main() -> None:
@@ -123,18 +137,23 @@ def main() -> None:
     for workload in chosen:
         build(workload)
     print("Each pair is stock / ours.\n")
-    columns = ["Wall time", "Runtime's share", "Ratio", "In system calls", "ioctls", "Mappings", "Faults", "Evictions"]
-    print_row("Workload", *columns)
-    print_row("---", *["---:"] * len(columns))
-    ratios = []
+    print_heading("Ratio", *TIMES.values())
+    results = {}
     for workload in chosen:
         if runs := measure(workload, options):
-            ratios.append(report(workload.name, runs, options.details))
-        else:
-            print_row(workload.name, "failed")
-    if len(ratios) < len(chosen):
-        sys.exit(f"{len(chosen) - len(ratios)} workloads failed")
-    print(f"\nGeometric mean of {len(ratios)} workloads: {statistics.geometric_mean(ratios):.3g}x.")
+            results[workload.name] = runs
+            times = [" / ".join(map(duration, medians(runs, key))) for key in TIMES]
+            print_row(workload.name, f"{ratio(runs):.3g}x", *times)
+            if options.details:
+                print_details(runs)
+    print()
+    print_heading(*COUNTS.values())
+    for name, runs in results.items():
+        print_row(name, *[" / ".join(f"{count:,.0f}" for count in medians(runs, key)) for key in COUNTS])
+    if failed := [workload.name for workload in chosen if workload.name not in results]:
+        sys.exit(f"These failed: {'; '.join(failed)}")
+    mean = statistics.geometric_mean(map(ratio, results.values()))
+    print(f"\nGeometric mean of {len(results)} workloads: {mean:.3g}x.")
 
 
 if __name__ == "__main__":

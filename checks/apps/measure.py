@@ -45,6 +45,7 @@ def run_once(command: list[str], library: str | None, meter: str) -> dict[str, A
         "wall": wall,
         "share": spent.total(),
         "system": kinds["Ioctl"] + kinds["Memory"],
+        "stores": sum(time for name, time in spent.items() if name.startswith("hsa_signal_store_")),
         "waits": kinds["Wait"],
         "ioctls": ioctls,
         "mappings": sum(process["mappings"] for process in processes),
