@@ -26,6 +26,7 @@ class Workload:
     software: str = ""
     gpu: str = "gfx942"
     gpus: int = 1
+    needs_peers: bool = False
 
 
 def python(stack: str) -> str:
@@ -43,7 +44,7 @@ WORKLOADS = [
     Workload("CuPy: import and transfers", python("cupy"), "cupy"),
     Workload("JAX: import and transfers", python("jax"), "jax"),
     Workload("Growing allocator", f"{PROGRAMS}/growing"),
-    Workload("IPC among 8 processes", f"{PROGRAMS}/exchange 8", gpus=8),
+    Workload("IPC among 8 processes", f"{PROGRAMS}/exchange 8", gpus=8, needs_peers=True),
     Workload(
         "RCCL: set-up of 2 processes",
         "env HSA_NO_SCRATCH_RECLAIM=1 NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1 NCCL_RAS_ENABLE=0"
@@ -66,9 +67,11 @@ def build(workload: Workload) -> None:
 
 
 def measure(workload: Workload, options: argparse.Namespace) -> list[Run]:
-    machine = ["--retire-only", "--gpu", ",".join([options.gpu or workload.gpu] * workload.gpus)]
+    # Debian's kernels let no GPU reach another's memory.
+    gpus = 1 if options.linux and workload.needs_peers else workload.gpus
+    machine = ["--retire-only", "--gpu", ",".join([options.gpu or workload.gpu] * gpus)]
     if options.linux:
-        machine += ["--linux", options.linux, "--ram", "10240"]
+        machine += ["--linux", options.linux, "--ram", "10240", "--vram", "6144"]
     runner = ["python3", HERE / "measure.py", options.ours.resolve(), options.meter.resolve(), str(options.rounds)]
     command = [*IN_ROOT, "env", "TMPDIR=/dev/shm", options.kfdsim, *machine, "--", *runner, *workload.command.split()]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)

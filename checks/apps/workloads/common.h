@@ -1,8 +1,10 @@
 #pragma once
 
 #include <hip/hip_runtime_api.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,6 +25,8 @@ static inline void in_processes(int ranks, void (*run)(int rank, int ranks)) {
         pid_t child = fork();
         REQUIRE(child >= 0);
         if (child > 0) continue;
+        // If one fails, the others would wait for it for ever.
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
         run(rank, ranks);
         exit(0);
     }

@@ -1,4 +1,4 @@
-// exchange RANKS: a process for each GPU. Each offers buffers by IPC and reads from everyone's, as
+// exchange RANKS: processes that take the GPUs in turn. Each offers buffers by IPC and reads from everyone's, as
 // the workers of a tensor-parallel model do.
 
 #include "shared.h"
@@ -10,7 +10,9 @@ static hipIpcMemHandle_t (*handles)[BUFFERS];
 
 static void exchange(int rank, int ranks) {
     void *own[BUFFERS], *theirs[MOST_RANKS][BUFFERS], *gathered;
-    HIP(hipSetDevice(rank));
+    int gpus;
+    HIP(hipGetDeviceCount(&gpus));
+    HIP(hipSetDevice(rank % gpus));
     HIP(hipMalloc(&gathered, READ));
     for (int i = 0; i < BUFFERS; i++) {
         HIP(hipMalloc(&own[i], SIZES[i]));
