@@ -104,6 +104,7 @@ test-packages: packages
 test-aarch64:
 	packaging/build-packages aarch64
 	packaging/test-aarch64
+	packaging/test-aarch64-guest
 
 demo: lib $(if $(wildcard /dev/kfd),,kfdsim)
 	$(CC) -O2 -Wall -Iinclude examples/axpy.c -L$(STAGE)/lib -lhsa-runtime64 -o target/axpy
@@ -192,7 +193,7 @@ lint:
 	$(CARGO) clippy --locked --workspace --all-targets --all-features -- -D warnings
 	shellcheck .ci/run checks/software/run checks/software/suites checks/software/provide checks/software/python \
 	  scripts/* packaging/build-kernels packaging/install packaging/test-install \
-	  packaging/build-packages packaging/bin/portable-cc packaging/set-up-job packaging/test-packages packaging/test-aarch64 \
+	  packaging/build-packages packaging/bin/portable-cc packaging/set-up-job packaging/test-packages packaging/test-aarch64* \
 	  tools/sim/src/launcher/linux/init.sh
 	flake8 --max-line-length 120 packaging checks/apps checks/software examples
 	mypy --cache-dir target/mypy --disallow-untyped-defs --ignore-missing-imports packaging/notices.py packaging/wheel checks/apps checks/software examples

@@ -21,7 +21,8 @@ __attribute__((constructor)) static void read_environment(int count, char **argu
   for (; *variables && !ours; variables++) ours = after(*variables, "ROCR_RUN_LIBRARY=");
 }
 
-unsigned la_version(unsigned version) { return ours ? 1 : 0; }
+// `la_objsearch` is the same in every version, and on Arm the loader refuses any but its own.
+unsigned la_version(unsigned version) { return ours ? version : 0; }
 
 char *la_objsearch(const char *path, uintptr_t *cookie, unsigned stage) {
   const char *name = path;
