@@ -114,7 +114,7 @@ redirect! {
     [faccessat] (folder: c_int, path: Path, mode: c_int, flags: c_int) -> c_int, path;
     [readlink] (path: Path, buffer: *mut c_char, size: size_t) -> ssize_t, path;
     [readlinkat] (folder: c_int, path: Path, buffer: *mut c_char, size: size_t) -> ssize_t, path;
-    [realpath] (path: Path, buffer: *mut c_char) -> *mut c_char, path;
+    [canonicalize_file_name] (path: Path) -> *mut c_char, path;
     [__realpath_chk] (path: Path, buffer: *mut c_char, size: size_t) -> *mut c_char, path;
     [getxattr, lgetxattr] (path: Path, name: Path, value: *mut c_void, size: size_t) -> ssize_t, path;
     [listxattr, llistxattr] (path: Path, list: *mut c_char, size: size_t) -> ssize_t, path;
@@ -128,6 +128,18 @@ redirect! {
         then |result, _| disguise(result, status);
     [statx] (folder: c_int, path: Path, flags: c_int, mask: c_uint, status: *mut libc::statx) -> c_int, path,
         then |result, _| disguise_extended(result, status);
+}
+
+/// An old glibc's `dlsym` gives the first version of `realpath`, which cannot allocate its result.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn realpath(path: Path, buffer: *mut c_char) -> *mut c_char {
+    // SAFETY: the caller keeps the real function's contract, by which a buffer has `PATH_MAX` bytes.
+    unsafe {
+        match buffer.is_null() {
+            true => canonicalize_file_name(path),
+            false => __realpath_chk(path, buffer, libc::PATH_MAX as size_t),
+        }
+    }
 }
 
 macro_rules! descriptor_status {
