@@ -42,7 +42,8 @@ WORKLOADS = [
     ),
     Workload("rocBLAS: first gemm", f"{PROGRAMS}/first_gemm", "rocblas"),
     Workload("CuPy: import and transfers", python("cupy"), "cupy"),
-    Workload("JAX: import and transfers", python("jax"), "jax"),
+    # By default JAX takes so much of a guest's VRAM that stock deadlocks the kernel as it makes a queue.
+    Workload("JAX: import and transfers", "env XLA_PYTHON_CLIENT_MEM_FRACTION=.3 " + python("jax"), "jax"),
     Workload("Growing allocator", f"{PROGRAMS}/growing"),
     Workload("IPC among 8 processes", f"{PROGRAMS}/exchange 8", gpus=8, needs_peers=True),
     Workload(
