@@ -22,6 +22,15 @@ pub struct Awaited {
     pub signals: usize,
 }
 
+impl Awaited {
+    /// Whether this thread has only now given up a wait for the same.
+    pub fn has_just_timed_out(self) -> bool {
+        const JUST_NOW: Duration = Duration::from_millis(1);
+        let last = TIMED_OUT.get();
+        last.is_some_and(|(wait, ended)| wait.awaited == self && ended.elapsed() < JUST_NOW)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct LongWait {
     pub thread: Pid,
@@ -76,4 +85,32 @@ pub fn all() -> Vec<LongWait> {
     let mut waits = Vec::from_iter(lock(WAITS.get()).values().copied());
     waits.sort_by_key(|wait| wait.began);
     waits
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_remembered_briefly_and_for_the_same_wait() {
+        let for_value = |operand| Awaited {
+            signal: hsa_signal_t { handle: 128 },
+            condition: HSA_SIGNAL_CONDITION_EQ,
+            operand,
+            signals: 1,
+        };
+        let list = || Listed::new(for_value(0), false, Duration::ZERO);
+        let is_seen_after_timeout = |operand| {
+            list().time_out();
+            for_value(operand).has_just_timed_out()
+        };
+        // The thread may lose its core between the two steps.
+        assert!((0..100).any(|_| is_seen_after_timeout(0)));
+        assert!(!is_seen_after_timeout(1));
+        std::thread::sleep(Duration::from_millis(2));
+        assert!(!for_value(0).has_just_timed_out());
+        list().time_out();
+        drop(list());
+        assert!(!for_value(0).has_just_timed_out());
+    }
 }

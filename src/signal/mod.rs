@@ -4,6 +4,7 @@
 //! the signal's kernel event, which it shares with others only among more than [`EVENTS`] signals.
 
 mod bell;
+mod crowd;
 mod groups;
 mod handlers;
 mod mwait;
@@ -48,6 +49,7 @@ pub struct Signals {
     handlers: Watcher,
     held_work: Watcher,
     sleepers: sleepers::Sleepers,
+    crowd: crowd::Crowd,
     poller: poller::Poller,
     peers: peers::Peers,
     bell_events: bell::EventCount,
@@ -71,6 +73,7 @@ impl Signals {
             handlers: Watcher::new(Role::Handlers),
             held_work: Watcher::new(Role::HeldWork),
             sleepers: Default::default(),
+            crowd: Default::default(),
             poller: poller::Poller::new(),
             peers: Default::default(),
             bell_events: Default::default(),

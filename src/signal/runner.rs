@@ -14,8 +14,8 @@ use crate::sync::MutexGuard;
 use crate::thunk::{EventList, FIRST_AGE};
 use crate::worker;
 
-/// How long the thread looks out for more work before it sleeps.
-const LINGER: Duration = Duration::from_micros(50);
+/// How long the thread looks out for more work before it sleeps: about what a sleep and a wake-up cost.
+const LINGER: Duration = Duration::from_micros(20);
 /// Lingering is tried ever less often while it is in vain, as when it keeps a client from their core.
 const MOST_SKIPPED: u32 = 127;
 /// While lingering it usually reads the signals of this many handlers, which is sooner than an interrupt.

@@ -142,9 +142,27 @@ impl<'pool> Wait<'pool> {
             })
         };
         let timeout = self.patience.timeout.unwrap_or(Duration::MAX);
-        let result = spin(&self.clock, BLOCKED_SPIN.min(timeout), check);
-        if result.is_some() || timeout <= BLOCKED_SPIN {
-            return result?;
+        let described = Awaited {
+            signal: first.handle(),
+            condition: condition.kind,
+            operand: condition.operand,
+            signals: awaited.len(),
+        };
+        let crowd = &first.pool().crowd;
+        if self.patience.active || timeout <= BLOCKED_SPIN {
+            let result = spin(&self.clock, BLOCKED_SPIN.min(timeout), check);
+            if result.is_some() || timeout <= BLOCKED_SPIN {
+                return result?;
+            }
+        } else if let Some(result) = look(awaited) {
+            return result;
+        // HIP waits 4 ms at a time, so a spin in each would take a twentieth of a core.
+        } else if !described.has_just_timed_out()
+            && crowd.may_spin()
+            && let Some(result) = spin(&self.clock, BLOCKED_SPIN, check)
+        {
+            crowd.note_useful_spin();
+            return result;
         }
         let pool = self.pool.insert(first.pool().this.upgrade()?);
         let seconds = pool.machine.config.wait_abort_seconds;
@@ -152,18 +170,12 @@ impl<'pool> Wait<'pool> {
             0 => timeout,
             _ => timeout.min(Duration::from_secs(seconds.into())),
         };
-        let described = Awaited {
-            signal: first.handle(),
-            condition: condition.kind,
-            operand: condition.operand,
-            signals: awaited.len(),
-        };
         let listed = Listed::new(described, self.patience.active, self.clock.elapsed());
         let result = if self.patience.active {
             spin(&self.clock, limit, check)
         } else {
             // SAFETY: the caller's promise.
-            unsafe { pool.sleep_until(&self.clock, limit, awaited) }
+            crowd.count_during(|| unsafe { pool.sleep_until(&self.clock, limit, awaited) })
         };
         if result.is_none() && limit < timeout {
             log::error!("a signal wait has outlasted HSA_SIGNAL_WAIT_ABORT_TIMEOUT={seconds}");

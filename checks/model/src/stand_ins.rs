@@ -93,6 +93,12 @@ pub mod hooks {
             pub signals: usize,
         }
 
+        impl Awaited {
+            pub fn has_just_timed_out(&self) -> bool {
+                false
+            }
+        }
+
         pub struct Listed;
 
         impl Listed {

@@ -105,6 +105,7 @@ const CORE: &[Operation] = &[
     timed("Handler round trip, alone", |_| scaling::handler(0)),
     timed("Handler round trip, 1,000 pending", |_| scaling::handler(1000)),
     other("Idle in a blocked wait, 100,000 signals", Unit::ShareOfCore, |_| idle_in_wait()),
+    other("Idle in blocked waits of 4 ms, as HIP's are", Unit::ShareOfCore, |_| idle_in_short_waits()),
     other("Idle with a handler, 100,000 signals", Unit::ShareOfCore, |_| idle_with_handler()),
     other("Resident memory after the first dispatch", Unit::Kib, |_| resident_memory()),
 ];

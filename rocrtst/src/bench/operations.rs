@@ -189,6 +189,19 @@ pub fn idle_in_wait() -> Sample {
     })
 }
 
+pub fn idle_in_short_waits() -> Sample {
+    let _system = System::start();
+    let signal = Signal::new(1);
+    let ticks = system_info::<u64>(HSA_SYSTEM_INFO_TIMESTAMP_FREQUENCY) / 250;
+    std::thread::scope(|scope| {
+        let wait = || signal.wait_once(HSA_SIGNAL_CONDITION_EQ, 0, ticks, HSA_WAIT_STATE_BLOCKED);
+        scope.spawn(move || while wait() != 0 {});
+        let load = idle_load();
+        signal.store(0);
+        untimed(load)
+    })
+}
+
 pub fn idle_with_handler() -> Sample {
     let _system = System::start();
     let signals = Signal::many(100_000, 1);

@@ -1,0 +1,1 @@
+../../../../src/signal/crowd.rs
