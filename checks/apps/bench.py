@@ -91,8 +91,7 @@ def print_row(*cells: str) -> None:
 TIMES = {
     "wall": "Wall time",
     "share": "Runtime's share",
-    "system": "Of it, system calls",
-    "stores": "Of it, doorbells",
+    "kernel": "Of it, kernel and doorbells",
     "waits": "CPU in waits",
 }
 COUNTS = {"ioctls": "ioctls", "mappings": "Mappings", "faults": "Page faults", "evictions": "Evictions"}
@@ -106,6 +105,13 @@ def medians(runs: list[Run], key: str) -> list[float]:
 def ratio(runs: list[Run]) -> float:
     stock, ours = medians(runs, "share")
     return stock / ours
+
+
+def floor(runs: list[Run]) -> float:
+    """The kernel's part, if each kind of call took as little as under the runtime that spends less on it."""
+    calls = {call for run in runs for call in run["kernel by call"]}
+    filled = [{call: 0 for call in calls} | run["kernel by call"] | {"side": run["side"]} for run in runs]
+    return sum(min(medians(filled, call)) for call in calls)
 
 
 def print_heading(*columns: str) -> None:
@@ -141,13 +147,14 @@ def main() -> None:
     for workload in chosen:
         build(workload)
     print("Each pair is stock / ours.\n")
-    print_heading("Ratio", *TIMES.values())
+    print_heading("Ratio", *TIMES.values(), "Floor", "Ours over floor")
     results = {}
     for workload in chosen:
         if runs := measure(workload, options):
             results[workload.name] = runs
             times = [" / ".join(map(duration, medians(runs, key))) for key in TIMES]
-            print_row(workload.name, f"{ratio(runs):.3g}x", *times)
+            excess = medians(runs, "share")[1] / floor(runs) - 1
+            print_row(workload.name, f"{ratio(runs):.3g}x", *times, duration(floor(runs)), f"{excess:.0%}")
             if options.details:
                 print_details(runs)
     print()

@@ -33,6 +33,7 @@ def run_once(command: list[str], library: str | None, meter: str) -> dict[str, A
     spent: Counter[str] = Counter()
     entries: Counter[str] = Counter()
     kinds: Counter[str] = Counter()
+    in_kernel: Counter[str] = Counter()
     ioctls = 0
     for account in (account for process in processes for account in process["accounts"]):
         kinds[account["kind"]] += account["nanoseconds"]
@@ -40,12 +41,15 @@ def run_once(command: list[str], library: str | None, meter: str) -> dict[str, A
         if account["kind"] not in ("Client", "Wait"):
             spent[account["name"]] += account["nanoseconds"]
             entries[account["name"]] += account["entries"]
+        # Nearly all of HIP's stores are to doorbells.
+        if account["kind"] in ("Ioctl", "Memory") or account["name"].startswith("hsa_signal_store_"):
+            in_kernel[account["name"].removesuffix("64")] += account["nanoseconds"]
     return {
         "side": "ours" if library else "stock",
         "wall": wall,
         "share": spent.total(),
-        "system": kinds["Ioctl"] + kinds["Memory"],
-        "stores": sum(time for name, time in spent.items() if name.startswith("hsa_signal_store_")),
+        "kernel": in_kernel.total(),
+        "kernel by call": in_kernel,
         "waits": kinds["Wait"],
         "ioctls": ioctls,
         "mappings": sum(process["mappings"] for process in processes),
