@@ -120,7 +120,7 @@ variables! {
     "HSA_REV_COPY_DIR" reverse_copy_agents: bool = false, "0";
     /// Picks the engine for every async copy by the GPU that imported VRAM is really on.
     "HSA_DISCOVER_COPY_AGENTS" discover_copy_agents: bool = false, "0";
-    /// Larger code objects are uploaded by the GPU, and smaller ones by the CPU where it sees VRAM.
+    /// Larger code objects are uploaded by the GPU. Where the CPU sees VRAM, it uploads smaller ones, and the host keeps no copy of larger code.
     "HSA_CO_DMACOPY_SIZE" code_dma_size: u64 = 1 << 20, "1048576";
     /// Gives each allocation a kernel object of its own, and turns off every cache of memory.
     "HSA_DISABLE_FRAGMENT_ALLOCATOR" disable_caches: bool = false, "0";

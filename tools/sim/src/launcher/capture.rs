@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// What an archive of `make hardware-check` says about its machine.
+/// What an archive of `rocr check` says about its machine.
 pub struct Unpacked {
     pub tree: PathBuf,
     pub kfd_minor: Option<u32>,
@@ -16,7 +16,7 @@ pub struct Unpacked {
 pub fn unpack(archive: &Path, folder: &Path) -> Result<Unpacked> {
     let not_one = || {
         format!(
-            "{} is neither a folder nor an archive from `make hardware-check`",
+            "{} is neither a folder nor an archive from `rocr check`",
             archive.display()
         )
     };

@@ -57,7 +57,7 @@ struct Options {
     /// The machine around the GPUs
     #[arg(long, value_name = "KIND", ignore_case = true)]
     machine: Option<Machine>,
-    /// Present a copy of a real machine's /sys/class/kfd/kfd/topology, or the archive of `make hardware-check`
+    /// Present a copy of a real machine's /sys/class/kfd/kfd/topology, or the archive of `rocr check`
     #[arg(long, value_name = "PATH", conflicts_with_all = ["gpu", "machine", "vram"])]
     topology: Option<PathBuf>,
     /// Give each GPU this much memory, in MiB
