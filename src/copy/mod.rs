@@ -18,7 +18,7 @@ mod wipe;
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, Weak};
 
 pub use batch::{Operation, Piece};
 use policy::{INBOUND, OUTBOUND, PeerRoute, Policy, SHADER};
@@ -65,7 +65,7 @@ struct Engines {
     /// By lane.
     queues: [Lazy<InternalQueue>; 3],
     /// A copy that depends on a signal has gone to the usual lane.
-    has_had_dependencies: AtomicBool,
+    has_had_dependencies: RwLock<bool>,
     kernels: Lazy<Kernels>,
     /// By agent.
     routes: Box<[OnceLock<PeerRoute>]>,
@@ -185,8 +185,10 @@ impl Copies {
         dependencies: &[&Signal],
         completion: &Signal,
     ) -> Result<()> {
-        if matches!(lane, Lane::Usual) && !dependencies.is_empty() {
-            self.engines(gpu).has_had_dependencies.store(true, Relaxed);
+        let may_hold_up = matches!(lane, Lane::Usual) && !dependencies.is_empty();
+        if may_hold_up && self.unhindered(gpu).is_some() {
+            let flag = self.engines(gpu).has_had_dependencies.write();
+            *flag.unwrap_or_else(PoisonError::into_inner) = true;
         }
         // SAFETY: the kernels go only with this queue, and the caller vouches for the signals.
         unsafe {
@@ -200,9 +202,11 @@ impl Copies {
         }
     }
 
-    /// Whether a blocking copy by `gpu` may be held up until a client changes a signal.
-    pub fn may_wait_for_clients(&self, gpu: GpuAgent) -> bool {
-        self.engines(gpu).has_had_dependencies.load(Relaxed)
+    /// While this is held, no blocking copy by `gpu` is held up until a client changes a signal.
+    /// There is none once that may happen.
+    pub fn unhindered(&self, gpu: GpuAgent) -> Option<RwLockReadGuard<'_, bool>> {
+        let flag = self.engines(gpu).has_had_dependencies.read();
+        Some(flag.unwrap_or_else(PoisonError::into_inner)).filter(|has_had| !**has_had)
     }
 
     fn kernels(&self, gpu: GpuAgent) -> Result<&Kernels> {

@@ -65,8 +65,8 @@ pub struct Loader {
     pub readers: SharedTable<Reader>,
     pub stored: SharedTable<StoredObject>,
     executables: HandleTable<Executable>,
-    /// The handle of each loaded code object, by its address in VRAM.
-    by_address: Mutex<BTreeMap<usize, u64>>,
+    /// The handle and length of each loaded code object, by its address in VRAM.
+    by_address: Mutex<BTreeMap<usize, (u64, usize)>>,
     debugger: debugger::DebuggerList,
     /// The GPUs whose caches may hold writes to the variables of destroyed executables.
     written_gpus: AtomicU64,
@@ -224,7 +224,11 @@ impl Loader {
             let (base, agent, symbols) =
                 (address as u64, gpu.agent.handle(), &mut executable.symbols);
             let streamed = vram.as_ref().and_then(|_| self.streamed_code(gpu, &object));
-            let (start, streamed) = streamed.unwrap_or_default();
+            // Stock's load needs nothing of the GPU, and a client may release its copy only afterwards.
+            let unhindered = streamed.and_then(|_| self.copies.unhindered(gpu));
+            let (start, streamed) = streamed
+                .filter(|_| unhindered.is_some())
+                .unwrap_or_default();
             let only_in_vram = start..start + streamed.len();
             let mut image = object.image_without(only_in_vram.clone())?;
             object.relocate(&mut image, base, |name| {
@@ -248,13 +252,14 @@ impl Loader {
             if !streamed.is_empty() {
                 self.upload(&placed, streamed)?;
             }
+            drop(unhindered);
             let index = executable.objects.len();
             let defined = object
                 .symbols()
                 .map(|definition| Ok(definition?.placed(index as u32, agent, base)));
             symbols.extend(object.names(), object.symbol_count(), defined)?;
             let loaded = handles::whole(handle) | index as u64;
-            lock(&self.by_address).insert(address, loaded);
+            lock(&self.by_address).insert(address, (loaded, placed.image.len()));
             if self.machine.config.log_loads.0 {
                 log::warn!(
                     "loaded {} at {base:#x} on node {}: {}",
@@ -363,9 +368,9 @@ impl Loader {
         self.object_at(address).map(handles::whole)
     }
 
+    /// It takes no executable's lock, which a freeze may hold while it waits for a GPU that has faulted.
     fn object_at(&self, address: usize) -> Option<u64> {
-        let handle = *lock(&self.by_address).range(..=address).next_back()?.1;
-        let is_inside = |object: &LoadedObject| address - object.address < object.image.len();
-        self.inspect_object(handle, is_inside)?.then_some(handle)
+        let (&start, &(handle, len)) = lock(&self.by_address).range(..=address).next_back()?;
+        (address - start < len).then_some(handle)
     }
 }

@@ -20,9 +20,7 @@ impl Loader {
         object: &CodeObject<'a>,
     ) -> Option<(usize, &'a [u8])> {
         let code = object.plain_code(self.machine.config.code_dma_size as usize)?;
-        // Stock's load needs nothing of the GPU, and a client may release its copy only afterwards.
-        let is_ready = !gpu.is_halted() && !self.copies.may_wait_for_clients(gpu);
-        (is_ready && gpu.has_large_bar()).then_some(code)
+        (!gpu.is_halted() && gpu.has_large_bar()).then_some(code)
     }
 
     /// Writes the whole object to VRAM. `streamed` holds the bytes that its image lacks.

@@ -3,6 +3,8 @@
 use std::ffi::CStr;
 use std::io::Write;
 use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use super::support::*;
 use super::virtual_memory;
@@ -212,6 +214,39 @@ cases!(
             &*host.byte_offset(entry).cast::<[u8; 512]>(),
             &read_by_kernel(&system, system.gpu, descriptor.byte_offset(entry), 512),
         );
+    }
+
+    #[env("HSA_CO_DMACOPY_SIZE", "1")]
+    fn loading_never_waits_for_a_copy_that_another_thread_holds() {
+        // Only a start-up's first such copy can take a load by surprise.
+        for _ in 0..12 {
+            let system = System::start();
+            // A smaller copy would go to an SDMA engine.
+            let (gpu, size) = (system.gpu, 1 << 20);
+            let (source, from, to) = (object("basic", gpu), system.vram(size), system.vram(size));
+            let ([gate, done], is_held) = ([1; 2].map(Signal::new), AtomicBool::new(false));
+            let load = || Program::empty(gpu).load_borrowed(&source).check();
+            load();
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    while !is_held.load(Relaxed) {
+                        load();
+                    }
+                    load();
+                });
+                std::thread::sleep(Duration::from_millis(2));
+                start_copy(
+                    (to.address, gpu),
+                    (from.address, gpu),
+                    size,
+                    &[*gate],
+                    &done,
+                );
+                is_held.store(true, Relaxed);
+            });
+            gate.store(0);
+            done.wait();
+        }
     }
 
     fn live_executables_are_listed() {
