@@ -14,7 +14,7 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 
 use super::arena::Lease;
 use super::error::persistently;
-use super::reach::map_in_reach;
+use super::reach::{map_in_reach, note_unmapped};
 use super::relief::relieving;
 use super::{Error, Result, lock};
 
@@ -532,6 +532,7 @@ impl Drop for Reservation {
         } else if self.len > 0 {
             // SAFETY: the range is this reservation's own, and its borrowers are gone.
             unsafe { libc::munmap(self.start as _, self.len) };
+            note_unmapped(self.start..end);
         }
     }
 }

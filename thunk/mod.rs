@@ -28,6 +28,7 @@ mod process_local;
 mod queue;
 mod reach;
 mod relief;
+mod spans;
 mod svm;
 mod sysfs;
 mod topology;
