@@ -3,9 +3,14 @@
 //! With more waiting threads than cores, a spin that comes to nothing has kept the core from a thread
 //! with work to submit.
 
-use std::num::NonZero;
-use std::sync::OnceLock;
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use nix::sched::{CpuSet, sched_getaffinity};
+use nix::unistd::Pid;
+
+use crate::thunk::lock;
 
 /// After this many waits in a row have slept, only one in as many of a crowd's waits spins.
 const LONG_RUN: usize = 16;
@@ -15,16 +20,31 @@ pub struct Crowd {
     asleep: AtomicUsize,
     /// How many waits have slept since a spin last ended one.
     run: AtomicUsize,
-    cores: OnceLock<usize>,
+    /// The cores that waiters may run on. Each may be pinned to its own, so one thread's will not do.
+    cores: Mutex<BTreeSet<usize>>,
+    core_count: AtomicUsize,
 }
 
 impl Crowd {
     pub fn may_spin(&self) -> bool {
         let run = self.run.load(Relaxed);
-        let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
-        run < LONG_RUN
-            || run.is_multiple_of(LONG_RUN)
-            || self.asleep.load(Relaxed) <= *self.cores.get_or_init(cores)
+        if run < LONG_RUN || self.asleep.load(Relaxed) <= self.core_count.load(Relaxed) {
+            return true;
+        }
+        // The count is unknown at first, and grows as the waiters are seen.
+        if run.is_multiple_of(LONG_RUN) || self.core_count.load(Relaxed) == 0 {
+            self.add_cores(sched_getaffinity(Pid::from_raw(0)));
+            return true;
+        }
+        false
+    }
+
+    fn add_cores(&self, allowed: nix::Result<CpuSet>) {
+        // The call fails on a machine with more cores than a set can hold.
+        let has = |core: &usize| allowed.and_then(|it| it.is_set(*core)).unwrap_or(true);
+        let mut cores = lock(&self.cores);
+        cores.extend((0..CpuSet::count()).filter(has));
+        self.core_count.store(cores.len(), Relaxed);
     }
 
     pub fn note_useful_spin(&self) {
@@ -57,14 +77,22 @@ mod tests {
 
     #[test]
     fn only_a_crowd_whose_spins_are_in_vain_stops_spinning() {
-        let crowd = Crowd {
-            asleep: 4.into(),
-            cores: 4.into(),
-            ..Crowd::default()
-        };
+        let crowd = Crowd::default();
+        crowd.add_cores(sched_getaffinity(Pid::from_raw(0)));
+        crowd.asleep.store(crowd.core_count.load(Relaxed), Relaxed);
         assert_eq!(spins_in(&crowd, 160), 160);
         assert_eq!(crowd.count_during(|| spins_in(&crowd, 160)), 10);
         crowd.note_useful_spin();
         assert_eq!(crowd.count_during(|| spins_in(&crowd, 16)), 16);
+    }
+
+    #[test]
+    fn pinned_waiters_count_each_of_their_cores_once() {
+        let crowd = Crowd::default();
+        for core in [3, 70, 3] {
+            let mut pinned = CpuSet::new();
+            crowd.add_cores(pinned.set(core).map(|()| pinned));
+        }
+        assert_eq!(crowd.core_count.load(Relaxed), 2);
     }
 }
