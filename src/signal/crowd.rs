@@ -3,14 +3,10 @@
 //! With more waiting threads than cores, a spin that comes to nothing has kept the core from a thread
 //! with work to submit.
 
-use std::collections::BTreeSet;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use nix::sched::{CpuSet, sched_getaffinity};
 use nix::unistd::Pid;
-
-use crate::thunk::lock;
 
 /// After this many waits in a row have slept, only one in as many of a crowd's waits spins.
 const LONG_RUN: usize = 16;
@@ -20,8 +16,8 @@ pub struct Crowd {
     asleep: AtomicUsize,
     /// How many waits have slept since a spin last ended one.
     run: AtomicUsize,
-    /// The cores that waiters may run on. Each may be pinned to its own, so one thread's will not do.
-    cores: Mutex<BTreeSet<usize>>,
+    /// A bit for each core that a waiter may run on. Each may be pinned to its own, so one thread's will not do.
+    cores: [AtomicU64; CpuSet::count() / 64],
     core_count: AtomicUsize,
 }
 
@@ -41,10 +37,13 @@ impl Crowd {
 
     fn add_cores(&self, allowed: nix::Result<CpuSet>) {
         // The call fails on a machine with more cores than a set can hold.
-        let has = |core: &usize| allowed.and_then(|it| it.is_set(*core)).unwrap_or(true);
-        let mut cores = lock(&self.cores);
-        cores.extend((0..CpuSet::count()).filter(has));
-        self.core_count.store(cores.len(), Relaxed);
+        let has = |core: usize| allowed.and_then(|it| it.is_set(core)).unwrap_or(true);
+        for (index, word) in self.cores.iter().enumerate() {
+            let bits = (0..64).filter(|bit| has(index * 64 + bit));
+            let bits: u64 = bits.map(|bit| 1 << bit).sum();
+            let added = bits & !word.fetch_or(bits, Relaxed);
+            self.core_count.fetch_add(added.count_ones() as _, Relaxed);
+        }
     }
 
     pub fn note_useful_spin(&self) {
