@@ -386,11 +386,12 @@ cases!(
         assert_small_scratch_works(&System::start());
     }
 
-    #[simulates("--gpu gfx90a")]
+    #[simulates("--gpu gfx942")]
     #[stock_fails("aborts without room for its scratch pool")]
     fn a_limit_on_addresses_is_named_once() {
         library();
-        limit_addresses(process_status("VmSize") * KIB + GIB);
+        // Room for a shrunken scratch pool, two of the largest save areas and each thread's malloc arena.
+        limit_addresses(process_status("VmSize") * KIB + 2 * GIB);
         let system = System::start();
         assert_gpu_computes(&system, system.gpu);
         let refuse = || assert!(try_allocate(system.gpu.pool(COARSE), 2 * GIB).is_none());
